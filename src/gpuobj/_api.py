@@ -1,29 +1,26 @@
 """The public interface, which `gpuobj` loads on first use."""
 
-from gpuobj.analysis.answers import FileCounts, FileStatus, Listing
-from gpuobj.analysis.check import check
 from gpuobj.analysis.check.answer import CheckAnswer, FileVerdict, GpuVerdict
-from gpuobj.analysis.diff import Diff, SavedBaseline, diff, save_baseline
-from gpuobj.analysis.disasm import Disassembly, disassemble
-from gpuobj.analysis.extract import (
-    ExtractedFile,
-    ExtractedObject,
-    Manifest,
-    extract,
-    read_code_objects,
-)
-from gpuobj.analysis.index.build import IndexSummary, build_index
-from gpuobj.analysis.index.query import QueryAnswer, query_index
-from gpuobj.analysis.inspection import inspect
-from gpuobj.analysis.kernel_rows import KernelRow, OccupancyRow
-from gpuobj.analysis.kernels import list_kernels
-from gpuobj.analysis.objects import ObjectRow, list_objects
-from gpuobj.analysis.show import KernelAnswer, KernelDetail, OccupancyDetail, find_kernel
-from gpuobj.analysis.size import SizeAnswer, SizeRow, size
-from gpuobj.analysis.storage import load_report, report_schema, save_report
-from gpuobj.analysis.targets import TargetRow, list_targets
-from gpuobj.analysis.views import Page, Summary, View, summarize
+from gpuobj.analysis.check.api import check
+from gpuobj.analysis.code.answer import Disassembly, ExtractedFile, ExtractedObject, Manifest
+from gpuobj.analysis.code.api import disassemble, extract, read_code_objects
+from gpuobj.analysis.diff.answer import Diff, SavedBaseline
+from gpuobj.analysis.diff.api import diff, save_baseline
+from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
+from gpuobj.analysis.index.api import build_index, query_index
+from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
+from gpuobj.analysis.listing.api import find_kernel, list_kernels, list_objects, list_targets
+from gpuobj.analysis.report.answer import Page, Summary, View
+from gpuobj.analysis.report.api import inspect
+from gpuobj.analysis.report.storage import load_report, report_schema, save_report
+from gpuobj.analysis.report.views import summarize
+from gpuobj.analysis.size.answer import SizeAnswer, SizeRow
+from gpuobj.analysis.size.api import size
 from gpuobj.engine.request import Progress, ReadOptions
+from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
+from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
+from gpuobj.inventory.object_rows import ObjectRow
+from gpuobj.inventory.target_rows import TargetRow
 from gpuobj.model.errors import (
     AccessDeniedError,
     CancelledError,

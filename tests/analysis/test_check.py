@@ -2,11 +2,11 @@ import msgspec
 import pytest
 
 import gpuobj
-from gpuobj.analysis.check import check
 from gpuobj.analysis.check.answer import CheckAnswer, Tally
+from gpuobj.analysis.check.api import check
 from gpuobj.analysis.check.judging import judge_records
 from gpuobj.analysis.check.question import Ignored, Question
-from gpuobj.analysis.check.records import FileRecord, KernelSample
+from gpuobj.inventory.records import FileRecord, KernelSample
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
 from tests.trees import write

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 import gpuobj
-from gpuobj.analysis.diff import diff, save_baseline
+from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.identity import stable_name
 from gpuobj.analysis.diff.pairing import pair_files
 from tests import fixtures

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import gpuobj
-from gpuobj.analysis.diff import diff, save_baseline
+from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.baseline import baseline_lines, parse_baseline
-from gpuobj.analysis.diff.snapshot import Build, Slot
+from gpuobj.analysis.diff.snapshot import Build, ImageKey
 from tests import fixtures
 from tests.builders import nvidia
 from tests.builders import nvidia as nv
@@ -28,7 +28,7 @@ def test_format_1_opens_whole():
     assert list(baseline_lines(snapshot)) == STORED.splitlines()
     builds = snapshot.files["lib/lib sample.so.1"].kernels["add_one"].builds
     expected = Build(registers=14, shared=32, private=0, spills=0, barriers=1, layout="8@0,4@8")
-    assert builds[Slot("cubin", "sm_80"), expected] == 3
+    assert builds[ImageKey("cubin", "sm_80"), expected] == 3
     assert diff(STORED.encode(), STORED.encode()).new.kernel_count == 2
 
 

@@ -4,8 +4,8 @@ import re
 import pytest
 
 from gpuobj import NotFoundError, UnsupportedError
-from gpuobj.analysis import disassemblers
-from gpuobj.analysis.disasm import disassemble
+from gpuobj.analysis.code import disassemblers
+from gpuobj.analysis.code.api import disassemble
 from tests import fixtures, oracles
 from tests.builders import amd, nvidia
 

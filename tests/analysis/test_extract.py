@@ -6,7 +6,7 @@ import os
 import pytest
 
 from gpuobj import AccessDeniedError, CapacityError, ChangedError, Limits, RequestError
-from gpuobj.analysis.extract import extract, read_code_objects
+from gpuobj.analysis.code.api import extract, read_code_objects
 from tests import fixtures, oracles
 from tests.builders import archives, nvidia
 from tests.corpus import packages

@@ -7,12 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from gpuobj.analysis.check import check
+from gpuobj.analysis.check.api import check
 from gpuobj.analysis.index import dispatch, store
-from gpuobj.analysis.index.build import build_index
-from gpuobj.analysis.index.query import query_index
+from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.index.tables import columns_of
-from gpuobj.analysis.targets import list_targets
+from gpuobj.analysis.listing.api import list_targets
 from gpuobj.model import errors
 from gpuobj.model.limits import Limits
 from tests import fixtures

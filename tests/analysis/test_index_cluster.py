@@ -14,7 +14,7 @@ import pytest
 from gpuobj import NotFoundError
 from gpuobj.analysis.index import cluster as cluster_module
 from gpuobj.analysis.index import dispatch, job
-from gpuobj.analysis.index.build import build_index
+from gpuobj.analysis.index.api import build_index
 from tests import fixtures
 from tests.analysis.index_helpers import CUDA, all_rows, column, copies, deadly_job
 from tests.command import run

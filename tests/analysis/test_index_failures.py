@@ -11,8 +11,7 @@ import pytest
 
 from gpuobj import CapacityError
 from gpuobj.analysis.index import dispatch
-from gpuobj.analysis.index.build import build_index
-from gpuobj.analysis.index.query import query_index
+from gpuobj.analysis.index.api import build_index, query_index
 from tests import fixtures
 from tests.analysis.index_helpers import (
     CUDA,
@@ -28,7 +27,7 @@ from tests.trees import write
 KILLED_RUN = """
 import os, signal, sys
 from gpuobj.analysis.index import dispatch
-from gpuobj.analysis.index.build import build_index
+from gpuobj.analysis.index.api import build_index
 
 def kill_once_rows_are_in(progress):
     if len(os.listdir(os.path.join(sys.argv[2], "files"))) > 1:

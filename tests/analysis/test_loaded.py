@@ -4,7 +4,7 @@ import pytest
 
 from gpuobj import list_kernels
 from gpuobj.analysis import occupancy, show
-from gpuobj.analysis.kernel_rows import GPU_FIELDS
+from gpuobj.inventory.kernel_rows import GPU_FIELDS
 from tests import fixtures
 from tests.builders import amd, archives, nvidia
 

@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuobj import GpuobjError, Limits, NotFoundError, RequestError
-from gpuobj.analysis.size import SizeAnswer, size
+from gpuobj.analysis.size.answer import SizeAnswer
+from gpuobj.analysis.size.api import size
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
 

@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from gpuobj import GpuobjError, RequestError
-from gpuobj.analysis.size import size
+from gpuobj.analysis.size.api import size
 from tests.builders import archives, nvidia
 from tests.command import run
 

@@ -2,9 +2,9 @@ import msgspec
 import pytest
 
 import gpuobj
-from gpuobj.analysis import support
 from gpuobj.gpus.catalogue import resolve_gpus
 from gpuobj.gpus.image import Image
+from gpuobj.inventory import units as support
 from tests import fixtures
 from tests.builders import amd, nvidia
 

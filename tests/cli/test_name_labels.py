@@ -4,7 +4,7 @@ from itertools import product
 
 import pytest
 
-from gpuobj.cli.name_labels import shorten_apart
+from gpuobj.cli.render.name_labels import shorten_apart
 from tests import fixtures
 from tests.builders import archives, nvidia
 from tests.command import run

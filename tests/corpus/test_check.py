@@ -1,6 +1,6 @@
 import pytest
 
-from gpuobj.analysis.check import check
+from gpuobj.analysis.check.api import check
 from tests.corpus import packages
 
 GPUS = ["V100", "H100", "RTX 5090", "MI300X"]

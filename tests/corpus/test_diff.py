@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuobj.analysis.diff import diff, save_baseline
+from gpuobj.analysis.diff.api import diff, save_baseline
 from tests.corpus.packages import SMALL, download, libraries
 
 EVERY_GATE = "gpu-lost,kernel-removed,layout,spills,occupancy,registers,shared,size"

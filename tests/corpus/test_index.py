@@ -1,8 +1,8 @@
 import pytest
 
-from gpuobj.analysis.check import check
-from gpuobj.analysis.index.build import build_index
-from gpuobj.analysis.targets import list_targets
+from gpuobj.analysis.check.api import check
+from gpuobj.analysis.index.api import build_index
+from gpuobj.analysis.listing.api import list_targets
 from tests.analysis.index_helpers import assert_same_kernels
 from tests.corpus import packages
 

@@ -13,7 +13,7 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 from gpuobj.analysis import size as size_module
-from gpuobj.analysis.size import size
+from gpuobj.analysis.size.api import size
 from tests import oracles
 from tests.corpus import packages
 

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from gpuobj.analysis.answers import FileCounts, FileStatus, Listing
-from gpuobj.cli.csv_text import csv_lines
-from gpuobj.cli.table import Column, table_lines
-from gpuobj.cli.text import counted, plain, shown
+from gpuobj.cli.render.csv_text import csv_lines
+from gpuobj.cli.render.table import Column, table_lines
+from gpuobj.cli.render.text import counted, escape_controls, shown
+from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
 from gpuobj.model.errors import GpuobjError, from_os_error
 from gpuobj.model.limitations import is_problem
 from gpuobj.model.limits import Limits
@@ -80,7 +80,7 @@ class Output:
 
     def line(self, text: str = "", style: str | None = None) -> None:
         """One line for people. Any text is safe here."""
-        self.lines([self.styled(plain(text), style)])
+        self.lines([self.styled(escape_controls(text), style)])
 
     def lines(self, safe_lines: Iterable[str]) -> None:
         text = "".join(f"{line}\n" for line in safe_lines)
@@ -101,14 +101,14 @@ class Output:
 
     def json(self, answer: Any, *, indented: bool = False) -> None:
         if self.limits.report_bytes is not None and isinstance(answer, msgspec.Struct):
-            from gpuobj.analysis.storage import require_fit
+            from gpuobj.analysis.report.storage import require_fit
 
             require_fit(answer, self.limits)
         if indented or self.is_terminal or not isinstance(answer, msgspec.Struct):
             data = msgspec.json.encode(answer)
             self.json_text(msgspec.json.format(data) if indented or self.is_terminal else data)
         else:
-            from gpuobj.analysis.storage import json_pieces
+            from gpuobj.analysis.report.storage import json_pieces
 
             for piece in json_pieces(answer):
                 self.json_text(piece)
@@ -143,7 +143,7 @@ class Output:
         self.stop_progress()
         if not self.reader_left:
             try:
-                print(plain(text), file=sys.stderr, flush=True)
+                print(escape_controls(text), file=sys.stderr, flush=True)
             except OSError:
                 _discard(sys.stderr)
 
@@ -153,14 +153,14 @@ class Output:
     def error(self, error: GpuobjError) -> None:
         self.note(f"error: {error.message}")
         if self.format == "json":
-            from gpuobj.analysis.storage import bounded
+            from gpuobj.analysis.report.storage import bounded
 
             partial = error.partial
             if partial and (self.is_terminal or error.code == "cancelled"):
                 partial = bounded(partial)
             self.json({"error": {"code": error.code, "message": error.message, "partial": partial}})
 
-    def account(
+    def report_coverage(
         self, files: Sequence[FileStatus], counts: FileCounts, limitations: Sequence[str] = ()
     ) -> Exit:
         """Say what could not be read, and return the exit status that follows from it."""
@@ -186,7 +186,7 @@ class Output:
         return Exit.UNREADABLE if failed or (self.strict and warnings) else Exit.ANSWERED
 
     def finish(self, answer: Listing[Any]) -> Exit:
-        return self.account(answer.files, answer.counts, answer.limitations)
+        return self.report_coverage(answer.files, answer.counts, answer.limitations)
 
     def nothing_found(self, answer: Listing[Any], what: str) -> None:
         """The table for no rows, which must not say "none" where the truth is "unreadable"."""

@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from gpuobj.binary.region import Region
 from gpuobj.engine.decoding import Decoder, sha256_of
-from gpuobj.engine.findings import Findings
 from gpuobj.engine.nodes import Node
+from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Request
 from gpuobj.engine.tasks import Task
 from gpuobj.formats import FORMATS
@@ -51,7 +51,7 @@ class CodeReading:
         self.decoded: Region | None = None
         self.selected = False
 
-    def read(self, findings: Findings) -> None:
+    def read(self, findings: ReaderOutput) -> None:
         row, reader = self._row, CODE_READERS.get(self._row.kind)
         self.selected = is_selected(self._task, row.target, self._request)
         if _is_unreachable(self._task):
@@ -78,13 +78,13 @@ class CodeReading:
             self._row.decoded_size = self.decoded.size
         return self.decoded
 
-    def _run(self, reader: Reader, findings: Findings, *, identity_only: bool) -> None:
+    def _run(self, reader: Reader, findings: ReaderOutput, *, identity_only: bool) -> None:
         context = replace(
             self._context, identity_only=identity_only, padded=self._task.child.padded
         )
         findings.collect(reader(self._payload(), context))
 
-    def node(self, findings: Findings) -> Node:
+    def node(self, findings: ReaderOutput) -> Node:
         row, limitations = self._row, findings.limitations
         conflict = None
         if findings.identity:

@@ -6,8 +6,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.findings import Findings
 from gpuobj.engine.nodes import Failure, FileInfo
+from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import (
     Child,
@@ -69,7 +69,7 @@ def _bare_containers(region: Region, context: Context) -> Iterator[Finding]:
         raise fault.as_error(None)
 
 
-def drop_impossible(size: int, findings: Findings) -> None:
+def drop_impossible(size: int, findings: ReaderOutput) -> None:
     """Empty the children that do not fit. Containers that overlap could multiply the work."""
     room = size
     for position, child in enumerate(findings.children):

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Self
 
+from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.demangle import Demangler, is_mangled
 from gpuobj.engine.files import Roots
-from gpuobj.engine.ledger import Ledger
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.packages import Packages
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
@@ -27,7 +27,7 @@ class Reading:
 
     with Reading(request, options) as reading:
         for node in reading.nodes(reading.find(paths)):
-            ...  # reading.ledger.current is the file that the node belongs to
+            ...  # reading.tracker.current is the file that the node belongs to
     """
 
     def __init__(self, request: Request, options: ReadOptions) -> None:
@@ -38,7 +38,7 @@ class Reading:
             raise RequestError("jobs must be 1 or more")
         self.workers = jobs or min(usable_cores(), _MOST_WORKERS)
         self.plan = Plan(request, options.get("limits") or Limits(), options.get("scan", True))
-        self.ledger = Ledger(request.analysis, scan=self.plan.scan)
+        self.tracker = CoverageTracker(request.analysis, scan=self.plan.scan)
         self._options = options
         self._resources = ExitStack()
         self._demangler = Demangler()
@@ -62,7 +62,7 @@ class Reading:
         return list(finder.find(inputs, folders=folders))
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
-        """Every node in a fixed order, each entered in the ledger before it is yielded."""
+        """Every node in a fixed order, each entered in the tracker before it is yielded."""
         self._total += sum(source.size for source in sources)
         scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)
         nodes = self._resources.enter_context(closing(scheduler.run(sources)))
@@ -70,8 +70,8 @@ class Reading:
         for node in nodes:
             if node.file and node.file.depth == 0:
                 source = next(remaining)
-            self.ledger.observe(node)
-            info = self.ledger.current.info
+            self.tracker.observe(node)
+            info = self.tracker.current.info
             # Only a file with GPU code or a problem is worth looking up.
             notable = info.error or info.limitations or (node.object and not node.file)
             if source and notable and info is not attributed:
@@ -80,7 +80,7 @@ class Reading:
             if node.kernels and self.plan.request.needs.demangling:
                 self.demangle(node.kernels)
             yield node
-        self.ledger.finish()
+        self.tracker.finish()
 
     def demangle(self, kernels: list[Kernel]) -> None:
         """Fill in `demangled_name`, for callers that want it for only some kernels."""

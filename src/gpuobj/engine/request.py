@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Child, Needs
+from gpuobj.formats.base import Child
+from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import selects
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limits import Limits

@@ -11,7 +11,6 @@ from gpuobj.binary.region import Region
 from gpuobj.engine.code import CodeReading, needs_payload
 from gpuobj.engine.decoding import Budget, Decoder, sha256_of
 from gpuobj.engine.files import FileStore
-from gpuobj.engine.findings import Findings
 from gpuobj.engine.listing import (
     CONTAINER_FORMAT_NAMES,
     READERS_BY_KIND,
@@ -19,6 +18,7 @@ from gpuobj.engine.listing import (
     file_reader,
 )
 from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Plan, Visit
 from gpuobj.engine.tasks import Source, Task
 from gpuobj.formats import FORMATS
@@ -79,7 +79,7 @@ class Walk:
         region = source.data or _open_file(source, resources)
         self.budget = Budget.for_input(region.size, self._limits)
         info = FileInfo(source.shown, named=source.named, size=region.size)
-        with Findings() as findings:
+        with ReaderOutput() as findings:
             if source.layer:
                 from gpuobj.formats.archives.image import layer_encoding
 
@@ -98,7 +98,7 @@ class Walk:
 
     def _read_code(self, task: Task) -> Node:
         reading = CodeReading(task, self._request, self._context, self._decoder())
-        with Findings(task.child.limitations) as findings:
+        with ReaderOutput(task.child.limitations) as findings:
             reading.read(findings)
         node = reading.node(findings)
         decoded = reading.decoded if task.child.encoding else task.stored.as_space(task.id)
@@ -110,7 +110,7 @@ class Walk:
         info = member_info(task)
         region = decoded_lazily(child.encoding, task.stored, task.id)
         whole = child.encoding is None
-        with Findings(child.limitations) as findings:
+        with ReaderOutput(child.limitations) as findings:
             self._limits.check("depth", task.depth, "levels of nesting")
             reader = _reader_of(child, region, info)
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
@@ -136,17 +136,17 @@ class Walk:
         self._probe(node, task.stored, region if whole else None, findings)
         return Opened(node, tasks)
 
-    def _lazy_listing(self, reader: Reader, task: Task, start: Region) -> Findings | None:
+    def _lazy_listing(self, reader: Reader, task: Task, start: Region) -> ReaderOutput | None:
         """A compressed container's directory, from as little of it as that takes."""
         encoding, size = task.child.encoding, task.decoded_size
         if encoding is None or size is None or (encoding.md5_prefix and size <= _ALWAYS_VERIFIED):
             return None
         self._decoder().check(size, task.stored, "container_bytes")
-        with Findings() as listing:
+        with ReaderOutput() as listing:
             listing.collect(reader(start, self._context))
         return None if Failure.first_in(listing.limitations) else listing
 
-    def _needs_bytes(self, task: Task, start: Region, listing: Findings) -> bool:
+    def _needs_bytes(self, task: Task, start: Region, listing: ReaderOutput) -> bool:
         for each in self._tasks(task, None, start, listing):
             kind = each.child.kind
             # A bundle presumes that its far entries are like its first, which bitcode may not be.
@@ -156,7 +156,13 @@ class Walk:
         return False
 
     def _decode(
-        self, task: Task, row: GpuObject, findings: Findings, resources: ExitStack, *, salvage: bool
+        self,
+        task: Task,
+        row: GpuObject,
+        findings: ReaderOutput,
+        resources: ExitStack,
+        *,
+        salvage: bool,
     ) -> Region:
         """With `salvage`, the children are known already, and keep their rows whatever happens."""
         encoding = task.child.encoding
@@ -175,7 +181,7 @@ class Walk:
         return region
 
     def _tasks(
-        self, parent: Task | None, info: FileInfo | None, region: Region, findings: Findings
+        self, parent: Task | None, info: FileInfo | None, region: Region, findings: ReaderOutput
     ) -> list[Task]:
         children, request = findings.children, self._request
         chosen = request.choose(children) if request.choose and children else None
@@ -210,7 +216,7 @@ class Walk:
         node: Node,
         stored: Region,
         decoded: Region | None,
-        findings: Findings,
+        findings: ReaderOutput,
         *,
         selected: bool = False,
     ) -> None:
@@ -275,7 +281,7 @@ def member_info(task: Task) -> FileInfo | None:
     return FileInfo(path, task.depth, named, task.decoded_size)
 
 
-def _settle_file(info: FileInfo, findings: Findings) -> None:
+def _settle_file(info: FileInfo, findings: ReaderOutput) -> None:
     info.examined_sections = findings.sections.examined
     info.unknown_section_names = findings.sections.unnamed
     info.limitations = condensed(findings.limitations)

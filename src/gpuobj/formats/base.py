@@ -12,21 +12,10 @@ from msgspec import Struct
 
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region
+from gpuobj.formats.needs import Needs
 from gpuobj.model.kernel import Kernel, Location
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import CudaTargetHeader, FoundBy, Producer
-
-
-class Needs(Struct, frozen=True):
-    """The facts that cost extra. A reader may leave out those that nobody needs."""
-
-    details: bool = True
-    """Parameters, spills, launch facts, constant banks, descriptors and AMD code sizes."""
-    sources: bool = True
-    """Without it, a compiled kernel's `location` may be its whole table too."""
-    digests: bool = True
-    ptx_text: bool = True
-    demangling: bool = True
 
 
 class Context(Struct, frozen=True):

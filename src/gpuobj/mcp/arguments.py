@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from gpuobj.analysis.report.answer import View
 from gpuobj.analysis.size.answer import Dimension
-from gpuobj.analysis.views import View
 from gpuobj.engine.sources import STANDARD_INPUT
 from gpuobj.model.errors import RequestError
 from gpuobj.model.report import Analysis

@@ -8,8 +8,9 @@ import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from gpuobj.analysis.storage import json_pieces, require_fit
-from gpuobj.analysis.views import Page, View, summarize
+from gpuobj.analysis.report.answer import Page, View
+from gpuobj.analysis.report.storage import json_pieces, require_fit
+from gpuobj.analysis.report.views import summarize
 from gpuobj.mcp.arguments import PageRequest
 from gpuobj.mcp.trimming import SMALL_BYTES, Trimmer, json_size, small, with_cuts
 from gpuobj.model.errors import CapacityError, RequestError

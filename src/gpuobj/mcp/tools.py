@@ -7,15 +7,18 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, replace
 
-from gpuobj.analysis.check import check
 from gpuobj.analysis.check.answer import CheckAnswer
+from gpuobj.analysis.check.api import check
+from gpuobj.analysis.diff.answer import Diff
 from gpuobj.analysis.diff.api import diff
-from gpuobj.analysis.diff.result import Diff
-from gpuobj.analysis.inspection import inspect
-from gpuobj.analysis.show import KernelAnswer, OccupancyDetail, find_kernel
-from gpuobj.analysis.size import SizeAnswer, size
-from gpuobj.analysis.storage import bounded, require_fit, schema_of
-from gpuobj.analysis.views import Summary, checked_view
+from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
+from gpuobj.analysis.listing.api import find_kernel
+from gpuobj.analysis.report.answer import Summary
+from gpuobj.analysis.report.api import inspect
+from gpuobj.analysis.report.storage import bounded, require_fit, schema_of
+from gpuobj.analysis.report.views import checked_view
+from gpuobj.analysis.size.answer import SizeAnswer
+from gpuobj.analysis.size.api import size
 from gpuobj.engine.request import ReadOptions
 from gpuobj.mcp import arguments as takes
 from gpuobj.mcp.paging import PageReply, page_reply, summary_reply

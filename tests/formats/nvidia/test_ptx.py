@@ -3,7 +3,8 @@
 import pytest
 
 from gpuobj.binary.region import MemoryStore, Region
-from gpuobj.formats.base import Context, Identity, Needs, PtxText
+from gpuobj.formats.base import Context, Identity, PtxText
+from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia.ptx import PTX
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Launch

@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
-from gpuobj.analysis.answers import FileCounts, FileStatus
-from gpuobj.analysis.support import Verdict
+from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.inventory.units import Verdict
 
 
 class Tally(Struct, frozen=True):

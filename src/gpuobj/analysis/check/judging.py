@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 
 from gpuobj.analysis.check.answer import BestCovered, FileVerdict, GpuVerdict, Tally
 from gpuobj.analysis.check.question import Question
-from gpuobj.analysis.check.records import EXAMPLES, FileRecord
-from gpuobj.analysis.check.subjects import Shape, Subject, subjects_of
-from gpuobj.analysis.support import SERVING, Unit, Verdict, combine, concerns, driver_for
 from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.compatibility import Fit, choose, remedy
 from gpuobj.gpus.drivers import DriverNeed, first_branch
 from gpuobj.gpus.image import UNLISTED, Image
 from gpuobj.gpus.targets import CudaTarget, natural_order
+from gpuobj.inventory.records import EXAMPLES, FileRecord
+from gpuobj.inventory.subjects import Shape, Subject, subjects_of
+from gpuobj.inventory.units import SERVING, Unit, Verdict, combine, concerns, driver_for
 
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native")
 _VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from fnmatch import translate
 from typing import NamedTuple, Self
 
-from gpuobj.analysis.answers import Words
 from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.drivers import parse_driver
+from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
 

@@ -6,23 +6,23 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.answers import Words, name_pattern, selection_of, unmatched_messages
 from gpuobj.analysis.diff import reach
+from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import baseline_lines
 from gpuobj.analysis.diff.capture import NOT_DECODED
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.pairing import Sides, pair_files
-from gpuobj.analysis.diff.result import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.scope import Scope, loaded_slot
 from gpuobj.analysis.diff.sides import Opened, open_side, require_replaceable
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot
-from gpuobj.analysis.writing import written_whole
 from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
+from gpuobj.engine.writing import written_whole
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import split_list
+from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatched_messages
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
 

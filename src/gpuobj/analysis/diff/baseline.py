@@ -8,10 +8,17 @@ from urllib.parse import quote, unquote
 
 from msgspec.structs import asdict, replace
 
-from gpuobj.analysis.diff.snapshot import Build, FileFacts, Gap, KernelFacts, Slot, Snapshot
-from gpuobj.analysis.support import Unit
+from gpuobj.analysis.diff.snapshot import (
+    FileFacts,
+    Gap,
+    ImageKey,
+    KernelFacts,
+    KernelResources,
+    Snapshot,
+)
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
+from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.report import KERNEL_KINDS
 
@@ -41,11 +48,11 @@ def _spelled(fields: _Fields) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def _build_text(build: Build, copies: int) -> str:
+def _build_text(build: KernelResources, copies: int) -> str:
     return _spelled(asdict(build) | {"copies": copies if copies > 1 else None})
 
 
-def _slot_lines(start: str, rows: Iterable[tuple[Slot, str]]) -> list[str]:
+def _slot_lines(start: str, rows: Iterable[tuple[ImageKey, str]]) -> list[str]:
     """Targets that agree in all else share a line."""
     groups: dict[tuple[str, bool, str], list[str | None]] = {}
     for (kind, target, relocatable), rest in rows:
@@ -98,9 +105,9 @@ def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
         yield from _slot_lines("    absent ", ((slot, "") for slot in kernel.absent))
 
 
-def _image_row(image: Image) -> tuple[Slot, str]:
+def _image_row(image: Image) -> tuple[ImageKey, str]:
     fields = {name: getattr(image, name) for name in _IMAGE_FIELDS}
-    return Slot(image.kind, image.target, image.relocatable), _spelled(fields)
+    return ImageKey(image.kind, image.target, image.relocatable), _spelled(fields)
 
 
 def parse_baseline(text: str) -> Snapshot:
@@ -123,7 +130,7 @@ def parse_baseline(text: str) -> Snapshot:
     return parser.snapshot
 
 
-def _slots_and_fields(words: list[str]) -> tuple[list[Slot], dict[str, Any]]:
+def _slots_and_fields(words: list[str]) -> tuple[list[ImageKey], dict[str, Any]]:
     kind, targets, *settings = words
     fields: dict[str, Any] = {
         key: _text(value) if key in _TEXT_FIELDS or key == "code" else _count(value)
@@ -131,7 +138,7 @@ def _slots_and_fields(words: list[str]) -> tuple[list[Slot], dict[str, Any]]:
     }
     relocatable = bool(fields.pop("relocatable", False))
     names = (None if word == _UNKNOWN else _text(word) for word in targets.split(","))
-    return [Slot(_text(kind), target, relocatable) for target in names], fields
+    return [ImageKey(_text(kind), target, relocatable) for target in names], fields
 
 
 def _count(word: str) -> int:
@@ -147,7 +154,7 @@ class _Parser:
         self.snapshot = Snapshot()
         self._file: list[FileFacts] = []
         self._kernel: list[KernelFacts] = []
-        self._known: dict[str, dict[tuple[Slot, Build], int]] = {}
+        self._known: dict[str, dict[tuple[ImageKey, KernelResources], int]] = {}
         self._handlers: dict[str, Callable[..., None]] = {
             "only": self._only,
             "with": self._with,
@@ -168,12 +175,12 @@ class _Parser:
             keyword, *words = line.split()
             self._handlers[keyword](*words)
 
-    def _builds(self, line: str) -> dict[tuple[Slot, Build], int]:
+    def _builds(self, line: str) -> dict[tuple[ImageKey, KernelResources], int]:
         slots, fields = _slots_and_fields(line.split())
         copies = fields.pop("copies", 1)
         if copies < 1 or slots[0].kind not in KERNEL_KINDS:
             raise ValueError(line)
-        build = Build(**fields)
+        build = KernelResources(**fields)
         self._known[line] = {(slot, build): copies for slot in slots}
         return self._known[line]
 

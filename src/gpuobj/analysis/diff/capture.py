@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from gpuobj.analysis.diff.identity import RelativePaths, stable_name
 from gpuobj.analysis.diff.snapshot import (
-    Build,
     FileFacts,
     Gap,
+    ImageKey,
     KernelFacts,
-    Slot,
+    KernelResources,
     Snapshot,
     build_of,
 )
-from gpuobj.analysis.support import alternatives_in, image_of, units_of
-from gpuobj.engine.ledger import FileAccount
+from gpuobj.engine.coverage import FileCoverage
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.tasks import Source
 from gpuobj.gpus.image import SYCL
+from gpuobj.inventory.units import alternatives_in, image_of, units_of
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
 from gpuobj.model.report import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, GpuObject, Report
@@ -32,16 +32,16 @@ class _Collector:
         self.path = path
         self.facts = FileFacts(size)
         self._rows: list[GpuObject] = []
-        self._kernels: dict[str, list[tuple[str, Build]]] = {}
+        self._kernels: dict[str, list[tuple[str, KernelResources]]] = {}
         self._names: dict[str, str] = {}
-        self._builds: dict[Build, Build] = {}
+        self._builds: dict[KernelResources, KernelResources] = {}
 
     def add(self, row: GpuObject, kernels: Sequence[Kernel]) -> None:
         self._rows.append(row)
         if kernels:
             self._kernels[row.id] = [self._compact(kernel) for kernel in kernels]
 
-    def _compact(self, kernel: Kernel) -> tuple[str, Build]:
+    def _compact(self, kernel: Kernel) -> tuple[str, KernelResources]:
         name = self._names.get(kernel.name)
         if name is None:
             name = self._names[kernel.name] = stable_name(kernel.name)
@@ -81,14 +81,14 @@ class _Collector:
                 kernel.absent |= slots - kernel.slots
 
 
-def _slot(row: GpuObject) -> Slot:
-    return Slot(row.kind, row.target, row.relocatable)
+def _slot(row: GpuObject) -> ImageKey:
+    return ImageKey(row.kind, row.target, row.relocatable)
 
 
-def _stored_bytes(rows: list[GpuObject]) -> dict[Slot, int]:
+def _stored_bytes(rows: list[GpuObject]) -> dict[ImageKey, int]:
     """Code in a compressed container gets its share of what the container takes."""
     ratios: dict[str | None, float] = {}
-    stored: dict[Slot, float] = {}
+    stored: dict[ImageKey, float] = {}
     for row in rows:
         ratio = ratios.get(row.parent_id, 1.0)
         if row.kind in CODE_KINDS:
@@ -152,24 +152,20 @@ def _snapshot(collectors: Iterable[_Collector], *, include_relocatable: bool) ->
 def of_binaries(
     reading: Reading, sources: list[Source], paths: RelativePaths, *, include_relocatable: bool
 ) -> Snapshot:
-    collectors: dict[FileAccount, _Collector] = {}
+    collectors: dict[FileCoverage, _Collector] = {}
 
-    def collector_of(account: FileAccount) -> _Collector:
-        if account not in collectors:
-            size = None if account.info.is_archive else account.info.size
-            collectors[account] = _Collector(paths.of(account.info.path), size)
-        return collectors[account]
+    def collector_of(file: FileCoverage) -> _Collector:
+        if file not in collectors:
+            size = None if file.info.is_archive else file.info.size
+            collectors[file] = _Collector(paths.of(file.info.path), size)
+        return collectors[file]
 
     for node in reading.nodes(sources):
         if node.object and not node.file:
-            collector_of(reading.ledger.current).add(node.object, node.kernels)
-    for account in reading.ledger.files:
-        if (
-            code := account.error.code
-            if account.error
-            else _first_problem(account.info.limitations)
-        ):
-            collector_of(account).facts.gaps.add(Gap(code))
+            collector_of(reading.tracker.current).add(node.object, node.kernels)
+    for file in reading.tracker.files:
+        if code := file.error.code if file.error else _first_problem(file.info.limitations):
+            collector_of(file).facts.gaps.add(Gap(code))
     return _snapshot(collectors.values(), include_relocatable=include_relocatable)
 
 

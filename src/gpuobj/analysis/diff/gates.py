@@ -4,11 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from gpuobj.analysis.answers import Words
-from gpuobj.analysis.diff.kernels import KernelComparison
-from gpuobj.analysis.diff.pairing import Entry
-from gpuobj.analysis.diff.resources import worsening
-from gpuobj.analysis.diff.result import (
+from gpuobj.analysis.diff.answer import (
     Amounts,
     Delta,
     GpuChanges,
@@ -18,8 +14,12 @@ from gpuobj.analysis.diff.result import (
     SizeChange,
     Violation,
 )
+from gpuobj.analysis.diff.kernels import KernelComparison
+from gpuobj.analysis.diff.pairing import KernelInFile
+from gpuobj.analysis.diff.resources import worsening
 from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import split_list
+from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 
 _PLAIN = ("gpu-lost", "kernel-removed", "layout")
@@ -144,7 +144,9 @@ class Judge(NamedTuple):
             ]
             yield from self._about(gate, list(rows))
 
-    def _about(self, gate: Gate, rows: list[tuple[Entry, str, str | None]]) -> Iterator[Violation]:
+    def _about(
+        self, gate: Gate, rows: list[tuple[KernelInFile, str, str | None]]
+    ) -> Iterator[Violation]:
         names = self.demangler.demangle(entry.name for entry, _, _ in rows)
         for (entry, message, target), demangled in zip(rows, names, strict=True):
             yield Violation(gate.name, message, entry.name, demangled, target, entry.path)

@@ -4,7 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from gpuobj.analysis.diff.pairing import Entry, Pairing, Sides, comparable_names, pair_kernels
+from gpuobj.analysis.diff.answer import (
+    Delta,
+    KernelChanges,
+    KernelName,
+    Resource,
+    ResourceChange,
+    SignatureChange,
+)
+from gpuobj.analysis.diff.pairing import (
+    KernelInFile,
+    Pairing,
+    Sides,
+    comparable_names,
+    pair_kernels,
+)
 from gpuobj.analysis.diff.resources import (
     Match,
     builds_in,
@@ -14,16 +28,8 @@ from gpuobj.analysis.diff.resources import (
     severity,
     value_of,
 )
-from gpuobj.analysis.diff.result import (
-    Delta,
-    KernelChanges,
-    KernelName,
-    Resource,
-    ResourceChange,
-    SignatureChange,
-)
 from gpuobj.analysis.diff.scope import Scope, loaded_slot
-from gpuobj.analysis.diff.snapshot import Build, FileFacts, KernelFacts, Slot
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, KernelResources
 from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import natural_order
 
@@ -31,8 +37,8 @@ from gpuobj.gpus.targets import natural_order
 class NewSpill(NamedTuple):
     """Spills in code that has no counterpart to be compared with."""
 
-    entry: Entry
-    slot: Slot
+    entry: KernelInFile
+    slot: ImageKey
     spills: int
 
 
@@ -51,7 +57,7 @@ class KernelComparison:
         self._signatures: dict[tuple[str, str], SignatureChange] = {}
         self._changed: list[ResourceChange] = []
         self.new_spills: list[NewSpill] = []
-        self.layouts_become_unknown: list[Entry] = []
+        self.layouts_become_unknown: list[KernelInFile] = []
         self.unknown = Counter[str]()
         """For each gated value, the kernels for which neither side knows it on some target."""
         pairs, removed, added = self._in_scope(pair_kernels(sides, files, demangler))
@@ -74,8 +80,8 @@ class KernelComparison:
         self.changes = self._finish(_named(come, sides.new), _named(gone, sides.old))
 
     def _in_scope(
-        self, kernels: Pairing[Entry]
-    ) -> tuple[list[tuple[Entry, Entry]], list[Entry], list[Entry]]:
+        self, kernels: Pairing[KernelInFile]
+    ) -> tuple[list[tuple[KernelInFile, KernelInFile]], list[KernelInFile], list[KernelInFile]]:
         """A pair stays if either name matches. It splits if the GPUs load only one half."""
         entries = [*kernels.old, *kernels.new, *(entry for pair in kernels.pairs for entry in pair)]
         names = self._scope.matching((entry.name for entry in entries), self._demangler)
@@ -96,7 +102,7 @@ class KernelComparison:
             [new for new in added if is_loaded(self._sides.new[new.path].kernels[new.name])],
         )
 
-    def _compare(self, old_entry: Entry, entry: Entry) -> None:
+    def _compare(self, old_entry: KernelInFile, entry: KernelInFile) -> None:
         old, new = self._sides.facts(old_entry, entry)
         renamed = old_entry.name != entry.name
         if old == new and not renamed and not self._gated:
@@ -121,14 +127,14 @@ class KernelComparison:
         self._compare_layouts(old_entry, entry, layouts, retyped=retyped)
         self._note_new_code(entry, new, old, found)
 
-    def _record(self, entry: Entry, match: Match, changes: list[Delta]) -> None:
+    def _record(self, entry: KernelInFile, match: Match, changes: list[Delta]) -> None:
         target, new_target = match.old.label, match.new.label if match.new else None
         gpu = match.gpu.name if match.gpu else None
         self._changed.append(
             ResourceChange(entry.name, None, entry.path, target, new_target, gpu, changes)
         )
 
-    def _note_missing_code(self, entry: Entry, match: Match) -> None:
+    def _note_missing_code(self, entry: KernelInFile, match: Match) -> None:
         """A target that the whole file dropped is reported once, not for each kernel."""
         file = self._sides.new[entry.path]
         hidden = any(gap.slot in (None, match.old) for gap in file.gaps)
@@ -136,7 +142,12 @@ class KernelComparison:
             self._record(entry, match, [])
 
     def _compare_layouts(
-        self, old: Entry, new: Entry, layouts: list[tuple[str | None, str | None]], *, retyped: bool
+        self,
+        old: KernelInFile,
+        new: KernelInFile,
+        layouts: list[tuple[str | None, str | None]],
+        *,
+        retyped: bool,
     ) -> None:
         if any(was and not now for was, now in layouts):
             self.layouts_become_unknown.append(new)
@@ -148,7 +159,7 @@ class KernelComparison:
 
     def _note_new_code(
         self,
-        entry: Entry,
+        entry: KernelInFile,
         new: KernelFacts,
         old: KernelFacts | None = None,
         found: Iterable[Match] = (),
@@ -171,7 +182,7 @@ class KernelComparison:
     def _lacks(self, field: Resource, kernel: KernelFacts) -> bool:
         """PTX beside compiled code does not count, unless it is what a named GPU loads."""
         devices = [(loaded_slot(gpu, kernel), str(gpu.target)) for gpu in self._scope.gpus]
-        rows: list[tuple[Slot, Build, str | None]]
+        rows: list[tuple[ImageKey, KernelResources, str | None]]
         if devices:
             rows = [(s, b, at) for s, b in kernel.builds for slot, at in devices if slot == s]
         else:
@@ -201,17 +212,17 @@ def _one_layout(kernel: KernelFacts) -> str | None:
 
 
 def _surely_missing(
-    entries: list[Entry],
+    entries: list[KernelInFile],
     ours: Mapping[str, FileFacts],
     theirs: Mapping[str, FileFacts],
     partner: Mapping[str, str],
     their_singles: list[str],
-) -> list[Entry]:
+) -> list[KernelInFile]:
     """The kernels that the other side lacks, rather than may hold where it could not be read."""
     blind = any(theirs[path].gaps for path in their_singles)
     unread = {path: {gap.slot for gap in file.gaps} for path, file in theirs.items()}
 
-    def is_missing(entry: Entry) -> bool:
+    def is_missing(entry: KernelInFile) -> bool:
         if (path := partner.get(entry.path)) is None:
             return not blind
         slots = ours[entry.path].kernels[entry.name].slots & theirs[path].stored.keys()
@@ -220,7 +231,7 @@ def _surely_missing(
     return list(filter(is_missing, entries))
 
 
-def _named(entries: list[Entry], files: Mapping[str, FileFacts]) -> list[KernelName]:
+def _named(entries: list[KernelInFile], files: Mapping[str, FileFacts]) -> list[KernelName]:
     paths: dict[str, list[str]] = {}
     for path, name in entries:
         paths.setdefault(name, []).append(path)

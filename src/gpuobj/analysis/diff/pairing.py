@@ -7,8 +7,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from gpuobj.analysis.diff.identity import FILE_KEYS, without_build_namespaces
 from gpuobj.analysis.diff.snapshot import FileFacts, KernelFacts
-from gpuobj.analysis.names import parameter_types, split_signature
 from gpuobj.engine.demangle import Demangler
+from gpuobj.model.names import parameter_types, split_signature
 
 Item = TypeVar("Item", bound=Hashable)
 Matcher = Callable[[list[Item], list[Item]], Iterable[tuple[Item, Item]]]
@@ -17,7 +17,7 @@ _MOST_WEIGHED = 1024
 _MOST_PARAMETERS = 64
 
 
-class Entry(NamedTuple):
+class KernelInFile(NamedTuple):
     """A kernel in a file."""
 
     path: str
@@ -67,11 +67,11 @@ class Sides(NamedTuple):
     old: Mapping[str, FileFacts]
     new: Mapping[str, FileFacts]
 
-    def facts(self, old: Entry, new: Entry) -> tuple[KernelFacts, KernelFacts]:
+    def facts(self, old: KernelInFile, new: KernelInFile) -> tuple[KernelFacts, KernelFacts]:
         return self.old[old.path].kernels[old.name], self.new[new.path].kernels[new.name]
 
 
-def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pairing[Entry]:
+def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pairing[KernelInFile]:
     """By raw name, by demangled name, then by name without parameters.
 
     Each way is tried within paired files, and then across files, for kernels that moved.
@@ -79,7 +79,7 @@ def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pai
     kernels = Pairing(_entries(sides.old), _entries(sides.new))
     partner = dict(files.pairs)
 
-    def join(key: Callable[[str], str], match: Matcher[Entry] = zip) -> None:
+    def join(key: Callable[[str], str], match: Matcher[KernelInFile] = zip) -> None:
         kernels.join(
             lambda old: (partner.get(old.path), key(old.name)),
             lambda new: (new.path, key(new.name)),
@@ -106,13 +106,15 @@ def comparable_names(names: Iterable[str], demangler: Demangler) -> dict[str, st
     }
 
 
-def _entries(files: Mapping[str, FileFacts]) -> list[Entry]:
-    return [Entry(path, name) for path in sorted(files) for name in sorted(files[path].kernels)]
+def _entries(files: Mapping[str, FileFacts]) -> list[KernelInFile]:
+    return [
+        KernelInFile(path, name) for path in sorted(files) for name in sorted(files[path].kernels)
+    ]
 
 
 def _closest_overloads(
-    old: list[Entry], new: list[Entry], texts: Mapping[str, str]
-) -> Iterable[tuple[Entry, Entry]]:
+    old: list[KernelInFile], new: list[KernelInFile], texts: Mapping[str, str]
+) -> Iterable[tuple[KernelInFile, KernelInFile]]:
     if not 1 < len(old) * len(new) <= _MOST_WEIGHED:
         return zip(old, new, strict=False)
     types = {
@@ -120,11 +122,11 @@ def _closest_overloads(
         for entry in old + new
     }
 
-    def distance(pair: tuple[Entry, Entry]) -> float:
+    def distance(pair: tuple[KernelInFile, KernelInFile]) -> float:
         first, second = (types[entry][:_MOST_PARAMETERS] for entry in pair)
         return -SequenceMatcher(None, first, second).ratio()
 
-    pairs: dict[Entry, Entry] = {}
+    pairs: dict[KernelInFile, KernelInFile] = {}
     for before, after in sorted(product(old, new), key=distance):
         if before not in pairs and after not in pairs.values():
             pairs[before] = after

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from gpuobj.analysis.diff.pairing import Pairing, Sides
-from gpuobj.analysis.diff.result import (
+from gpuobj.analysis.diff.answer import (
     Amounts,
     DriverChange,
     GpuChanges,
     NameChanges,
     SizeChange,
 )
-from gpuobj.analysis.diff.snapshot import FileFacts, Slot
-from gpuobj.analysis.support import Unit, Verdict, driver_for, is_loss, verdict_for
+from gpuobj.analysis.diff.pairing import Pairing, Sides
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey
 from gpuobj.gpus.catalogue import Gpu, catalogue
 from gpuobj.gpus.targets import natural_order, parse_target
+from gpuobj.inventory.units import Unit, Verdict, driver_for, is_loss, verdict_for
 
 _Files = Mapping[str, FileFacts]
 _Products = dict[Gpu, list[str]]
@@ -39,7 +39,7 @@ def _targets_only_in(ours: _Files, theirs: _Files) -> list[str]:
     return sorted(labels, key=lambda label: (natural_order(label), label))
 
 
-def _slots(files: _Files) -> set[Slot]:
+def _slots(files: _Files) -> set[ImageKey]:
     return {slot for file in files.values() for slot in file.stored}
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple, get_args
 
 from msgspec.structs import astuple
 
-from gpuobj.analysis.diff.result import Delta, Resource, ResourceChange
+from gpuobj.analysis.diff.answer import Delta, Resource, ResourceChange
 from gpuobj.analysis.diff.scope import loaded_slot
-from gpuobj.analysis.diff.snapshot import Build, KernelFacts, Slot
+from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import CudaTarget, parse_target
 
@@ -20,8 +20,8 @@ _MAX_THREADS = 1024
 class Match(NamedTuple):
     """The old code for a target or a GPU, and the new code that takes its place."""
 
-    old: Slot
-    new: Slot | None
+    old: ImageKey
+    new: ImageKey | None
     gpu: Gpu | None = None
 
     @property
@@ -50,14 +50,16 @@ def _device_of(text: str | None) -> Gpu | None:
     return Gpu(str(target), target) if target else None
 
 
-def builds_in(kernel: KernelFacts) -> dict[Slot, dict[Build, int]]:
-    by_slot: dict[Slot, dict[Build, int]] = {}
+def builds_in(kernel: KernelFacts) -> dict[ImageKey, dict[KernelResources, int]]:
+    by_slot: dict[ImageKey, dict[KernelResources, int]] = {}
     for (slot, build), copies in kernel.builds.items():
         by_slot.setdefault(slot, {})[build] = copies
     return by_slot
 
 
-def differing_builds(old: dict[Build, int], new: dict[Build, int]) -> list[tuple[Build, Build]]:
+def differing_builds(
+    old: dict[KernelResources, int], new: dict[KernelResources, int]
+) -> list[tuple[KernelResources, KernelResources]]:
     """Copies that are the same on both sides cancel out; the rest pair up by their size."""
     if old == new:
         return []
@@ -69,12 +71,14 @@ def differing_builds(old: dict[Build, int], new: dict[Build, int]) -> list[tuple
     return [(before[min(at, len(before) - 1)], build) for at, build in enumerate(after)]
 
 
-def _order(build: Build) -> tuple[object, ...]:
+def _order(build: KernelResources) -> tuple[object, ...]:
     *numbers, layout = astuple(build)
     return *(-1 if value is None else value for value in numbers), layout or ""
 
 
-def value_of(field: Resource, build: Build, kind: str, device: str | None) -> int | float | None:
+def value_of(
+    field: Resource, build: KernelResources, kind: str, device: str | None
+) -> int | float | None:
     if field == "occupancy":
         return build.occupancy(kind, device)
     if field == "max_threads":
@@ -84,7 +88,7 @@ def value_of(field: Resource, build: Build, kind: str, device: str | None) -> in
 
 
 @lru_cache(maxsize=16384)
-def deltas(match: Match, old: Build, new: Build) -> tuple[Delta, ...]:
+def deltas(match: Match, old: KernelResources, new: KernelResources) -> tuple[Delta, ...]:
     """A value that merely became known is no change, unless it shows spills."""
     assert match.new is not None
     found = []

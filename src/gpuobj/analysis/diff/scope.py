@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
 
-from gpuobj.analysis.answers import name_pattern
-from gpuobj.analysis.diff.snapshot import FileFacts, Filter, KernelFacts, Slot, Snapshot
-from gpuobj.analysis.support import SERVING, Unit
+from gpuobj.analysis.diff.snapshot import FileFacts, Filter, ImageKey, KernelFacts, Snapshot
 from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import Selection
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import choose, judge
 from gpuobj.gpus.image import Image
+from gpuobj.inventory.answers import name_pattern
+from gpuobj.inventory.units import SERVING, Unit
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS
 
@@ -56,7 +56,7 @@ class Scope:
         without_copies = linked and not self._include_relocatable
 
         @cache
-        def keeps(slot: Slot) -> bool:
+        def keeps(slot: ImageKey) -> bool:
             return self._covers(slot.kind, slot.target) and not (
                 without_copies and slot.relocatable
             )
@@ -107,20 +107,20 @@ def _matching(patterns: list[re.Pattern[str]], names: list[tuple[str, str | None
     }
 
 
-def _narrow_kernel(kernel: KernelFacts, keeps: Callable[[Slot], bool]) -> KernelFacts:
+def _narrow_kernel(kernel: KernelFacts, keeps: Callable[[ImageKey], bool]) -> KernelFacts:
     builds = {key: copies for key, copies in kernel.builds.items() if keeps(key[0])}
     return KernelFacts(builds, frozenset(filter(keeps, kernel.absent)))
 
 
-def loaded_slot(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> Slot | None:
+def loaded_slot(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> ImageKey | None:
     """The kernel's code that `gpu` would load or, unless `surely`, might."""
     return _loaded_slot(gpu, kernel.slots, kernel.absent, surely)
 
 
 @lru_cache(maxsize=8192)
 def _loaded_slot(
-    gpu: Gpu, present: frozenset[Slot], absent: frozenset[Slot], surely: bool
-) -> Slot | None:
+    gpu: Gpu, present: frozenset[ImageKey], absent: frozenset[ImageKey], surely: bool
+) -> ImageKey | None:
     slots = sorted(present | absent, key=repr)
     images = tuple(Image(slot.kind, slot.target, relocatable=slot.relocatable) for slot in slots)
     position, fit = choose(gpu, images)

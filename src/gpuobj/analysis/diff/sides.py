@@ -5,7 +5,19 @@ import os
 from contextlib import closing
 from typing import NamedTuple
 
-from gpuobj.analysis.answers import (
+from gpuobj.analysis.diff import capture
+from gpuobj.analysis.diff.answer import Form
+from gpuobj.analysis.diff.baseline import MAGIC, parse_baseline
+from gpuobj.analysis.diff.identity import RelativePaths
+from gpuobj.analysis.diff.snapshot import Snapshot
+from gpuobj.analysis.report.storage import load_report
+from gpuobj.binary.region import Region
+from gpuobj.engine.files import FileStore
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request, Selection
+from gpuobj.engine.sources import STANDARD_INPUT, Input, pinned, shown_path
+from gpuobj.formats.needs import Needs
+from gpuobj.inventory.answers import (
     FileCounts,
     FileStatus,
     file_counts,
@@ -13,18 +25,6 @@ from gpuobj.analysis.answers import (
     name_pattern,
     raise_if_nothing_read,
 )
-from gpuobj.analysis.diff import capture
-from gpuobj.analysis.diff.baseline import MAGIC, parse_baseline
-from gpuobj.analysis.diff.identity import RelativePaths
-from gpuobj.analysis.diff.result import Form
-from gpuobj.analysis.diff.snapshot import Snapshot
-from gpuobj.analysis.storage import load_report
-from gpuobj.binary.region import Region
-from gpuobj.engine.files import FileStore
-from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.sources import STANDARD_INPUT, Input, pinned, shown_path
-from gpuobj.formats.base import Needs
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
 
@@ -55,9 +55,9 @@ def open_side(
         snapshot = capture.of_binaries(
             reading, sources, paths, include_relocatable=include_relocatable
         )
-    ledger = reading.ledger
-    raise_if_nothing_read(ledger)
-    return Opened(snapshot, "binaries", file_statuses(ledger), file_counts(ledger))
+    tracker = reading.tracker
+    raise_if_nothing_read(tracker)
+    return Opened(snapshot, "binaries", file_statuses(tracker), file_counts(tracker))
 
 
 def _shown(each: Input) -> str:

@@ -4,16 +4,16 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.occupancy import usage_of
-from gpuobj.analysis.support import Unit
+from gpuobj.gpus.kernel_occupancy import usage_of
 from gpuobj.gpus.occupancy import Usage, occupancy
 from gpuobj.gpus.targets import selector_for
+from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 
 NO_ARGUMENTS = "none"
 
 
-class Slot(NamedTuple):
+class ImageKey(NamedTuple):
     """What sets one of a kernel's images apart from its others."""
 
     kind: str
@@ -25,7 +25,7 @@ class Slot(NamedTuple):
         return selector_for(self.kind, self.target)
 
 
-class Build(Struct, frozen=True, gc=False):
+class KernelResources(Struct, frozen=True, gc=False):
     """A kernel as compiled for one slot. It holds the inputs of occupancy, never the result, so
     that both sides are judged by the same formulas."""
 
@@ -61,13 +61,13 @@ class Build(Struct, frozen=True, gc=False):
 
 
 class KernelFacts(Struct, gc=False):
-    builds: dict[tuple[Slot, Build], int] = {}
+    builds: dict[tuple[ImageKey, KernelResources], int] = {}
     """How many copies there are of each: translation units may each bring their own."""
-    absent: frozenset[Slot] = frozenset()
+    absent: frozenset[ImageKey] = frozenset()
     """The images of its fatbins or bundles that lack it. A GPU may prefer one of those."""
 
     @property
-    def slots(self) -> frozenset[Slot]:
+    def slots(self) -> frozenset[ImageKey]:
         return frozenset(slot for slot, _ in self.builds)
 
 
@@ -75,13 +75,13 @@ class Gap(NamedTuple):
     """Something that could not be read."""
 
     code: str
-    slot: Slot | None = None
+    slot: ImageKey | None = None
     """None if it may hide code of any kind and target."""
 
 
 class FileFacts(Struct):
     size: int | None = None
-    stored: dict[Slot, int] = {}
+    stored: dict[ImageKey, int] = {}
     """The stored bytes of all its code objects."""
     units: list[Unit] = []
     kernels: dict[str, KernelFacts] = {}
@@ -104,10 +104,10 @@ class Snapshot(Struct):
     """Whether relocatable copies of linked code were kept."""
 
 
-def build_of(kernel: Kernel) -> Build:
+def build_of(kernel: Kernel) -> KernelResources:
     usage, registers = usage_of(kernel), kernel.registers
     is_amd = kernel.representation == "amdgpu-metadata"
-    return Build(
+    return KernelResources(
         registers.vgpr if is_amd else registers.physical,
         registers.sgpr,
         registers.agpr,

@@ -1,1 +1,1 @@
-"""A queryable index of many files. `build` writes it; `query` and `replay` read it."""
+"""A queryable index of many files."""

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpuobj.analysis.extras import require_extra
 from gpuobj.analysis.index.layout import EMPTY, TABLES, Manifest, current_path, read_manifest
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import (
@@ -18,6 +17,7 @@ from gpuobj.model.errors import (
     MalformedError,
     RequestError,
 )
+from gpuobj.model.extras import require_extra
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Literal
 
+from gpuobj.analysis.index.change_scan import ChangeScan, Input
 from gpuobj.analysis.index.executors import Workers
 from gpuobj.analysis.index.job import Job, run_job
 from gpuobj.analysis.index.store import Spooled, Store
-from gpuobj.analysis.index.survey import Input, Survey
 from gpuobj.engine.nodes import Failure
 from gpuobj.engine.worker import NoWorkerError
 from gpuobj.model.errors import CapacityError, NotFoundError
@@ -37,19 +37,19 @@ class Dispatch:
         self._lost_twice: deque[Input] = deque()
         self._finished: list[Spooled] = []
 
-    def run(self, survey: Survey) -> None:
+    def run(self, changes: ChangeScan) -> None:
         try:
-            self._read(survey)
+            self._read(changes)
         except NotFoundError:
             # The cluster is gone, but the rows that it delivered hold.
             self._commit()
             raise
         self._commit()
 
-    def _read(self, survey: Survey) -> None:
+    def _read(self, changes: ChangeScan) -> None:
         size = self._workers.size()
-        share = (survey.due_bytes + survey.due * _FILE_COST) // (size * _JOBS_PER_WORKER)
-        batches = _batches(survey.due_inputs(), min(JOB_COST, share))
+        share = (changes.due_bytes + changes.due * _FILE_COST) // (size * _JOBS_PER_WORKER)
+        batches = _batches(changes.due_inputs(), min(JOB_COST, share))
         deadline = time.monotonic() + COMMIT_SECONDS
         while self._fill(batches, size * _JOBS_PER_WORKER):
             self._advance(0)

@@ -10,11 +10,10 @@ from msgspec import Struct
 from msgspec.structs import astuple, replace
 
 from gpuobj import __version__
-from gpuobj.analysis.check.records import EXAMPLES
+from gpuobj.analysis.index.change_scan import Input
 from gpuobj.analysis.index.layout import TABLES, Settings
 from gpuobj.analysis.index.probe import SAMPLING, probe
-from gpuobj.analysis.index.store import Entry, Spooled, new_name
-from gpuobj.analysis.index.survey import Input
+from gpuobj.analysis.index.store import InputState, Spooled, new_name
 from gpuobj.analysis.index.tables import (
     Declared,
     IndexedFile,
@@ -23,14 +22,15 @@ from gpuobj.analysis.index.tables import (
     Opening,
     Status,
 )
-from gpuobj.analysis.kernel_rows import KernelBatch, kernel_batches
-from gpuobj.analysis.objects import Pruner
-from gpuobj.engine.ledger import FileAccount
+from gpuobj.engine.coverage import FileCoverage
 from gpuobj.engine.nodes import Failure, Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.tasks import Source
-from gpuobj.formats.base import Needs
+from gpuobj.formats.needs import Needs
+from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
+from gpuobj.inventory.object_rows import Pruner
+from gpuobj.inventory.records import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error
 from gpuobj.model.report import KERNEL_KINDS, GpuObject
 
@@ -82,7 +82,7 @@ class _Recorder(Reading):
         self._encode = msgspec.json.Encoder().encode
         self._longest_line = 0
         self._input_id = 0
-        self._files: list[tuple[FileAccount, Opening, str | None]] = []
+        self._files: list[tuple[FileCoverage, Opening, str | None]] = []
         self._file_ids: dict[str, int] = {}
 
     def record(self) -> Spooled:
@@ -90,7 +90,7 @@ class _Recorder(Reading):
         sizes = {table: output.tell() for table, output in self._outputs.items()}
         return Spooled(self._stem, entries, sizes, self._longest_line)
 
-    def _record_input(self, item: Input) -> Entry:
+    def _record_input(self, item: Input) -> InputState:
         self._input_id, self._files, self._file_ids = item.id, [], {}
         sources = item.sources
         was_listed = all(source.error is None for source in sources)
@@ -133,11 +133,11 @@ class _Recorder(Reading):
                 info.limitations,
                 info.error,
             )
-            self._files.append((self.ledger.current, opening, node.probed and node.probed.sha256))
+            self._files.append((self.tracker.current, opening, node.probed and node.probed.sha256))
 
     def _object_row(self, row: GpuObject, node: Node, position: int) -> IndexedObject:
         indexed = IndexedObject(*astuple(row))
-        indexed.path, indexed.position = self.ledger.current.info.path, position
+        indexed.path, indexed.position = self.tracker.current.info.path, position
         indexed.input_id, indexed.file_id = self._input_id, self._input_id + len(self._files) - 1
         if node.kernels or (row.inspection == "complete" and row.kind in KERNEL_KINDS):
             indexed.kernel_count = len(node.kernels)
@@ -151,20 +151,20 @@ class _Recorder(Reading):
         self._write("kernels", [IndexedKernel(*astuple(row) + ids) for row in batch.rows()])
 
     def _file_row(
-        self, number: int, account: FileAccount, opening: Opening, digest: str | None
+        self, number: int, file: FileCoverage, opening: Opening, digest: str | None
     ) -> IndexedFile:
-        info, error = account.info, account.error
+        info, error = file.info, file.error
         return IndexedFile(
             path=info.path,
             package=info.package,
             format=info.format,
             size=info.size,
             sha256=None if error and error.code == "changed" else digest,
-            status=_status(account),
+            status=_status(file),
             error_code=error.code if error else None,
             error=error.message if error else None,
-            limitations=account.limitations,
-            code_objects=account.code_objects,
+            limitations=file.limitations,
+            code_objects=file.code_objects,
             depth=info.depth,
             file_id=self._input_id + number,
             input_id=self._input_id,
@@ -177,9 +177,9 @@ class _Recorder(Reading):
         self._outputs[table].writelines(lines)
 
 
-def _status(account: FileAccount) -> Status:
-    if account.error:
+def _status(file: FileCoverage) -> Status:
+    if file.error:
         return "failed"
-    if account.has_problem:
+    if file.has_problem:
         return "partial"
-    return "complete" if account.info.format else "unrecognised"
+    return "complete" if file.info.format else "unrecognised"

@@ -10,7 +10,6 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta, Struct
 
-from gpuobj.analysis.index.opening import MANIFEST
 from gpuobj.engine.files import read_file
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
@@ -110,3 +109,10 @@ def unfinished(folder: str) -> str:
         f"the last run of `gpuobj index` on {shown_path(folder)} has not finished, so files are"
         " missing; run it again"
     )
+
+
+MANIFEST = "gpuobj-index.json"
+
+
+def is_index(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, MANIFEST))

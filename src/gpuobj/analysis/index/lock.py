@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuobj.analysis.index.opening import MANIFEST
+from gpuobj.analysis.index.layout import MANIFEST
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import AccessDeniedError, RequestError
 

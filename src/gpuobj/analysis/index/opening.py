@@ -2,13 +2,12 @@
 
 import os
 
+from gpuobj.analysis.index.layout import is_index
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Input, shown_path
 from gpuobj.model.errors import RequestError
-
-MANIFEST = "gpuobj-index.json"
 
 
 def reading_for(inputs: list[Input], request: Request, options: ReadOptions) -> Reading:
@@ -22,10 +21,6 @@ def reading_for(inputs: list[Input], request: Request, options: ReadOptions) -> 
     from gpuobj.analysis.index.replay import Replay
 
     return Replay(folder, request, options)
-
-
-def is_index(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, MANIFEST))
 
 
 def kernels_of(node: Node, examples: int = 0) -> tuple[int, tuple[str, ...]]:

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from gpuobj.analysis.check.reading import sampling_request
 from gpuobj.analysis.index.tables import (
     Declared,
 )
 from gpuobj.engine.code import CODE_READERS
 from gpuobj.engine.decoding import sha256_of
-from gpuobj.engine.findings import Findings
 from gpuobj.engine.listing import file_reader
 from gpuobj.engine.nodes import FileInfo
+from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
 from gpuobj.gpus.catalogue import well_known_gpus
+from gpuobj.inventory.reading import sampling_request
 from gpuobj.model.limitations import PROBLEMS
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import CODE_KINDS, FILE_KINDS, GpuObject
@@ -56,7 +56,7 @@ def _at_first_sight(row: GpuObject, visit: Visit, limits: Limits) -> list[str]:
         return []
     if visit.decoded is None or row.target is None:
         return row.limitations
-    with Findings() as findings:
+    with ReaderOutput() as findings:
         findings.collect(reader(visit.decoded, Context(limits, identity_only=True)))
     return findings.limitations
 
@@ -66,7 +66,7 @@ def _digest(visit: Visit) -> str | None:
     if visit.object and visit.object.sha256:
         return visit.object.sha256
     if visit.decoded is not None:
-        with Findings():
+        with ReaderOutput():
             if visit.children or file_reader(visit.decoded, FileInfo(None)):
                 return sha256_of(visit.decoded)
     return None

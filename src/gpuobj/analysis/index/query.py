@@ -8,12 +8,12 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
-from msgspec import Struct
 
-from gpuobj.analysis.extras import require_extra
+from gpuobj.analysis.index.answer import QueryAnswer
 from gpuobj.analysis.index.database import first_line, opened
 from gpuobj.analysis.index.layout import Manifest, read_manifest, unfinished
 from gpuobj.model.errors import RequestError
+from gpuobj.model.extras import require_extra
 from gpuobj.model.limitations import limitation
 
 if TYPE_CHECKING:
@@ -25,13 +25,6 @@ _POLL_SECONDS = 0.1
 _PLAIN = (str, int, float, type(None))
 
 
-class QueryAnswer(Struct):
-    columns: list[str]
-    rows: list[dict[str, Any]]
-    limitations: list[str]
-    """Why the index may lack rows."""
-
-
 class QueryStream(NamedTuple):
     columns: list[str]
     batches: Iterator[list[list[Any]]]
@@ -40,15 +33,6 @@ class QueryStream(NamedTuple):
     def collected(self) -> QueryAnswer:
         rows = [dict(zip(self.columns, row, strict=True)) for rows in self.batches for row in rows]
         return QueryAnswer(self.columns, rows, self.limitations)
-
-
-def query_index(folder: str | os.PathLike[str], sql: str) -> QueryAnswer:
-    """Run one SELECT, in DuckDB's dialect, on the tables `files`, `objects` and `kernels`.
-
-    It can change nothing, and read nothing outside the index.
-    """
-    with streamed_query(folder, sql) as stream:
-        return stream.collected()
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The nodes of a reading, made from an index instead of the binaries.
 
-They pass through the same ledger and the same analyses, so the answers cannot drift apart. Of a
+They pass through the same tracker and the same analyses, so the answers cannot drift apart. Of a
 code object that the request would not have decoded, only what its container declares is given.
 """
 
@@ -13,8 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuobj.analysis.index.database import absolute, opened, path_list
-from gpuobj.analysis.index.layout import STATE, current_path, read_manifest, unfinished
-from gpuobj.analysis.index.opening import MANIFEST
+from gpuobj.analysis.index.layout import MANIFEST, STATE, current_path, read_manifest, unfinished
 from gpuobj.analysis.index.tables import Declared, IndexedFile, IndexedObject
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.reading import Reading
@@ -59,9 +58,9 @@ class Replay(Reading):
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
         for node in self._recorded({source.shown for source in sources}):
-            self.ledger.observe(node)
+            self.tracker.observe(node)
             yield node
-        self.ledger.finish()
+        self.tracker.finish()
 
     def _recorded(self, wanted: set[str | None]) -> Iterator[Node]:
         objects = self._in_order("objects", IndexedObject, "file_id, position")

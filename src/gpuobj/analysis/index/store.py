@@ -20,6 +20,7 @@ from gpuobj.analysis.index.database import connected, first_line, literal, parqu
 from gpuobj.analysis.index.layout import (
     EMPTY,
     FORMAT_VERSION,
+    MANIFEST,
     STAGING,
     STATE,
     TABLES,
@@ -29,10 +30,10 @@ from gpuobj.analysis.index.layout import (
     current_path,
     file_name,
     final_path,
+    is_index,
     read_manifest,
     staged_path,
 )
-from gpuobj.analysis.index.opening import MANIFEST, is_index
 from gpuobj.model.errors import AccessDeniedError, MalformedError
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ _ROW_GROUP = 16_384
 _PLACES = (*TABLES, STATE)
 _MOST_NAMED_ERRORS = 12
 
-Entry = tuple[int, bool]
+InputState = tuple[int, bool]
 """An input's id, and whether its rows hold until the input changes."""
 
 
@@ -52,7 +53,7 @@ class Spooled(Struct):
     """The rows of one job, as a file of JSON lines for each table."""
 
     stem: str
-    entries: list[Entry]
+    entries: list[InputState]
     sizes: dict[str, int]
     longest_line: int
 
@@ -145,7 +146,7 @@ class Store:
                 if os.path.basename(path := staged_path(self.folder, place, name)) in staged:
                     os.replace(path, final_path(self.folder, place, name))
 
-    def entries(self, part: Part) -> Iterator[Entry]:
+    def entries(self, part: Part) -> Iterator[InputState]:
         path = final_path(self.folder, STATE, part.name)
         with open(path, "rb") as file:
             try:
@@ -218,7 +219,7 @@ class Store:
         entries = (entry for part in parts for entry in self.entries(part))
         return self._staged_part(rows, (entry for entry in entries if entry[0] not in without))
 
-    def _staged_part(self, rows: Callable[[str], str], entries: Iterable[Entry]) -> Part:
+    def _staged_part(self, rows: Callable[[str], str], entries: Iterable[InputState]) -> Part:
         name = new_name()
         files, objects, kernels = (self._copy(rows(table), table, name) for table in TABLES)
         _write_durably(staged_path(self.folder, STATE, name), (b"%d %d\n" % e for e in entries))

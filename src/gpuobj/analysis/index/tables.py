@@ -4,9 +4,9 @@ from typing import Literal
 
 from msgspec import Struct, inspect
 
-from gpuobj.analysis.kernel_rows import KernelRow
-from gpuobj.analysis.objects import ObjectRow
 from gpuobj.engine.nodes import Failure
+from gpuobj.inventory.kernel_rows import KernelRow
+from gpuobj.inventory.object_rows import ObjectRow
 from gpuobj.model.report import Producer
 
 Status = Literal["complete", "partial", "failed", "unrecognised"]

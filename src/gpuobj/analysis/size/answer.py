@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gpuobj.analysis.answers import FileCounts, FileStatus
+from gpuobj.inventory.answers import FileCounts, FileStatus
 
 Dimension = Literal["file", "target", "kind", "category", "family", "kernel"]
 

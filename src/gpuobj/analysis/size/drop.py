@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from gpuobj.analysis.sampling import largest
 from gpuobj.analysis.size.answer import Drop
 from gpuobj.analysis.size.probe import Contents
 from gpuobj.analysis.size.tally import Part, total_of
-from gpuobj.analysis.support import LINKED_KINDS, Unit, lost_products, product_verdicts, units_of
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Selection
 from gpuobj.formats.base import Child
 from gpuobj.gpus.image import Image
+from gpuobj.inventory.sampling import largest
+from gpuobj.inventory.units import LINKED_KINDS, Unit, lost_products, product_verdicts, units_of
 from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject
 
 # A unit that loses all its images still has kernels that its vendor's GPUs now lack. It is given

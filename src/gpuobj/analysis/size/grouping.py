@@ -5,12 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import cast, get_args
 
-from gpuobj.analysis.answers import Words
-from gpuobj.analysis.names import family
 from gpuobj.analysis.size.answer import Dimension, SizeRow
 from gpuobj.analysis.size.tally import LEFTOVERS, UNREADABLE, Part, total_of
 from gpuobj.gpus.targets import split_list
+from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
+from gpuobj.model.names import family
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 BY_KERNEL = frozenset({"family", "kernel"})

@@ -17,8 +17,8 @@ from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.page_data import page_data
 from gpuobj.analysis.size.tally import Part
-from gpuobj.analysis.writing import translated_write_errors, written_whole
 from gpuobj.engine.sources import Input, shown_path
+from gpuobj.engine.writing import translated_write_errors, written_whole
 from gpuobj.model.errors import RequestError
 
 # Plotly adds a style sheet for maps, which the policy would refuse, unless its id is in use.

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.names import family, shorten
 from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label
 from gpuobj.analysis.size.tally import LEFTOVERS, Amount, Part, summed
 from gpuobj.model.limitations import is_problem
+from gpuobj.model.names import family, shorten
 
 MOST_KERNELS = 50_000
 MOST_CELLS = 300_000

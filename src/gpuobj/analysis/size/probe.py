@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gpuobj.analysis.size.packing import ROUGH, THOROUGH, Packing, estimate_packing
 from gpuobj.binary.region import Region
-from gpuobj.engine.findings import Findings
+from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, FileFormat, recognise
@@ -57,9 +57,9 @@ class SizeProbe(Struct, frozen=True):
         return layout
 
     def _contents(self, row: GpuObject, decoded: Region) -> Contents | None:
-        with Findings() as findings:
+        with ReaderOutput() as findings:
             return self._summed(_usage(row.kind, decoded, self.limits))
-        # The row has yet to reach the ledger, which then reports the failure like any other.
+        # The row has yet to reach the tracker, which then reports the failure like any other.
         row.limitations = [*row.limitations, *findings.limitations]
         row.inspection = status_of(row.limitations, row.inspection)
         return None

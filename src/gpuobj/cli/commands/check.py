@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from gpuobj.analysis.check import check
+from gpuobj.analysis.check.api import check
 from gpuobj.cli import options as shared
-from gpuobj.cli.check_page import print_answer
 from gpuobj.cli.output import Exit, Output
+from gpuobj.cli.render.check_page import print_answer
 from gpuobj.engine.request import ReadOptions
 
 
@@ -67,5 +67,5 @@ def command(
         **options,
     )
     print_answer(out, answer, all_files=all_files)
-    status = out.account(answer.files, answer.counts, answer.limitations)
+    status = out.report_coverage(answer.files, answer.counts, answer.limitations)
     return status or (Exit.NO if answer.passed is False else Exit.ANSWERED)

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from gpuobj.analysis.diff import Diff, diff, save_baseline
-from gpuobj.analysis.diff.result import Side
-from gpuobj.cli import diff_page
+from gpuobj.analysis.diff.answer import Diff, Side
+from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.cli import options as shared
-from gpuobj.cli.diff_markdown import markdown_lines
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.text import counted, plain
+from gpuobj.cli.render import diff_page
+from gpuobj.cli.render.diff_markdown import markdown_lines
+from gpuobj.cli.render.text import counted, escape_controls
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
 
@@ -100,7 +100,7 @@ def command(
         out.lines(markdown_lines(answer))
     else:
         _print(out, answer, limit)
-    status = _account(out, [answer.old, answer.new], answer.limitations)
+    status = _report_coverage(out, [answer.old, answer.new], answer.limitations)
     return Exit.NO if answer.violations and status == Exit.ANSWERED else status
 
 
@@ -111,12 +111,12 @@ def _save(out: Output, paths: Sequence[str], baseline: str, keywords: dict[str, 
     else:
         kernels, files = counted(saved.source.kernel_count, "kernel"), saved.file_count
         out.line(f"Saved {kernels} of {counted(files, 'file')} to {saved.path}.")
-    return _account(out, [saved.source], saved.limitations)
+    return _report_coverage(out, [saved.source], saved.limitations)
 
 
-def _account(out: Output, sides: list[Side], limitations: list[str]) -> Exit:
+def _report_coverage(out: Output, sides: list[Side], limitations: list[str]) -> Exit:
     statuses = [
-        out.account(side.files, side.counts)
+        out.report_coverage(side.files, side.counts)
         for side in sides
         if any(file.error or file.limitations for file in side.files)
     ]
@@ -143,7 +143,9 @@ def _print(out: Output, answer: Diff, limit: int) -> None:
 
 def _print_facts(out: Output, facts: list[tuple[str, str]]) -> None:
     for label, value in facts:
-        lines = wrap(plain(value), max(out.width - _LABEL_WIDTH, 20), break_on_hyphens=False)
+        lines = wrap(
+            escape_controls(value), max(out.width - _LABEL_WIDTH, 20), break_on_hyphens=False
+        )
         for number, line in enumerate(lines):
             start = "" if number else label
             out.line(f"{start:{_LABEL_WIDTH}}{line}", "red" if label == "GPUs lost" else None)

@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from gpuobj.analysis.disasm import Disassembly, disassemble
+from gpuobj.analysis.code.answer import Disassembly
+from gpuobj.analysis.code.api import disassemble
 from gpuobj.cli import options as shared
 from gpuobj.cli.commands.show import conclude
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.text import listed, plain, shown
+from gpuobj.cli.render.text import escape_controls, listed, shown
 from gpuobj.engine.request import ReadOptions
 
 
@@ -40,7 +41,7 @@ def command(out: Output, options: ReadOptions, path: str, name: str, **filters: 
         out.json(answer)
     elif answer.text is not None:
         lines = answer.text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-        out.lines("\t".join(map(plain, line.split("\t"))) for line in lines)
+        out.lines("\t".join(map(escape_controls, line.split("\t"))) for line in lines)
     return conclude(out, answer, name, filters)
 
 

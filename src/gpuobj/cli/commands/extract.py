@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from gpuobj.analysis.extract import MANIFEST, ExtractedFile, Manifest, extract
+from gpuobj.analysis.code.answer import ExtractedFile, Manifest
+from gpuobj.analysis.code.api import MANIFEST, extract
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.table import Column
-from gpuobj.cli.text import counted, cut_start, human_size
+from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.text import counted, cut_start, human_size
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import shown_path
 

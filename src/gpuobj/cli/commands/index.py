@@ -7,12 +7,12 @@ import click
 
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.text import counted
+from gpuobj.cli.render.text import counted
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.report import Analysis
 
 if TYPE_CHECKING:
-    from gpuobj.analysis.index.build import IndexSummary
+    from gpuobj.analysis.index.answer import IndexSummary
 
 
 @click.command("index", short_help="Read whole trees into an index that SQL can query.")
@@ -56,7 +56,7 @@ def command(
       gpuobj index /opt/software -o software.index --scheduler tcp://127.0.0.1:8786
       gpuobj check software.index --gpu b200
     """
-    from gpuobj.analysis.index.build import build_index
+    from gpuobj.analysis.index.api import build_index
 
     if scheduler:
         import logging

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import click
 import msgspec
 
-from gpuobj.analysis.inspection import inspect
-from gpuobj.analysis.storage import require_fit
-from gpuobj.analysis.views import View, checked_view, summarize
+from gpuobj.analysis.report.answer import View
+from gpuobj.analysis.report.api import inspect
+from gpuobj.analysis.report.storage import require_fit
+from gpuobj.analysis.report.views import checked_view, summarize
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions

@@ -7,13 +7,13 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
-from gpuobj.analysis.kernel_rows import GPU_FIELDS, KERNEL_FIELDS, KernelRow
-from gpuobj.analysis.kernels import KernelQuery
+from gpuobj.analysis.listing.kernel_query import KernelQuery
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import split_list
+from gpuobj.inventory.kernel_rows import GPU_FIELDS, KERNEL_FIELDS, KernelRow
 
 
 @click.command("kernels", short_help="List kernels with their resources.")
@@ -73,14 +73,14 @@ def command(
                 rows += batch
             if out.reader_left:
                 return Exit.ANSWERED
-    answer = query.account(rows)
+    answer = query.listing(rows)
     if out.format == "json":
         picked = [{field: getattr(row, field) for field in query.fields} for row in rows]
         out.json(replace(answer, rows=picked))
     elif not is_table:
         out.rows(query.fields, [])  # The header, even if there was no row.
     elif query.matched:
-        from gpuobj.cli.kernel_table import print_kernels
+        from gpuobj.cli.render.kernel_table import print_kernels
 
         several_files = len(query.matched_paths) > 1
         print_kernels(out, query.fields, rows, asked=bool(fields), several_files=several_files)
@@ -93,7 +93,7 @@ def command(
 
 def _table_fields(filters: dict[str, Any]) -> list[str]:
     """The usual columns, and those that the rows were picked or sorted by."""
-    from gpuobj.cli.kernel_table import GPU_TABLE_FIELDS, TABLE_FIELDS
+    from gpuobj.cli.render.kernel_table import GPU_TABLE_FIELDS, TABLE_FIELDS
 
     *first, last = GPU_TABLE_FIELDS if filters["gpus"] else TABLE_FIELDS
     sorted_by = [each for each in split_list(filters["sort"] or ()) if each not in ("name", "path")]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import click
 
-from gpuobj.analysis.extras import require_extra
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
+from gpuobj.model.extras import require_extra
 
 
 @click.command("mcp", short_help="Serve AI agents over MCP, on standard input and output.")

@@ -5,12 +5,13 @@ from itertools import groupby
 
 import click
 
-from gpuobj.analysis.objects import ObjectRow, list_objects
+from gpuobj.analysis.listing.api import list_objects
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
-from gpuobj.cli.table import Column, numeric
-from gpuobj.cli.text import cut_start, human_size, shown
+from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.text import cut_start, human_size, shown
 from gpuobj.engine.request import ReadOptions
+from gpuobj.inventory.object_rows import ObjectRow
 from gpuobj.model.limitations import PROBLEMS
 
 _TERMINAL_ROWS = 5 * SCREENFUL

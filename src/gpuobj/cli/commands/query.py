@@ -7,10 +7,10 @@ import click
 import msgspec
 
 from gpuobj.cli import options as shared
-from gpuobj.cli.csv_text import csv_lines
 from gpuobj.cli.output import SCREENFUL, Exit, Output
-from gpuobj.cli.table import Column
-from gpuobj.cli.text import cut_end, cut_start, plain
+from gpuobj.cli.render.csv_text import csv_lines
+from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.text import cut_end, cut_start, escape_controls
 
 if TYPE_CHECKING:
     from gpuobj.analysis.index.query import QueryStream
@@ -65,8 +65,8 @@ def _print_table(out: Output, stream: "QueryStream") -> None:
 
 def _column(name: str, values: list[Any]) -> Column:
     if any(type(value) in (int, float) for value in values):
-        return Column(plain(name), right=True)
-    return Column(plain(name), shorten=cut_start if name == "path" else cut_end)
+        return Column(escape_controls(name), right=True)
+    return Column(escape_controls(name), shorten=cut_start if name == "path" else cut_end)
 
 
 def _cell(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 import click
 
-from gpuobj.analysis.storage import report_schema
+from gpuobj.analysis.report.storage import report_schema
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import click
 
-from gpuobj.analysis.show import KernelAnswer, KernelDetail, OccupancyDetail, find_kernel
+from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
+from gpuobj.analysis.listing.api import find_kernel
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option, launch_options
-from gpuobj.cli.kernel_page import print_kernel
-from gpuobj.cli.name_labels import shorten_apart
 from gpuobj.cli.output import SCREENFUL, Exit, Output
+from gpuobj.cli.render.kernel_page import print_kernel
+from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.engine.request import ReadOptions
 
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import click
 
-from gpuobj.analysis.size import size
+from gpuobj.analysis.size.api import size
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
-from gpuobj.cli.size_tables import print_records, print_tables
+from gpuobj.cli.render.size_tables import print_records, print_tables
 from gpuobj.engine.request import ReadOptions
 
 
@@ -76,4 +76,4 @@ def command(
         print_records(out, answer)
     if html is not None:
         out.note(f"wrote {html}")
-    return out.account(answer.files, answer.counts, answer.limitations)
+    return out.report_coverage(answer.files, answer.counts, answer.limitations)

@@ -6,14 +6,15 @@ from itertools import groupby
 
 import click
 
-from gpuobj.analysis.answers import Listing
-from gpuobj.analysis.targets import TargetRow, list_targets
+from gpuobj.analysis.listing.api import list_targets
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
-from gpuobj.cli.table import Column, numeric
-from gpuobj.cli.text import cut_end, cut_start, human_size, number, shown
+from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import natural_order
+from gpuobj.inventory.answers import Listing
+from gpuobj.inventory.target_rows import TargetRow
 
 
 @click.command("targets", short_help="List the GPU targets in files.")

@@ -17,7 +17,7 @@ _HEADER = Layout("<24sQ")
 _RECORD = Layout("<QQQ")
 
 
-class _Entry(NamedTuple):
+class _DirectoryRecord(NamedTuple):
     id: str
     offset: int
     size: int
@@ -25,7 +25,7 @@ class _Entry(NamedTuple):
     record_end: int
 
 
-def _read_entry(bundle: Region, position: int, limits: Limits) -> _Entry:
+def _read_entry(bundle: Region, position: int, limits: Limits) -> _DirectoryRecord:
     offset, size, id_size = bundle.unpack(_RECORD, position, "the bundle's directory")
     id_offset = position + _RECORD.size
     bundle.require(id_offset, id_size, "a bundle entry's id")
@@ -40,10 +40,10 @@ def _read_entry(bundle: Region, position: int, limits: Limits) -> _Entry:
         raise MalformedError("a bundle entry's id is not UTF-8") from None
     if size:
         bundle.require(offset, size, f"the bundle entry {entry_id!r}")
-    return _Entry(entry_id, offset, size, position, id_offset + id_size)
+    return _DirectoryRecord(entry_id, offset, size, position, id_offset + id_size)
 
 
-def _read_directory(bundle: Region, limits: Limits) -> list[_Entry]:
+def _read_directory(bundle: Region, limits: Limits) -> list[_DirectoryRecord]:
     """At least one entry, and every payload within the region and behind the directory."""
     magic, count = bundle.unpack(_HEADER, 0, "the bundle's header")
     if magic != BUNDLE_MAGIC:

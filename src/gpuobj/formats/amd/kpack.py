@@ -27,14 +27,14 @@ class _Blob(Struct, gc=False):
     size: Count
 
 
-class _Entry(Struct, gc=False):
+class _TocEntry(Struct, gc=False):
     ordinal: Count
     type: str = "hsaco"
     original_size: Count | None = None
 
 
 class _Index(Struct):
-    toc: dict[str, dict[str, _Entry]]
+    toc: dict[str, dict[str, _TocEntry]]
     compression_scheme: str = "none"
     blobs: list[_Blob] = []
     zstd_offset: Count = 0
@@ -108,7 +108,7 @@ def _blobs(region: Region, index: _Index, limits: Limits) -> list[_Blob]:
     return blobs
 
 
-def _child(region: Region, entry: _Entry, blobs: list[_Blob], scheme: str) -> Child:
+def _child(region: Region, entry: _TocEntry, blobs: list[_Blob], scheme: str) -> Child:
     if entry.ordinal >= len(blobs):
         raise MalformedError(f"the archive has no readable payload number {entry.ordinal}")
     blob = blobs[entry.ordinal]

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from gpuobj.binary.elf import EM_CUDA, ET_REL, ElfFile, Section
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, Finding, Needs
+from gpuobj.formats.base import Context, Finding
+from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
 from gpuobj.formats.nvidia.cubin_identity import Origin, identity_of, read_origin, uses_new_abi
 from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol

@@ -27,7 +27,7 @@ _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _SUFFIX_FLAGS = 0x300000
 
 
-class _Entry(Struct, frozen=True):
+class _EntryHeader(Struct, frozen=True):
     kind: int
     header_size: int
     """In a group's member, its offset in the group's decoded bytes instead."""
@@ -84,7 +84,7 @@ def _entries(region: Region, context: Context) -> Iterator[Child]:
     while offset < end:
         count += 1
         context.limits.check("entries", count, "fatbin entries")
-        entry = _Entry(*region.unpack(_ENTRY, offset, "a fatbin entry's header"))
+        entry = _EntryHeader(*region.unpack(_ENTRY, offset, "a fatbin entry's header"))
         if entry.header_size < _ENTRY.size:
             raise MalformedError(f"a fatbin entry's header is only {entry.header_size} bytes long")
         region.require(offset, entry.header_size + entry.stored_size, "a fatbin entry")
@@ -102,7 +102,7 @@ def _entries(region: Region, context: Context) -> Iterator[Child]:
         offset = child.end
 
 
-def _child(entry: _Entry, header: Region, offset: int) -> Child:
+def _child(entry: _EntryHeader, header: Region, offset: int) -> Child:
     kind = "cuda-group" if entry.kind == _GROUP else _KINDS.get(entry.kind, "unknown")
     child = Child(kind, offset, entry.stored_size, header.location(0, header.size))
     child.raw_flags = hex(entry.flags)
@@ -124,7 +124,7 @@ def _child(entry: _Entry, header: Region, offset: int) -> Child:
     return child
 
 
-def _members(group: _Entry, header: Region, context: Context) -> Iterator[Child]:
+def _members(group: _EntryHeader, header: Region, context: Context) -> Iterator[Child]:
     """A group's directory is in its header, so its targets are known without decoding it."""
     count, size = header.unpack(_PAIR, group.options_offset, "a group's directory")
     context.limits.check("entries", count, "members of a group")
@@ -132,7 +132,7 @@ def _members(group: _Entry, header: Region, context: Context) -> Iterator[Child]
     offset = _PAIR.size
     for _ in range(count):
         rest = table.rest(min(offset, table.size))
-        member = _Entry(*rest.unpack(_ENTRY, 0, "a group member's header"))
+        member = _EntryHeader(*rest.unpack(_ENTRY, 0, "a group member's header"))
         if member.kind == _GROUP:
             raise MalformedError("a group is a member of a group")
         length = _member_header_size(member, rest)
@@ -140,7 +140,7 @@ def _members(group: _Entry, header: Region, context: Context) -> Iterator[Child]
         offset += length
 
 
-def _member_header_size(member: _Entry, header: Region) -> int:
+def _member_header_size(member: _EntryHeader, header: Region) -> int:
     """No field holds it: the header ends after the last thing that it points at."""
     ends = [_ENTRY.size]
     if member.identifier_offset:

@@ -1,0 +1,1 @@
+"""The code itself: extracted as files, or disassembled."""

@@ -1,0 +1,117 @@
+"""Decoded code objects, as bytes or as files with a manifest."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.code.answer import Origin
+from gpuobj.analysis.listing.kernel_query import on_gpus
+from gpuobj.binary.region import Region
+from gpuobj.engine.decoding import sha256_of
+from gpuobj.engine.digest import check_spelling, verified_digest
+from gpuobj.engine.nodes import Node
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request, Selection, Visit
+from gpuobj.engine.sources import Inputs, pinned
+from gpuobj.engine.tasks import Source
+from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern
+from gpuobj.model.errors import RequestError, naming
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.names import best_name
+from gpuobj.model.report import GpuObject
+
+Row = TypeVar("Row")
+
+
+def payload_of(visit: Visit) -> bytes | None:
+    """A probe for `Request(payloads=True)`. The PTX of a fatbin loses its NUL padding."""
+    row = visit.object
+    if row is None or not visit.selected or visit.decoded is None or row.inspection == "capacity":
+        return None
+    data = visit.decoded.read_all()
+    return data.rstrip(b"\0") if row.kind == "ptx" and row.raw_flags is not None else data
+
+
+def _payload_with_digest(visit: Visit) -> tuple[bytes, str] | None:
+    data = payload_of(visit)
+    return None if data is None else (data, sha256_of(Region.of(data)))
+
+
+class Extraction:
+    """The selected objects one at a time; `listing` then says how the reading went."""
+
+    def __init__(
+        self, selection: Selection, name: str | None, gpus: Words, expected_sha256: str | None
+    ) -> None:
+        check_spelling(expected_sha256)
+        self._selection = selection
+        self._pattern = name_pattern(name)
+        self._gpus = on_gpus(gpus, None, 0)
+        self._expected = expected_sha256
+        self._unseen_ids = set(selection.object_ids)
+
+    def run(
+        self, inputs: Inputs, options: ReadOptions
+    ) -> Generator[tuple[Origin, bytes], None, None]:
+        request = Request(
+            "kernels" if self._pattern or self._gpus else "inventory",
+            self._selection,
+            replace(NOTHING_EXTRA, demangling=bool(self._pattern)),
+            payloads=True,
+            choose=self._gpus.choose if self._gpus else None,
+            probe=_payload_with_digest,
+        )
+        with Reading(request, options) as reading:
+            self._tracker = reading.tracker
+            sources = reading.find(inputs)
+            if self._expected:
+                _require_digest(reading, sources, self._expected)
+            for path, row, kernels, probed in self._objects(reading.nodes(sources)):
+                if probed and self._has_the_name(kernels):
+                    data, digest = probed
+                    place = path, row.id, row.kind, row.target
+                    storage = row.relocatable, row.compression, row.location
+                    yield Origin(*place, *storage, len(data), digest), data
+
+    def _objects(
+        self, nodes: Iterable[Node]
+    ) -> Iterator[tuple[str | None, GpuObject, Sequence[Kernel], Any]]:
+        nodes = map(self._seen, nodes)
+        if self._gpus:
+            for each in self._gpus.loaded(nodes):
+                yield each.path, each.object, each.kernels, each.probed
+            return
+        for node in nodes:
+            if node.object:
+                yield self._tracker.current.info.path, node.object, node.kernels, node.probed
+
+    def _seen(self, node: Node) -> Node:
+        if node.object:
+            self._unseen_ids.discard(node.object.id)
+        return node
+
+    def _has_the_name(self, kernels: Sequence[Kernel]) -> bool:
+        if self._pattern is None:
+            return True
+        search = self._pattern.search
+        return any(search(each.name) or search(best_name(each)) for each in kernels)
+
+    def listing(self, rows: list[Row]) -> Listing[Row]:
+        answer = listing_of(rows, self._tracker, self._selection)
+        if self._unseen_ids:
+            is_whole = all(file.coverage.discovery == "complete" for file in answer.files)
+            raise RequestError(
+                f"no object {'' if is_whole else 'that could be read '}has the id"
+                f" {', '.join(sorted(self._unseen_ids))}; `gpuobj objects` lists the ids"
+            )
+        answer.limitations += self._gpus.limitations() if self._gpus else []
+        return answer
+
+
+def _require_digest(reading: Reading, sources: list[Source], expected: str) -> None:
+    if len(sources) != 1 or not sources[0].named:
+        raise RequestError("an expected SHA-256 belongs to one file, not to a folder or several")
+    [source] = sources
+    with naming(source.shown), pinned(source) as contents:
+        verified_digest(contents, expected, reading.tick)

@@ -1,0 +1,1 @@
+"""What is in these files: targets, objects and kernels."""

@@ -1,0 +1,44 @@
+"""What `find_kernel` returns. The rows of the listings are the inventory's."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from gpuobj.inventory.answers import Listing
+from gpuobj.model.kernel import Kernel
+
+
+class Candidate(Struct, frozen=True):
+    """A kernel that a name could mean. Its `name` or its `id` picks it alone."""
+
+    id: str
+    name: str
+    demangled_name: str | None
+
+
+class KernelDetail(Kernel, gc=False):
+    """A kernel with its place, and with argument types joined from its demangled signature."""
+
+    path: str | None = None
+    kind: str = ""
+    relocatable: bool = False
+
+
+class OccupancyDetail(KernelDetail, gc=False):
+    """A kernel on one GPU that loads it, with the added fields of `OccupancyRow`."""
+
+    gpu: str = ""
+    occupancy: float | None = None
+    occupancy_limiter: str | None = None
+    block_size: int | None = None
+    block_size_source: str | None = None
+    occupancy_limitation: str | None = None
+    next_step: str | None = None
+
+
+class KernelAnswer(Listing[KernelDetail]):
+    """`rows` is empty unless the name stands for exactly one kernel."""
+
+    outcome: Literal["found", "ambiguous", "not-found"] = "found"
+    candidates: list[Candidate] = []
+    """What an ambiguous name could mean, or names similar to one that is not found."""

@@ -1,0 +1,120 @@
+"""The functions that list targets, objects and kernels."""
+
+from typing import Unpack
+
+from msgspec.structs import astuple
+
+from gpuobj.analysis.index.opening import kernels_of, reading_for
+from gpuobj.analysis.listing.answer import KernelAnswer
+from gpuobj.analysis.listing.finding import find_with
+from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request
+from gpuobj.engine.sources import Inputs, as_list
+from gpuobj.formats.needs import Needs
+from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
+from gpuobj.inventory.kernel_rows import (
+    KernelRow,
+)
+from gpuobj.inventory.object_rows import ObjectRow, Pruner
+from gpuobj.inventory.target_rows import TargetRow, target_rows
+from gpuobj.model.report import GpuObject
+
+
+def list_targets(
+    inputs: Inputs,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    count_kernels: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Listing[TargetRow]:
+    """One row for each file and target. Only `count_kernels` makes it decode code.
+
+    An index may take the place of the inputs.
+    """
+    selection = selection_of(targets, kinds)
+    rows: list[TargetRow] = []
+    path, objects = None, list[tuple[GpuObject, int]]()
+    request = Request("kernels" if count_kernels else "inventory", selection)
+    inputs = as_list(inputs)
+    with reading_for(inputs, request, options) as reading:
+        for node in reading.nodes(reading.find(inputs)):
+            if node.file:
+                rows += target_rows(path, objects) if objects else []
+                path, objects = node.file.path, []
+            elif node.object and selection.covers(node.object.kind, node.object.target):
+                objects.append((node.object, kernels_of(node)[0]))
+    return listing_of(rows + target_rows(path, objects), reading.tracker, selection)
+
+
+def list_objects(
+    inputs: Inputs, *, targets: Words = (), kinds: Words = (), **options: Unpack[ReadOptions]
+) -> Listing[ObjectRow]:
+    """List containers and code objects, parents first, without decoding any code."""
+    selection = selection_of(targets, kinds)
+    pruner = Pruner[ObjectRow](selection)
+    rows: list[ObjectRow] = []
+    with Reading(Request(), options) as reading:
+        for node in reading.nodes(reading.find(inputs)):
+            if node.object:
+                row = ObjectRow(*astuple(node.object))
+                row.path = reading.tracker.current.info.path
+                rows += pruner.release(row)
+    return listing_of(rows, reading.tracker, selection)
+
+
+def list_kernels(
+    inputs: Inputs,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    name: str | None = None,
+    spills: bool = False,
+    gpus: Words = (),
+    block_size: int | None = None,
+    dynamic_shared: int = 0,
+    fields: Words = (),
+    sort: str | None = None,
+    reverse: bool = False,
+    limit: int | None = None,
+    include_relocatable: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Listing[KernelRow]:
+    """One row per kernel. `name` is searched for in raw and demangled names.
+
+    Work that none of `fields` needs is left out. `sort` puts the largest numbers first.
+    `spills` keeps the kernels that spill; a limitation counts those for which that is unknown.
+    `gpus` keeps the code that these GPUs would load, and gives an `OccupancyRow` for each GPU.
+    """
+    keywords = dict(locals())
+    del keywords["inputs"], keywords["options"]
+    query = KernelQuery(**keywords)
+    return query.listing([row for batch in query.run(inputs, options) for row in batch])
+
+
+_DETAILS = Needs(digests=False, ptx_text=False, demangling=False)
+
+
+def find_kernel(
+    inputs: Inputs,
+    name: str,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    gpus: Words = (),
+    block_size: int | None = None,
+    dynamic_shared: int = 0,
+    include_relocatable: bool = False,
+    **options: Unpack[ReadOptions],
+) -> KernelAnswer:
+    """Look a kernel up by its plain, demangled or mangled name, or by its id.
+
+    `gpus` keeps the code that these GPUs would load, and gives an `OccupancyDetail` for each GPU.
+    """
+    request = Request("kernels", selection_of(targets, kinds), _DETAILS)
+    on = on_gpus(gpus, block_size, dynamic_shared)
+    answer, _ = find_with(
+        inputs, name, request, options, include_relocatable=include_relocatable, on=on
+    )
+    return answer

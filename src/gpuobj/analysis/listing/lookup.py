@@ -1,0 +1,79 @@
+"""Finds the one kernel that a name, as a person types it, stands for."""
+
+from collections.abc import Iterable
+
+from gpuobj.analysis.listing.answer import Candidate
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.names import best_name, family, split_signature
+
+_MOST_SUGGESTIONS = 8
+
+
+class Lookup:
+    """Sees every kernel once. The closest way of matching wins over all looser ones."""
+
+    def __init__(self, typed: str) -> None:
+        self._typed = typed
+        self._wanted = _squeezed(typed)
+        self._rank_by_name: dict[str, int | None] = {}
+        self._families: dict[str, Candidate] = {}
+        self._matches: dict[int, dict[str, Candidate]] = {}
+
+    def observe(self, kernels: Iterable[Kernel]) -> None:
+        for kernel in kernels:
+            if kernel.name not in self._rank_by_name:
+                self._rank_by_name[kernel.name] = self._rank(kernel)
+                self._families.setdefault(family(best_name(kernel)), _candidate(kernel))
+            rank = 0 if kernel.id == self._typed else self._rank_by_name[kernel.name]
+            if rank is not None:
+                self._matches.setdefault(rank, {}).setdefault(kernel.name, _candidate(kernel))
+
+    def _rank(self, kernel: Kernel) -> int | None:
+        if self._typed in (kernel.name, kernel.symbol):
+            return 0
+        if kernel.demangled_name is None:
+            return None
+        base = family(kernel.demangled_name)
+        if base.rpartition("::")[2] not in self._typed:
+            return None
+        forms = [kernel.demangled_name, split_signature(kernel.demangled_name).name, base]
+        squeezed = [_squeezed(form) for form in forms]
+        if self._wanted in squeezed:
+            return 1 + squeezed.index(self._wanted)
+        for position, form in enumerate(squeezed):
+            # Namespaces may be left off the front, and only off the front.
+            if form.endswith(f"::{self._wanted}") and len(form) - len(self._wanted) < len(base):
+                return 4 + position
+        return None
+
+    @property
+    def names(self) -> set[str]:
+        """The raw names that match best. Copies in anonymous namespaces have several."""
+        return set(self._matches[min(self._matches)]) if self._matches else set()
+
+    @property
+    def candidates(self) -> list[Candidate]:
+        """The distinct kernels that match best."""
+        best = self._matches[min(self._matches)].values() if self._matches else ()
+        distinct = {each.demangled_name or each.name: each for each in reversed(list(best))}
+        return [distinct[name] for name in sorted(distinct)]
+
+    @property
+    def suggestions(self) -> list[Candidate]:
+        """Kernels with a similar name, for when none matches."""
+        from difflib import get_close_matches
+
+        plain = family(self._typed).rpartition("::")[2].lower()[:200]
+        by_plain = {name.rpartition("::")[2].lower(): each for name, each in self._families.items()}
+        similar = [name for name in sorted(by_plain) if plain in name]
+        short = [name for name in by_plain if len(name) <= 200]
+        similar += get_close_matches(plain, short, _MOST_SUGGESTIONS)
+        return [by_plain[name] for name in dict.fromkeys(similar)][:_MOST_SUGGESTIONS]
+
+
+def _candidate(kernel: Kernel) -> Candidate:
+    return Candidate(kernel.id, kernel.name, kernel.demangled_name)
+
+
+def _squeezed(name: str) -> str:
+    return "".join(name.removeprefix("void ").split())

@@ -1,0 +1,1 @@
+"""The complete report on one file, its summary, and its saved form."""

@@ -1,0 +1,165 @@
+"""The complete report on one file."""
+
+from typing import Unpack, get_args
+
+from gpuobj.analysis.report.storage import require_fit
+from gpuobj.binary.region import Region
+from gpuobj.engine.coverage import CoverageTracker
+from gpuobj.engine.decoding import sha256_of
+from gpuobj.engine.digest import check_spelling, verified_digest
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request, Selection
+from gpuobj.engine.sources import Input, as_list, pinned
+from gpuobj.engine.tasks import Source
+from gpuobj.formats.needs import Needs
+from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatched_selectors
+from gpuobj.inventory.object_rows import Pruner
+from gpuobj.model.errors import GpuobjError, RequestError
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import limitation
+from gpuobj.model.report import (
+    SCHEMA_VERSION,
+    Analysis,
+    Artifact,
+    GpuObject,
+    PartialReport,
+    PtxArtifact,
+    Report,
+    UnverifiedArtifact,
+)
+
+_MOST_FILE_LIMITATIONS = 24
+_LONGEST_LIMITATION = 400
+_CAVEATS = {
+    None: limitation(
+        "discovery-scope",
+        "code that is encrypted, has no signature or is generated at run time is not found",
+    ),
+    "any": limitation(
+        "static-resources",
+        "resources are as compiled; dynamic shared memory and launch sizes are not in the file",
+    ),
+    "cuda-elf-metadata": limitation(
+        "cubin-parameters", "cubins record no parameter names, types or area alignment"
+    ),
+    "ptx-declarations": limitation(
+        "ptx-declarations",
+        "PTX is not compiled yet: its registers are virtual, its stack, spills and code size are"
+        " unknown, and its shared bytes count only what an entry itself declares",
+    ),
+}
+_INTEGRITY = limitation(
+    "integrity", "compressed fatbin entries carry no checksum, so decoded does not mean intact"
+)
+
+
+def inspect(
+    source: Input,
+    *,
+    analysis: Analysis = "inventory",
+    targets: Words | None = None,
+    object_ids: Words | None = None,
+    expected_sha256: str | None = None,
+    **options: Unpack[ReadOptions],
+) -> Report:
+    """Report on one file, given as a path or as bytes.
+
+    An `inventory` lists the containers and code objects. `kernels` also decodes the code objects
+    that `targets` and `object_ids` select; all others keep their rows and ids.
+    """
+    selection = selection_of(targets or (), object_ids=object_ids or ())
+    _check_request(source, analysis, selection, expected_sha256)
+    with Reading(Request(analysis, selection, Needs()), options) as reading:
+        [found] = reading.find(source, folders=False)
+        observation = _Observation(found, analysis, reading.tracker)
+        try:
+            with pinned(found) as contents:
+                report = _read(reading, observation, contents, expected_sha256)
+        except GpuobjError as error:
+            if found.shown and not isinstance(error, RequestError):
+                error.args = (f"{found.shown}: {error.message}",)
+            error.partial = observation.partial()
+            raise
+    require_fit(report, reading.plan.limits)
+    return report
+
+
+def _check_request(
+    source: Input, analysis: str, selection: Selection, expected_sha256: str | None
+) -> None:
+    if as_list(source) != [source]:
+        raise RequestError("a report describes one file: give one path, or bytes")
+    if analysis not in get_args(Analysis):
+        raise RequestError(f"analysis is inventory or kernels, not {analysis!r}")
+    if selection.object_ids and expected_sha256 is None:
+        raise RequestError("object_ids need expected_sha256, since ids belong to one exact file")
+    check_spelling(expected_sha256)
+
+
+class _Observation:
+    """The three lists as they grow."""
+
+    def __init__(self, source: Source, analysis: Analysis, tracker: CoverageTracker) -> None:
+        self.source = source
+        self.analysis = analysis
+        self.tracker = tracker
+        self.objects: list[GpuObject] = []
+        self.kernels: list[Kernel] = []
+        self.ptx_artifacts: list[PtxArtifact] = []
+
+    def limitations(self) -> list[str]:
+        """What went wrong, so that a summary shows it too; then what always holds."""
+        lines = []
+        for status in file_statuses(self.tracker):
+            member = (status.path or "").removeprefix(self.source.shown or "-").removeprefix("!")
+            for text in status.limitations:
+                lines.append((f"{text} [{member}]" if member else text)[:_LONGEST_LIMITATION])
+        kinds: set[str | None] = {kernel.representation for kernel in self.kernels}
+        kinds |= {None, "any"} if kinds else {None}
+        lines = lines[:_MOST_FILE_LIMITATIONS] + [_CAVEATS[key] for key in _CAVEATS if key in kinds]
+        if any(row.sha256 and row.raw_flags and row.compression != "none" for row in self.objects):
+            lines.append(_INTEGRITY)
+        return lines
+
+    def partial(self) -> PartialReport | None:
+        if not self.objects:
+            return None
+        root = self.tracker.files[0]
+        return PartialReport(
+            artifact=UnverifiedArtifact(self.source.shown, root.info.size),
+            analysis=self.analysis,
+            objects=self.objects,
+            kernels=self.kernels,
+            ptx_artifacts=self.ptx_artifacts,
+            coverage=self.tracker.coverage(root, interrupted=True),
+            limitations=self.limitations(),
+        )
+
+
+def _read(
+    reading: Reading, seen: _Observation, contents: Region, expected_sha256: str | None
+) -> Report:
+    source, selection = seen.source, reading.plan.request.selection
+    digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
+    pruner = Pruner[GpuObject]()
+    for node in reading.nodes([source]):
+        seen.objects += pruner.release(node.object) if node.object else ()
+        seen.kernels += node.kernels
+        seen.ptx_artifacts += [node.ptx] if node.ptx else []
+    root = reading.tracker.files[0]
+    if root.error:
+        raise root.error.as_error(None)
+    digest = digest or sha256_of(contents, reading.tick)
+    if unknown := selection.object_ids - {row.id for row in seen.objects}:
+        raise RequestError(f"object_ids: there is no object {min(unknown)!r} in this file")
+    return Report(
+        SCHEMA_VERSION,
+        Artifact(source.shown, contents.size, digest, bytes_read=contents.size),
+        root.info.format or "unknown",
+        seen.analysis,
+        seen.objects,
+        seen.kernels,
+        seen.ptx_artifacts,
+        reading.tracker.coverage(root),
+        unmatched_selectors(reading.tracker, selection.targets) + seen.limitations(),
+    )

@@ -1,0 +1,126 @@
+"""`size`: reads the inputs, and sums their bytes into rows."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Unpack
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.size.answer import SizeAnswer
+from gpuobj.analysis.size.attribution import ByteAttribution
+from gpuobj.analysis.size.duplicates import DuplicateFinder
+from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
+from gpuobj.analysis.size.probe import SizeProbe
+from gpuobj.analysis.size.tally import Part, total_of
+from gpuobj.engine.demangle import Demangler
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request, Selection
+from gpuobj.engine.sources import Inputs, as_list
+from gpuobj.inventory.answers import (
+    Words,
+    file_counts,
+    file_statuses,
+    raise_if_nothing_read,
+    selection_of,
+    unmatched_selectors,
+)
+from gpuobj.model.errors import RequestError
+from gpuobj.model.limits import Limits
+from gpuobj.model.report import KERNEL_KINDS
+
+if TYPE_CHECKING:
+    from gpuobj.analysis.size.drop import DropPlanner
+
+_NAMES_BETWEEN_TICKS = 10_000
+
+
+def size(
+    inputs: Inputs,
+    *,
+    by: Words = "target",
+    limit: int | None = None,
+    drop: Words = (),
+    duplicates: bool = False,
+    html: str | os.PathLike[str] | None = None,
+    **options: Unpack[ReadOptions],
+) -> SizeAnswer:
+    """Account for every byte of the inputs.
+
+    `by` stacks any of file, target, kind, category, family and kernel; the rows beyond `limit` are
+    folded into one. `drop` names targets whose removal to weigh. `html` is where to write a page
+    with a treemap and a table of the kernels.
+    """
+    dimensions, dropped, inputs = dimensions_of(by), selection_of(drop), as_list(inputs)
+    if limit is not None and limit < 0:
+        raise RequestError("limit must be 0 or more")
+    if html is not None:
+        from gpuobj.analysis.size.page import check_page_request, write_page
+
+        check_page_request(html, inputs)
+    named = duplicates or html is not None or not BY_KERNEL.isdisjoint(dimensions)
+    probe = SizeProbe(
+        options.get("limits") or Limits(), "category" in dimensions, named or bool(dropped.targets)
+    )
+    request = Request(selection=Selection(kinds=KERNEL_KINDS), probe=probe)
+    request, planner = _planned(request, dropped, decode_all=named or probe.by_category)
+    finder = DuplicateFinder() if duplicates else None
+    with Reading(request, options) as reading:
+        file_bytes, parts = _read(reading, inputs, planner, finder)
+        raise_if_nothing_read(reading.tracker)
+        demangled = _demangled(parts if named else (), reading)
+    total = total_of(part.amount for part in parts)
+    answer = SizeAnswer(
+        by=dimensions,
+        file_bytes=file_bytes,
+        decoded_bytes=total.decoded,
+        packed_bytes=total.packed,
+        rows=rows_of(parts, dimensions, limit, demangled),
+        drop=planner.result(parts) if planner else None,
+        duplicates=finder.result(demangled) if finder else None,
+        files=file_statuses(reading.tracker),
+        counts=file_counts(reading.tracker),
+        limitations=unmatched_selectors(reading.tracker, dropped.targets),
+    )
+    if html is not None:
+        write_page(html, inputs, answer, parts, demangled)
+    return answer
+
+
+def _planned(
+    request: Request, dropped: Selection, *, decode_all: bool
+) -> "tuple[Request, DropPlanner | None]":
+    """Decode only what the question needs."""
+    if not dropped.targets:
+        return replace(request, payloads=decode_all), None
+    from gpuobj.analysis.size.drop import DropPlanner, largest_code
+
+    choose = None if decode_all else largest_code
+    return replace(request, payloads=True, choose=choose), DropPlanner(dropped)
+
+
+def _read(
+    reading: Reading, inputs: Inputs, planner: "DropPlanner | None", finder: DuplicateFinder | None
+) -> tuple[int, list[Part]]:
+    attribution, parts = ByteAttribution(), list[Part]()
+    listeners = [each for each in (planner, finder) if each]
+    for node in reading.nodes(reading.find(inputs)):
+        booked = [part for part in attribution.enter(node) if part.amount]
+        parts += booked
+        for listener in listeners:
+            if node.file:
+                listener.end_file()
+            elif node.object:
+                listener.add_object(node, booked)
+    for listener in listeners:
+        listener.end_file()
+    return attribution.file_bytes, parts + [part for part in attribution.close() if part.amount]
+
+
+def _demangled(parts: Iterable[Part], reading: Reading) -> Demangled:
+    names = list(dict.fromkeys(part.kernel for part in parts if part.kernel))
+    demangler, demangled = Demangler(), dict[str, str | None]()
+    for start in range(0, len(names), _NAMES_BETWEEN_TICKS):
+        reading.tick()
+        batch = names[start : start + _NAMES_BETWEEN_TICKS]
+        demangled.update(zip(batch, demangler.demangle(batch), strict=True))
+    return demangled

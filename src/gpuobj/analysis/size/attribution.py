@@ -1,0 +1,155 @@
+"""Hands each file's bytes down the tree of its objects, until every one is booked somewhere."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from sys import intern
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.size.packing import Packing
+from gpuobj.analysis.size.probe import Contents, Layout
+from gpuobj.analysis.size.tally import CONTAINER, HOST, OTHER, UNREADABLE, Amount, Part, Place
+from gpuobj.engine.listing import CONTAINER_FORMAT_NAMES
+from gpuobj.engine.nodes import FileInfo, Node
+from gpuobj.model.limitations import FAILURES
+from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject
+
+_CATEGORY_BY_KIND = {HOST: HOST, CONTAINER: "overhead", OTHER: OTHER, UNREADABLE: UNREADABLE}
+
+
+class _Allotment(NamedTuple):
+    """What an object's parent has set aside for it."""
+
+    payload: Amount
+    header: Amount
+    owned: int
+    """How many of its stored bytes are its own; fewer than all where it overlaps another."""
+    offset: int | None
+    """Where it starts in the file; None inside a compressed container."""
+
+
+class ByteAttribution:
+    """Takes the nodes in order. The parts that it yields add up to `file_bytes`."""
+
+    def __init__(self) -> None:
+        self.file_bytes = 0
+        self._path: str | None = None
+        self._packing = Packing.even(0, 0)
+        self._waiting: dict[str, _Allotment] = {}
+
+    def enter(self, node: Node) -> Iterator[Part]:
+        if node.file:
+            yield from self.close()
+            yield from self._file(node.file, node.object, node.probed)
+        elif node.object and (allotment := self._waiting.pop(node.object.id, None)):
+            yield from self._object(node.object, allotment, node.probed)
+
+    def close(self) -> Iterator[Part]:
+        """Book the objects that never came, as when a file changes while it is read."""
+        for allotment in self._waiting.values():
+            yield self._leftover(UNREADABLE, allotment.payload)
+            yield self._leftover(UNREADABLE, allotment.header)
+        self._waiting.clear()
+
+    def _leftover(self, kind: str, amount: Amount) -> Part:
+        return Part(Place(self._path, None, kind), _CATEGORY_BY_KIND[kind], None, amount)
+
+    def _file(self, info: FileInfo, row: GpuObject | None, layout: Layout | None) -> Iterator[Part]:
+        self._path = info.path
+        if layout is None or layout.packing is None:
+            # It could not be opened, or it cost its worker's life.
+            stored = row.encoded_size if row else 0
+            size = stored if info.size is None else info.size
+            layout = Layout(size, [], [], [], Packing.even(size, stored))
+        assert layout.packing is not None
+        self._packing = layout.packing
+        whole = Amount(layout.size, layout.size, layout.packing.total)
+        if info.size is None and layout.size:
+            whole.decoded = None
+        if info.is_archive and (layout.payloads or not info.error):
+            yield from self._archive(info, layout, whole)
+            return
+        self.file_bytes += layout.size
+        rest = self._divide(row.id + "." if row else "o", layout, whole, Amount(), 0)
+        yield self._leftover(_kind_of_rest(info), rest)
+
+    def _archive(self, info: FileInfo, layout: Layout, whole: Amount) -> Iterator[Part]:
+        """Members count in an archive's place. A static library in a package keeps its size."""
+        if info.format == "ar" and info.depth:
+            members = sum(end - start for start, end in layout.payloads)
+            _, rest = whole.split([members, layout.size - members])
+            self.file_bytes += rest.stored
+            yield self._leftover(CONTAINER, rest)
+
+    def _divide(
+        self, prefix: str, layout: Layout, whole: Amount, header: Amount, offset: int | None
+    ) -> Amount:
+        """Set aside each child's share, and return what is left."""
+        spans, count = layout.payloads + layout.headers, len(layout.payloads)
+        sizes = [end - start for start, end in spans]
+        costs = None
+        if offset is not None:
+            up_to = self._packing.up_to
+            costs = [up_to(offset + end) - up_to(offset + start) for start, end in spans]
+            costs.append(whole.packed - sum(costs))
+        *shares, rest = whole.split([*sizes, layout.size - sum(sizes)], costs)
+        outer = layout.outer_headers
+        if any(outer):
+            *lent, header = header.split([*outer, max(0, (header.decoded or 0) - sum(outer))])
+            for share, more in zip(shares[count:], lent, strict=True):
+                share.add(more)
+        for number, (start, end) in enumerate(layout.payloads):
+            self._waiting[f"{prefix}{number}"] = _Allotment(
+                shares[number],
+                shares[count + number],
+                end - start,
+                None if offset is None else offset + start,
+            )
+        rest.add(header)
+        return rest
+
+    def _object(
+        self, row: GpuObject, allotment: _Allotment, probed: Layout | Contents | None
+    ) -> Iterator[Part]:
+        payload, header, owned, offset = allotment
+        compressed = row.compression != "none"
+        if compressed and payload.decoded:
+            size = row.decoded_size
+            decoded = None if size is None else size * payload.decoded // row.encoded_size
+            payload = replace(payload, decoded=decoded)
+        if row.kind in CODE_KINDS:
+            place = Place(self._path, row.target, row.kind, row.relocatable)
+            yield Part(place, "overhead", None, header)
+            yield from _code(place, replace(payload, compressed=compressed), probed)
+            return
+        failed = row.inspection in FAILURES
+        if isinstance(probed, Layout) and probed.payloads:
+            in_place = not compressed and owned == probed.size
+            payload.estimated |= compressed
+            start = offset if in_place else None
+            payload = self._divide(f"{row.id}.", probed, payload, header, start)
+        else:
+            payload.add(header)
+        kind = HOST if row.kind == "host" else UNREADABLE if failed else CONTAINER
+        yield self._leftover(kind, payload)
+
+
+def _kind_of_rest(info: FileInfo) -> str:
+    if info.error:
+        return UNREADABLE
+    if info.format is None:
+        return OTHER
+    return CONTAINER if info.format in CONTAINER_FORMAT_NAMES else HOST
+
+
+def _code(place: Place, payload: Amount, contents: Layout | Contents | None) -> Iterator[Part]:
+    if not isinstance(contents, Contents):
+        # Where nothing was decoded, no grouping looks at the category.
+        opaque = place.kind not in (*KERNEL_KINDS, "unknown")
+        yield Part(place, "code" if opaque else UNREADABLE, None, payload)
+        return
+    shares = payload.split(contents.sizes)
+    # The same long names come again for every target.
+    kernels = [name and intern(name) for name in contents.kernels]
+    yield from map(Part, repeat(place), contents.categories, kernels, shares)

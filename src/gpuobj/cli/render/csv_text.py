@@ -1,0 +1,46 @@
+"""CSV in which no value can start a formula or send a control character."""
+
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from gpuobj.cli.render.text import escape_controls
+
+_HARMLESS = (string.ascii_letters + string.digits + "_.$:/!").encode()
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def csv_lines(rows: Sequence[Sequence[Any]]) -> str:
+    """Works by column: most need no quoting, which one pass over all their text can tell."""
+    if not rows:
+        return ""
+    columns = [_column(values) for values in zip(*rows, strict=True)]
+    # A line that is one empty value would read as no row at all.
+    lines = map(",".join, zip(*columns, strict=True)) if len(columns) > 1 else _filled(columns[0])
+    return "\n".join(lines) + "\n"
+
+
+def _filled(cells: Sequence[str]) -> list[str]:
+    return [cell or '""' for cell in cells]
+
+
+def _column(values: Sequence[Any]) -> Sequence[str]:
+    types = set(map(type, values))
+    if types == {int}:
+        return list(map(str, values))
+    if types == {str} and not "".join(values).encode().translate(None, _HARMLESS):
+        return values
+    return list(map(_cell, values))
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = escape_controls(value)
+        text = f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    else:
+        text = escape_controls(msgspec.json.encode(value).decode())
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text

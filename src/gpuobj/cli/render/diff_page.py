@@ -1,0 +1,218 @@
+"""A comparison as sections of text, for the terminal and Markdown forms to lay out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from gpuobj.analysis.diff.answer import (
+    Amounts,
+    Diff,
+    KernelName,
+    ResourceChange,
+    SignatureChange,
+    Violation,
+)
+from gpuobj.analysis.diff.gates import describe
+from gpuobj.cli.render.name_labels import name_column
+from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, listed
+from gpuobj.engine.sources import last_name
+from gpuobj.gpus.catalogue import catalogue
+from gpuobj.model.names import parameter_types, split_signature
+
+_MOST_GPUS = 6
+_MOST_NAMES = 24
+
+
+class Section(NamedTuple):
+    title: str
+    columns: list[Column]
+    rows: list[list[str]]
+
+
+_KERNEL = name_column("KERNEL")
+_TARGETS = Column("TARGETS", shorten=cut_end)
+_FILE = Column("FILE", shorten=cut_start)
+
+
+def headline(answer: Diff) -> list[tuple[str, str]]:
+    """What matters most, as labels and values."""
+    facts = [("GPUs lost", _gpus(answer.gpus.lost)), ("GPUs gained", _gpus(answer.gpus.gained))]
+    for each in answer.min_driver:
+        old, new = each.old or "unknown", each.new or "unknown"
+        facts.append(("Minimum driver", f"{old} -> {new} for {_gpus(each.gpus)}"))
+    facts += [
+        ("GPU code", _size(answer.size.code_bytes)),
+        ("File size", _size(answer.size.file_bytes)),
+        ("Targets removed", listed(answer.targets.removed, _MOST_NAMES)),
+        ("Targets added", listed(answer.targets.added, _MOST_NAMES)),
+        ("Files removed", listed(map(last_name, answer.paths.removed), _MOST_GPUS)),
+        ("Files added", listed(map(last_name, answer.paths.added), _MOST_GPUS)),
+        ("Kernels", _kernel_counts(answer)),
+    ]
+    return [(label, value) for label, value in facts if value]
+
+
+def _gpus(names: Sequence[str]) -> str:
+    """The well-known ones stand for their generations."""
+    known = [name for name in catalogue().well_known if name in names]
+    ordered = [*known, *(name for name in names if name not in known)]
+    return listed(ordered, len(known) if known and len(names) > _MOST_GPUS else _MOST_GPUS)
+
+
+def _size(size: Amounts) -> str:
+    if size.old == size.new:
+        return ""
+    text = f"{human_size(size.old)} -> {human_size(size.new)}"
+    if size.old is None or size.new is None:
+        return text
+    growth = size.new - size.old
+    share = f", {growth / size.old:+.1%}" if size.old else ""
+    return f"{text} ({'+' * (growth > 0)}{human_size(growth)}{share})"
+
+
+def _kernel_counts(answer: Diff) -> str:
+    kernels = answer.kernels
+    counts = {
+        "removed": len(kernels.removed),
+        "added": len(kernels.added),
+        "with a changed signature or layout": len(kernels.signature_changed),
+        "with changed resources": len({change.name for change in kernels.changed}),
+    }
+    return ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+
+
+def conclusion(answer: Diff) -> str | None:
+    """For an empty answer, which must not say "no changes" of what it could not read."""
+    if not answer.old.complete or not answer.new.complete:
+        return "No changes in the part that could be read." if answer.is_empty else None
+    if not answer.is_empty:
+        return None
+    if not answer.new.kernel_count:
+        return "No kernels to compare."
+    return f"No changes in targets, GPUs or {counted(answer.new.kernel_count, 'kernel')}."
+
+
+def verdict(answer: Diff) -> str | None:
+    if not answer.gates:
+        return None
+    if not answer.violations:
+        return f"Passed: {', '.join(answer.gates)}"
+    return f"Failed: {', '.join(dict.fromkeys(each.gate for each in answer.violations))}"
+
+
+def sections(answer: Diff) -> Iterator[Section]:
+    kernels = answer.kernels
+    paths = {path for each in kernels.added for path in each.paths}
+    paths |= {path for each in kernels.signature_changed for path in each.paths}
+    paths |= {change.path for change in kernels.changed}
+    several = len(paths) > 1 or len({p for each in kernels.removed for p in each.paths}) > 1
+
+    def section(title: str, columns: list[Column], rows: list[list[str]]) -> Section:
+        """Each row ends in its files, which are shown only if there are several."""
+        if several:
+            return Section(title, [*columns, _FILE], rows)
+        return Section(title, columns, [row[:-1] for row in rows])
+
+    change = Column("CHANGE", shorten=cut_end)
+    found = [
+        section("Removed kernels", [_KERNEL], list(map(_name_row, kernels.removed))),
+        section("Added kernels", [_KERNEL], list(map(_name_row, kernels.added))),
+        section(
+            "Changed signatures and layouts",
+            [_KERNEL, change],
+            list(map(_signature_row, kernels.signature_changed)),
+        ),
+        section(
+            "Changed resources, worst first",
+            [_KERNEL, _TARGETS, change],
+            _merged([_resource_row(each) for each in kernels.changed], 1),
+        ),
+    ]
+    return (each for each in found if each.rows)
+
+
+def violations(answer: Diff) -> Section:
+    """The gates take turns, so that a cut list still shows each one."""
+    rows = _merged([_violation_row(each) for each in answer.violations if each.name], 2)
+    ranked = [
+        (rank, row) for _, same in groupby(rows, lambda r: r[0]) for rank, row in enumerate(same)
+    ]
+    ranked.sort(key=lambda each: each[0] // 3)
+    columns = [Column("GATE"), _KERNEL, _TARGETS, Column("WHY", shorten=cut_end)]
+    return Section("Violations", columns, [row for _, row in ranked])
+
+
+def general_violations(answer: Diff) -> list[tuple[str, str]]:
+    """Those that concern no single kernel."""
+    lost = f"no longer serves {_gpus(answer.gpus.lost)}"
+    return [
+        (each.gate, lost if each.gate == "gpu-lost" else each.message)
+        for each in answer.violations
+        if each.name is None
+    ]
+
+
+def _merged(rows: list[list[str]], targets: int) -> list[list[str]]:
+    """Rows that differ only in their target become one."""
+    groups: dict[tuple[str, ...], dict[str, None]] = {}
+    for row in rows:
+        groups.setdefault((*row[:targets], *row[targets + 1 :]), {})[row[targets]] = None
+    return [[*key[:targets], " ".join(found), *key[targets:]] for key, found in groups.items()]
+
+
+def _name(each: KernelName | SignatureChange | ResourceChange | Violation) -> str:
+    return (each.demangled_name or each.name or "").removeprefix("void ")
+
+
+def _files(paths: Sequence[str]) -> str:
+    return last_name(paths[0]) if len(paths) == 1 else counted(len(paths), "file")
+
+
+def _name_row(each: KernelName) -> list[str]:
+    return [_name(each), _files(each.paths)]
+
+
+def _violation_row(each: Violation) -> list[str]:
+    return [each.gate, _name(each), each.target or "", each.message]
+
+
+def _resource_row(each: ResourceChange) -> list[str]:
+    moved = each.new_target not in (None, each.target)
+    where = (each.gpu or each.target) + (f"(now {each.new_target})" if moved else "")
+    what = ", ".join(map(describe, each.changes)) or "no code for this target any more"
+    return [_name(each), where, what, last_name(each.path)]
+
+
+def _signature_row(each: SignatureChange) -> list[str]:
+    old, new = (
+        split_signature(name or "").parameters
+        for name in (each.old_demangled_name, each.demangled_name)
+    )
+    if old is not None and new is not None and old != new:
+        what = _edit(parameter_types(old), parameter_types(new), "argument", _brief_type)
+    elif each.old_layout and each.new_layout and each.old_layout != each.new_layout:
+        what = _edit(
+            each.old_layout.split(","), each.new_layout.split(","), "layout from argument", str
+        )
+    else:
+        what = f"was {each.old_demangled_name or each.old_name}"
+    return [_name(each), what, _files(each.paths)]
+
+
+def _brief_type(text: str) -> str:
+    return text if len(text) <= _MOST_NAMES or "<" in text else text.rpartition("::")[2]
+
+
+def _edit(old: list[str], new: list[str], noun: str, brief: Callable[[str], str]) -> str:
+    """Only the stretch that differs, with the number of its first argument."""
+    shortest = min(len(old), len(new))
+    start = next((at for at in range(shortest) if old[at] != new[at]), shortest)
+    rest = shortest - start
+    same = next((at for at in range(rest) if old[-1 - at] != new[-1 - at]), rest)
+    parts = [each[start : len(each) - same] for each in (old, new)]
+    was, now = (", ".join(map(brief, part)) for part in parts)
+    if was == now:
+        was, now = map(", ".join, parts)
+    what = f"{was} -> {now}" if was and now else f"added {now}" if now else f"removed {was}"
+    return f"{noun} {start + 1}: {what}"

@@ -1,0 +1,151 @@
+"""One kernel, laid out for people."""
+
+from collections.abc import Callable, Sequence
+
+from gpuobj.analysis.listing.answer import KernelDetail, OccupancyDetail
+from gpuobj.cli.output import SCREENFUL, Output
+from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.text import cut_end, cut_start, listed, number, shown
+from gpuobj.model.kernel import Location, Parameter
+
+_RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
+    "REGS": lambda k: k.registers.physical if k.kind == "cubin" else k.registers.vgpr,
+    "SGPR": lambda k: k.registers.sgpr,
+    "AGPR": lambda k: k.registers.agpr or None,
+    "SHARED": lambda k: k.static_shared_bytes,
+    "STACK": lambda k: k.private_bytes,
+    "SPILLS": lambda k: k.spills,
+    "CODE": lambda k: k.code_bytes,
+}
+_AMD_ONLY = ("SGPR", "AGPR")
+_BLOCK_SOURCES = {"given": "given", "launch-bounds": "launch bounds", "best": "the best"}
+
+
+def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
+    # Code that several GPUs load has a row for each.
+    images = list({(each.path, each.id): each for each in rows}.values())
+    first = images[0]
+    out.line(first.demangled_name or first.name, "bold")
+    if first.demangled_name:
+        out.line(first.name, "dim")
+    out.line(f"in {listed(dict.fromkeys(shown(each.path) for each in images), 3)}")
+    _print_layouts(out, images)
+    kept = images[:SCREENFUL] if out.is_terminal else images
+    out.line()
+    _print_resources(out, kept)
+    _print_occupancy(out, [each for each in rows if isinstance(each, OccupancyDetail)])
+    out.line()
+    _print_sources(out, kept)
+    if len(kept) < len(images):
+        out.line(f"... and {len(images) - len(kept):,} more code objects; narrow it with --target")
+    for text in dict.fromkeys(text for each in images for text in each.limitations):
+        out.line(f"note ({_labels([k for k in images if text in k.limitations])}): {text}")
+
+
+def _labels(images: Sequence[KernelDetail]) -> str:
+    names = (f"{k.target} PTX" if k.kind == "ptx" else k.target or "unknown" for k in images)
+    return listed(dict.fromkeys(names), 6)
+
+
+def _print_layouts(out: Output, images: Sequence[KernelDetail]) -> None:
+    """One table for each distinct layout, since most targets agree."""
+    layouts: dict[object, list[KernelDetail]] = {}
+    for image in images:
+        ranges = tuple((each.offset, each.size, each.hidden) for each in image.parameters)
+        layouts.setdefault((ranges, image.parameter_count, image.parameter_bytes), []).append(image)
+    for same in layouts.values():
+        # PTX knows the types of a kernel whose name is not mangled.
+        best = max(same, key=lambda image: sum(each.type is not None for each in image.parameters))
+        out.line()
+        if best.parameter_count == 0:
+            out.line(f"No arguments ({_labels(same)})")
+            continue
+        out.line(f"Arguments, {number(best.parameter_bytes)} bytes ({_labels(same)})")
+        if best.parameters:
+            columns = [*numeric("#", "OFFSET", "SIZE", "PADDING"), Column("TYPE", shorten=cut_end)]
+            out.table(columns, [_parameter_line(each, best) for each in best.parameters])
+
+
+def _parameter_line(parameter: Parameter, image: KernelDetail) -> list[str]:
+    name = parameter.name if image.kind != "ptx" else None
+    description = parameter.kind if parameter.hidden else parameter.type or parameter.kind
+    return [
+        str(parameter.ordinal),
+        number(parameter.offset),
+        number(parameter.size),
+        "" if parameter.padding_after == 0 else number(parameter.padding_after),
+        " ".join(filter(None, [description, name])),
+    ]
+
+
+def _print_resources(out: Output, images: Sequence[KernelDetail]) -> None:
+    titles = [
+        title
+        for title, value in _RESOURCES.items()
+        if title not in _AMD_ONLY or any(value(image) is not None for image in images)
+    ]
+    columns = [Column("TARGET", shorten=cut_end), Column("KIND"), *numeric(*titles)]
+    lines = [
+        [k.target or "unknown", k.kind, *(_resource(k, title) for title in titles)] for k in images
+    ]
+    out.table(columns, lines)
+    for facts in filter(None, dict.fromkeys(map(_launch, images))):
+        out.line(f"Launch ({_labels([k for k in images if _launch(k) == facts])}): {facts}")
+
+
+def _print_occupancy(out: Output, rows: Sequence[OccupancyDetail]) -> None:
+    """In sentences, since a next step is too long for a column."""
+    if rows:
+        out.line()
+        out.line("Theoretical occupancy")
+    for lines in dict.fromkeys(map(_occupancy_lines, rows)):
+        for line in lines:
+            out.line(line)
+
+
+def _occupancy_lines(row: OccupancyDetail) -> tuple[str, ...]:
+    where = f"  {row.gpu}, from {_labels([row])}"
+    if row.occupancy is None:
+        return (f"{where}: unknown; {row.occupancy_limitation}",)
+    source = _BLOCK_SOURCES[row.block_size_source or ""]
+    limited = "" if row.occupancy_limiter == "none" else f", limited by {row.occupancy_limiter}"
+    first = f"{where}: {row.occupancy:.0%} at block size {row.block_size} ({source}){limited}"
+    return (first, f"    {row.next_step}") if row.next_step else (first,)
+
+
+def _resource(image: KernelDetail, title: str) -> str:
+    value = _RESOURCES[title](image)
+    applies = title not in _AMD_ONLY and (image.kind != "ptx" or title == "SHARED")
+    return "-" if value is None and not applies else number(value)
+
+
+def _launch(image: KernelDetail) -> str:
+    launch = image.launch
+    facts = {
+        "<= {} threads": launch.max_threads,
+        "block {}": launch.required_block and "x".join(map(str, launch.required_block)),
+        ">= {} blocks": launch.min_blocks,
+        "cluster {}": launch.cluster_shape and "x".join(map(str, launch.cluster_shape)),
+        "<= {} registers": launch.max_registers,
+        "barriers {}": launch.barriers,
+        "wave{}": launch.wavefront_size,
+        "dynamic stack": launch.dynamic_stack,
+        "relocatable": image.relocatable,
+    }
+    return ", ".join(text.format(value) for text, value in facts.items() if value)
+
+
+def _print_sources(out: Output, images: Sequence[KernelDetail]) -> None:
+    out.line("Source bytes, as offset+size in the decoded code object")
+    titles = ("KERNEL", "ARGUMENTS", "REGISTERS", "SHARED", "STACK")
+    columns = [Column("TARGET", shorten=cut_end), Column("OBJECT", shorten=cut_start)]
+    lines = []
+    for image in images:
+        facts = image.sources
+        places = image.location, facts.parameters, facts.registers, facts.shared, facts.private
+        lines.append([image.target or "unknown", image.object_id, *map(_range, places)])
+    out.table([*columns, *map(Column, titles)], lines)
+
+
+def _range(location: Location | None) -> str:
+    return "-" if location is None else f"{location.offset:#x}+{location.size}"

@@ -1,0 +1,186 @@
+"""Kernel rows as a table for people."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from gpuobj.cli.output import Output
+from gpuobj.cli.render.name_labels import name_column
+from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.text import cut_end, cut_start, number, shown
+from gpuobj.engine.sources import last_name
+from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
+
+TABLE_FIELDS = (
+    "target",
+    "kind",
+    "registers",
+    "static_shared_bytes",
+    "private_bytes",
+    "spills",
+    "parameter_count",
+    "demangled_name",
+)
+GPU_TABLE_FIELDS = (
+    "gpu",
+    "target",
+    "registers",
+    "static_shared_bytes",
+    "block_size",
+    "occupancy",
+    "occupancy_limiter",
+    "next_step",
+    "demangled_name",
+)
+_COLUMNS = {
+    "path": Column("FILE", shorten=cut_start),
+    "object_id": Column("OBJECT"),
+    "kind": Column("KIND"),
+    "target": Column("TARGET", shorten=cut_end),
+    "name": name_column("NAME"),
+    "demangled_name": name_column("KERNEL"),
+    "registers": Column("REGS", right=True),
+    "shared_bytes": Column("SHARED+RESERVE", right=True),
+    "static_shared_bytes": Column("SHARED", right=True),
+    "private_bytes": Column("STACK", right=True),
+    "code_bytes": Column("CODE", right=True),
+    "parameter_count": Column("ARGS", right=True),
+    "parameter_bytes": Column("ARG BYTES", right=True),
+    "gpu": Column("GPU", shorten=cut_end),
+    "occupancy": Column("OCC", right=True),
+    "occupancy_limiter": Column("LIMITER"),
+    "block_size": Column("BLOCK", right=True),
+    "block_size_source": Column("BLOCK FROM"),
+    "occupancy_limitation": Column("WHY UNKNOWN", shorten=cut_end),
+    "next_step": Column("NEXT STEP", shorten=cut_end),
+}
+_LONGEST_FILE_LABEL = 12
+_ONLY_COMPILED = frozenset({"registers", "private_bytes", "code_bytes", "spills"})
+_ONLY_AMD = frozenset({"sgpr", "agpr"})
+_SHORTER_STEP = {
+    r" fewer registers?": " regs",
+    r" fewer bytes? of shared memory": " B shared",
+    r" fewer": "",
+    r"^(?=\d)": "-",
+    r" with ": ", -",
+    r" gives": ":",
+    r"(?<=at) block size|(?<=block) size": "",
+}
+
+
+def print_kernels(
+    out: Output,
+    fields: Sequence[str],
+    rows: Sequence[KernelRow],
+    *,
+    asked: bool,
+    several_files: bool,
+) -> None:
+    """Unless the fields were `asked` for, what all rows share goes into a line of its own."""
+    rated = [row for row in rows if isinstance(row, OccupancyRow)]
+    fields = list(fields)
+    if rated and not asked:
+        _lift_out(out, fields, rated)
+    columns = [_COLUMNS.get(field) or Column(field.upper(), right=True) for field in fields]
+    lines = [[_cell(row, field) for field in fields] for row in rows]
+    if rows and several_files and not asked:
+        _add_files(out, columns, lines, rows)
+    else:
+        out.table(columns, lines)
+    if "block_size" in fields:
+        _explain_block_sizes(out, rated)
+    if "occupancy" in fields:
+        for reason, count in Counter(row.occupancy_limitation for row in rated).items():
+            if reason:
+                out.line(f"Occupancy is unknown for {count:,}: {reason}.", "dim")
+
+
+def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> None:
+    """The table has room for the GPU or for the target, and `--fields` for both."""
+    if not any(row.next_step for row in rows):
+        fields.remove("next_step")
+    if len({row.gpu for row in rows}) > 1:
+        fields.remove("target")
+        return
+    fields.remove("gpu")
+    heading = f"On {rows[0].gpu}"
+    if len({(row.target, row.kind) for row in rows}) == 1:
+        fields.remove("target")
+        heading += f", from {rows[0].target} {'PTX' if rows[0].kind == 'ptx' else 'code'}"
+    out.line(heading)
+
+
+def _add_files(
+    out: Output, columns: list[Column], lines: list[list[str]], rows: Sequence[KernelRow]
+) -> None:
+    """Next steps leave no room for a column of files, so there each file gets a table."""
+    if not isinstance(rows[0], OccupancyRow):
+        labels = _file_labels(list(dict.fromkeys(shown(row.path) for row in rows)))
+        named = [[*line, labels[shown(row.path)]] for line, row in zip(lines, rows, strict=True)]
+        out.table([*columns, Column("FILE")], named)
+        for path, label in labels.items():
+            start = f"FILE {label}: "
+            out.line(start + cut_start(path, out.width - len(start)), "dim")
+        return
+    by_file: dict[str, list[list[str]]] = {}
+    for line, row in zip(lines, rows, strict=True):
+        by_file.setdefault(shown(row.path), []).append(line)
+    for path, its_lines in by_file.items():
+        out.line()
+        out.line(cut_start(path, out.width))
+        out.table(columns, its_lines)
+
+
+def _file_labels(paths: list[str]) -> dict[str, str]:
+    """Names up to the first dot if all are short and distinct, else numbers: kernels need room."""
+    labels = [last_name(path).partition(".")[0] for path in paths]
+    if len(set(labels)) < len(paths) or not all(0 < len(x) <= _LONGEST_FILE_LABEL for x in labels):
+        labels = [str(at + 1) for at in range(len(paths))]
+    return dict(zip(paths, labels, strict=True))
+
+
+def _explain_block_sizes(out: Output, rows: Sequence[OccupancyRow]) -> None:
+    sources = {row.block_size_source for row in rows}
+    meanings = {
+        "given": "as given",
+        "launch-bounds": "from the launch bounds",
+        "best": "* marks the best size, where there are no launch bounds",
+    }
+    if said := [text for source, text in meanings.items() if source in sources]:
+        out.line(f"BLOCK: {'; '.join(said)}.", "dim")
+
+
+def _occupancy_cell(row: OccupancyRow, field: str) -> str | None:
+    if field in ("next_step", "occupancy_limitation") and getattr(row, field) is None:
+        return "-"
+    if row.occupancy is None:
+        return None
+    if field == "occupancy":
+        return f"{row.occupancy:.0%}"
+    if field == "block_size":
+        return f"{row.block_size}{'*' if row.block_size_source == 'best' else ' '}"
+    if field == "next_step":
+        text = row.next_step or ""
+        for pattern, shorter in _SHORTER_STEP.items():
+            text = re.sub(pattern, shorter, text)
+        return text
+    return None
+
+
+def _cell(row: KernelRow, field: str) -> str:
+    """`-` where a value does not apply, `?` where it is unknown."""
+    if isinstance(row, OccupancyRow) and (text := _occupancy_cell(row, field)):
+        return text
+    value = getattr(row, field)
+    if field == "demangled_name":
+        return row.demangled_name or row.name
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str):
+        return value
+    does_not_apply = (
+        (field in _ONLY_COMPILED and row.kind == "ptx")
+        or (field in _ONLY_AMD and row.kind != "amdgpu")
+        or field == "path"
+    )
+    return "-" if does_not_apply else number(value)

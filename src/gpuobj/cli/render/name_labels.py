@@ -1,0 +1,103 @@
+"""Short forms of kernel names, such that different kernels do not look alike."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.text import cut_end
+from gpuobj.model.names import family, shorten, without_qualifiers
+
+_ARGUMENT = re.compile(r"[^<>,()]*.?")
+_ARGUMENT_START = re.compile(r"\w*\Z")
+# A name that is not demangled has no arguments, but often has parts between underscores.
+_PART = re.compile(r"[^_]*.?")
+_PART_START = re.compile(r"[^\W_]{0,12}\Z")
+_LONGEST_MARK = 32
+_SHORTEST_MARK = 12
+
+
+def name_column(title: str) -> Column:
+    return Column(title, shorten_all=shorten_apart)
+
+
+def shorten_apart(names: Iterable[str], width: int, *, brief: bool = False) -> dict[str, str]:
+    """Distinct labels: whole if all fit and not `brief`, else short or its difference."""
+    whole = {name: name.removeprefix("void ") for name in names}
+    if not brief and all(len(text) <= width for text in whole.values()):
+        return _numbered(whole, width)
+    labels = {name: cut_end(shorten(name, width), width) for name in whole}
+    uses = Counter(labels.values())
+    families: dict[str, list[str]] = {}
+    for name, label in labels.items():
+        if uses[label] > 1:
+            families.setdefault(_head(name)[:width], []).append(name)
+    for group in families.values():
+        for name, marks in _differences(group):
+            fits = len(whole[name]) <= width
+            labels[name] = whole[name] if fits else _with_marks(_head(name), marks, width)
+    return _numbered(labels, width)
+
+
+def _head(name: str) -> str:
+    return without_qualifiers(family(name))
+
+
+def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
+    """Each name, with what it says at each place where it parts from those that agreed so far."""
+    waiting: list[tuple[list[str], int, list[str]]] = [(names, 0, [])]
+    while waiting:
+        group, agreed, marks = waiting.pop()
+        if len(group) == 1:
+            yield group[0], marks
+            continue
+        first, last, at = min(group), max(group), agreed
+        while at < len(first) and first[at] == last[at]:
+            at += 1
+        piece, before = (_ARGUMENT, _ARGUMENT_START) if "(" in last else (_PART, _PART_START)
+        word = before.search(first, max(agreed, at - _LONGEST_MARK // 2), at)
+        start = word.start() if word else at
+        branches: dict[str, list[str]] = {}
+        for name in group:
+            found = piece.match(name, start)
+            branches.setdefault(found[0] if found else "", []).append(name)
+        for text, mark in _marks(branches).items():
+            # No label has room for more, and a long list would be copied at every branch.
+            kept = [*marks[-_LONGEST_MARK:], mark] if mark else marks
+            waiting.append((branches[text], start + len(text), kept))
+
+
+def _marks(pieces: Iterable[str]) -> dict[str, str]:
+    """Without qualifiers and punctuation, unless the difference lies in those."""
+    bare = {text: without_qualifiers(text).strip(" <>,()_") for text in pieces}
+    uses = Counter(bare.values())
+    return {
+        text: cut_end(mark if mark and uses[mark] == 1 else text.strip(), _LONGEST_MARK)
+        for text, mark in bare.items()
+    }
+
+
+def _with_marks(head: str, marks: list[str], width: int) -> str:
+    """Such as `copy...float, LayoutLeft, 2`. Long marks are cut, then early ones go."""
+    room = width - 3 - min(len(head), width // 4)
+    for longest in range(_LONGEST_MARK, _SHORTEST_MARK - 1, -4):
+        tail = ", ".join(
+            mark if len(mark) <= longest else f"{mark[: longest - 1]}~" for mark in marks
+        )
+        if len(tail) <= room:
+            break
+    if len(tail) > room:
+        tail = tail[-room:].split(", ", 1)[-1]
+    return f"{head[: width - 3 - len(tail)]}...{tail}"
+
+
+def _numbered(labels: dict[str, str], width: int) -> dict[str, str]:
+    """The last resort, where there is no room to show a difference."""
+    uses, seen = Counter(labels.values()), Counter[str]()
+    numbered = {}
+    for name, label in labels.items():
+        if uses[label] > 1:
+            stem = label[: max(0, width - 2 - len(str(len(labels))))]
+            seen[stem] += 1
+            numbered[name] = f"{stem} #{seen[stem]}"
+    return labels | numbered

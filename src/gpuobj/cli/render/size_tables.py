@@ -1,0 +1,141 @@
+"""The answer of `gpuobj size`, as tables or as flat records."""
+
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+from types import SimpleNamespace
+
+from msgspec.structs import asdict
+
+from gpuobj.analysis.size.answer import Drop, Duplicate, SizeAnswer, SizeRow
+from gpuobj.cli.output import Output
+from gpuobj.cli.render.name_labels import name_column
+from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, number, shown
+
+_SHORTENERS: dict[str, Callable[[str, int], str]] = {
+    "file": cut_start,
+    "target": cut_end,
+}
+_SIZES = ("STORED", "DECODED", "PACKED")
+
+
+def print_records(out: Output, answer: SizeAnswer) -> None:
+    """A stream has one sort of record: the duplicates if they were asked for, else the rows."""
+    if answer.duplicates is not None:
+        out.rows(Duplicate.__struct_fields__, answer.duplicates)
+    elif out.format == "jsonl":
+        out.rows(SizeRow.__struct_fields__, answer.rows)
+    else:
+        flat = [
+            SimpleNamespace(**dict(zip(answer.by, row.key, strict=True)), **asdict(row))
+            for row in answer.rows
+        ]
+        out.rows([*answer.by, *SizeRow.__struct_fields__[1:]], flat)
+    for sentence in _drop_sentences(answer.drop) if answer.drop else ():
+        out.note(sentence)
+
+
+def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
+    _print_rows(out, answer)
+    if answer.drop:
+        out.line()
+        for sentence in _drop_sentences(answer.drop):
+            for line in textwrap.wrap(sentence, out.width, subsequent_indent="  "):
+                out.line(line)
+    if answer.duplicates is not None:
+        out.line()
+        _print_duplicates(out, answer.duplicates, limit)
+    out.line()
+    out.line("~ marks an estimate. PACKED is the cost in a deflated wheel.", "dim")
+
+
+def _size(size: int, *, estimate: bool) -> str:
+    return "~" * estimate + human_size(size)
+
+
+def _sizes(row: SizeRow | Duplicate | Drop) -> list[str]:
+    return [
+        _size(row.stored_bytes, estimate=row.stored_is_estimate),
+        human_size(row.decoded_bytes),
+        _size(row.packed_bytes, estimate=True),
+    ]
+
+
+def _print_rows(out: Output, answer: SizeAnswer) -> None:
+    counts = "family" in answer.by and "kernel" not in answer.by
+    labels = ["total", *[""] * (len(answer.by) - 1)]
+    total = SizeRow([], answer.file_bytes, answer.decoded_bytes, answer.packed_bytes, False)
+    lines = [
+        [
+            *(_labels(row, answer.by) if row.key else labels),
+            *([number(row.instances) if row.instances else ""] if counts else []),
+            *_sizes(row),
+            f"{row.stored_bytes / (answer.file_bytes or 1):.1%}",
+        ]
+        for row in (*answer.rows, total)
+    ]
+    columns = [_column(each) for each in answer.by]
+    out.table([*columns, *numeric(*["INSTANCES"] * counts, *_SIZES, "SHARE")], lines)
+
+
+def _column(dimension: str) -> Column:
+    if dimension in ("family", "kernel"):
+        return name_column(dimension.upper())
+    return Column(dimension.upper(), shorten=_SHORTENERS.get(dimension))
+
+
+def _labels(row: SizeRow, by: Sequence[str]) -> list[str]:
+    if row.folded_rows:
+        return [f"[{row.folded_rows:,} more]", *[""] * (len(by) - 1)]
+    known = {"kernel": row.demangled_name}
+    return [
+        shown(value) if dimension == "file" else known.get(dimension) or value or "unknown"
+        for dimension, value in zip(by, row.key, strict=True)
+    ]
+
+
+def _drop_sentences(drop: Drop) -> Iterator[str]:
+    stored, _, packed = _sizes(drop)
+    yield f"Dropping {', '.join(drop.targets)} saves {stored} stored and {packed} packed."
+    if drop.gpus_lost:
+        yield f"These would lose support: {', '.join(drop.gpus_lost)}."
+    if drop.gpus_jit:
+        yield f"These would compile at load: {', '.join(drop.gpus_jit)}."
+    if not drop.gpus_lost and not drop.gpus_jit:
+        yield "No GPU in the catalogue would lose support or start to compile at load."
+    if drop.unjudged_objects:
+        yield (
+            f"Not judged: {counted(drop.unjudged_objects, 'object')} of relocatable code or IR."
+            " A program that links such code may lose GPUs."
+        )
+
+
+def _print_duplicates(out: Output, duplicates: list[Duplicate], limit: int | None) -> None:
+    if not duplicates:
+        out.line("No kernel that was read is in several translation units for one target.")
+        return
+    several_files = len({each.path for each in duplicates}) > 1
+    columns = [Column("FILE", shorten=cut_start)] * several_files
+    columns += [name_column("DUPLICATED KERNEL"), Column("TARGET"), Column("KIND")]
+    out.table(
+        [*columns, *numeric("COPIES", "WASTED", "PACKED")],
+        [
+            [
+                *[shown(each.path)] * several_files,
+                each.demangled_name or each.name,
+                each.target or "unknown",
+                each.kind,
+                number(each.copies),
+                *_sizes(each)[::2],
+            ]
+            for each in duplicates[:limit]
+        ],
+    )
+    if limit is not None and len(duplicates) > limit:
+        out.line(f"... and {len(duplicates) - limit:,} more; --format csv lists all")
+    copies = sum(each.wasted_copies for each in duplicates)
+    estimate = any(each.stored_is_estimate for each in duplicates)
+    stored = _size(sum(each.stored_bytes for each in duplicates), estimate=estimate)
+    packed = _size(sum(each.packed_bytes for each in duplicates), estimate=True)
+    wasted = "1 wasted copy" if copies == 1 else f"{copies:,} wasted copies"
+    out.line(f"{wasted}: {stored} stored, {packed} packed.")

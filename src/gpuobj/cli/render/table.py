@@ -1,0 +1,80 @@
+"""Aligned columns that fit the terminal. Importing rich would double the time to start."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+
+from msgspec import Struct
+
+from gpuobj.cli.render.text import cut_end, escape_controls
+
+_GAP = "  "
+_NARROWEST = 20
+
+
+class Column(Struct, frozen=True):
+    title: str
+    right: bool = False
+    shorten: Callable[[str, int], str] | None = None
+    """Set on the columns that give way when the table is too wide."""
+    shorten_all: Callable[[Sequence[str], int], Mapping[str, str]] | None = None
+    """In place of `shorten`, where a cell's short form depends on the other cells."""
+    wrap: bool = False
+    """Gives way by going on in further lines. For the last column only."""
+
+
+def numeric(*titles: str) -> list[Column]:
+    return [Column(title, right=True) for title in titles]
+
+
+def table_lines(
+    columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int
+) -> Iterator[str]:
+    """The header line, then the rows."""
+    cells = [[escape_controls(row[index]) for row in rows] for index in range(len(columns))]
+    widths = [
+        max(len(column.title), max(map(len, texts), default=0))
+        for column, texts in zip(columns, cells, strict=True)
+    ]
+    _give_way(columns, widths, width - len(_GAP) * (len(columns) - 1))
+    for index, column in enumerate(columns):
+        if fitted := fitted_cells(column, cells[index], widths[index]):
+            cells[index] = [fitted[text] for text in cells[index]]
+            widths[index] = max(len(column.title), max(map(len, fitted.values()), default=0))
+    body: Iterable[Sequence[str]] = zip(*cells, strict=True)
+    if columns[-1].wrap:
+        body = _wrapped(body, widths[-1])
+    for line in ([column.title for column in columns], *body):
+        yield _GAP.join(
+            text.rjust(room) if column.right else text.ljust(room)
+            for text, column, room in zip(line, columns, widths, strict=True)
+        ).rstrip()
+
+
+def fitted_cells(column: Column, texts: Sequence[str], room: int) -> Mapping[str, str]:
+    """Each text's short form; empty for a column that is not shortened."""
+    if column.shorten_all:
+        return column.shorten_all(texts, room)
+    if column.shorten:
+        return {text: cut_end(column.shorten(text, room), room) for text in set(texts)}
+    return {}
+
+
+def _wrapped(rows: Iterable[Sequence[str]], room: int) -> Iterator[Sequence[str]]:
+    import textwrap
+
+    for *start, last in rows:
+        first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) or [""]
+        yield [*start, first]
+        yield from ([*[""] * len(start), line] for line in rest)
+
+
+def _give_way(columns: Sequence[Column], widths: list[int], room: int) -> None:
+    """Share what the fixed columns leave; a flexible one that needs less passes the rest on."""
+    flexible = [
+        index
+        for index, column in enumerate(columns)
+        if column.shorten or column.shorten_all or column.wrap
+    ]
+    room -= sum(width for index, width in enumerate(widths) if index not in flexible)
+    for served, index in enumerate(sorted(flexible, key=widths.__getitem__)):
+        widths[index] = min(widths[index], max(_NARROWEST, room // (len(flexible) - served)))
+        room -= widths[index]

@@ -1,0 +1,156 @@
+"""Tracks what could and could not be read, as the nodes stream by."""
+
+from collections import Counter
+
+from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
+from gpuobj.model.report import CODE_KINDS, Analysis, Coverage, GpuObject, PayloadCoverage
+
+_SCOPE = "supported-section-names-and-standalone-formats"
+_MOST_PROBLEMS = 20
+
+
+class FileCoverage:
+    """One file. An archive's figures include its members'."""
+
+    def __init__(self, info: FileInfo, parent: "FileCoverage | None") -> None:
+        self.info = info
+        self.parent = parent
+        self.error = info.error
+        self.code_objects = 0
+        self.undecoded = 0
+        self.discovery_partial = False
+        """There may be GPU code here that is not listed, or whose target is not known."""
+        self.has_problem = False
+        self.examined_sections = 0
+        self.unknown_section_names = 0
+        self._problems: dict[str, tuple[str, str | None]] = {}
+        self._repeats: Counter[str] = Counter()
+
+    @property
+    def limitations(self) -> list[str]:
+        """The file's own, and one line for each sort of problem that its objects have."""
+        lines = list(self.info.limitations)
+        for key, (text, object_id) in self._problems.items():
+            others = self._repeats[key] - 1
+            more = f" and {others:,} more" if others else ""
+            lines.append(f"{text} (object {object_id}{more})")
+        return lines
+
+    def lineage(self) -> list["FileCoverage"]:
+        return [self, *self.parent.lineage()] if self.parent else [self]
+
+    def note_problem(self, row: GpuObject) -> None:
+        for text in filter(is_problem, row.limitations):
+            if text in self.info.limitations:
+                continue
+            key = f"{code_of(text)} {row.kind}"
+            self._repeats[key] += 1
+            if len(self._problems) < _MOST_PROBLEMS:
+                self._problems.setdefault(key, (text, row.id))
+
+
+class CoverageTracker:
+    """`files` lists the inputs that are binaries, and the members with GPU code or a problem."""
+
+    def __init__(self, analysis: Analysis, *, scan: bool) -> None:
+        self._analysis = analysis
+        self._scope = _SCOPE + ("-and-signature-scan" if scan else "")
+        self._open: list[FileCoverage] = []
+        self._listed: dict[FileCoverage, None] = {}
+        self.targets: set[tuple[str, str]] = set()
+        """The (target, kind) pairs present."""
+        self.inputs = 0
+        self.files_read = 0
+        self.files_without_code = 0
+        self.files_unreadable = 0
+
+    @property
+    def current(self) -> FileCoverage:
+        """The file that the latest node belongs to."""
+        return self._open[-1]
+
+    @property
+    def files(self) -> list[FileCoverage]:
+        return list(self._listed)
+
+    def observe(self, node: Node) -> None:
+        if node.abort:
+            self._close(1)
+            self.current.error = node.abort
+            self._mark(hides_code=True)
+        if node.file:
+            self._begin(node.file)
+        elif node.object:
+            self._object(node.object)
+
+    def _begin(self, info: FileInfo) -> None:
+        while self._open and self.current.info.depth >= info.depth:
+            self._close(len(self._open) - 1)
+        file = FileCoverage(info, self._open[-1] if self._open else None)
+        self._open.append(file)
+        self.inputs += info.depth == 0
+        if info.depth == 0 and (info.named or info.format):
+            self._listed[file] = None
+        for each in self._open:
+            each.examined_sections += info.examined_sections
+            each.unknown_section_names += info.unknown_section_names
+        if info.error or any(map(is_problem, info.limitations)):
+            self._mark(hides_code=True)
+
+    def _object(self, row: GpuObject) -> None:
+        is_code = row.kind in CODE_KINDS
+        if is_code:
+            if not self.current.code_objects:
+                self._listed[self.current] = None
+            for each in self._open:
+                each.code_objects += 1
+                each.undecoded += row.inspection != "complete"
+            if row.target:
+                self.targets.add((row.target, row.kind))
+        if row.inspection in PROBLEMS:
+            self.current.note_problem(row)
+            self._mark(hides_code=not is_code or row.target is None or row.kind == "unknown")
+
+    def _mark(self, *, hides_code: bool) -> None:
+        self._listed[self.current] = None
+        for each in self._open:
+            each.has_problem = True
+            each.discovery_partial |= hides_code
+
+    def _close(self, keep: int) -> None:
+        while len(self._open) > keep:
+            file = self._open.pop()
+            self._settle(file)
+            if file.error:
+                self.files_unreadable += 1
+            elif not file.info.is_archive:
+                self.files_read += 1
+                self.files_without_code += not file.code_objects and not file.has_problem
+
+    def _settle(self, file: FileCoverage) -> None:
+        """A named input that failed before any code was found has failed as a whole."""
+        if not file.info.named:
+            return
+        bare_or_archive = not file.examined_sections or file.info.is_archive
+        if not file.code_objects and file.has_problem and bare_or_archive:
+            file.error = file.error or Failure.first_in(file.limitations)
+        if file.error and file.parent:
+            # This is the content of a compressed file, which the parent stands for.
+            file.parent.error = file.parent.error or file.error
+            self._listed.pop(file, None)
+            file.error, file.info.is_archive = None, True
+
+    def finish(self) -> None:
+        self._close(0)
+
+    def coverage(self, file: FileCoverage, *, interrupted: bool = False) -> Coverage:
+        partial = file.discovery_partial or interrupted
+        payloads: PayloadCoverage = "partial" if partial or file.undecoded else "complete"
+        return Coverage(
+            self._scope,
+            "partial" if partial else "complete",
+            "not-requested" if self._analysis == "inventory" and not interrupted else payloads,
+            file.examined_sections,
+            file.unknown_section_names,
+        )

@@ -1,0 +1,1 @@
+"""One record of each file and its GPU code, and what a GPU loads from it."""

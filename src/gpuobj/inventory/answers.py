@@ -1,0 +1,122 @@
+"""What the answers about many files share: the selection going in, the coverage coming out."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Generic, TypeVar
+
+from msgspec import Struct
+
+from gpuobj.engine.coverage import CoverageTracker, FileCoverage
+from gpuobj.engine.nodes import Failure
+from gpuobj.engine.request import Selection
+from gpuobj.gpus.targets import natural_order, selects, split_list
+from gpuobj.model.errors import RequestError
+from gpuobj.model.limitations import limitation
+from gpuobj.model.report import CODE_KINDS, Coverage
+
+Row = TypeVar("Row")
+Words = str | Iterable[str]
+"""One value or several; each may be comma-separated."""
+
+
+class FileStatus(Struct, frozen=True):
+    """How well one file could be read. An archive's coverage includes its members'."""
+
+    path: str | None
+    coverage: Coverage
+    limitations: list[str]
+    error: Failure | None
+    format: str | None
+    package: str | None
+    """`name==version`, for a file in a wheel or a Python environment."""
+    named: bool
+    """Whether the caller named this file, rather than a folder or an archive that holds it."""
+
+
+class FileCounts(Struct, frozen=True):
+    """Archives count through their members."""
+
+    read: int
+    without_gpu_code: int
+    """Of those read."""
+    unreadable: int
+
+
+class Listing(Struct, Generic[Row]):
+    """Rows, together with what could not be read."""
+
+    rows: list[Row]
+    files: list[FileStatus]
+    """The binaries among the inputs, and the archive members with GPU code or a problem."""
+    counts: FileCounts
+    limitations: list[str]
+    """About the request as a whole, such as a selector that matched nothing."""
+
+
+def selection_of(targets: Words = (), kinds: Words = (), object_ids: Words = ()) -> Selection:
+    wanted = [kind.lower() for kind in split_list(kinds)]
+    if unknown := [kind for kind in wanted if kind not in CODE_KINDS]:
+        raise RequestError(f"unknown kind {unknown[0]!r}; use {', '.join(sorted(CODE_KINDS))}")
+    return Selection(tuple(split_list(targets)), tuple(wanted), frozenset(split_list(object_ids)))
+
+
+def name_pattern(name: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if name is None else re.compile(name)
+    except (re.error, OverflowError, RecursionError) as error:
+        raise RequestError(f"{name!r} is no regular expression: {error}") from error
+
+
+def file_statuses(tracker: CoverageTracker) -> list[FileStatus]:
+    statuses: dict[FileCoverage, FileStatus] = {}
+    for file in tracker.files:
+        # A compressed file's content, or an image's layer, goes by the same path as its holder.
+        holder = next(each for each in file.lineage()[::-1] if _same_path(each, file))
+        if holder not in statuses:
+            info = holder.info
+            coverage = tracker.coverage(holder)
+            package = file.info.package
+            statuses[holder] = FileStatus(
+                info.path, coverage, [], holder.error, info.format, package, info.named
+            )
+        listed = statuses[holder].limitations
+        listed += [text for text in file.limitations if text not in listed]
+    return list(statuses.values())
+
+
+def _same_path(first: FileCoverage, second: FileCoverage) -> bool:
+    return first.info.path == second.info.path
+
+
+def file_counts(tracker: CoverageTracker) -> FileCounts:
+    return FileCounts(tracker.files_read, tracker.files_without_code, tracker.files_unreadable)
+
+
+def unmatched_selectors(tracker: CoverageTracker, selectors: Iterable[str]) -> list[str]:
+    messages = unmatched_messages(selectors, tracker.targets)
+    return [limitation("selector-unmatched", message) for message in messages]
+
+
+def unmatched_messages(selectors: Iterable[str], code: Collection[tuple[str, str]]) -> list[str]:
+    """One for each selector that covers none of these (target, kind) pairs."""
+    present = ", ".join(sorted({target for target, _ in code}, key=natural_order))
+    return [
+        f"nothing is for {each}; present: {present or 'none'}"
+        for each in selectors
+        if not any(selects(each, target, kind) for target, kind in code)
+    ]
+
+
+def raise_if_nothing_read(tracker: CoverageTracker) -> None:
+    """With one input, its failure is the answer. Among several, it travels with the rest."""
+    if tracker.inputs != 1 or not tracker.files:
+        return
+    only = tracker.files[0]
+    if only.info.named and only.error and (not only.code_objects or only.error.code == "changed"):
+        raise only.error.as_error(only.info.path)
+
+
+def listing_of(rows: list[Row], tracker: CoverageTracker, selection: Selection) -> Listing[Row]:
+    raise_if_nothing_read(tracker)
+    unmatched = unmatched_selectors(tracker, selection.targets)
+    return Listing(rows, file_statuses(tracker), file_counts(tracker), unmatched)

@@ -1,0 +1,78 @@
+"""Which GPU targets a file holds, as what, and how large."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from gpuobj.gpus.targets import natural_order
+from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject, PayloadCoverage
+
+
+class KindCounts(Struct, frozen=True):
+    """Code objects by kind. `unknown` is every kind whose kernels gpuobj does not read."""
+
+    ptx: int
+    cubin: int
+    amdgpu: int
+    unknown: int
+
+
+class TargetRow(Struct, kw_only=True):
+    """The code objects of one target in one file."""
+
+    id: str
+    path: str | None
+    target: str | None
+    confidence: Literal["derived"] = "derived"
+    object_count: int
+    kernel_count: int | None
+    """Null if none of the objects was decoded. It includes `ptx_kernel_count`."""
+    ptx_kernel_count: int | None
+    encoded_bytes: int
+    decoded_bytes: int | None
+    kernel_coverage: PayloadCoverage
+    by_kind: KindCounts
+    other_kinds: dict[str, int]
+    """What `by_kind.unknown` consists of, such as `lto-ir`."""
+    relocatable_count: int
+
+
+def target_rows(path: str | None, objects: Iterable[tuple[GpuObject, int]]) -> list[TargetRow]:
+    """Sum up one file's objects, each given with its number of kernels."""
+    by_target: dict[str | None, list[tuple[GpuObject, int]]] = {}
+    for row, kernels in objects:
+        if row.kind in CODE_KINDS:
+            by_target.setdefault(row.target, []).append((row, kernels))
+    return [
+        _target_row(f"t{number}", path, by_target[target])
+        for number, target in enumerate(sorted(by_target, key=natural_order))
+    ]
+
+
+def _target_row(row_id: str, path: str | None, members: list[tuple[GpuObject, int]]) -> TargetRow:
+    rows = [row for row, _ in members]
+    kinds = Counter(row.kind for row in rows)
+    others = {kind: count for kind, count in sorted(kinds.items()) if kind not in KERNEL_KINDS}
+    statuses = {row.inspection for row in rows}
+    kernels = sum(count for _, count in members)
+    coverage: PayloadCoverage = "complete" if statuses == {"complete"} else "partial"
+    counted = bool(kernels) or "complete" in statuses
+    if not counted and statuses <= {"inventory", "not-selected"}:
+        coverage = "not-requested"
+    sizes = [row.decoded_size for row in rows if row.decoded_size is not None]
+    return TargetRow(
+        id=row_id,
+        path=path,
+        target=rows[0].target,
+        object_count=len(rows),
+        kernel_count=kernels if counted else None,
+        ptx_kernel_count=sum(n for row, n in members if row.kind == "ptx") if counted else None,
+        encoded_bytes=sum(row.encoded_size for row in rows),
+        decoded_bytes=sum(sizes) if len(sizes) == len(rows) else None,
+        kernel_coverage=coverage,
+        by_kind=KindCounts(kinds["ptx"], kinds["cubin"], kinds["amdgpu"], sum(others.values())),
+        other_kinds=others,
+        relocatable_count=sum(row.relocatable for row in rows),
+    )
