@@ -12,7 +12,7 @@ from typing import get_args
 import pytest
 
 import gpuobj
-from gpuobj.cli.main import COMMANDS
+from gpuobj.cli.commands import COMMANDS
 from gpuobj.formats import FORMATS
 from gpuobj.formats.archives.unopened import UNOPENED
 from gpuobj.model import limitations

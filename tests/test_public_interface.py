@@ -1,7 +1,7 @@
 """Pins what programs depend on: names, signatures, flags, JSON fields and MCP tools.
 
 Lines may be added to the stored file. Removing or changing one breaks a released program.
-`python -m tests.test_public_interface` rewrites it.
+`python -m tests.test_public_interface` adds the new ones.
 """
 
 import inspect
@@ -13,7 +13,8 @@ import click
 import msgspec
 
 import gpuobj
-from gpuobj.cli.main import COMMANDS, cli
+from gpuobj.cli.commands import COMMANDS
+from gpuobj.cli.main import cli
 from gpuobj.mcp.tools import TOOLS
 from gpuobj.model import limitations
 
@@ -82,8 +83,25 @@ def interface():
     return sorted({*library_lines(), *command_lines(), *tool_lines()})
 
 
-def test_the_interface_is_as_stored():
-    assert interface() == STORED.read_text("utf-8").splitlines()
+def stored():
+    return STORED.read_text("utf-8").splitlines()
+
+
+def is_widened(old, new):
+    """Whether `new` is `old` with further values in its set of words."""
+    words = re.compile(r"'[\w-]+'(?: \| '[\w-]+')+")
+    was, now = (set(re.findall(r"'[\w-]+'", line)) for line in (old, new))
+    return was <= now and words.sub("", old) == words.sub("", new)
+
+
+def test_nothing_that_was_released_is_gone():
+    lines = interface()
+    changed = set(stored()).difference(lines)
+    assert [old for old in changed if not any(is_widened(old, new) for new in lines)] == []
+
+
+def test_all_that_is_offered_is_pinned():
+    assert sorted(set(interface()).difference(stored())) == []
 
 
 def test_nothing_else_is_offered():
@@ -92,4 +110,4 @@ def test_nothing_else_is_offered():
 
 
 if __name__ == "__main__":
-    STORED.write_text("\n".join(interface()) + "\n", "utf-8", newline="\n")
+    STORED.write_text("\n".join(sorted({*stored(), *interface()})) + "\n", "utf-8", newline="\n")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from gpuobj.cli.main import COMMANDS
+from gpuobj.cli.commands import COMMANDS
 from tests import fixtures
 from tests.builders import archives, elf
 from tests.builders import nvidia as nv

@@ -7,25 +7,10 @@ from importlib import import_module
 import click
 
 from gpuobj import __version__
+from gpuobj.cli.commands import COMMANDS
 from gpuobj.engine.signals import on_stop_signal
 from gpuobj.model.errors import CancelledError
 
-COMMANDS = (
-    "targets",
-    "check",
-    "kernels",
-    "show",
-    "size",
-    "diff",
-    "objects",
-    "extract",
-    "disasm",
-    "inspect",
-    "index",
-    "query",
-    "mcp",
-    "schema",
-)
 _DEFAULT_COMMAND = "targets"
 _OWN_OPTIONS = ("-h", "--help", "--version")
 _INTERRUPTED = 130

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
-from gpuobj.model.report import CODE_KINDS, Analysis, Coverage, GpuObject, PayloadCoverage
+from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage
 
 _SCOPE = "supported-section-names-and-standalone-formats"
 _MOST_PROBLEMS = 20
@@ -83,6 +84,7 @@ class CoverageTracker:
             self._begin(node.file)
         elif node.object:
             self._object(node.object)
+        node.holder = self.current.info
 
     def _begin(self, info: FileInfo) -> None:
         while self._open and self.current.info.depth >= info.depth:

@@ -22,8 +22,8 @@ from gpuobj.formats.base import (
 from gpuobj.formats.hosts.opaque import OPAQUE
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import MalformedError, UnsupportedError
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import failure
-from gpuobj.model.report import CODE_KINDS
 
 _CONTAINERS = [each for each in FORMATS if isinstance(each, ContainerFormat)]
 CONTAINER_FORMAT_NAMES = frozenset(each.name for each in _CONTAINERS)

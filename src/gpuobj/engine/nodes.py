@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpuobj.model.errors import ERRORS_BY_CODE, ErrorCode, GpuobjError
 from gpuobj.model.kernel import Kernel
@@ -58,6 +58,9 @@ class FileInfo(Struct):
     """Set if it could not be read at its root."""
 
 
+_NO_FILE = FileInfo(None)
+
+
 class Node(Struct):
     """One object, one file, or (for an archive member) both. Parents come before children.
 
@@ -71,3 +74,5 @@ class Node(Struct):
     probed: Any = None
     abort: Failure | None = None
     """The current input ends here: it changed, or reading from it failed."""
+    holder: FileInfo = field(default_factory=lambda: _NO_FILE)
+    """The file that the node is or belongs to. A `Reading` fills it in."""

@@ -27,7 +27,7 @@ class Reading:
 
     with Reading(request, options) as reading:
         for node in reading.nodes(reading.find(paths)):
-            ...  # reading.tracker.current is the file that the node belongs to
+            ...  # node.holder is the file that the node belongs to
     """
 
     def __init__(self, request: Request, options: ReadOptions) -> None:
@@ -71,7 +71,7 @@ class Reading:
             if node.file and node.file.depth == 0:
                 source = next(remaining)
             self.tracker.observe(node)
-            info = self.tracker.current.info
+            info = node.holder
             # Only a file with GPU code or a problem is worth looking up.
             notable = info.error or info.limitations or (node.object and not node.file)
             if source and notable and info is not attributed:

@@ -91,7 +91,10 @@ class Request(Struct, frozen=True):
     choose: Callable[[Sequence[Child]], Collection[int]] | None = None
     """Narrows the selection: given the children of a container or file, the positions to keep."""
     probe: Callable[[Visit], Any] | None = None
-    """Runs where the bytes are; what it returns comes back as `Node.probed`."""
+    """Runs where the bytes are; what it returns comes back as `Node.probed`.
+
+    What it raises about a code object becomes that object's limitation.
+    """
 
     @property
     def decodes(self) -> bool:

@@ -20,9 +20,9 @@ from gpuobj.engine.tasks import Source, Task
 from gpuobj.engine.walk import Walk, failed_source, guarded, member_info
 from gpuobj.engine.worker import NoWorkerError, WorkerLostError
 from gpuobj.model.errors import CapacityError
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import failure
 from gpuobj.model.limits import MIB
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor, Future

@@ -24,9 +24,10 @@ from gpuobj.engine.tasks import Source, Task
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, Context, Reader
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import condensed, status_of
 from gpuobj.model.limits import MIB
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, GpuObject
+from gpuobj.model.report import GpuObject
 
 # Below this, checking a compressed bundle's hash costs no more than listing it.
 _ALWAYS_VERIFIED = 1 * MIB
@@ -102,7 +103,11 @@ class Walk:
             reading.read(findings)
         node = reading.node(findings)
         decoded = reading.decoded if task.child.encoding else task.stored.as_space(task.id)
-        self._probe(node, task.stored, decoded, findings, selected=reading.selected)
+        with ReaderOutput() as probing:
+            self._probe(node, task.stored, decoded, findings, selected=reading.selected)
+        if probing.limitations and (row := node.object):
+            row.limitations = [*row.limitations, *probing.limitations]
+            row.inspection = status_of(row.limitations, row.inspection)
         return node
 
     def _open_container(self, task: Task, resources: ExitStack) -> Opened:

@@ -6,7 +6,7 @@ A container yields children and never calls their readers.
 """
 
 from collections.abc import Callable, Iterator
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
@@ -113,6 +113,12 @@ class ContainerFormat(Struct, frozen=True):
     read: Reader
     scanned: bool = True
     """Whether the signature scan looks for it."""
+    holds: Literal["alternatives", "one-or-alternatives", "loose-code"] = "loose-code"
+    """Whether its images are builds of one source, of which a GPU needs one.
+
+    With `one-or-alternatives`, a container for a single target counts as loose code, since its
+    tools also write one container for each target.
+    """
 
     def sniff(self, region: Region) -> bool:
         return region.head.startswith(self.magic)

@@ -11,8 +11,9 @@ from gpuobj.engine.nodes import Failure
 from gpuobj.engine.request import Selection
 from gpuobj.gpus.targets import natural_order, selects, split_list
 from gpuobj.model.errors import RequestError
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import limitation
-from gpuobj.model.report import CODE_KINDS, Coverage
+from gpuobj.model.report import Coverage
 
 Row = TypeVar("Row")
 Words = str | Iterable[str]

@@ -9,7 +9,8 @@ from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.tasks import Source
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.report import KERNEL_KINDS, GpuObject
+from gpuobj.model.kinds import KERNEL_KINDS
+from gpuobj.model.report import GpuObject
 
 
 class KernelRow(Struct, gc=False):

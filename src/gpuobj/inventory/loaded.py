@@ -13,15 +13,13 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import choose
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
-from gpuobj.gpus.occupancy import check_launch
 from gpuobj.gpus.targets import natural_order
-from gpuobj.inventory.rating import _NOT_LINKED, Rating
 from gpuobj.inventory.sampling import decoded_size, largest
 from gpuobj.inventory.units import SERVING, alternatives_in, concerns, loaded_objects
 from gpuobj.model.kernel import Kernel, Location
+from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import limitation
-from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject
+from gpuobj.model.report import GpuObject
 
 _NOWHERE = Location(None, 0, 0)
 # A larger image nearly always has kernels, and is not decoded just to word a warning.
@@ -87,12 +85,10 @@ def _declared_rows(children: Sequence[Child]) -> Iterator[GpuObject]:
             )
 
 
-class OnGpus:
-    """The GPUs and the launch that a caller asks about. It serves one reading."""
+class Loader:
+    """The GPUs that a caller asks about. It serves one reading."""
 
-    def __init__(self, gpus: Iterable[str], block_size: int | None, dynamic_shared: int) -> None:
-        check_launch(block_size, dynamic_shared)
-        self._launch = block_size, dynamic_shared
+    def __init__(self, gpus: Iterable[str]) -> None:
         self._gpus, self._driver = select_gpus(gpus)
         self.choose = _Chooser(self._gpus, self._driver)
         self._verdicts = {gpu: Counter[str]() for gpu in self._gpus}
@@ -129,14 +125,6 @@ class OnGpus:
         for node in nodes:
             if node.kernels and node.object and node.object.id in loaders:
                 yield Loaded(path, node.object, node.kernels, loaders[node.object.id], node.probed)
-
-    def rating(self, kernel: Kernel, gpu: Gpu, *, relocatable: bool) -> Rating:
-        found = _NOT_LINKED if relocatable else occupancy_of(kernel, str(gpu.target), *self._launch)
-        size, source = found.block_size, found.block_size_source
-        return Rating(gpu.name, found.fraction, found.limiter, size, source, found.limitation)
-
-    def next_step(self, kernel: Kernel, gpu: Gpu) -> str | None:
-        return next_step_of(kernel, str(gpu.target), *self._launch)
 
     def limitations(self) -> list[str]:
         """For each GPU, the code that it cannot load, or may not."""

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Generic, TypeVar
 
 from gpuobj.engine.request import Selection
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, GpuObject
+from gpuobj.model.report import GpuObject
 
 
 class ObjectRow(GpuObject, gc=False):

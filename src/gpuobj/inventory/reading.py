@@ -13,8 +13,8 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.records import EXAMPLES, FileRecord, KernelSample
 from gpuobj.inventory.sampling import largest
+from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limitations import is_problem
-from gpuobj.model.report import KERNEL_KINDS
 
 
 def sampling_request(gpus: Iterable[Gpu]) -> Request:
@@ -38,7 +38,7 @@ def file_records(reading: Reading, sources: list[Source]) -> Iterator[FileRecord
     info, record = FileInfo(None), FileRecord(None)
     for node in reading.nodes(sources):
         if node.abort:
-            path = reading.tracker.current.info.path
+            path = node.holder.path
             yield FileRecord(path, problems=[node.abort.as_limitation()])
         if node.file:
             yield _completed(record, info)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from gpuobj.gpus.image import UNLISTED, Image
 from gpuobj.inventory.records import EXAMPLES, FileRecord, KernelSample
 from gpuobj.inventory.units import Alternatives, alternatives_in
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import is_problem
-from gpuobj.model.report import CODE_KINDS
 
 _LOOSE_FORMATS = CODE_KINDS | {"kpack"}
 _LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")

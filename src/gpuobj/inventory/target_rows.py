@@ -7,7 +7,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.gpus.targets import natural_order
-from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject, PayloadCoverage
+from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
+from gpuobj.model.report import GpuObject, PayloadCoverage
 
 
 class KindCounts(Struct, frozen=True):

@@ -15,8 +15,9 @@ from gpuobj.gpus.compatibility import choose, judge
 from gpuobj.gpus.drivers import DriverNeed, minimum_driver
 from gpuobj.gpus.image import SYCL, UNLISTED, Image
 from gpuobj.gpus.targets import parse_target
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import PROBLEMS
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, GpuObject, Producer
+from gpuobj.model.report import GpuObject, Producer
 
 Verdict = Literal["native", "jit", "partial", "no", "unknown"]
 SERVING: tuple[Verdict, ...] = ("native", "jit")

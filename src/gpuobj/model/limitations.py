@@ -30,6 +30,7 @@ GapCode = Literal[
 """Something that should be readable is not, so the object is `partial`."""
 
 NoteCode = Literal[
+    "address-size-32",
     "cubin-parameters",
     "discovery-scope",
     "gpu-unserved",
@@ -44,6 +45,7 @@ NoteCode = Literal[
     "spills-unknown",
     "stack-unbounded",
     "static-resources",
+    "string-table-missing",
     "target-base-only",
     "target-features-differ",
 ]

@@ -18,12 +18,6 @@ TargetConsistency = Literal[
 FoundBy = Literal["declaration", "scan"]
 PayloadCoverage = Literal["not-requested", "complete", "partial"]
 
-KERNEL_KINDS: Final = ("cubin", "ptx", "amdgpu")
-"""The code whose kernels gpuobj reads."""
-CODE_KINDS: Final = frozenset({*KERNEL_KINDS, "lto-ir", "tile-ir", "bitcode", "spirv", "unknown"})
-FILE_KINDS: Final = frozenset({"member", "layer"})
-"""Objects that are files in their own right."""
-
 
 class Producer(Struct, frozen=True, gc=False):
     """The versions that a code object records."""
@@ -32,6 +26,8 @@ class Producer(Struct, frozen=True, gc=False):
     ptx_isa: str | None = None
     code_object_version: int | None = None
     generic_version: int | None = None
+    ccob_version: int | None = None
+    """The format of a compressed bundle, on the bundle's own row."""
 
 
 class CudaTargetHeader(Struct, frozen=True, gc=False):

@@ -25,19 +25,10 @@ from gpuobj.engine.sources import Inputs, last_name
 from gpuobj.engine.staging import StagedFolder
 from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.inventory.answers import Listing, Words, selection_of
+from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits
 
 MANIFEST = "manifest.json"
-
-
-_EXTENSIONS = {
-    "cubin": "cubin",
-    "ptx": "ptx",
-    "amdgpu": "hsaco",
-    "bitcode": "bc",
-    "spirv": "spv",
-    "tile-ir": "tileir",
-}
 
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_+-]")
@@ -112,7 +103,7 @@ def _file_name(origin: Origin, taken: Counter[str]) -> str:
     # Files in different folders can share a name, and some file systems ignore case.
     taken[stem.lower()] += 1
     copy = taken[stem.lower()]
-    return f"{stem}{f'.{copy}' if copy > 1 else ''}.{_EXTENSIONS.get(origin.kind, 'bin')}"
+    return f"{stem}{f'.{copy}' if copy > 1 else ''}.{KINDS[origin.kind].extension}"
 
 
 def disassemble(

@@ -84,7 +84,7 @@ class Extraction:
             return
         for node in nodes:
             if node.object:
-                yield self._tracker.current.info.path, node.object, node.kernels, node.probed
+                yield node.holder.path, node.object, node.kernels, node.probed
 
     def _seen(self, node: Node) -> Node:
         if node.object:

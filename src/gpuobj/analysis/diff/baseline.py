@@ -20,7 +20,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import MalformedError, UnsupportedError
-from gpuobj.model.report import KERNEL_KINDS
+from gpuobj.model.kinds import KERNEL_KINDS
 
 MAGIC = "gpuobj-baseline"
 FORMAT_VERSION = 1

@@ -18,8 +18,9 @@ from gpuobj.engine.tasks import Source
 from gpuobj.gpus.image import SYCL
 from gpuobj.inventory.units import alternatives_in, image_of, units_of
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, GpuObject, Report
+from gpuobj.model.report import GpuObject, Report
 
 NOT_DECODED = "not-decoded"
 _HIDES_KERNELS = ("kernel-coverage-unknown", "truncated", "metadata-missing")

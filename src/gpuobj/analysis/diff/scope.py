@@ -15,7 +15,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.inventory.answers import name_pattern
 from gpuobj.inventory.units import SERVING, Unit
 from gpuobj.model.errors import CapacityError
-from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS
+from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 
 _MATCHING_SECONDS = 60
 

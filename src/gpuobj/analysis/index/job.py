@@ -32,7 +32,8 @@ from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
 from gpuobj.inventory.object_rows import Pruner
 from gpuobj.inventory.records import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error
-from gpuobj.model.report import KERNEL_KINDS, GpuObject
+from gpuobj.model.kinds import KERNEL_KINDS
+from gpuobj.model.report import GpuObject
 
 _WHOLE = Request("kernels", needs=Needs(sources=False, ptx_text=False, demangling=False))
 _PASSING_ERRORS = ("not-found", "access-denied", "changed")
@@ -137,7 +138,7 @@ class _Recorder(Reading):
 
     def _object_row(self, row: GpuObject, node: Node, position: int) -> IndexedObject:
         indexed = IndexedObject(*astuple(row))
-        indexed.path, indexed.position = self.tracker.current.info.path, position
+        indexed.path, indexed.position = node.holder.path, position
         indexed.input_id, indexed.file_id = self._input_id, self._input_id + len(self._files) - 1
         if node.kernels or (row.inspection == "complete" and row.kind in KERNEL_KINDS):
             indexed.kernel_count = len(node.kernels)

@@ -14,9 +14,10 @@ from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
 from gpuobj.gpus.catalogue import well_known_gpus
 from gpuobj.inventory.reading import sampling_request
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
 from gpuobj.model.limits import Limits
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, GpuObject
+from gpuobj.model.report import GpuObject
 
 SAMPLING = sampling_request(well_known_gpus())
 

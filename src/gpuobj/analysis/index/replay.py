@@ -22,9 +22,9 @@ from gpuobj.engine.sources import Inputs, shown_path
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.base import Child
 from gpuobj.model.errors import MalformedError, RequestError
+from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import status_of
 from gpuobj.model.limits import Limits
-from gpuobj.model.report import FILE_KINDS, KERNEL_KINDS
 
 Row = TypeVar("Row", bound=Struct)
 _BATCH_ROWS = 2048

@@ -59,7 +59,7 @@ def list_objects(
         for node in reading.nodes(reading.find(inputs)):
             if node.object:
                 row = ObjectRow(*astuple(node.object))
-                row.path = reading.tracker.current.info.path
+                row.path = node.holder.path
                 rows += pruner.release(row)
     return listing_of(rows, reading.tracker, selection)
 

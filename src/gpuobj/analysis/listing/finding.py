@@ -21,7 +21,7 @@ from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
     from gpuobj.gpus.catalogue import Gpu
-    from gpuobj.inventory.loaded import OnGpus
+    from gpuobj.inventory.rating import OnGpus
 
 
 class Holder(NamedTuple):
@@ -103,7 +103,7 @@ def _read_again(
     selection = replace(request.selection, object_ids=frozenset(each for _, each in missing))
     with Reading(replace(request, selection=selection), options) as reading:
         for node in reading.nodes(inputs):
-            place = reading.tracker.current.info.path, node.object.id if node.object else ""
+            place = node.holder.path, node.object.id if node.object else ""
             if node.kernels and place in missing:
                 yield missing.pop(place), node.kernels, node.probed
     for path, _ in missing:

@@ -27,7 +27,7 @@ from gpuobj.model.limitations import limitation
 
 if TYPE_CHECKING:
     from gpuobj.gpus.catalogue import Gpu
-    from gpuobj.inventory.loaded import OnGpus
+    from gpuobj.inventory.rating import OnGpus
 
 _DETAIL_FIELDS = frozenset({"code_bytes", "parameter_count", "parameter_bytes", "spills"})
 
@@ -35,7 +35,7 @@ _DETAIL_FIELDS = frozenset({"code_bytes", "parameter_count", "parameter_bytes", 
 def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
     """None without a GPU, and then none of the modules for GPUs is imported."""
     if gpus:
-        from gpuobj.inventory.loaded import OnGpus
+        from gpuobj.inventory.rating import OnGpus
 
         return OnGpus(gpus, block_size, dynamic_shared)
     if block_size is not None or dynamic_shared:

@@ -25,8 +25,8 @@ from gpuobj.inventory.answers import (
     unmatched_selectors,
 )
 from gpuobj.model.errors import RequestError
+from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limits import Limits
-from gpuobj.model.report import KERNEL_KINDS
 
 if TYPE_CHECKING:
     from gpuobj.analysis.size.drop import DropPlanner

@@ -12,8 +12,9 @@ from gpuobj.analysis.size.probe import Contents, Layout
 from gpuobj.analysis.size.tally import CONTAINER, HOST, OTHER, UNREADABLE, Amount, Part, Place
 from gpuobj.engine.listing import CONTAINER_FORMAT_NAMES
 from gpuobj.engine.nodes import FileInfo, Node
+from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import FAILURES
-from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject
+from gpuobj.model.report import GpuObject
 
 _CATEGORY_BY_KIND = {HOST: HOST, CONTAINER: "overhead", OTHER: OTHER, UNREADABLE: UNREADABLE}
 

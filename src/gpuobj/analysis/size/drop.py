@@ -11,7 +11,8 @@ from gpuobj.formats.base import Child
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.sampling import largest
 from gpuobj.inventory.units import LINKED_KINDS, Unit, lost_products, product_verdicts, units_of
-from gpuobj.model.report import CODE_KINDS, KERNEL_KINDS, GpuObject
+from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
+from gpuobj.model.report import GpuObject
 
 # A unit that loses all its images still has kernels that its vendor's GPUs now lack. It is given
 # code for a target that no GPU of the catalogue runs, since without images it would concern none.

@@ -9,6 +9,7 @@ from msgspec import Struct
 from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label
 from gpuobj.analysis.size.tally import LEFTOVERS, Amount, Part, summed
+from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.limitations import is_problem
 from gpuobj.model.names import family, shorten
 
@@ -82,7 +83,7 @@ def _group(part: Part) -> str:
     if place.kind in LEFTOVERS:
         return LEFTOVERS[place.kind]
     target = place.target or "unknown"
-    return target if place.kind in ("cubin", "amdgpu") else f"{target} {place.kind}"
+    return target if place.kind in MACHINE_CODE_KINDS else f"{target} {place.kind}"
 
 
 def _ranked(entries: Iterable[tuple[str, Amount]], most: int) -> dict[str, int]:

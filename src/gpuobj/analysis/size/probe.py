@@ -2,20 +2,20 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from pkgutil import resolve_name
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from gpuobj.analysis.size.packing import ROUGH, THOROUGH, Packing, estimate_packing
 from gpuobj.binary.region import Region
-from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, FileFormat, recognise
 from gpuobj.formats.usage import CATEGORIES, Usage
-from gpuobj.model.limitations import FAILURES, status_of
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KINDS
+from gpuobj.model.limitations import FAILURES
 from gpuobj.model.limits import Limits
-from gpuobj.model.report import CODE_KINDS, FILE_KINDS, GpuObject
 
 Span = tuple[int, int]
 _NOTHING: Span = (0, 0)
@@ -50,19 +50,13 @@ class SizeProbe(Struct, frozen=True):
         row = visit.object
         if row and row.kind in CODE_KINDS:
             readable = visit.selected and row.inspection not in FAILURES
-            return self._contents(row, visit.decoded) if readable and visit.decoded else None
+            if not readable or visit.decoded is None:
+                return None
+            return self._summed(_usage(row.kind, visit.decoded, self.limits))
         layout = _layout(visit)
         if row is None or row.kind in FILE_KINDS:
             return layout._replace(packing=_packing(visit, layout.size))
         return layout
-
-    def _contents(self, row: GpuObject, decoded: Region) -> Contents | None:
-        with ReaderOutput() as findings:
-            return self._summed(_usage(row.kind, decoded, self.limits))
-        # The row has yet to reach the tracker, which then reports the failure like any other.
-        row.limitations = [*row.limitations, *findings.limitations]
-        row.inspection = status_of(row.limitations, row.inspection)
-        return None
 
     def _summed(self, usage: Usage) -> Contents:
         names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
@@ -78,17 +72,8 @@ class SizeProbe(Struct, frozen=True):
 
 
 def _usage(kind: str, decoded: Region, limits: Limits) -> Usage:
-    if kind == "cubin":
-        from gpuobj.formats.nvidia.cubin_usage import cubin_usage
-
-        return cubin_usage(decoded, limits)
-    if kind == "ptx":
-        from gpuobj.formats.nvidia.ptx_usage import ptx_usage
-
-        return ptx_usage(decoded, limits)
-    from gpuobj.formats.amd.usage import amdgpu_usage
-
-    return amdgpu_usage(decoded, limits)
+    usage: Usage = resolve_name(KINDS[kind].attribution or "")(decoded, limits)
+    return usage
 
 
 def _layout(visit: Visit) -> Layout:

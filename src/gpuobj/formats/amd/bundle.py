@@ -135,4 +135,6 @@ def _presumed_kind(bundle_id: str, compiled: bool) -> str:
     return "amdgpu" if "-amd" in bundle_id or parse_amd(bundle_id) else "unknown"
 
 
-BUNDLE = ContainerFormat("hip-bundle", "hip-bundle", BUNDLE_MAGIC, _frame, read_bundle)
+BUNDLE = ContainerFormat(
+    "hip-bundle", "hip-bundle", BUNDLE_MAGIC, _frame, read_bundle, holds="one-or-alternatives"
+)

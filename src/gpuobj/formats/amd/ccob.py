@@ -9,6 +9,7 @@ from gpuobj.formats.base import Child, ContainerFormat, Context
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits, check_expansion
+from gpuobj.model.report import Producer
 
 _MAGIC = b"CCOB"
 _START = Layout("<4xHH")
@@ -41,7 +42,9 @@ def _frame(region: Region, offset: int, context: Context) -> Child:
         message = "the stream cannot be followed, so it is taken to end at the next bundle, if any"
         limitations.append(limitation("boundary-uncertain", message))
     header = region.location(offset, layout.size)
-    return Child("hip-bundle", start, size, header, encoding, limitations=limitations)
+    child = Child("hip-bundle", start, size, header, encoding, limitations=limitations)
+    child.producer = Producer(ccob_version=version)
+    return child
 
 
 def _before_plain_bundle(rest: Region) -> int:
@@ -65,4 +68,4 @@ def _stream_size(stored: Region, codec: Codec, decoded_size: int, limits: Limits
     return None
 
 
-CCOB = ContainerFormat("hip-bundle", "hip-bundle", _MAGIC, _frame, read_bundle)
+CCOB = ContainerFormat("hip-bundle", "hip-bundle", _MAGIC, _frame, read_bundle, holds=BUNDLE.holds)

@@ -41,7 +41,7 @@ class _Index(Struct):
     zstd_size: Count = 0
 
 
-class _Reference(Struct):
+class Reference(Struct):
     kernel_name: str
     kpack_search_paths: list[str]
 
@@ -124,14 +124,18 @@ def _child(region: Region, entry: _TocEntry, blobs: list[_Blob], scheme: str) ->
     return child
 
 
-def describe_reference(region: Region) -> str:
-    """Where a `.rocm_kpack_ref` section says the code is, as a clause: "it should be in ..."."""
+def read_reference(region: Region) -> Reference:
+    """The content of a `.rocm_kpack_ref` section."""
     what, data = "the kpack reference", region.peek(0, _LARGEST_REFERENCE)
-    decoder = Decoder(_Reference)
     try:
-        reference = decode(decoder, _without_padding(data), what, RecordBudget(Limits()))
+        return decode(Decoder(Reference), _without_padding(data), what, RecordBudget(Limits()))
     except UnsupportedError as error:
         raise MalformedError(error.message) from None
+
+
+def describe_reference(region: Region) -> str:
+    """Where such a section says the code is, as a clause: "it should be in ..."."""
+    reference = read_reference(region)
     paths = reference.kpack_search_paths
     named = " or ".join(paths[:_PATHS_NAMED]) + (" or others" if paths[_PATHS_NAMED:] else "")
     where = f"the kpack archive {named} (relative to this file)" if paths else "a kpack archive"

@@ -93,5 +93,11 @@ def _read_container(image: Region, context: Context) -> Iterator[Finding]:
 
 
 OFFLOAD_BINARY = ContainerFormat(
-    "offload-binary", "offload-binary", b"\x10\xff\x10\xad", _frame, _read, scanned=False
+    "offload-binary",
+    "offload-binary",
+    b"\x10\xff\x10\xad",
+    _frame,
+    _read,
+    scanned=False,
+    holds="one-or-alternatives",
 )

@@ -18,7 +18,7 @@ _PROCESSORS = {
     0x48: "1200", 0x4E: "1201", 0x49: "1250", 0x5A: "1251", 0x50: "1310",
     0x51: "9-generic", 0x5F: "9-4-generic", 0x52: "10-1-generic", 0x53: "10-3-generic",
     0x54: "11-generic", 0x62: "11-7-generic", 0x59: "12-generic", 0x5B: "12-5-generic",
-    0x63: "13-generic",
+    0x63: "13-generic", 0xEB: "1250-strict",
 }
 # fmt: on
 KNOWN_PROCESSORS = frozenset(f"gfx{number}" for number in _PROCESSORS.values())

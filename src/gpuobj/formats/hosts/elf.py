@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from gpuobj.binary.elf import (
     ELF_MAGIC,
     ET_REL,
+    SHF_EXECINSTR,
     SHT_DYNSYM,
     SHT_NOBITS,
+    SHT_NOTE,
     SHT_NULL,
     SHT_STRTAB,
     SHT_SYMTAB,
@@ -18,6 +20,7 @@ from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncati
 from gpuobj.model.errors import MalformedError
 
 _SHT_RELA, _SHT_REL = 4, 9
+_SHF_ALLOC = 2
 _TABLE_TYPES = frozenset({SHT_SYMTAB, SHT_STRTAB, SHT_DYNSYM, _SHT_RELA, _SHT_REL})
 _TABLE_NAMES = frozenset({".eh_frame", ".eh_frame_hdr", ".gcc_except_table"})
 
@@ -29,7 +32,15 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         damage = _cut_short(elf, sections)
     except MalformedError as error:
         sections, damage = [], f"{error.message}; the file may be an incomplete download"
-    return read_host(region, context, Host(sections, elf.type == ET_REL, damage))
+    is_debug_file = bool(sections) and _is_debug_file(elf)
+    return read_host(region, context, Host(sections, elf.type == ET_REL, damage, is_debug_file))
+
+
+def _is_debug_file(elf: ElfFile) -> bool:
+    """Of all that would be loaded, only the notes are left, and the code is among what went."""
+    loaded = [s for s in elf.sections if s.flags & _SHF_ALLOC and s.type != SHT_NOTE]
+    had_code = any(section.flags & SHF_EXECINSTR for section in loaded)
+    return had_code and all(section.type == SHT_NOBITS for section in loaded)
 
 
 def _sections(elf: ElfFile) -> list[HostSection]:

@@ -17,11 +17,11 @@ from gpuobj.model.limitations import limitation
 _LINKED = frozenset({".nv_fatbin", ".nv_fatb", ".hip_fatbin", ".hip_fat"})
 _RELOCATABLE = frozenset({"__nv_relfatbin", "__nv_rel"})
 _OFFLOADING = frozenset({".llvm.offloading", ".llvm.of"})
-_HIP_WRAPPERS = frozenset({".hipFatBinSegment", ".hipFatB"})
-_KPACK_REFERENCE = frozenset({".rocm_kpack_ref", ".kpackrf"})
+HIP_WRAPPERS = frozenset({".hipFatBinSegment", ".hipFatB"})
+KPACK_REFERENCE = frozenset({".rocm_kpack_ref", ".kpackrf"})
 _BUNDLE_PREFIX = "__CLANG_OFFLOAD_BUNDLE__"
 _MERGED_SYCL = _BUNDLE_PREFIX[:8]
-_MOVED_OUT_MAGIC = b"HIPK"
+MOVED_OUT_MAGIC = b"HIPK"
 
 
 class HostSection(Struct, frozen=True):
@@ -41,6 +41,8 @@ class Host(Struct, frozen=True):
     """Not linked yet."""
     damage: str | None = None
     """Why the file cannot be read whole."""
+    is_debug_file: bool = False
+    """Split off a library for a debugger. It keeps the sections' names, and is never loaded."""
 
 
 def read_host(region: Region, context: Context, host: Host) -> Iterator[Finding]:
@@ -81,7 +83,7 @@ def _placed(hit: Child, host: Host, *, trust_names: bool) -> Child:
 
 def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
     seen: set[tuple[int, int]] = set()
-    external = False
+    external = host.is_debug_file
     for section in host.sections:
         name = section.name or ""
         is_bundle = name.startswith(_BUNDLE_PREFIX) or name == _MERGED_SYCL
@@ -98,8 +100,8 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
             if is_bundle:
                 child.reader = Listed((_bundle_entry(region, child, name, context),))
             yield child
-    wrappers = next((s for s in host.sections if s.name in _HIP_WRAPPERS and s.has_bytes), None)
-    if wrappers and not external and region.peek(wrappers.offset, 4) == _MOVED_OUT_MAGIC:
+    wrappers = next((s for s in host.sections if s.name in HIP_WRAPPERS and s.has_bytes), None)
+    if wrappers and not external and region.peek(wrappers.offset, 4) == MOVED_OUT_MAGIC:
         yield _external(region, wrappers, host)
 
 
@@ -126,8 +128,8 @@ def _bundle_entry(region: Region, section: Child, name: str, context: Context) -
 
 
 def _external(region: Region, section: HostSection, host: Host) -> Child:
-    where = "it was moved to a kpack archive, or this is a separate debug file"
-    reference = next((s for s in host.sections if s.name in _KPACK_REFERENCE), None)
+    where = "it may have been moved to a kpack archive"
+    reference = next((s for s in host.sections if s.name in KPACK_REFERENCE), None)
     if reference:
         try:
             where = describe_reference(region.sub(reference.offset, reference.size, "the section"))

@@ -151,4 +151,4 @@ def _member_header_size(member: _EntryHeader, header: Region) -> int:
     return align_up(max(ends), 8)
 
 
-FATBIN = ContainerFormat("cuda-fatbin", "cuda-fatbin", _MAGIC, _frame, _read)
+FATBIN = ContainerFormat("cuda-fatbin", "cuda-fatbin", _MAGIC, _frame, _read, holds="alternatives")

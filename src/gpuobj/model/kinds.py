@@ -1,0 +1,53 @@
+"""What each kind of code is. A new kind is a module under `formats` and a row here."""
+
+from typing import Final, Literal
+
+from msgspec import Struct
+
+Maker = Literal["nvidia", "amd", "other"]
+"""Whose GPUs some code is for. `other` is Intel's, or any that Vulkan or OpenCL drives."""
+
+
+class CodeKind(Struct, frozen=True):
+    vendor: Maker | None
+    """For code whose target does not say. None where it could be anybody's."""
+    extension: str = "bin"
+    is_machine_code: bool = False
+    attribution: str | None = None
+    """`module:function` that shares its bytes out among its kernels, imported on first use.
+
+    Only the kinds whose kernels are read have one.
+    """
+    disassembler: Literal["nvdisasm", "llvm-objdump", "text"] | None = None
+    no_proof: str | None = None
+    """Why such code does not show that a GPU is served; None if a driver loads it as it is."""
+    is_linker_input: bool = False
+
+
+KINDS: Final = {
+    "cubin": CodeKind(
+        "nvidia", "cubin", True, "gpuobj.formats.nvidia.cubin_usage:cubin_usage", "nvdisasm"
+    ),
+    "ptx": CodeKind("nvidia", "ptx", False, "gpuobj.formats.nvidia.ptx_usage:ptx_usage", "text"),
+    "amdgpu": CodeKind(
+        "amd", "hsaco", True, "gpuobj.formats.amd.usage:amdgpu_usage", "llvm-objdump"
+    ),
+    "lto-ir": CodeKind(
+        "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True
+    ),
+    "tile-ir": CodeKind("nvidia", "tileir", no_proof="Tile IR proves no support"),
+    "bitcode": CodeKind(
+        None, "bc", no_proof="bitcode runs only if the program compiles it", is_linker_input=True
+    ),
+    # SPIR-V is AMD's only under the target that a HIP bundle gives it.
+    "spirv": CodeKind("other", "spv"),
+    "zebin": CodeKind("other", "zebin", True),
+    "unknown": CodeKind(None, no_proof="the kind of code is not known"),
+}
+CODE_KINDS: Final = frozenset(KINDS)
+KERNEL_KINDS: Final = tuple(name for name, kind in KINDS.items() if kind.attribution)
+"""The code whose kernels gpuobj reads."""
+MACHINE_CODE_KINDS: Final = frozenset(name for name, kind in KINDS.items() if kind.is_machine_code)
+LOADABLE_KINDS: Final = frozenset(name for name, kind in KINDS.items() if not kind.no_proof)
+FILE_KINDS: Final = frozenset({"member", "layer"})
+"""Objects that are files in their own right."""
