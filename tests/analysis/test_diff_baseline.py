@@ -7,7 +7,7 @@ import pytest
 import gpuobj
 from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.baseline import baseline_lines, parse_baseline
-from gpuobj.analysis.diff.snapshot import Build, ImageKey
+from gpuobj.analysis.diff.snapshot import ImageKey, KernelResources
 from tests import fixtures
 from tests.builders import nvidia
 from tests.builders import nvidia as nv
@@ -27,7 +27,9 @@ def test_format_1_opens_whole():
     snapshot = parse_baseline(STORED)
     assert list(baseline_lines(snapshot)) == STORED.splitlines()
     builds = snapshot.files["lib/lib sample.so.1"].kernels["add_one"].builds
-    expected = Build(registers=14, shared=32, private=0, spills=0, barriers=1, layout="8@0,4@8")
+    expected = KernelResources(
+        registers=14, shared=32, private=0, spills=0, barriers=1, layout="8@0,4@8"
+    )
     assert builds[ImageKey("cubin", "sm_80"), expected] == 3
     assert diff(STORED.encode(), STORED.encode()).new.kernel_count == 2
 
