@@ -169,13 +169,14 @@ def code_object(
     notes=None,
     extra_notes=b"",
     symbol_table=True,
+    stripped=False,
     **elf_options,
 ):
     """A code object of `version` 3 to 6.
 
     `triple` replaces `amdhsa.target` ("" leaves it out) and `flags` e_flags. `notes` replaces the
     metadata notes; `extra_notes` follows them. `elf_options` go to `elf.elf`: `os_abi=OSABI_PAL`,
-    `section_table=False`.
+    `section_table=False`. `stripped` leaves out `.strtab`.
     """
     kernels = given(kernels, [Kernel()])
     triple = given(triple, f"amdgcn-amd-amdhsa--{target}" if version > 3 else "")
@@ -194,6 +195,8 @@ def code_object(
         elf.Section(".rodata", bytes(rodata), flags=2, address=RODATA_ADDRESS, align=64),
         elf.Section(".text", bytes(text), flags=6, address=TEXT_ADDRESS, align=256),
     ]
+    if not stripped and elf_options.get("dynamic_symbols", True):
+        sections.append(elf.Section(".strtab", b"\0", elf.SHT_STRTAB, align=1))
     header = {
         "machine": elf.EM_AMDGPU,
         "os_abi": OSABI_HSA,

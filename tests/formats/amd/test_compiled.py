@@ -5,7 +5,7 @@ import random
 import pytest
 
 from gpuobj.model.errors import GpuobjError
-from tests import fixtures
+from tests import fixtures, oracles
 from tests.formats.amd.helpers import code, codes, of_kind, read
 
 NOT_HSA = ("amd/pal.o", "amd/mesa.o")
@@ -76,3 +76,13 @@ def test_damage_gives_a_report_or_a_typed_error(name):
         except GpuobjError:
             continue
         assert not any("internal-error" in codes(each) for each in report.objects)
+
+
+@pytest.mark.parametrize("analysis", ["inventory", "kernels"])
+def test_only_a_stripped_object_is_said_to_lack_its_string_table(analysis, tmp_path):
+    for name in READABLE:
+        for row in of_kind(read(fixtures.path(name), analysis), "amdgpu"):
+            assert "string-table-missing" not in codes(row)
+    stripped = tmp_path / "stripped.hsaco"
+    oracles.run("llvm-strip", fixtures.path("amd/v5.hsaco"), "-o", stripped)
+    assert codes(code(read(stripped, analysis))) == ["string-table-missing"]

@@ -310,3 +310,22 @@ def test_the_record_limit(body):
     assert kernels(ptx(body), records=11)
     with pytest.raises(CapacityError, match="records=10"):
         kernels(ptx(body), records=10)
+
+
+@pytest.mark.parametrize("identity_only", [False, True])
+def test_only_an_explicit_address_size_of_32_is_noted(identity_only):
+    narrow, silent = (ptx().replace(b".address_size 64", to) for to in (b".address_size 32", b""))
+    assert codes(read(narrow, identity_only=identity_only)) == ["address-size-32"]
+    assert codes(read(silent, identity_only=identity_only)) == []
+    assert codes(read(ptx(), identity_only=identity_only)) == []
+
+
+@pytest.mark.parametrize(
+    "targets", ["sm_80\n.target sm_90", "sm_100\n.target sm_90", "sm_100, sm_90, debug"]
+)
+def test_the_last_of_several_targets_counts(targets, tmp_path):
+    source = tmp_path / "k.ptx"
+    source.write_bytes(ptx(target=targets, version="8.8"))
+    assert next(read(source.read_bytes())).target == "sm_90"
+    source.write_bytes(source.read_bytes().replace(b", debug", b""))
+    oracles.run("ptxas", "-arch=sm_90", source, "-o", tmp_path / "k.cubin")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gpuobj.binary.elf import ET_REL, ElfFile
+from gpuobj.binary.elf import ET_REL, SHT_STRTAB, ElfFile
 from gpuobj.formats.amd import metadata
 from gpuobj.formats.amd.descriptor import Symbols, add_code_size, add_descriptor
 from gpuobj.formats.amd.notes import (
@@ -54,6 +54,9 @@ class CodeObjectReading:
         except MalformedError as error:
             broken_table, areas = error, []
         areas = areas or areas_of_segments(elf)
+        if not broken_table and self._lacks_string_table():
+            message = "it has no .strtab section, as after llvm-strip; some runtimes refuse that"
+            yield limitation("string-table-missing", message)
         if self._context.identity_only:
             yield from self._spelt_identity(areas)
         else:
@@ -63,6 +66,13 @@ class CodeObjectReading:
             yield limitation("target-unknown", f"the processor number {number:#x} is unknown")
         if broken_table:
             raise broken_table
+
+    def _lacks_string_table(self) -> bool:
+        elf = self._elf
+        if elf.os_abi != _OSABI_HSA or elf.type == ET_REL or not elf.section_names:
+            return False
+        tables = (elf.sections[index] for index in elf.indices_of_type(SHT_STRTAB))
+        return all(elf.name_of(table) != ".strtab" for table in tables)
 
     def _identity(self) -> Identity:
         producer = None

@@ -4,15 +4,11 @@ from collections.abc import Iterator
 
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import CodeFormat, Context, Finding
-from gpuobj.formats.nvidia.ptx.header import read_identity, sniff
-from gpuobj.model.limitations import limitation
+from gpuobj.formats.nvidia.ptx.header import read_header, sniff
 
 
 def read(region: Region, context: Context) -> Iterator[Finding]:
-    identity = read_identity(region)
-    yield identity
-    if identity.target is None:
-        yield limitation("target-unknown", "the PTX has no .target directive that names an SM")
+    yield from read_header(region)
     if context.identity_only:
         return
 

@@ -1,4 +1,4 @@
-"""The `.version` and `.target` that open a module, read without loading the rest of it."""
+"""The directives that open a module, read without loading the rest of it."""
 
 import re
 from codecs import BOM_UTF8
@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gpuobj.binary.region import HEAD_SIZE, Region
-from gpuobj.formats.base import Identity
+from gpuobj.formats.base import Finding, Identity
 from gpuobj.gpus.targets import parse_cuda
 from gpuobj.model.errors import MalformedError, UnsupportedError
+from gpuobj.model.limitations import limitation
 from gpuobj.model.report import Producer
 
 _LARGEST_WINDOW = 1 << 16
 _WIDE_PREFIX = 1 << 20
-_LONGEST_TARGET_LIST = 32
+_MOST_HEADER_TOKENS = 256
 _WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
 _WIDE_STARTS = {
     start.encode(encoding): encoding for encoding in _WIDE_ENCODINGS for start in "\ufeff \t\r\n/."
@@ -36,7 +37,7 @@ def sniff(region: Region) -> bool:
     return _read_version(tokens) is not None and next(tokens, ".").startswith(".")
 
 
-def read_identity(region: Region) -> Identity:
+def read_header(region: Region) -> Iterator[Finding]:
     if encoding := _wide_encoding(region):
         raise UnsupportedError(
             f"the PTX is saved as {encoding}, which CUDA cannot read either; save it as UTF-8"
@@ -45,7 +46,12 @@ def read_identity(region: Region) -> Identity:
     version = _read_version(tokens)
     if version is None:
         raise MalformedError("the PTX does not start with a .version directive")
-    return Identity(_read_target(tokens), Producer(ptx_isa=version))
+    target, following = _read_targets(islice(tokens, _MOST_HEADER_TOKENS))
+    yield Identity(target, Producer(ptx_isa=version))
+    if target is None:
+        yield limitation("target-unknown", "the PTX has no .target directive that names an SM")
+    if following == ".address_size" and next(tokens, "") in ("32", "0x20"):
+        yield limitation("address-size-32", "the PTX uses 32-bit addresses")
 
 
 def _wide_encoding(region: Region) -> str | None:
@@ -59,16 +65,18 @@ def _read_version(tokens: Iterator[str]) -> str | None:
     return version if version[:1].isdigit() and "." in version else None
 
 
-def _read_target(tokens: Iterator[str]) -> str | None:
-    """The SM in a list such as `sm_80, debug`."""
-    if next(tokens, "") != ".target":
-        return None
-    for word in islice(tokens, _LONGEST_TARGET_LIST):
+def _read_targets(tokens: Iterator[str]) -> tuple[str | None, str]:
+    """The SM in lists such as `.target sm_80, debug`, and the token after them.
+
+    Of several, ptxas takes the last.
+    """
+    target, token = None, next(tokens, "")
+    while token in (".target", ","):
+        word = next(tokens, "")
         if word.startswith(("sm_", "compute_")) and parse_cuda(word):
-            return word
-        if next(tokens, "") != ",":
-            break
-    return None
+            target = word
+        token = next(tokens, "")
+    return target, token
 
 
 def _tokens(region: Region) -> Iterator[str]:
