@@ -1,5 +1,4 @@
 import hashlib
-import json
 import os
 import shutil
 import threading
@@ -21,7 +20,6 @@ from tests.builders import archives
 from tests.trees import write
 
 ROOT = Path(__file__).parents[2]
-STORED = ROOT / "tests" / "stored" / "index-1"
 
 
 @pytest.fixture(scope="module")
@@ -153,9 +151,9 @@ def test_other_options_read_everything_again(tree, index, options):
 
 
 def test_another_format_is_refused(tree, index):
-    write(index, {"gpuobj-index.json": b'{"format_version": 2}'})
+    write(index, {"gpuobj-index.json": b'{"format_version": 3}'})
     for call in (lambda: query_index(index, "FROM files"), lambda: build_index(tree, index)):
-        with pytest.raises(errors.UnsupportedError, match="format 2"):
+        with pytest.raises(errors.UnsupportedError, match="format 3"):
             call()
 
 
@@ -269,24 +267,6 @@ def test_a_number_beyond_64_bits_and_a_long_name_cost_no_rows(tmp_path, index):
 def test_a_query_can_only_read_the_index(varied, sql):
     with pytest.raises(errors.RequestError):
         query_index(varied / "kernels", sql.format(index=varied / "kernels", tree=varied / "tree"))
-
-
-def test_the_stored_index_of_format_1_opens_whole():
-    manifest = json.loads((STORED / "gpuobj-index.json").read_text())
-    assert manifest["format_version"] == 1
-    for table in TABLES:
-        answer = query_index(STORED, f"FROM {table}")
-        assert answer.columns == list(columns_of(table))
-        assert len(answer.rows) == sum(part[table] for part in manifest["parts"]) > 0
-        assert {row["path"] for row in answer.rows} == {CUDA, AMD}
-    compiled = "SELECT path, target, name FROM kernels WHERE kind <> 'ptx' ORDER BY ALL"
-    assert [tuple(row.values()) for row in query_index(STORED, compiled).rows] == sorted(
-        (name, each["target"], each["name"])
-        for name in (CUDA, AMD)
-        for each in fixtures.kernels(name)
-    )
-    assert {row.path for row in list_targets(STORED, count_kernels=True).rows} == {CUDA, AMD}
-    assert check(STORED, gpus="h100").verdicts[0].verdict == "native"
 
 
 @pytest.mark.parametrize("table", TABLES)

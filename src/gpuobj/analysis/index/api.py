@@ -104,7 +104,7 @@ def _drop_outdated(
 ) -> int:
     """Old rows go before any new ones come, so no file is ever in the index twice."""
     before = store.manifest
-    is_alike = before.settings == settings
+    is_alike = before.is_current and before.settings == settings
     for part in before.parts:
         changes.know(part.name, ((n, holds and is_alike) for n, holds in store.entries(part)))
     for root in roots:
@@ -118,6 +118,7 @@ def _drop_outdated(
     store.commit(
         settings=settings, parts=kept, order=order, anchors=changes.anchors, complete=False
     )
+    store.upgrade()
     parts, dropped = {part.name: part for part in kept}, 0
     for name, ids in changes.outdated():
         dropped += len(ids)

@@ -3,7 +3,7 @@
 import glob
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,16 @@ def parquet_rows(paths: Iterable[str]) -> str:
     return f"read_parquet({path_list(paths)}, hive_partitioning = false)"
 
 
+def current_columns(table: str, stored: Collection[str] = ()) -> str:
+    """A select list with null for each column, and each field of a struct, that is not stored."""
+    from gpuobj.analysis.index.tables import columns_of
+
+    return ", ".join(
+        f'"{name}"::{kind} AS "{name}"' if name in stored else f'NULL::{kind} AS "{name}"'
+        for name, kind in columns_of(table).items()
+    )
+
+
 @contextmanager
 def connected(folder: str) -> "Iterator[DuckDBPyConnection]":
     """It can touch nothing outside `folder` and its own temporary one, and loads no extension."""
@@ -71,8 +81,14 @@ def connected(folder: str) -> "Iterator[DuckDBPyConnection]":
 
 
 @contextmanager
-def opened(folder: str, manifest: Manifest) -> "Iterator[DuckDBPyConnection]":
-    """A connection with a view for each table."""
+def opened(
+    folder: str, manifest: Manifest, *, every_column: bool = False
+) -> "Iterator[DuckDBPyConnection]":
+    """A connection with a view for each table.
+
+    An older format lacks some columns and struct fields, so that a decoded row has its class's
+    defaults there. With `every_column`, the views have them, as nulls.
+    """
     real = absolute(folder)
     with connected(real) as database:
         import duckdb
@@ -81,7 +97,10 @@ def opened(folder: str, manifest: Manifest) -> "Iterator[DuckDBPyConnection]":
         try:
             for table in TABLES:
                 rows = parquet_rows(current_path(real, table, name) for name in names)
-                database.execute(f"CREATE VIEW {table} AS SELECT * FROM {rows}")
+                columns = "*"
+                if every_column and not manifest.is_current:
+                    columns = current_columns(table, database.sql(f"FROM {rows}").columns)
+                database.execute(f"CREATE VIEW {table} AS SELECT {columns} FROM {rows}")
             database.execute("SET lock_configuration = true")
             yield database
         except duckdb.Error as error:

@@ -2,9 +2,13 @@
 
 A *part* holds all rows of some inputs: one file in each table's folder, and the inputs' ids in
 `state`. Parts never change, and the manifest says which of them make up the index.
+
+All parts of an index have the same columns. A new format only adds columns and struct fields, each
+with a default in its row class, so the rows of an older format still decode.
 """
 
 import os
+import zlib
 from typing import Annotated, Final
 
 import msgspec
@@ -13,10 +17,10 @@ from msgspec import Meta, Struct
 from gpuobj.engine.files import read_file
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
-from gpuobj.model.limits import Limits
+from gpuobj.model.limits import MIB, Limits
 from gpuobj.model.report import Analysis
 
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 TABLES: Final = ("files", "objects", "kernels")
 STATE: Final = "state"
 STAGING: Final = "staging"
@@ -35,6 +39,21 @@ class Settings(Struct, frozen=True):
     limits: Limits
 
 
+class Seal(Struct, frozen=True, array_like=True):
+    """What a file held when it was written."""
+
+    size: int
+    crc32: int
+
+    @classmethod
+    def of(cls, path: str) -> "Seal":
+        with open(path, "rb") as file:
+            crc32 = 0
+            while piece := file.read(MIB):
+                crc32 = zlib.crc32(piece, crc32)
+            return cls(file.tell(), crc32)
+
+
 class Part(Struct, frozen=True):
     name: Name
     files: int
@@ -43,6 +62,8 @@ class Part(Struct, frozen=True):
     failed: int
     partial: int
     named_errors: list[str]
+    seals: dict[str, Seal] = {}
+    """By folder. Format 1 has none."""
 
     @property
     def rows(self) -> int:
@@ -62,6 +83,11 @@ class Manifest(_Versioned):
     order: Name | None = None
     """The file in `state` that lists the inputs' ids in the order in which they were found."""
     parts: list[Part] = []
+    empty_seals: dict[str, Seal] = {}
+
+    @property
+    def is_current(self) -> bool:
+        return self.format_version == FORMAT_VERSION
 
 
 def read_manifest(folder: str) -> Manifest:
@@ -69,7 +95,8 @@ def read_manifest(folder: str) -> Manifest:
     try:
         data = read_file(os.path.join(folder, MANIFEST))
         version = msgspec.json.decode(data, type=_Versioned).format_version
-        manifest = msgspec.json.decode(data, type=Manifest) if version == FORMAT_VERSION else None
+        is_known = 1 <= version <= FORMAT_VERSION
+        manifest = msgspec.json.decode(data, type=Manifest) if is_known else None
     except NotFoundError as error:
         raise NotFoundError(f"{shown}: no index is here; make one with `gpuobj index`") from error
     except GpuobjError as error:
@@ -80,7 +107,7 @@ def read_manifest(folder: str) -> Manifest:
         ) from error
     if manifest is None:
         raise UnsupportedError(
-            f"{shown}: this index has format {version}, and this gpuobj knows format"
+            f"{shown}: this index has format {version}, and this gpuobj knows formats 1 to"
             f" {FORMAT_VERSION}; upgrade gpuobj, or index again into another folder"
         )
     return manifest

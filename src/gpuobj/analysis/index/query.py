@@ -42,7 +42,7 @@ def streamed_query(folder: str | os.PathLike[str], sql: str) -> Iterator[QuerySt
 
     folder = os.fspath(folder)
     manifest = read_manifest(folder)
-    with opened(folder, manifest) as database:
+    with opened(folder, manifest, every_column=True) as database:
         try:
             statements = database.extract_statements(_as_unicode(sql))
             if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
@@ -106,6 +106,12 @@ def _distinct(names: list[str]) -> list[str]:
 
 def _limitations(folder: str, manifest: Manifest, sql: str) -> list[str]:
     notes = [] if manifest.complete else [limitation("truncated", unfinished(folder))]
+    if not manifest.is_current:
+        text = (
+            f"this index has format {manifest.format_version}, so the columns that were added since"
+            " are null; run `gpuobj index` again to fill them"
+        )
+        notes.append(limitation("not-recorded", text))
     if manifest.settings.analysis == "inventory" and "kernels" in sql.lower():
         notes.append(limitation("not-recorded", "this index is an inventory, so it has no kernels"))
     failed = sum(part.failed for part in manifest.parts)

@@ -16,7 +16,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.analysis.index.database import connected, first_line, literal, parquet_rows, path_list
+from gpuobj.analysis.index.database import (
+    connected,
+    current_columns,
+    first_line,
+    literal,
+    parquet_rows,
+    path_list,
+)
 from gpuobj.analysis.index.layout import (
     EMPTY,
     FORMAT_VERSION,
@@ -26,6 +33,7 @@ from gpuobj.analysis.index.layout import (
     TABLES,
     Manifest,
     Part,
+    Seal,
     Settings,
     current_path,
     file_name,
@@ -73,10 +81,12 @@ class Store:
             self.manifest = read_manifest(folder)
         for place in (*_PLACES, STAGING):
             os.makedirs(os.path.join(folder, place), exist_ok=True)
-        self._ensure_empty_part()
+        seals = self.manifest.empty_seals
+        if self.manifest.is_current and not all(self._is_intact(t, EMPTY, seals) for t in TABLES):
+            seals = self._written_empty_part()
         whole = [part for part in self.manifest.parts if self._is_whole(part)]
-        if not existed or whole != self.manifest.parts:
-            self.commit(parts=whole, complete=False)
+        if not existed or whole != self.manifest.parts or seals != self.manifest.empty_seals:
+            self.commit(parts=whole, empty_seals=seals, complete=False)
         self._settle()
         self._clear_staging()
         # Workers of a run that was killed may still be writing, so each run has its own.
@@ -101,18 +111,27 @@ class Store:
                 f"{self.folder}: cannot write the index: {first_line(error)}"
             ) from error
 
+    def _is_intact(self, place: str, name: str, seals: dict[str, Seal]) -> bool:
+        path = current_path(self.folder, place, name)
+        if not os.path.isfile(path):
+            return False
+        return not self.manifest.is_current or Seal.of(path) == seals.get(place)
+
     def _is_whole(self, part: Part) -> bool:
-        return all(os.path.isfile(current_path(self.folder, each, part.name)) for each in _PLACES)
+        return all(self._is_intact(place, part.name, part.seals) for place in _PLACES)
 
-    def _ensure_empty_part(self) -> None:
+    def _written_empty_part(self) -> dict[str, Seal]:
+        name = new_name()
         for table in TABLES:
-            if not os.path.exists(final := final_path(self.folder, table, EMPTY)):
-                from gpuobj.analysis.index.tables import columns_of
+            self._copy(f"SELECT {current_columns(table)} LIMIT 0", table, name)
+            os.replace(staged_path(self.folder, table, name), final_path(self.folder, table, EMPTY))
+        return {table: Seal.of(final_path(self.folder, table, EMPTY)) for table in TABLES}
 
-                nulls = (f'NULL::{kind} AS "{name}"' for name, kind in columns_of(table).items())
-                name = new_name()
-                self._copy(f"SELECT {', '.join(nulls)} LIMIT 0", table, name)
-                os.replace(staged_path(self.folder, table, name), final)
+    def upgrade(self) -> None:
+        """Take the current format. The parts of an older one must have been dropped."""
+        if not self.manifest.is_current:
+            assert not self.manifest.parts
+            self.commit(format_version=FORMAT_VERSION, empty_seals=self._written_empty_part())
 
     def _clear_staging(self) -> None:
         with os.scandir(os.path.join(self.folder, STAGING)) as entries:
@@ -228,7 +247,8 @@ class Store:
             f" min(path || ': ' || error, {_MOST_NAMED_ERRORS}) FILTER (opening.named)"
             f" FROM {parquet_rows([staged_path(self.folder, 'files', name)])}"
         )
-        return Part(name, files, objects, kernels, failed, partial, named or [])
+        seals = {place: Seal.of(staged_path(self.folder, place, name)) for place in _PLACES}
+        return Part(name, files, objects, kernels, failed, partial, named or [], seals)
 
     def _copy(self, rows: str, table: str, name: str) -> int:
         path = staged_path(self.folder, table, name)
