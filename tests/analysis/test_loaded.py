@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpuobj import list_kernels
+from gpuobj import KernelDetail, OccupancyDetail, find_kernel, list_kernels
 from gpuobj.gpus import kernel_occupancy as occupancy
 from gpuobj.inventory.kernel_rows import GPU_FIELDS
 from tests import fixtures
@@ -161,7 +161,7 @@ def test_next_steps_are_searched_only_for_rows_that_show_one(monkeypatch):
 
 def test_show_gives_the_same_fields():
     fatbin = nvidia.fatbin(nvidia.cubin_entry(cubin(80, registers=40), sm=80), nvidia.ptx_entry())
-    rows = gpuobj.find_kernel(fatbin, "add_one", gpus="a100,rtx3090", block_size=256).rows
+    rows = find_kernel(fatbin, "add_one", gpus="a100,rtx3090", block_size=256).rows
     assert [(row.gpu, row.occupancy, row.next_step) for row in rows] == [
         ("A100", 0.75, "8 fewer registers gives 100%"),
         ("RTX 3090", 1, None),
@@ -173,10 +173,10 @@ def test_a_link_stub_without_kernels_is_no_gap():
     program = nvidia.library(stub, nvidia.fatbin(nvidia.ptx_entry(sm=80)))
     answer = list_kernels(program, gpus="h100")
     assert (len(answer.rows), answer.limitations) == (1, [])
-    assert gpuobj.find_kernel(program, "add_one", gpus="h100").limitations == []
+    assert find_kernel(program, "add_one", gpus="h100").limitations == []
     assert "no code serves" in list_kernels(program, gpus="v100").limitations[0]
 
 
 def test_rows_and_details_gain_the_same_fields_from_a_gpu():
-    added = gpuobj.OccupancyDetail.__struct_fields__[len(gpuobj.KernelDetail.__struct_fields__) :]
+    added = OccupancyDetail.__struct_fields__[len(KernelDetail.__struct_fields__) :]
     assert added == GPU_FIELDS
