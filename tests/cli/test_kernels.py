@@ -29,7 +29,8 @@ FLAT_FIELDS = [
 
 
 def test_occupancy_fields_come_only_with_a_gpu():
-    assert list(run("kernels", fixtures.EXAMPLE, "--json").json["rows"][0]) == FLAT_FIELDS
+    fields = [*FLAT_FIELDS, "dynamic_stack", "vgpr_spills", "sgpr_spills", "spills_to"]
+    assert list(run("kernels", fixtures.EXAMPLE, "--json").json["rows"][0]) == fields
     row = run("kernels", fixtures.EXAMPLE, "--gpu", "h100", "--json").json["rows"][0]
     assert set(row) > {*FLAT_FIELDS, "occupancy", "occupancy_limiter", "next_step"}
 

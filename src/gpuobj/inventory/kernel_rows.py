@@ -9,7 +9,7 @@ from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.tasks import Source
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.kinds import KERNEL_KINDS
+from gpuobj.model.kinds import KERNEL_KINDS, KINDS
 from gpuobj.model.report import GpuObject
 
 
@@ -34,6 +34,15 @@ class KernelRow(Struct, gc=False):
     parameter_bytes: int | None
     spills: int | None
     relocatable: bool
+    dynamic_stack: bool | None = None
+    vgpr_spills: int | None = None
+    sgpr_spills: int | None = None
+    spills_to: str | None = None
+    """`memory`, or `registers` for AMD spills that cost no memory access."""
+    uses: list[str] | None = None
+    stub: bool | None = None
+    instructions: int | None = None
+    code_sha256: str | None = None
 
 
 class OccupancyRow(KernelRow, gc=False):
@@ -54,6 +63,8 @@ class OccupancyRow(KernelRow, gc=False):
 
 KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__
 GPU_FIELDS: tuple[str, ...] = OccupancyRow.__struct_fields__[len(KERNEL_FIELDS) :]
+CODE_FIELDS = ("uses", "stub", "instructions", "code_sha256")
+"""The fields that take a look at the instructions, and so are left out unless asked for."""
 
 
 class KernelBatch(NamedTuple):
@@ -65,6 +76,7 @@ class KernelBatch(NamedTuple):
 
     def rows(self) -> list[KernelRow]:
         path, row = self.path, self.object
+        is_amd = KINDS[row.kind].vendor == "amd"
         return [
             KernelRow(
                 path,
@@ -73,7 +85,7 @@ class KernelBatch(NamedTuple):
                 row.target,
                 kernel.name,
                 kernel.demangled_name,
-                kernel.registers.physical if row.kind == "cubin" else kernel.registers.vgpr,
+                kernel.registers.vgpr if is_amd else kernel.registers.physical,
                 kernel.registers.sgpr,
                 kernel.registers.agpr,
                 kernel.shared_bytes,
@@ -84,9 +96,26 @@ class KernelBatch(NamedTuple):
                 kernel.parameter_bytes,
                 kernel.spills,
                 row.relocatable,
+                kernel.launch.dynamic_stack,
+                kernel.vgpr_spills,
+                kernel.sgpr_spills,
+                _spills_to(kernel) if kernel.spills else None,
+                kernel.uses,
+                kernel.stub,
+                kernel.instructions,
+                kernel.code_sha256,
             )
             for kernel in self.kernels
         ]
+
+
+def _spills_to(kernel: Kernel) -> str | None:
+    """AMD keeps spilled SGPRs in lanes of VGPRs, and VGPRs in AGPRs while any are free."""
+    if kernel.vgpr_spills is None:
+        return None if kernel.private_bytes == 0 else "memory"
+    if kernel.vgpr_spills == 0 or kernel.private_bytes == 0:
+        return "registers"
+    return None if kernel.private_bytes is None else "memory"
 
 
 def kernel_batches(

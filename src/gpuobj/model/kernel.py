@@ -6,6 +6,21 @@ from msgspec import Struct
 
 Representation = Literal["ptx-declarations", "cuda-elf-metadata", "amdgpu-metadata"]
 
+FEATURES = (
+    "tensor",
+    "fp64",
+    "atomics",
+    "tma",
+    "async-copy",
+    "local-memory",
+    "texture",
+    "printf",
+    "assert",
+    "malloc",
+    "hostcall",
+)
+"""What a kernel can use, in the order of its `uses`."""
+
 # These records hold no cycles and exist in millions, so `gc=False` keeps the collector off them.
 
 
@@ -132,3 +147,14 @@ class Kernel(Struct, gc=False):
     descriptor: KernelDescriptor | None = None
     sources: Sources = Sources()
     limitations: list[str] = []
+    code_location: Location | None = None
+    """The range of its instructions; in PTX, of its body."""
+    code_sha256: str | None = None
+    """Of its instructions and those of the functions it calls, without addresses."""
+    instructions: int | None = None
+    uses: list[str] | None = None
+    """Its `FEATURES`, with those of the functions it calls."""
+    stub: bool | None = None
+    """True if it only exits or traps."""
+    instruction_mix: dict[str, int] | None = None
+    """How often each mnemonic occurs, the commonest first. `unknown` counts the rest."""

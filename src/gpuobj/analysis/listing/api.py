@@ -79,11 +79,14 @@ def list_kernels(
     reverse: bool = False,
     limit: int | None = None,
     include_relocatable: bool = False,
+    uses: Words = (),
     **options: Unpack[ReadOptions],
 ) -> Listing[KernelRow]:
     """One row per kernel. `name` is searched for in raw and demangled names.
 
     Work that none of `fields` needs is left out. `sort` puts the largest numbers first.
+    `uses`, `stub`, `instructions` and `code_sha256` stay None unless `fields` or `sort` names them.
+    `uses` keeps the kernels with any of these features, and fills the field of that name.
     `spills` keeps the kernels that spill; a limitation counts those for which that is unknown.
     `gpus` keeps the code that these GPUs would load, and gives an `OccupancyRow` for each GPU.
     """

@@ -14,6 +14,7 @@ from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import natural_order, split_list
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.inventory.kernel_rows import (
+    CODE_FIELDS,
     GPU_FIELDS,
     KERNEL_FIELDS,
     KernelBatch,
@@ -22,14 +23,20 @@ from gpuobj.inventory.kernel_rows import (
     kernel_batches,
 )
 from gpuobj.model.errors import RequestError
-from gpuobj.model.kernel import Kernel
+from gpuobj.model.kernel import FEATURES, Kernel
 from gpuobj.model.limitations import limitation
+from gpuobj.model.names import name_matches
 
 if TYPE_CHECKING:
     from gpuobj.gpus.catalogue import Gpu
     from gpuobj.inventory.rating import OnGpus
 
-_DETAIL_FIELDS = frozenset({"code_bytes", "parameter_count", "parameter_bytes", "spills"})
+_DETAIL_FIELDS = frozenset(
+    {"code_bytes", "parameter_count", "parameter_bytes", "spills", "spills_to", "dynamic_stack"}
+)
+# Programs read CSV by position, so the fields of a GPU keep their place after `relocatable`.
+_GPU_PLACE = KERNEL_FIELDS.index("relocatable") + 1
+_FIELDS_WITH_GPU = (*KERNEL_FIELDS[:_GPU_PLACE], *GPU_FIELDS, *KERNEL_FIELDS[_GPU_PLACE:])
 
 
 def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
@@ -44,13 +51,21 @@ def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus
 
 
 def _checked_fields(fields: Words, known: Sequence[str]) -> list[str]:
-    listed = list(dict.fromkeys(split_list(fields)))
+    groups = (known if field == "all" else [field] for field in split_list(fields))
+    listed = list(dict.fromkeys(field for group in groups for field in group))
     for field in listed:
         if field in GPU_FIELDS and field not in known:
             raise RequestError(f"the field {field} needs a GPU, as in --gpu h100")
         if field not in known:
             raise RequestError(f"unknown field {field!r}; use {', '.join(known)}")
     return listed
+
+
+def _checked_features(uses: Words) -> frozenset[str]:
+    listed = [each.lower() for each in split_list(uses)]
+    if unknown := [each for each in listed if each not in FEATURES]:
+        raise RequestError(f"unknown feature {unknown[0]!r}; use {', '.join(FEATURES)}")
+    return frozenset(listed)
 
 
 class KernelQuery:
@@ -71,14 +86,18 @@ class KernelQuery:
         reverse: bool = False,
         limit: int | None = None,
         include_relocatable: bool = False,
+        uses: Words = (),
     ) -> None:
         self._gpus = on_gpus(gpus, block_size, dynamic_shared)
-        known = KERNEL_FIELDS + GPU_FIELDS if self._gpus else KERNEL_FIELDS
-        self.fields = _checked_fields(fields, known) or list(known)
+        known = _FIELDS_WITH_GPU if self._gpus else KERNEL_FIELDS
+        self._features = _checked_features(uses)
+        self._sort = _checked_fields(sort or (), known)
+        implied = [*self._sort, *["uses"] * bool(self._features)]
+        usual = [each for each in known if each not in CODE_FIELDS or each in implied]
+        self.fields = _checked_fields(fields, known) or usual
         self._selection = selection_of(targets, kinds)
         self._pattern = name_pattern(name)
         self._only_spilling = spills
-        self._sort = _checked_fields(sort or (), known)
         if reverse and not self._sort:
             raise RequestError("reversing needs a field to sort by, as in --sort registers")
         self._reverse = reverse
@@ -93,6 +112,8 @@ class KernelQuery:
         """The files that those rows are from."""
         self.unknown_spills = Counter[str]()
         """By kind, the kernels that `spills` left out although they may spill."""
+        self.unknown_uses = 0
+        """The kernels that `uses` left out although they may have such a feature."""
 
     def _request(self) -> Request:
         used = {*self.fields, *self._sort}
@@ -102,6 +123,9 @@ class KernelQuery:
             sources=False,
             digests=False,
             ptx_text=False,
+            stubs="stub" in used,
+            features=bool(self._features) or not used.isdisjoint(("uses", "instructions")),
+            code_digests="code_sha256" in used,
         )
         choose = self._gpus.choose if self._gpus else None
         return Request("kernels", self._selection, needs, choose=choose)
@@ -139,9 +163,10 @@ class KernelQuery:
 
     def _narrowed(self, batch: KernelBatch) -> KernelBatch:
         kernels = batch.kernels
-        if self._pattern:
-            search = self._pattern.search
-            kernels = [k for k in kernels if search(k.name) or search(k.demangled_name or k.name)]
+        if pattern := self._pattern:
+            kernels = [k for k in kernels if name_matches(pattern, k.name, k.demangled_name)]
+        if wanted := self._features:
+            kernels = [each for each in kernels if not wanted.isdisjoint(each.uses or ())]
         if self._only_spilling:
             self.unknown_spills[batch.object.kind] += sum(each.spills is None for each in kernels)
             kernels = [each for each in kernels if each.spills]
@@ -200,7 +225,7 @@ def _sorted(rows: list[KernelRow], field: str, *, reverse: bool) -> list[KernelR
             return natural_order(value)
         if field == "object_id":
             return [int(part) for part in value[1:].split(".")]
-        return value if isinstance(value, str) else -value
+        return value if isinstance(value, str | list) else -value
 
     known = [row for row in rows if getattr(row, field) is not None]
     unknown = [row for row in rows if getattr(row, field) is None]

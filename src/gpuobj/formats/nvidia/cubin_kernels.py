@@ -142,6 +142,8 @@ class _KernelReader:
             self._add_details(kernel, symbol)
         if self._needs.sources:
             kernel.sources = self._sources(kernel, symbol)
+            if self._elf.holds(text):
+                kernel.code_location = self._elf.locate(text_index)
         return kernel
 
     def _register_count(self, symbol: int, text: Section, limitations: list[str]) -> int | None:
