@@ -16,11 +16,12 @@ TargetConsistency = Literal[
     "unexamined", "single-source", "consistent", "base-only", "conflict", "unknown"
 ]
 FoundBy = Literal["declaration", "scan"]
+DebugLevel = Literal["none", "lines", "full"]
 PayloadCoverage = Literal["not-requested", "complete", "partial"]
 
 
 class Producer(Struct, frozen=True, gc=False):
-    """The versions that a code object records."""
+    """What a code object records of the tools that made it."""
 
     toolkit: str | None = None
     ptx_isa: str | None = None
@@ -28,6 +29,11 @@ class Producer(Struct, frozen=True, gc=False):
     generic_version: int | None = None
     ccob_version: int | None = None
     """The format of a compressed bundle, on the bundle's own row."""
+    options: str | None = None
+    """The recorded compiler flags. Empty if it is recorded that there were none."""
+    source: str | None = None
+    """The name of the source file."""
+    debug: DebugLevel | None = None
 
 
 class CudaTargetHeader(Struct, frozen=True, gc=False):

@@ -1,16 +1,20 @@
-"""What a cubin says of itself: its target, and the toolkit that made it."""
+"""What a cubin says of itself: its target, and the toolkit and options that made it."""
 
 import re
+from functools import lru_cache
 from struct import Struct as Layout
 from typing import NamedTuple
 
 from gpuobj.binary.elf import ET_REL, SHT_NOTE, ElfFile
+from gpuobj.binary.region import text_of
 from gpuobj.formats.base import Identity
+from gpuobj.formats.build_facts import options_of
+from gpuobj.formats.debug_info import debug_facts, unloaded_sections
 from gpuobj.formats.nvidia.nvinfo import small_value, split_records
 from gpuobj.gpus.targets import CudaTarget
-from gpuobj.model.errors import MalformedError
+from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.limits import RecordBudget
-from gpuobj.model.report import CudaTargetHeader, Producer
+from gpuobj.model.report import CudaTargetHeader, DebugLevel, Producer
 
 _SHT_COMPAT = 0x70000086
 _COMPAT_ARCH_SPECIFIC = 9
@@ -18,6 +22,9 @@ _OS_ABI_7, _OS_ABI_8 = 0x33, 0x41
 _NOTE_OWNER = b"NVIDIA Corp"
 _CUINFO, _TKINFO = 1000, 2000
 _CUINFO_FIELDS = Layout("<4xI")
+_TKINFO_FIELDS = Layout("<8xI8xI")
+"""Where the tool's name and its command line start, in the strings that follow."""
+_FIRST_SM_WITH_SUFFIX = 90
 _RELEASE = re.compile(rb"release (\d{1,3})\.(\d)\b")
 _FAMILY_OPTION = re.compile(rb"-arch[ =]sm_(\d{1,4})f\b")
 # Real cubins have two or three; the bound keeps aliased sections from multiplying the work.
@@ -30,6 +37,7 @@ class Origin(NamedTuple):
     toolkit: int | None
     """Major times ten plus minor."""
     relocatable: bool
+    options: str | None = None
 
 
 def uses_new_abi(elf: ElfFile) -> bool:
@@ -39,24 +47,44 @@ def uses_new_abi(elf: ElfFile) -> bool:
 
 def read_origin(elf: ElfFile, budget: RecordBudget) -> Origin:
     if not uses_new_abi(elf):
-        known = elf.os_abi == _OS_ABI_7 and elf.flags & 0xFF
-        target = CudaTarget(elf.flags & 0xFF, "a" if elf.flags & 0x800 else "") if known else None
-        return Origin(target, elf.version if 10 < elf.version < 1000 else None, elf.type == ET_REL)
+        toolkit = elf.version if 10 < elf.version < 1000 else None
+        return Origin(_old_abi_target(elf), toolkit, elf.type == ET_REL)
     notes = _notes(elf)
-    tools = notes.get(_TKINFO, b"")
+    tools = next(iter(notes[_TKINFO]), b"")
     # NVIDIA's internal assembler writes loadable cubins as ET_REL.
     relocatable = elf.type == ET_REL and b"nvasm_internal" not in tools
-    return Origin(_new_abi_target(elf, tools, budget), _toolkit(notes), relocatable)
+    toolkit = _toolkit(next(iter(notes[_CUINFO]), b""), tools)
+    options = _options(tuple(notes[_TKINFO]))
+    return Origin(_new_abi_target(elf, tools, budget), toolkit, relocatable, options)
 
 
 def identity_of(elf: ElfFile, origin: Origin) -> Identity:
     header = CudaTargetHeader(
         elf.os_abi, f"{elf.flags:#010x}", elf.region.location(0, elf.header_size)
     )
-    toolkit = origin.toolkit
-    producer = Producer(toolkit=f"{toolkit // 10}.{toolkit % 10}") if toolkit else None
+    toolkit = f"{origin.toolkit // 10}.{origin.toolkit % 10}" if origin.toolkit else None
+    debug, source = _debug_facts(elf)
+    producer = None
+    if toolkit or debug or origin.options is not None:
+        producer = Producer(toolkit=toolkit, options=origin.options, source=source, debug=debug)
     target = str(origin.target) if origin.target else None
     return Identity(target, producer, header, origin.relocatable)
+
+
+def _debug_facts(elf: ElfFile) -> tuple[DebugLevel | None, str | None]:
+    """A broken section table is reported after the identity, so that the target is kept."""
+    try:
+        return debug_facts(elf, unloaded_sections(elf))
+    except CONTENT_ERRORS:
+        return None, None
+
+
+def _old_abi_target(elf: ElfFile) -> CudaTarget | None:
+    sm = elf.flags & 0xFF
+    if elf.os_abi != _OS_ABI_7 or not sm:
+        return None
+    # Older toolkits gave this flag another meaning.
+    return CudaTarget(sm, "a" if elf.flags & 0x800 and sm >= _FIRST_SM_WITH_SUFFIX else "")
 
 
 def _new_abi_target(elf: ElfFile, tools: bytes, budget: RecordBudget) -> CudaTarget | None:
@@ -76,24 +104,37 @@ def _is_arch_specific(elf: ElfFile, budget: RecordBudget) -> bool:
     return any(each[1] == _COMPAT_ARCH_SPECIFIC and small_value(each) == 1 for each in records)
 
 
-def _notes(elf: ElfFile) -> dict[int, bytes]:
-    """The first of NVIDIA's notes of each type."""
-    found: dict[int, bytes] = {}
+def _notes(elf: ElfFile) -> dict[int, list[bytes]]:
+    """NVIDIA's notes by type. A linked cubin has the linker's first, then those of its inputs."""
+    found: dict[int, list[bytes]] = {_CUINFO: [], _TKINFO: []}
     sections = [elf.sections[index] for index in elf.indices_of_type(SHT_NOTE)]
     for section in sections[:_MOST_NOTE_SECTIONS]:
         try:
             area = elf.contents(section).sub(0, min(section.size, _LONGEST_NOTES), "the notes")
             for note in elf.notes(area):
-                if note.owner == _NOTE_OWNER and note.type not in found:
-                    found[note.type] = note.data.read_all()
+                if note.owner == _NOTE_OWNER and note.type in found:
+                    found[note.type].append(note.data.read_all())
         except MalformedError:
             continue  # These notes only describe the toolchain, which then stays unknown.
     return found
 
 
-def _toolkit(notes: dict[int, bytes]) -> int | None:
-    info = notes.get(_CUINFO, b"")
+def _toolkit(info: bytes, tools: bytes) -> int | None:
     if len(info) >= _CUINFO_FIELDS.size and (stated := _CUINFO_FIELDS.unpack_from(info)[0]) > 10:
         return int(stated) if stated < 1000 else None
-    release = _RELEASE.search(notes.get(_TKINFO, b""))
+    release = _RELEASE.search(tools)
     return int(release[1] + release[2]) if release else None
+
+
+# A library's cubins share a few command lines.
+@lru_cache(maxsize=32)
+def _options(notes: tuple[bytes, ...]) -> str | None:
+    commands = []
+    for note in dict.fromkeys(notes):
+        if len(note) > _TKINFO_FIELDS.size:
+            strings = note[_TKINFO_FIELDS.size :]
+            offsets = _TKINFO_FIELDS.unpack_from(note)
+            tool, command = (strings[offset:].partition(b"\0")[0] for offset in offsets)
+            if tool != b"nvlink":
+                commands.append(text_of(command).split())
+    return options_of(commands)
