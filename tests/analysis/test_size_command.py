@@ -1,9 +1,16 @@
 """`gpuobj size`, run as a user would."""
 
 import json
+import os
+import random
+import shutil
+import subprocess
 
+import pytest
+
+from gpuobj import size
 from tests import fixtures
-from tests.builders import nvidia
+from tests.builders import archives, nvidia
 from tests.command import run
 
 HEADER = fixtures.path("cuda/libheader.so")
@@ -55,3 +62,68 @@ def test_exit_statuses(tmp_path):
 def test_dropping_relocatable_code_says_that_it_is_not_judged():
     assert "Not judged" in run("size", fixtures.path("cuda/rdc.o"), "--drop", "sm_90").stdout
     assert "Not judged" not in run("size", fixtures.EXAMPLE, "--drop", "sm_90").stdout
+
+
+def wheel_in(folder, name="pkg-1.0-py3-none-any.whl"):
+    """Its sm_80 is the larger as stored, and its sm_90 when packed."""
+    noise = nvidia.cubin_entry(random.Random(1).randbytes(20_000), sm=90)
+    fatbin = nvidia.fatbin(nvidia.cubin_entry(bytes(90_000), sm=80), noise)
+    (folder / name).write_bytes(archives.zip_archive({"pkg/a.so": nvidia.library(fatbin)}))
+    return folder / name
+
+
+def test_a_wheels_rows_and_shares_go_by_packed_bytes(tmp_path):
+    wheel = wheel_in(tmp_path)
+    first = run("size", wheel).stdout.splitlines()[1].split()
+    assert first[0] == "sm_90"
+    assert float(first[-1].removesuffix("%")) > 90
+    assert [row.key for row in size(wheel, limit=1).rows] == [["sm_90"], ["[rest]"]]
+    assert size([wheel, HEADER]).rows[0].key == ["sm_80"]
+
+
+def test_a_budget_is_for_the_archives_own_size(tmp_path):
+    wheel = wheel_in(tmp_path)
+    own = wheel.stat().st_size
+    assert run("size", wheel, "--budget", own).status == 0
+    over = run("size", wheel, "--budget", own - 1)
+    assert (over.status, "by 1 B" in over.stdout) == (1, True)
+    both = run("size", wheel, HEADER, "--budget", "1kB", "--json")
+    used = own + HEADER.stat().st_size
+    assert both.status == 1
+    assert both.json["budget"] == {"limit_bytes": 1000, "used_bytes": used, "passed": False}
+    assert run("size", wheel, "--budget", "plenty").status == 2
+
+
+def test_a_budget_does_not_pass_with_a_file_of_unknown_size(tmp_path):
+    result = run("size", HEADER, tmp_path / "missing", "--budget", "1GB", "--json")
+    assert (result.status, result.json["budget"]["passed"]) == (3, None)
+
+
+@pytest.mark.skipif(not shutil.which("bash") or os.name == "nt", reason="needs bash")
+@pytest.mark.parametrize("name", ["a.whl", "-it's $(odd) `name`!.whl", "a\x1b\n\udcff.whl"])
+def test_a_drop_ends_with_a_command_that_a_shell_reads_back(tmp_path, name):
+    wheel_in(tmp_path, name)
+    result = run("size", "--drop", "sm_80,sm_70", "--", name, cwd=tmp_path)
+    script = r"gpuobj() { printf '%s\0' " + '"$@"; }; ' + result.stdout.splitlines()[-1]
+    words = os.fsdecode(subprocess.check_output(["bash", "-c", script])).split("\0")[:-1]
+    path = "./" * name.startswith("-") + name
+    assert words == ["prune", path, "--drop", "sm_80", "-o", f"pruned/{name}"]
+
+
+def test_only_what_prune_takes_gets_a_command(tmp_path, monkeypatch):
+    (tmp_path / "folder").mkdir()
+    wheel_in(tmp_path / "folder")
+    (tmp_path / "a.tar").write_bytes(archives.tar({"a.so": fixtures.EXAMPLE.read_bytes()}))
+    (tmp_path / "a.cubin").write_bytes(nvidia.cubin(sm=80))
+    monkeypatch.chdir(tmp_path)
+    drop = size(["a.tar", "a.cubin", "folder/", HEADER], drop="sm_80").drop
+    assert drop.prune_commands == ["gpuobj prune folder/ --drop sm_80 -o pruned/folder"]
+    monkeypatch.chdir("folder")
+    (command,) = size(".", drop="sm_80").drop.prune_commands
+    assert command.endswith(str(tmp_path / "pruned" / "folder"))
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv"])
+def test_a_target_to_drop_that_is_not_utf_8_matches_nothing(tmp_path, form):
+    result = run("size", HEADER, "--drop", "\udcff", "--format", form, "--html", tmp_path / "a")
+    assert (result.status, "nothing is for \\udcff" in result.stderr) == (0, True)

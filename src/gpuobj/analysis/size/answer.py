@@ -7,6 +7,7 @@ from msgspec import Struct
 from gpuobj.inventory.answers import FileCounts, FileStatus
 
 Dimension = Literal["file", "target", "kind", "category", "family", "kernel"]
+Measure = Literal["stored", "packed"]
 
 
 class SizeRow(Struct, gc=False):
@@ -42,6 +43,18 @@ class Drop(Struct):
     """Those that have compiled code now, and would compile some at load instead."""
     unjudged_objects: int
     """Dropped relocatable code and IR. The two lists leave out what a later link would lose."""
+    prune_commands: list[str] = []
+    """For each input that `prune` takes and that holds such code, the command that cuts it out."""
+
+
+class SizeBudget(Struct):
+    """The inputs' size on disk, against a limit."""
+
+    limit_bytes: int
+    used_bytes: int
+    """All inputs together. An archive counts with its own size, not its members'."""
+    passed: bool | None
+    """Null if the rest is within the limit, but some file's size is not known."""
 
 
 class Duplicate(Struct, gc=False):
@@ -69,10 +82,13 @@ class SizeAnswer(Struct, kw_only=True):
     decoded_bytes: int | None
     packed_bytes: int
     rows: list[SizeRow]
-    """The largest first."""
+    """The largest first, by `ordered_by`."""
     drop: Drop | None
     duplicates: list[Duplicate] | None
     """The most wasteful first; null unless asked for."""
     files: list[FileStatus]
     counts: FileCounts
     limitations: list[str]
+    ordered_by: Measure = "stored"
+    """`packed` if all inputs are wheels or other zip files."""
+    budget: SizeBudget | None = None

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Unpack
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.size.answer import SizeAnswer
+from gpuobj.analysis.size.answer import Measure, SizeAnswer, SizeBudget
 from gpuobj.analysis.size.attribution import ByteAttribution
 from gpuobj.analysis.size.duplicates import DuplicateFinder
 from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
@@ -16,6 +16,8 @@ from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Inputs, as_list
+from gpuobj.engine.tasks import Source
+from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
     Words,
     file_counts,
@@ -24,7 +26,7 @@ from gpuobj.inventory.answers import (
     selection_of,
     unmatched_selectors,
 )
-from gpuobj.model.errors import RequestError
+from gpuobj.model.errors import RequestError, encodable
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limits import Limits
 
@@ -42,15 +44,19 @@ def size(
     drop: Words = (),
     duplicates: bool = False,
     html: str | os.PathLike[str] | None = None,
+    budget: int | None = None,
     **options: Unpack[ReadOptions],
 ) -> SizeAnswer:
     """Account for every byte of the inputs.
 
     `by` stacks any of file, target, kind, category, family and kernel; the rows beyond `limit` are
     folded into one. `drop` names targets whose removal to weigh. `html` is where to write a page
-    with a treemap and a table of the kernels.
+    with a treemap and a table of the kernels. `budget` is the most bytes that the inputs may take.
     """
-    dimensions, dropped, inputs = dimensions_of(by), selection_of(drop), as_list(inputs)
+    dimensions, inputs = dimensions_of(by), as_list(inputs)
+    dropped = selection_of(map(encodable, split_list(drop)))
+    if budget is not None and budget < 0:
+        raise RequestError("budget must be 0 or more")
     if limit is not None and limit < 0:
         raise RequestError("limit must be 0 or more")
     if html is not None:
@@ -65,25 +71,45 @@ def size(
     request, planner = _planned(request, dropped, decode_all=named or probe.by_category)
     finder = DuplicateFinder() if duplicates else None
     with Reading(request, options) as reading:
-        file_bytes, parts = _read(reading, inputs, planner, finder)
+        sources = reading.find(inputs)
+        file_bytes, parts = _read(reading, sources, planner, finder)
         raise_if_nothing_read(reading.tracker)
         demangled = _demangled(parts if named else (), reading)
     total = total_of(part.amount for part in parts)
+    measure = _measure(reading, sources)
     answer = SizeAnswer(
         by=dimensions,
         file_bytes=file_bytes,
         decoded_bytes=total.decoded,
         packed_bytes=total.packed,
-        rows=rows_of(parts, dimensions, limit, demangled),
+        rows=rows_of(parts, dimensions, measure, limit, demangled),
         drop=planner.result(parts) if planner else None,
-        duplicates=finder.result(demangled) if finder else None,
+        duplicates=finder.result(demangled, measure) if finder else None,
         files=file_statuses(reading.tracker),
         counts=file_counts(reading.tracker),
         limitations=unmatched_selectors(reading.tracker, dropped.targets),
+        ordered_by=measure,
+        budget=None if budget is None else _budget(budget, sources),
     )
+    if answer.drop:
+        from gpuobj.analysis.size.prune_commands import prune_commands
+
+        answer.drop.prune_commands = prune_commands(inputs, dropped.targets, answer.files, parts)
     if html is not None:
         write_page(html, inputs, answer, parts, demangled)
     return answer
+
+
+def _measure(reading: Reading, sources: list[Source]) -> Measure:
+    """What a wheel's owner pays for is the packed size."""
+    inputs = (file.info for file in reading.tracker.files if not file.info.depth)
+    zipped = sum(info.format == "zip" for info in inputs)
+    return "packed" if zipped == len(sources) > 0 else "stored"
+
+
+def _budget(limit: int, sources: list[Source]) -> SizeBudget:
+    used, unknown = sum(each.size for each in sources), any(each.error for each in sources)
+    return SizeBudget(limit, used, None if unknown and used <= limit else used <= limit)
 
 
 def _planned(
@@ -99,11 +125,14 @@ def _planned(
 
 
 def _read(
-    reading: Reading, inputs: Inputs, planner: "DropPlanner | None", finder: DuplicateFinder | None
+    reading: Reading,
+    sources: list[Source],
+    planner: "DropPlanner | None",
+    finder: DuplicateFinder | None,
 ) -> tuple[int, list[Part]]:
     attribution, parts = ByteAttribution(), list[Part]()
     listeners = [each for each in (planner, finder) if each]
-    for node in reading.nodes(reading.find(inputs)):
+    for node in reading.nodes(sources):
         booked = [part for part in attribution.enter(node) if part.amount]
         parts += booked
         for listener in listeners:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
-from gpuobj.analysis.size.answer import Duplicate
+from gpuobj.analysis.size.answer import Duplicate, Measure
 from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.tally import Amount, Part, Place, summed, total_of
 from gpuobj.engine.nodes import Node
@@ -27,10 +28,10 @@ class DuplicateFinder:
                 self._found.append(_duplicate(place, name, copies))
         self._copies.clear()
 
-    def result(self, demangled: Demangled) -> list[Duplicate]:
+    def result(self, demangled: Demangled, measure: Measure) -> list[Duplicate]:
         for duplicate in self._found:
             duplicate.demangled_name = demangled.get(duplicate.name)
-        return sorted(self._found, key=lambda duplicate: -duplicate.stored_bytes)
+        return sorted(self._found, key=attrgetter(f"{measure}_bytes"), reverse=True)
 
 
 def _duplicate(place: Place, name: str, copies: list[Amount]) -> Duplicate:

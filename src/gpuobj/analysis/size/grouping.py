@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
+from operator import attrgetter
 from typing import cast, get_args
 
-from gpuobj.analysis.size.answer import Dimension, SizeRow
+from gpuobj.analysis.size.answer import Dimension, Measure, SizeRow
 from gpuobj.analysis.size.tally import LEFTOVERS, UNREADABLE, Part, total_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
@@ -30,6 +31,10 @@ def dimensions_of(by: Words) -> list[Dimension]:
     return cast(list[Dimension], wanted)
 
 
+def target_label(part: Part) -> str | None:
+    return LEFTOVERS.get(part.place.kind, part.place.target)
+
+
 def kernel_label(part: Part) -> str:
     if part.kernel is not None:
         return part.kernel
@@ -40,7 +45,7 @@ def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Par
     family_of = cache(lambda name: family(demangled.get(name) or name))
     values: dict[Dimension, Callable[[Part], str | None]] = {
         "file": lambda part: part.place.path,
-        "target": lambda part: LEFTOVERS.get(part.place.kind, part.place.target),
+        "target": target_label,
         "kind": lambda part: part.place.kind,
         "category": lambda part: part.category,
         "family": lambda part: family_of(part.kernel) if part.kernel else kernel_label(part),
@@ -51,13 +56,17 @@ def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Par
 
 
 def rows_of(
-    parts: Sequence[Part], by: Sequence[Dimension], limit: int | None, demangled: Demangled
+    parts: Sequence[Part],
+    by: Sequence[Dimension],
+    measure: Measure,
+    limit: int | None,
+    demangled: Demangled,
 ) -> list[SizeRow]:
     groups: dict[RowKey, list[Part]] = defaultdict(list)
     for key, part in zip(map(key_function(by, demangled), parts), parts, strict=True):
         groups[key].append(part)
     rows = [_row(key, members, by) for key, members in groups.items()]
-    rows.sort(key=lambda row: -row.stored_bytes)
+    rows.sort(key=attrgetter(f"{measure}_bytes"), reverse=True)
     if limit is not None and len(rows) > limit:
         rest = [part for row in rows[limit:] for part in groups[tuple(row.key)]]
         folded = _row((FOLDED,) * len(by), rest, by)

@@ -1,235 +1,221 @@
-"use strict";
-(async () => {
-  const PAGE_ROWS = 50;
-  // Only two levels are drawn at a time, so drawing takes as long for any input.
-  const MOST_OUTER_BOXES = 40;
-  const MOST_INNER_BOXES = 10;
-  const COLOURS = ["#8fb8e8", "#f2b880", "#9ad0a0", "#e8a0a8", "#bfa8e0", "#8fd0d0", "#e3d27f"];
-  const GREY = "#cfd3da";
+// The tables, the trail and the controls.
 
-  const byId = (id) => document.getElementById(id);
+const KERNEL_ROWS = 25;
+const FILE_ROWS = 10;
+const HINT = "Choose a box to zoom in. Point at one for its whole name and sizes.";
 
-  function element(tag, text) {
-    const made = document.createElement(tag);
-    made.textContent = text;
-    return made;
+const byId = (id) => document.getElementById(id);
+const naturalOrder = new Intl.Collator("en", { numeric: true }).compare;
+const measure = () => byId("measure").value;
+
+function link(text, steps) {
+  return Object.assign(element("a", text), { href: addressOf(steps) });
+}
+
+function tableRow(first, ...figures) {
+  const row = element("tr");
+  row.appendChild(element("td")).append(first);
+  row.append(...figures);
+  return row;
+}
+
+function sizeCells(sum) {
+  return MEASURES.map((each) => {
+    const cell = element("td", sizeText(sum, each));
+    if (cell.textContent !== "?") cell.title = counted(sum[each], "byte");
+    return cell;
+  });
+}
+
+// Shows `items` a page at a time in a section that has a table, a count and two buttons.
+function paged(section, items, pageRows, nothing, rowsOf) {
+  const [count, previous, next, body] =
+    [".count", ".previous", ".next", "tbody"].map((each) => section.querySelector(each));
+  function show(first) {
+    const last = Math.min(first + pageRows, items.length);
+    body.replaceChildren(...rowsOf(items.slice(first, last)));
+    count.textContent = items.length
+      ? `${number(first + 1)} to ${number(last)} of ${number(items.length)}`
+      : nothing;
+    const focused = document.activeElement;
+    previous.disabled = first === 0;
+    next.disabled = last === items.length;
+    if (focused.disabled) (focused === next ? previous : next).focus();
+    previous.onclick = () => show(first - pageRows);
+    next.onclick = () => show(last);
+  }
+  show(0);
+}
+
+// The whole name, with its family in bold, and a mark on each word at which it parts from another.
+function markedName(name, family, others) {
+  const summary = element("summary");
+  let done = Math.max(0, name.indexOf(family));
+  if (name.startsWith(family, done)) {
+    summary.append(name.slice(0, done), element("b", family));
+    done += family.length;
+  }
+  for (const [start, end] of partings(name, others, done)) {
+    summary.append(name.slice(done, start), element("mark", name.slice(start, end)));
+    done = end;
+  }
+  summary.append(name.slice(done));
+  return summary;
+}
+
+function kernelRow(data, row, page) {
+  const label = data.labels[row.key];
+  const relatives = page.filter((each) => data.labels[each.key].family === label.family);
+  const others = relatives.map((each) => each.name);
+  const targets = grouped(row.cells, "target", "stored").map((sum) => {
+    const kinds = new Set(sum.cells.map((cell) => data.kinds[cell.kind]));
+    return `${data.names.target[sum.key]} (${[...kinds].sort().join(", ")})`;
+  });
+  const files = grouped(row.cells, "file", "stored").map((sum) => data.names.file[sum.key]);
+  const details = element("details");
+  details.append(
+    markedName(label.name, data.names.family[label.family], others),
+    element("p", `Raw name: ${label.raw}`),
+    element("p", `Targets: ${targets.sort(naturalOrder).join(", ")}`),
+    element("p", `Files: ${files.join(", ")}`));
+  return tableRow(details, element("td", row.targets), ...sizeCells(row));
+}
+
+function drawKernels(data, zoom, order) {
+  const words = byId("search").value.toLowerCase().split(/[\s…]+/);
+  const found = data.labels.map(
+    (label) => label.isKernel && words.every((word) => label.searched.includes(word)));
+  const rows = grouped(zoom.cells.filter((cell) => found[cell.label]), "label", measure());
+  for (const row of rows) {
+    row.name = data.labels[row.key].name;
+    row.targets = new Set(row.cells.map((cell) => cell.target)).size;
+  }
+  const { field, descending } = order;
+  rows.sort((a, b) => (descending ? -1 : 1) * ((a[field] > b[field]) - (a[field] < b[field])));
+  for (const button of document.querySelectorAll("[data-sort]")) {
+    const direction = descending ? "descending" : "ascending";
+    button.parentElement.ariaSort = button.dataset.sort === field ? direction : null;
+  }
+  paged(byId("kernels-section"), rows, KERNEL_ROWS, "No kernels", (page) =>
+    page.map((row) => kernelRow(data, row, page)));
+}
+
+function summaryRow(name, sum, whole) {
+  return tableRow(name, ...sizeCells(sum), element("td", shareText(sum, whole, measure())));
+}
+
+function drawTargets(data, whole) {
+  const table = byId("targets");
+  table.tBodies[0].replaceChildren(...grouped(data.cells, "target", measure()).map((sum) => {
+    const name = link(data.names.target[sum.key], [fixing("target", sum.key)]);
+    return summaryRow(name, sum, whole);
+  }));
+  table.tFoot.replaceChildren(summaryRow("total", whole, whole));
+}
+
+function drawFiles(data, zoom) {
+  const files = grouped(zoom.cells, "file", measure(), isInsideCode(zoom.steps));
+  paged(byId("files-section"), files, FILE_ROWS, "No files", (page) => page.map((sum) => {
+    const steps = files.length > 1 ? [...zoom.steps, fixing("file", sum.key)] : zoom.steps;
+    return summaryRow(link(data.names.file[sum.key], steps), sum, zoom);
+  }));
+}
+
+function drawTrail(data, zoom, whole) {
+  const names = zoom.steps.map((step) =>
+    step.folded ? `[${number(step.folded)} more]` : data.names[step.level][step.key]);
+  const links = ["All", ...names].map((name, depth) => link(name, zoom.steps.slice(0, depth)));
+  const here = Object.assign(element("strong", links.pop().textContent), { ariaCurrent: "location" });
+  byId("trail").replaceChildren(...links, here);
+  const share = names.length ? `; ${shareText(zoom, whole, measure())} of all ${measure()} bytes` : "";
+  byId("zoom-size").textContent = allSizes(zoom) + share;
+  for (const scope of document.querySelectorAll(".scope")) {
+    scope.textContent = names.length ? "in the current zoom" : "";
+  }
+}
+
+function drawNotices(data) {
+  document.title = `${visible(data.title)} - gpuobj size`;
+  byId("title").textContent = visible(data.title);
+  byId("warnings").append(...data.warnings.map((text) => element("li", visible(text))));
+}
+
+function drawDrop(drop) {
+  const saved = {
+    stored: drop.stored_bytes, packed: drop.packed_bytes, estimated: drop.stored_is_estimate,
+  };
+  const sentences = [
+    `Dropping ${drop.targets.join(", ")} saves ${sizeText(saved, "stored")} stored`
+      + ` and ${sizeText(saved, "packed")} packed.`,
+    `GPUs that would lose support: ${drop.gpus_lost.join(", ") || "none in the catalogue"}.`,
+    `GPUs that would compile at load: ${drop.gpus_jit.join(", ") || "none in the catalogue"}.`,
+  ];
+  if (drop.unjudged_objects) {
+    sentences.push(`Not judged: ${counted(drop.unjudged_objects, "object")} of relocatable code or IR.`);
+  }
+  byId("drop").hidden = false;
+  byId("drop").append(
+    ...sentences.map((text) => element("p", visible(text))),
+    ...drop.prune_commands.map((text) => element("code", text)));
+}
+
+async function main() {
+  const data = await loadData(byId("data").textContent);
+  const whole = { ...total(data.cells), estimated: false, steps: [] };
+  const order = { field: data.measure, descending: true };
+  let zoom = whole;
+
+  const drawMap = () => drawTreemap(byId("treemap"), data, zoom, measure());
+  function drawZoom() {
+    const steps = stepsOf(location.hash, data.cells);
+    zoom = steps.length ? { ...total(steps.at(-1).cells, isInsideCode(steps)), steps } : whole;
+    byId("pointed").textContent = HINT;
+    drawMap();
+    drawFiles(data, zoom);
+    drawKernels(data, zoom, order);
+    drawTrail(data, zoom, whole);
   }
 
-  // Plotly reads tags in labels, and turns these entities back into characters.
-  const inert = (text) =>
-    text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
-  const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 3)}...` : text);
-  const number = (count) => count.toLocaleString("en-US");
-
-  async function load() {
-    const bytes = Uint8Array.from(atob(byId("data").textContent), (c) => c.charCodeAt(0));
-    const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
-    return JSON.parse(await new Response(stream).text());
-  }
-
-  const data = await load();
-  const labels = data.labels.map(([name, short, family, isKernel]) => (
-    { name, short, family, isKernel, searched: name.toLowerCase() }));
-  const cells = data.cells.map(([file, group, label, stored, decoded, packed, estimate, zipped]) => (
-    { file, group, label: labels[label], stored, decoded, packed, estimate, zipped }));
-
-  const levels = [
-    { key: (cell) => cell.file, name: (file) => data.files[file].split(/[\\/!]/).pop() },
-    { key: (cell) => cell.group, name: (group) => data.groups[group] },
-    { key: (cell) => cell.label.family, name: (family) => family, insideCode: true },
-    { key: (cell) => cell.label, name: (label) => label.short, insideCode: true },
-  ].slice(cells.some((cell) => cell.file !== 0) ? 0 : 1);
-
-  // A step of the trail is a box that was zoomed into: its cells, and the level that divides them.
-  let trail = [{ name: data.title, cells, level: 0 }];
-  let boxes = [];
-  let rows = [];
-  let firstRow = 0;
-  const order = { field: "stored", descending: true };
-
-  // A compressed image's size is exact, and that of any part of it is not.
-  function total(some, insideCode) {
-    const sum = { cells: some, stored: 0, decoded: 0, packed: 0, estimate: false, unknown: false };
-    for (const cell of some) {
-      sum.stored += cell.stored;
-      sum.decoded += cell.decoded ?? 0;
-      sum.packed += cell.packed;
-      sum.estimate ||= cell.estimate || (insideCode && cell.zipped);
-      sum.unknown ||= cell.decoded === null;
+  addEventListener("hashchange", () => {
+    drawZoom();
+    // The link that had the focus is gone. From here, Tab goes on to the new boxes.
+    byId("zoom").focus();
+  });
+  addEventListener("keydown", (event) => {
+    if (event.target.matches("input, select") || event.ctrlKey || event.metaKey) return;
+    if (event.key === "Escape" && zoom.steps.length) {
+      location.hash = addressOf(zoom.steps.slice(0, -1));
+    } else if (event.key === "/") {
+      event.preventDefault();
+      byId("search").focus();
     }
-    return sum;
-  }
-
-  function grouped(some, keyOf, insideCode) {
-    const groups = new Map();
-    for (const cell of some) {
-      const key = keyOf(cell);
-      if (!groups.has(key)) groups.set(key, []);
-      groups.get(key).push(cell);
-    }
-    return [...groups].map(([key, members]) => ({ key, ...total(members, insideCode) }));
-  }
-
-  function sizeText(sum, measure) {
-    if (measure === "decoded" && sum.unknown) return "?";
-    const mark = measure === "packed" || (measure === "stored" && sum.estimate) ? "~" : "";
-    let value = sum[measure];
-    const units = ["B", "kB", "MB", "GB", "TB"];
-    let power = 0;
-    for (; value >= 999.95 && power < units.length - 1; power++) value /= 1000;
-    return `${mark}${value.toFixed(power ? 1 : 0)} ${units[power]}`;
-  }
-
-  const allSizes = (sum) =>
-    ["stored", "decoded", "packed"].map((each) => `${sizeText(sum, each)} ${each}`).join(", ");
-
-  function divided(box, most) {
-    const level = levels[box.level];
-    if (!level) return [];
-    const measure = byId("measure").value;
-    const inner = grouped(box.cells, level.key, level.insideCode)
-      .map((sum) => ({ ...sum, name: level.name(sum.key), level: box.level + 1 }))
-      .sort((a, b) => b[measure] - a[measure]);
-    if (inner.length <= most) return inner;
-    const rest = inner.splice(most - 1);
-    const name = `[${number(rest.length)} more]`;
-    const sum = total(rest.flatMap((each) => each.cells), level.insideCode);
-    return [...inner, { ...sum, name, level: box.level }];
-  }
-
-  // A box with others in it has one line to itself; the rest have room for several.
-  function caption(box, measure) {
-    const name = box.name.replace(/^(?:(?:\w+|\(anonymous namespace\))::)+/, "");
-    const size = sizeText(box, measure);
-    if (box.isParent) return inert(`${cut(name, 32)}  ${size}`);
-    const lines = cut(name, 44).match(/.{1,14}$|.{4,13}[_<,: ]|.{1,14}/gsu) ?? [];
-    return `${lines.map(inert).join("<br>")}  <br>${size}`;
-  }
-
-  function drawTreemap() {
-    const measure = byId("measure").value;
-    boxes = [];
-    divided(trail.at(-1), MOST_OUTER_BOXES).forEach((outer, position) => {
-      const colour = outer.name.startsWith("[") ? GREY : COLOURS[position % COLOURS.length];
-      const parent = String(boxes.length);
-      const inner = divided(outer, MOST_INNER_BOXES);
-      const repeats = inner.length === 1 && inner[0].name === outer.name;
-      const isParent = inner.length > 0 && !repeats;
-      boxes.push({ ...outer, colour, parent: "", steps: [outer], isParent });
-      for (const box of isParent ? inner : []) {
-        boxes.push({ ...box, colour, parent, steps: [outer, box] });
-      }
-    });
-    const trace = {
-      type: "treemap",
-      ids: boxes.map((_, position) => String(position)),
-      parents: boxes.map((box) => box.parent),
-      labels: boxes.map((box) => caption(box, measure)),
-      values: boxes.map((box) => box[measure]),
-      hovertext: boxes.map((box) => `${inert(cut(box.name, 120))}<br>${allSizes(box)}`),
-      hoverinfo: "text",
-      textinfo: "label",
-      branchvalues: "total",
-      marker: {
-        colors: boxes.map((box) => box.colour),
-        line: { color: "#fff", width: 1 },
-        pad: { l: 2, r: 2, t: 22, b: 2 },
-      },
-      textfont: { color: "#1c2330", size: 13, family: "system-ui, sans-serif" },
-      tiling: { pad: 1 },
-      pathbar: { visible: false },
-    };
-    const layout = { margin: { l: 0, r: 0, t: 0, b: 0 } };
-    const config = { displayModeBar: false, responsive: true, typesetMath: false };
-    return Plotly.react("treemap", [trace], layout, config);
-  }
-
-  function drawTrail() {
-    byId("trail").replaceChildren(...trail.map((step, position) => {
-      const button = element("button", cut(step.name, 80));
-      button.disabled = position === trail.length - 1;
-      button.onclick = () => zoom(trail.slice(0, position + 1));
-      return button;
-    }));
-  }
-
-  function findRows() {
-    const words = byId("search").value.toLowerCase().split(/\s+/);
-    const matches = (label) => label.isKernel && words.every((w) => label.searched.includes(w));
-    const found = new Set(labels.filter(matches));
-    const inView = trail.at(-1).cells.filter((cell) => found.has(cell.label));
-    rows = grouped(inView, (cell) => cell.label, true);
-    for (const row of rows) {
-      row.name = row.key.short;
-      row.groups = [...new Set(row.cells.map((cell) => data.groups[cell.group]))];
-      row.targets = row.groups.length;
-    }
-    sortRows();
-  }
-
-  function sortRows() {
-    const { field, descending } = order;
-    const sign = descending ? -1 : 1;
-    rows.sort((a, b) => sign * ((a[field] > b[field]) - (a[field] < b[field])));
-    for (const button of document.querySelectorAll("[data-sort]")) {
-      const direction = descending ? "descending" : "ascending";
-      button.parentElement.ariaSort = button.dataset.sort === field ? direction : null;
-    }
-    showRows(0);
-  }
-
-  function tableRow(row) {
-    const name = element("td", "");
-    name.appendChild(element("details", "")).append(
-      element("summary", row.name), element("p", row.key.name), element("p", row.groups.join(", ")));
-    const sizes = ["stored", "decoded", "packed"].map((each) => element("td", sizeText(row, each)));
-    const line = element("tr", "");
-    line.append(name, element("td", row.targets), ...sizes);
-    return line;
-  }
-
-  function showRows(first) {
-    firstRow = first;
-    const last = Math.min(first + PAGE_ROWS, rows.length);
-    byId("kernels").replaceChildren(...rows.slice(first, last).map(tableRow));
-    byId("count").textContent = rows.length
-      ? `${number(first + 1)} to ${number(last)} of ${number(rows.length)}`
-      : "No kernels";
-    byId("previous").disabled = first === 0;
-    byId("next").disabled = last === rows.length;
-  }
-
-  async function zoom(steps) {
-    trail = steps;
-    await drawTreemap();
-    drawTrail();
-    findRows();
-  }
-
-  function onBoxClick(event) {
-    const steps = boxes[Number(event.points[0].id)]?.steps ?? [];
-    const deeper = steps.filter((step) => step.level < levels.length);
-    // Plotly is still handling the click, and must not be redrawn under it.
-    if (deeper.length) setTimeout(() => zoom([...trail, ...deeper]));
-    return false;
-  }
-
-  document.title = `${data.title} - gpuobj size`;
-  byId("title").textContent = data.title;
-  byId("totals").textContent = allSizes({ ...total(cells), estimate: false });
-  byId("warnings").append(...data.warnings.map((text) => element("li", text)));
-  byId("measure").onchange = drawTreemap;
-  byId("search").oninput = findRows;
-  byId("previous").onclick = () => showRows(firstRow - PAGE_ROWS);
-  byId("next").onclick = () => showRows(firstRow + PAGE_ROWS);
+  });
+  byId("treemap").onmouseover = (event) => {
+    byId("pointed").textContent = event.target.closest(".box")?.dataset.description ?? HINT;
+  };
+  byId("treemap").addEventListener("focusin", byId("treemap").onmouseover);
+  byId("search").oninput = () => drawKernels(data, zoom, order);
+  byId("measure").onchange = () => {
+    if (MEASURES.includes(order.field)) order.field = measure();
+    drawTargets(data, whole);
+    drawZoom();
+  };
   for (const button of document.querySelectorAll("[data-sort]")) {
     button.onclick = () => {
       const field = button.dataset.sort;
       order.descending = field === order.field ? !order.descending : field !== "name";
       order.field = field;
-      sortRows();
+      drawKernels(data, zoom, order);
     };
   }
-  await zoom(trail);
-  byId("treemap").on("plotly_treemapclick", onBoxClick);
-})();
+
+  drawNotices(data);
+  if (data.drop) drawDrop(data.drop);
+  byId("totals").textContent = allSizes(whole);
+  byId("measure").value = data.measure;
+  drawTargets(data, whole);
+  drawZoom();
+  new ResizeObserver(drawMap).observe(byId("treemap"));
+}
+
+main();

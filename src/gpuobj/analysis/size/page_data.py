@@ -1,41 +1,46 @@
 """The figures that the page shows, cut down to what a browser handles with ease."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.size.answer import SizeAnswer
-from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label
-from gpuobj.analysis.size.tally import LEFTOVERS, Amount, Part, summed
-from gpuobj.model.kinds import MACHINE_CODE_KINDS
+from gpuobj.analysis.size.answer import Drop, Measure, SizeAnswer
+from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label, target_label
+from gpuobj.analysis.size.tally import Amount, Part, summed
 from gpuobj.model.limitations import is_problem
-from gpuobj.model.names import family, shorten
+from gpuobj.model.names import family
 
 MOST_KERNELS = 50_000
 MOST_CELLS = 300_000
-_MOST_FILES = 200
-_MOST_GROUPS = 200
+MOST_NAME_CHARACTERS = 64_000_000
+_MOST_FILES = 1000
+_MOST_TARGETS = 1000
 _MOST_WARNINGS = 20
-_LONGEST_TEXT = 2000
-_SHORT_NAME = 120
+_LONGEST_WARNING = 2000
+
+_CellKey = tuple[int, int, int, str]
 
 
 class _Label(NamedTuple):
-    name: str
-    short: str
-    family: str
+    raw: str
+    demangled: str | None
+    family: int
     is_kernel: bool
 
 
-class PageData(Struct):
+class PageData(Struct, kw_only=True):
     title: str
+    measure: Measure
     files: list[str]
-    groups: list[str]
+    targets: list[str]
+    kinds: list[str]
+    families: list[str]
     labels: list[_Label]
-    cells: list[tuple[int, int, int, int, int | None, int, bool, bool]]
-    """Positions in the three lists, then the fields of an `Amount`."""
+    cells: list[tuple[int, int, int, int, int, int | None, int, bool, bool]]
+    """The positions of a file, a target, a kind and a label, then the fields of an `Amount`."""
+    drop: Drop | None
     warnings: list[str]
 
 
@@ -43,81 +48,89 @@ def page_data(
     title: str, answer: SizeAnswer, parts: Sequence[Part], demangled: Demangled
 ) -> PageData:
     """Whatever is beyond a bound is folded, not left out, so the totals still hold."""
-    files = _ranked(((part.place.path or "-", part.amount) for part in parts), _MOST_FILES)
-    groups = _ranked(((_group(part), part.amount) for part in parts), _MOST_GROUPS)
+    files = _ranked(((_file(part), part.amount) for part in parts), _MOST_FILES)
+    targets = _ranked(((_target(part), part.amount) for part in parts), _MOST_TARGETS)
+    kinds = _numbered(part.place.kind for part in parts)
     cells = summed(
         (
             (
-                files.get(part.place.path or "-", len(files)),
-                groups.get(_group(part), len(groups)),
+                files.get(_file(part), len(files)),
+                targets.get(_target(part), len(targets)),
+                kinds[part.place.kind],
                 kernel_label(part),
             ),
             part.amount,
         )
         for part in parts
     )
-    names = _kept_names(cells)
+    names = _kept_names(cells, demangled)
     folded = summed(
-        ((file, group, names.get(name, len(names))), amount)
-        for (file, group, name), amount in cells.items()
+        ((file, target, kind, names.get(name, len(names))), amount)
+        for (file, target, kind, name), amount in cells.items()
     )
     kernels = {part.kernel for part in parts}
     warnings = _warnings(answer)
     if left_out := len(kernels - names.keys() - {None}):
         warnings.append(f"The smallest {left_out:,} kernels are folded into {FOLDED}.")
+    family_of = {name: family(demangled.get(name) or name) for name in (*names, FOLDED)}
+    families = _numbered(family_of.values())
     return PageData(
-        _cut(title),
-        [*map(_cut, files), FOLDED],
-        [*map(_cut, groups), FOLDED],
-        [_label(demangled.get(name) or name, name in kernels) for name in (*names, FOLDED)],
-        [
+        title=title,
+        measure=answer.ordered_by,
+        files=[*files, FOLDED],
+        targets=[*targets, FOLDED],
+        kinds=list(kinds),
+        families=list(families),
+        labels=[
+            _Label(name, demangled.get(name), families[family_of[name]], name in kernels)
+            for name in (*names, FOLDED)
+        ],
+        cells=[
             (*key, each.stored, each.decoded, each.packed, each.estimated, each.compressed)
             for key, each in folded.items()
         ],
-        warnings,
+        drop=answer.drop,
+        warnings=warnings,
     )
 
 
-def _group(part: Part) -> str:
-    place = part.place
-    if place.kind in LEFTOVERS:
-        return LEFTOVERS[place.kind]
-    target = place.target or "unknown"
-    return target if place.kind in MACHINE_CODE_KINDS else f"{target} {place.kind}"
+def _file(part: Part) -> str:
+    return part.place.path or "-"
+
+
+def _target(part: Part) -> str:
+    return target_label(part) or "unknown"
+
+
+def _numbered(values: Iterable[str]) -> dict[str, int]:
+    return {value: position for position, value in enumerate(dict.fromkeys(values))}
 
 
 def _ranked(entries: Iterable[tuple[str, Amount]], most: int) -> dict[str, int]:
     """The largest, each with its position."""
     sums = summed(entries)
-    largest = sorted(sums, key=lambda key: -sums[key].stored)[:most]
-    return {key: position for position, key in enumerate(largest)}
+    return _numbered(sorted(sums, key=lambda key: -sums[key].stored)[:most])
 
 
-def _kept_names(cells: dict[tuple[int, int, str], Amount]) -> dict[str, int]:
-    uses = Counter(name for _, _, name in cells)
-    kept, room = {}, MOST_CELLS
-    ranked = _ranked(((key[2], amount) for key, amount in cells.items()), MOST_KERNELS)
+def _kept_names(cells: Mapping[_CellKey, Amount], demangled: Demangled) -> dict[str, int]:
+    uses = Counter(key[-1] for key in cells)
+    kept, room, characters = {}, MOST_CELLS, MOST_NAME_CHARACTERS
+    ranked = _ranked(((key[-1], amount) for key, amount in cells.items()), MOST_KERNELS)
     for name, position in ranked.items():
         room -= uses[name]
-        if room < 0:
+        characters -= len(name) + len(demangled.get(name) or "")
+        if room < 0 or characters < 0:
             break
         kept[name] = position
     return kept
 
 
-def _label(name: str, is_kernel: bool) -> _Label:
-    return _Label(_cut(name), shorten(name, _SHORT_NAME), _cut(family(name)), is_kernel)
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else text[:_LONGEST_TEXT] + "..."
-
-
 def _warnings(answer: SizeAnswer) -> list[str]:
-    problems = [
-        _cut(f"{file.path or '-'}: {text}")
+    problems = answer.limitations + [
+        f"{file.path or '-'}: {text}"
         for file in answer.files
         for text in ([file.error.message] if file.error else filter(is_problem, file.limitations))
     ]
-    more = len(problems) - _MOST_WARNINGS
-    return problems[:_MOST_WARNINGS] + [f"{more:,} more problems are not shown."] * (more > 0)
+    listed = [text[:_LONGEST_WARNING] for text in problems[:_MOST_WARNINGS]]
+    more = len(problems) - len(listed)
+    return listed + [f"{more:,} more problems are not shown."] * (more > 0)

@@ -9,6 +9,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.size_tables import print_records, print_tables
 from gpuobj.engine.request import ReadOptions
+from gpuobj.model.errors import RequestError
 
 
 @click.command("size", short_help="Explain where the bytes go, and what a cut would save.")
@@ -30,7 +31,7 @@ from gpuobj.engine.request import ReadOptions
     "--drop",
     multiple=True,
     metavar="T",
-    help="Say what removing these targets would save, and which GPUs would be affected.",
+    help="Say what removing these targets, or all `ptx`, would save and which GPUs would pay.",
 )
 @click.option(
     "--duplicates", is_flag=True, help="List kernels compiled into several translation units."
@@ -39,7 +40,12 @@ from gpuobj.engine.request import ReadOptions
     "--html",
     type=click.Path(readable=False),
     metavar="FILE",
-    help="Also write a page with a treemap and a kernel table, which works offline.",
+    help="Also write a page with a treemap and tables, which works offline.",
+)
+@click.option(
+    "--budget",
+    metavar="SIZE",
+    help="Exit with 1 if the inputs together take more on disk, such as 100MB or 1GiB.",
 )
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
@@ -52,6 +58,7 @@ def command(
     drop: Sequence[str],
     duplicates: bool,
     html: str | None,
+    budget: str | None,
 ) -> Exit:
     """Explain where the bytes go, and what a cut would save.
 
@@ -63,11 +70,24 @@ def command(
       gpuobj size foo.whl --by file,target
       gpuobj size libfoo.so --by family --limit 20
       gpuobj size foo.whl --drop sm_75,gfx908
+      gpuobj size foo.whl --budget 100MiB
       gpuobj size libfoo.so --duplicates --html size.html
     """
     if limit is None and out.format == "table" and out.is_terminal:
         limit = SCREENFUL
-    answer = size(paths, by=by, limit=limit, drop=drop, duplicates=duplicates, html=html, **options)
+    most = None if budget is None else shared.parse_amount(budget)
+    if budget is not None and most is None:
+        raise RequestError(f"--budget needs a size such as 100MB or 1GiB, not {budget!r}")
+    answer = size(
+        paths,
+        by=by,
+        limit=limit,
+        drop=drop,
+        duplicates=duplicates,
+        html=html,
+        budget=most,
+        **options,
+    )
     if out.format == "json":
         out.json(answer)
     elif out.format == "table":
@@ -76,4 +96,7 @@ def command(
         print_records(out, answer)
     if html is not None:
         out.note(f"wrote {html}")
-    return out.report_coverage(answer.files, answer.counts, answer.limitations)
+    status = out.report_coverage(answer.files, answer.counts, answer.limitations)
+    if status != Exit.ANSWERED or answer.budget is None or answer.budget.passed:
+        return status
+    return Exit.UNREADABLE if answer.budget.passed is None else Exit.NO

@@ -2,11 +2,12 @@
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter
 from types import SimpleNamespace
 
 from msgspec.structs import asdict
 
-from gpuobj.analysis.size.answer import Drop, Duplicate, SizeAnswer, SizeRow
+from gpuobj.analysis.size.answer import Drop, Duplicate, SizeAnswer, SizeBudget, SizeRow
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column, numeric
@@ -33,6 +34,10 @@ def print_records(out: Output, answer: SizeAnswer) -> None:
         out.rows([*answer.by, *SizeRow.__struct_fields__[1:]], flat)
     for sentence in _drop_sentences(answer.drop) if answer.drop else ():
         out.note(sentence)
+    if answer.budget:
+        out.note(_budget_sentence(answer.budget))
+    for line in _prune_lines(answer.drop):
+        out.note(line)
 
 
 def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
@@ -46,7 +51,14 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
         out.line()
         _print_duplicates(out, answer.duplicates, limit)
     out.line()
-    out.line("~ marks an estimate. PACKED is the cost in a deflated wheel.", "dim")
+    order = " Rows and SHARE go by it." * (answer.ordered_by == "packed")
+    out.line(f"~ marks an estimate. PACKED is the cost in a deflated wheel.{order}", "dim")
+    if answer.budget:
+        out.line()
+        out.line(_budget_sentence(answer.budget), None if answer.budget.passed else "red")
+    if commands := _prune_lines(answer.drop):
+        for line in ("", *commands):
+            out.line(line)
 
 
 def _size(size: int, *, estimate: bool) -> str:
@@ -65,12 +77,13 @@ def _print_rows(out: Output, answer: SizeAnswer) -> None:
     counts = "family" in answer.by and "kernel" not in answer.by
     labels = ["total", *[""] * (len(answer.by) - 1)]
     total = SizeRow([], answer.file_bytes, answer.decoded_bytes, answer.packed_bytes, False)
+    size_of = attrgetter(f"{answer.ordered_by}_bytes")
     lines = [
         [
             *(_labels(row, answer.by) if row.key else labels),
             *([number(row.instances) if row.instances else ""] if counts else []),
             *_sizes(row),
-            f"{row.stored_bytes / (answer.file_bytes or 1):.1%}",
+            f"{size_of(row) / (size_of(total) or 1):.1%}",
         ]
         for row in (*answer.rows, total)
     ]
@@ -108,6 +121,22 @@ def _drop_sentences(drop: Drop) -> Iterator[str]:
             f"Not judged: {counted(drop.unjudged_objects, 'object')} of relocatable code or IR."
             " A program that links such code may lose GPUs."
         )
+
+
+def _prune_lines(drop: Drop | None) -> list[str]:
+    if not drop or not drop.prune_commands:
+        return []
+    return ["To cut it out with no rebuild:", *(f"  {each}" for each in drop.prune_commands)]
+
+
+def _budget_sentence(budget: SizeBudget) -> str:
+    limit, used = human_size(budget.limit_bytes), human_size(budget.used_bytes)
+    margin = human_size(abs(budget.used_bytes - budget.limit_bytes))
+    if budget.passed is None:
+        return f"Cannot tell if the budget of {limit} holds: {used}, and files of unknown size."
+    if budget.passed:
+        return f"Within the budget of {limit}: {used} on disk, with {margin} to spare."
+    return f"Over the budget of {limit} by {margin}: {used} on disk."
 
 
 def _print_duplicates(out: Output, duplicates: list[Duplicate], limit: int | None) -> None:

@@ -1,0 +1,74 @@
+"""The `prune` commands that would carry out a drop, ready to paste into a shell."""
+
+import os
+import re
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from gpuobj.analysis.size.tally import Part
+from gpuobj.engine.sources import STANDARD_INPUT, Input, shown_path
+from gpuobj.gpus.targets import selects
+from gpuobj.inventory.answers import FileStatus
+
+_REWRITTEN_FORMATS = frozenset({"elf", "pe", "coff", "ar", "zip", "cuda-fatbin", "hip-bundle"})
+_OTHER_PACKAGES = (".deb", ".conda")
+"""These are `ar` and `zip` files, with the binaries inside a tar."""
+_OUTPUT_FOLDER = "pruned"
+
+
+def paths_among(inputs: Iterable[Input]) -> list[str]:
+    return [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
+
+
+def prune_commands(
+    inputs: Iterable[Input],
+    selectors: Sequence[str],
+    files: Iterable[FileStatus],
+    parts: Iterable[Part],
+) -> list[str]:
+    """Each names only the selectors that match in its input, since `prune` refuses the others."""
+    formats = {file.path: file.format for file in files}
+    matched: dict[str, set[str]] = defaultdict(set)
+    for place in {part.place for part in parts}:
+        if found := [each for each in selectors if selects(each, place.target, place.kind)]:
+            for holder in _holders(place.path or "", formats):
+                matched[holder].update(found)
+    commands = []
+    for path in dict.fromkeys(paths_among(inputs)):
+        if path != STANDARD_INPUT and (inside := matched.get(_trimmed(shown_path(path)))):
+            commands.append(_command(path, [each for each in selectors if each in inside]))
+    return commands
+
+
+def _holders(path: str, formats: Mapping[str | None, str | None]) -> list[str]:
+    """The file on disk that holds this path, and the folders above it, if `prune` rewrites it."""
+    outermost_first = (path[: mark.start()] for mark in re.finditer(r"!|\Z", path))
+    file = next((each for each in outermost_first if each in formats), "")
+    if formats.get(file) not in _REWRITTEN_FORMATS or file.endswith(_OTHER_PACKAGES):
+        return []
+    return [file[: mark.start()] for mark in re.finditer(r"[/\\]|\Z", file)]
+
+
+def _trimmed(path: str) -> str:
+    return path.rstrip("/" + os.sep)
+
+
+def _command(path: str, selectors: Sequence[str]) -> str:
+    # A wheel must keep its name, so the result goes into a folder, which must be outside the input.
+    whole = os.path.abspath(path)
+    holds_output = os.path.join(os.getcwd(), "").startswith(os.path.join(whole, ""))
+    folder = os.path.join(os.path.dirname(whole) if holds_output else "", _OUTPUT_FOLDER)
+    output = os.path.join(folder, os.path.basename(whole))
+    source = os.path.join(os.curdir, path) if path.startswith("-") else path
+    words = ["gpuobj", "prune", source, "--drop", ",".join(selectors), "-o", output]
+    return " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    if os.name == "nt":
+        return word if re.fullmatch(r"[\w.:\\/+-]+", word) else f'"{word}"'
+    if word.isprintable():
+        return shlex.quote(word)
+    # A terminal must not get these raw. bash, zsh and POSIX 2024 shells read octal escapes here.
+    return "$'" + "".join(f"\\{byte:03o}" for byte in os.fsencode(word)) + "'"

@@ -1,0 +1,296 @@
+"""The page of `size --html`, driven in a browser."""
+
+import re
+import shutil
+
+import pytest
+
+from gpuobj.analysis.size.api import size
+from tests import fixtures
+from tests.builders import archives, nvidia
+from tests.command import run
+
+pytestmark = pytest.mark.oracle
+
+SCRIPT = "</script><script>window.hacked=1</script>"
+MARKUP = '<a href="#x">link</a><img src=x onerror="window.hacked=1">'
+FILL_FLOAT, FILL_INT = "void fill<float>(float*)", "void fill<int>(int*)"
+KERNELS = [
+    nvidia.Kernel(SCRIPT, code_bytes=90_000),
+    nvidia.Kernel(MARKUP, code_bytes=80_000),
+    nvidia.Kernel("_Z4fillIfEvPT_", code_bytes=70_000),
+    nvidia.Kernel("_Z4fillIiEvPT_", code_bytes=60_000),
+    *(nvidia.Kernel(f"small_{number:02}", code_bytes=16 * number) for number in range(1, 31)),
+]
+FATBIN = nvidia.fatbin(
+    nvidia.cubin_entry(nvidia.cubin(KERNELS, sm=90), sm=90),
+    nvidia.cubin_entry(nvidia.cubin(KERNELS[2:4], sm=80), sm=80),
+)
+LIBRARIES = {
+    "pkg/a/libsame.so": fixtures.EXAMPLE.read_bytes(),
+    "pkg/b/libsame.so": fixtures.read("cuda/libreference.so"),
+    "pkg/libbuilt.so": nvidia.library(FATBIN),
+    "pkg/__init__.py": b"pass\n",
+}
+BROWSER_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    playwright = pytest.importorskip("playwright.sync_api")
+    program = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
+    if program is None:
+        pytest.skip("Chromium is not installed")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=BROWSER_FLAGS)
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens the page for an input, and afterwards requires that it loaded and broke nothing."""
+    path, complaints, requests = tmp_path / "size.html", [], set()
+    page = browser.new_page(viewport={"width": 1400, "height": 1000}, offline=True)
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("request", lambda request: requests.add(request.url))
+
+    def opened(data, address="", width=1400, **keywords):
+        size(data, html=path, **keywords)
+        page.set_viewport_size({"width": width, "height": 1000})
+        page.goto(path.as_uri() + address)
+        page.locator("#trail strong").wait_for()
+        return page
+
+    yield opened
+    page.close()
+    assert (complaints, requests) == ([], {path.as_uri()})
+
+
+@pytest.fixture
+def wheel(tmp_path):
+    path = tmp_path / "pkg-1.0-py3-none-any.whl"
+    path.write_bytes(archives.zip_archive(LIBRARIES))
+    return path
+
+
+def rows_of(page, table):
+    script = "rows => rows.map(row => [...row.cells].map(cell => cell.textContent))"
+    return page.locator(f"#{table} :is(tbody, tfoot) tr").evaluate_all(script)
+
+
+def printed_rows(*arguments):
+    table = run("size", *arguments).stdout.partition("\n\n")[0]
+    return [re.split(r"  +", line) for line in table.splitlines()[1:]]
+
+
+def kernels_in(page):
+    return page.locator("#kernels summary").all_text_contents()
+
+
+def boxes(page, which=".box"):
+    labels = page.locator(which).evaluate_all("boxes => boxes.map(box => box.ariaLabel)")
+    return [label.rpartition(", ")[0] for label in labels]
+
+
+def arrive(page, name):
+    page.locator("#trail strong", has_text=name).wait_for()
+
+
+def zoom_into(page, name):
+    page.locator(f".outer[aria-label*='{name}']").click(position={"x": 8, "y": 8})
+    arrive(page, name)
+
+
+def test_the_totals_of_a_wheels_targets_are_the_commands(show, wheel):
+    page = show(wheel)
+    printed = printed_rows(wheel)
+    assert rows_of(page, "targets") == printed
+    titles = page.locator("#targets tbody [title]").evaluate_all("all => all.map(c => c.title)")
+    assert titles == [
+        f"{row[measure]:,} bytes"
+        for row in run("size", wheel, "--json").json["rows"]
+        for measure in ("stored_bytes", "decoded_bytes", "packed_bytes")
+    ]
+    _, stored, decoded, packed, share = next(row for row in printed if row[0] == "sm_90")
+    assert boxes(page, ".outer").count("sm_90") == 1
+    assert page.locator(f".outer[aria-label='sm_90, {packed}']").count() == 1
+    zoom_into(page, "sm_90")
+    assert page.text_content("#zoom-size") == (
+        f"{stored} stored, {decoded} decoded, {packed} packed; {share} of all packed bytes"
+    )
+
+
+def test_sizes_that_end_in_a_half_are_rounded_as_the_command_rounds_them(show, tmp_path):
+    (tmp_path / "folder").mkdir()
+    for count in (1250, 1750, 1350, 999_950):
+        (tmp_path / "folder" / str(count)).write_bytes(bytes(count))
+    shown = rows_of(show(tmp_path / "folder"), "files")
+    printed = printed_rows(tmp_path / "folder", "--by", "file")[:-1]
+    assert [row[1:] for row in shown] == [row[1:] for row in printed]
+
+
+def test_files_go_by_their_paths(show, wheel):
+    page = show(wheel)
+    assert {row[0] for row in rows_of(page, "files")} == {f"{wheel}!{name}" for name in LIBRARIES}
+    page.locator("#files a", has_text="pkg/a/").click()
+    arrive(page, "pkg/a/libsame.so")
+    assert "gfx90a" in boxes(page, ".outer")
+    assert FILL_INT not in kernels_in(page)
+
+
+def test_the_areas_follow_the_sizes(show):
+    page = show(fixtures.EXAMPLE)
+    whole = page.locator("#treemap").bounding_box()
+    answer = size(fixtures.EXAMPLE)
+    for row in answer.rows:
+        box = page.locator(f".outer[aria-label^='{row.key[0]},']").bounding_box()
+        share = box["width"] * box["height"] / (whole["width"] * whole["height"])
+        assert share == pytest.approx(row.stored_bytes / answer.file_bytes, rel=0.02)
+
+
+def test_the_result_of_a_drop(show, wheel):
+    text = show(wheel, drop="sm_80").inner_text("#drop")
+    printed = run("size", wheel, "--drop", "sm_80").stdout.splitlines()
+    assert next(line for line in printed if line.startswith("Dropping")) in text
+    assert printed[-1].strip() in text
+    assert "A100" in text
+
+
+def test_ptx_is_no_further_target(show):
+    page = show(nvidia.fatbin(nvidia.cubin_entry(sm=90), nvidia.ptx_entry(sm=90)))
+    ((details, targets, *_),) = rows_of(page, "kernels")
+    assert targets == "1"
+    assert "sm_90 (cubin, ptx)" in details
+
+
+def test_back_zooms_out(show):
+    page = show(FATBIN)
+    assert {"sm_80", "sm_90", "fill"} <= set(boxes(page))
+    zoom_into(page, "sm_80")
+    assert kernels_in(page) == [FILL_FLOAT, FILL_INT]
+    zoom_into(page, "fill")
+    assert boxes(page) == [FILL_FLOAT, FILL_INT]
+    for name in ("sm_80", "All"):
+        page.go_back()
+        arrive(page, name)
+    assert "sm_90" in boxes(page)
+    page.go_forward()
+    arrive(page, "sm_80")
+
+
+def test_small_boxes_are_reached_through_the_one_that_holds_them(show):
+    page = show(FATBIN)
+    zoom_into(page, "sm_90")
+    assert "small_01" not in boxes(page)
+    zoom_into(page, " more]")
+    assert "small_01" in boxes(page)
+    assert SCRIPT not in kernels_in(page)
+
+
+def test_an_address_that_leads_nowhere_shows_all(show):
+    assert show(FATBIN, "#/target.99/nonsense").text_content("#trail") == "All"
+
+
+def test_searching_sorting_and_paging(show):
+    page = show(FATBIN)
+    assert kernels_in(page)[:3] == [FILL_FLOAT, FILL_INT, SCRIPT]
+    page.click("#kernels-section .next")
+    assert len(kernels_in(page)) == 9
+    for query in (FILL_INT, "_Z4fillIiEvPT_"):
+        page.fill("#search", query)
+        assert kernels_in(page) == [FILL_INT]
+    page.fill("#search", "SMALL _0")
+    assert kernels_in(page) == [f"small_0{number}" for number in range(9, 0, -1)]
+    page.click("[data-sort=stored]")
+    assert kernels_in(page)[0] == "small_01"
+    page.fill("#search", "fill")
+    page.click("[data-sort=name]")
+    page.click("[data-sort=name]")
+    assert kernels_in(page) == [FILL_INT, FILL_FLOAT]
+
+
+def test_names_are_whole_and_differ(show):
+    stem = "N" * 3000
+    names = [f"_Z1kI3000{stem}fEvv", f"_Z1kI3000{stem}dEvv", "_Z4samev", "_ZL4samev"]
+    page = show(nvidia.cubin(list(map(nvidia.Kernel, names))))
+    assert set(kernels_in(page)) == {
+        f"void k<{stem}, float>()",
+        f"void k<{stem}, double>()",
+        "same() [_Z4samev]",
+        "same() [_ZL4samev]",
+    }
+    assert {"float", "double"} <= set(page.locator("mark").all_text_contents())
+    clipped = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
+    assert page.locator("summary").evaluate_all(clipped) == 0
+
+
+def test_the_keyboard_alone(show):
+    page = show(FATBIN)
+    for key in ("Tab", "Tab", "Tab"):
+        page.keyboard.press(key)
+    assert page.text_content("#pointed").startswith("sm_80: ")
+    page.keyboard.press("Enter")
+    arrive(page, "sm_80")
+    for key in ("Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    arrive(page, "fill")
+    page.keyboard.press("Escape")
+    arrive(page, "sm_80")
+    page.keyboard.type("/float")
+    assert kernels_in(page) == [FILL_FLOAT]
+    for key in (*["Tab"] * 6, "Enter"):
+        page.keyboard.press(key)
+    assert page.get_by_text("Raw name: _Z4fillIfEvPT_").is_visible()
+
+
+def test_a_narrow_window_needs_no_scrolling_sideways(show, wheel):
+    page = show(wheel, width=390, drop="sm_80")
+    for name in ("sm_90", "libbuilt.so"):
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        zoom_into(page, name)
+    assert page.locator("summary").first.bounding_box()["width"] > 300
+
+
+def luminance(colour):
+    channels = [int(each) / 255 for each in re.findall(r"\d+", colour)[:3]]
+    linear = [c / 12.92 if c <= 0.04045 else ((c + 0.055) / 1.055) ** 2.4 for c in channels]
+    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_has_the_contrast_that_wcag_asks_for(show, scheme):
+    entries = (nvidia.cubin_entry(nvidia.cubin(KERNELS[2:4]), sm=sm) for sm in range(70, 80))
+    page = show(nvidia.fatbin(*entries))
+    page.emulate_media(color_scheme=scheme)
+    script = "all => all.map(e => getComputedStyle(e)).map(s => [s.color, s.backgroundColor])"
+    for pair in page.locator("body, .box, mark").evaluate_all(script):
+        text, ground = (luminance(colour) + 0.05 for colour in pair)
+        assert (text / ground if scheme == "dark" else ground / text) >= 4.5
+
+
+def test_every_leftover_is_explained(show):
+    files = {**LIBRARIES, "a.7z": b"7z\xbc\xaf\x27\x1c" + bytes(100)}
+    data = archives.zip_archive(files)
+    leftovers = {row.key[0] for row in size(data, by="kernel").rows if row.key[0].startswith("[")}
+    assert len(leftovers) == 5
+    assert leftovers <= set(show(data).locator("#terms dt").all_text_contents())
+
+
+def test_names_stay_text(show):
+    page = show(archives.zip_archive({"<u>a\u202e.so": FATBIN, "<i>b.so": FATBIN[:200]}))
+    page.select_option("#measure", "stored")
+    assert "<i>b.so" in page.text_content("#warnings")
+    assert "<u>a\\u202e.so" in page.text_content("#files")
+    zoom_into(page, "sm_90")
+    assert kernels_in(page)[:2] == [SCRIPT, MARKUP]
+    assert "</script>" in page.text_content("#treemap")
+    assert page.evaluate("window.hacked") is None
+    assert page.locator("script").count() == 2
+    assert page.locator("body :is(img, u, i, [href='#x'])").count() == 0
