@@ -1,0 +1,131 @@
+"""A linked ELF host as the loader sees it: bytes and pointers by address, and symbols by name."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct as Layout
+
+from gpuobj.binary.elf import (
+    ELF_MAGIC,
+    ET_REL,
+    SHT_DYNSYM,
+    SHT_NOBITS,
+    SHT_SYMTAB,
+    ElfFile,
+    Section,
+    Symbol,
+)
+from gpuobj.binary.region import Region
+from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
+from gpuobj.model.limits import Limits
+
+_SHF_ALLOC = 2
+_SHT_RELA = 4
+_RELOCATION = Layout("<QIIq")
+_ABSOLUTE, _GLOBAL_DATA, _RELATIVE = 1, 6, 8
+_STB_LOCAL = 0
+_SEEN_OUTSIDE = (0, 3)
+"""Default and protected visibility."""
+
+
+def linked_host(region: Region, limits: Limits) -> ElfFile | None:
+    """None for anything but an ELF library or program with a readable section table."""
+    if not region.head.startswith(ELF_MAGIC):
+        return None
+    try:
+        elf = ElfFile(region, limits)
+        return elf if elf.type != ET_REL and elf.sections else None
+    except CONTENT_ERRORS:
+        return None
+
+
+def exported_names(region: Region, limits: Limits) -> frozenset[str] | None:
+    """What a linked ELF host, for any CPU, offers to other libraries. None if that is unknown."""
+    elf = linked_host(region, limits)
+    if elf is None:
+        return None
+    try:
+        return frozenset(
+            name
+            for name, (_, info, other, *_) in _defined(elf, SHT_DYNSYM)
+            if info >> 4 != _STB_LOCAL and other & 3 in _SEEN_OUTSIDE
+        )
+    except CONTENT_ERRORS:
+        return None
+
+
+def addresses_of(elf: ElfFile, wanted: str) -> set[int]:
+    """Of the symbols with this name; each translation unit may have a local one."""
+    tables = (_defined(elf, SHT_SYMTAB), _defined(elf, SHT_DYNSYM))
+    return {symbol[4] for table in tables for name, symbol in table if name == wanted}
+
+
+def _defined(elf: ElfFile, table_type: int) -> Iterator[tuple[str, Symbol]]:
+    index = elf.index_of_type(table_type)
+    if index is None:
+        return
+    table = elf.sections[index]
+    names = elf.string_table(table.link)
+    if names is None:
+        raise MalformedError("the symbol table has no readable names")
+    for symbol in elf.symbols(table):
+        if symbol[3] and (name := names.name_at(symbol[0])):
+            yield name, symbol
+
+
+class AddressSpace:
+    """An x86-64 host's memory, as if it were loaded at address 0."""
+
+    def __init__(self, elf: ElfFile, limits: Limits) -> None:
+        self._elf, self._limits = elf, limits
+        loaded = (each for each in elf.sections if each.flags & _SHF_ALLOC and each.size)
+        self.sections = sorted(
+            (each for each in loaded if each.type != SHT_NOBITS and elf.holds(each)),
+            key=lambda each: each.address,
+        )
+        self._starts = [each.address for each in self.sections]
+
+    def section_at(self, address: int) -> Section | None:
+        position = bisect_right(self._starts, address) - 1
+        section = self.sections[position] if position >= 0 else None
+        return section if section and address < section.address + section.size else None
+
+    def file_offset(self, address: int) -> int | None:
+        section = self.section_at(address)
+        return None if section is None else section.offset + address - section.address
+
+    def peek(self, address: int, size: int) -> bytes:
+        section = self.section_at(address)
+        return self._elf.contents(section).peek(address - section.address, size) if section else b""
+
+    def pointer_at(self, address: int) -> int | None:
+        """None if another library supplies it, or if it is only set when the program runs."""
+        if self.section_at(address) is None:
+            return None
+        relocation = self._relocations.get(address)
+        if relocation is None:
+            return int.from_bytes(self.peek(address, 8), "little") or None
+        kind, symbol, addend = relocation
+        if kind == _RELATIVE:
+            return addend
+        value = self._dynamic_values.get(symbol)
+        return value + addend if kind in (_ABSOLUTE, _GLOBAL_DATA) and value is not None else None
+
+    @cached_property
+    def _relocations(self) -> dict[int, tuple[int, int, int]]:
+        tables = [each for each in self.sections if each.type == _SHT_RELA]
+        count = sum(each.size // _RELOCATION.size for each in tables)
+        self._limits.check("records", count, "relocations")
+        return {
+            address: (kind, symbol, addend)
+            for each in tables
+            for address, kind, symbol, addend in self._elf.contents(each).table(
+                _RELOCATION, 0, each.size // _RELOCATION.size, "the relocations"
+            )
+        }
+
+    @cached_property
+    def _dynamic_values(self) -> dict[int, int]:
+        index = self._elf.index_of_type(SHT_DYNSYM)
+        symbols = self._elf.symbols(self._elf.sections[index]) if index else ()
+        return {number: symbol[4] for number, symbol in enumerate(symbols) if symbol[3]}
