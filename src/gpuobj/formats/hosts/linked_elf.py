@@ -6,7 +6,8 @@ from functools import cached_property
 from struct import Struct as Layout
 
 from gpuobj.binary.elf import (
-    ELF_MAGIC,
+    EM_AMDGPU,
+    EM_CUDA,
     ET_REL,
     SHT_DYNSYM,
     SHT_NOBITS,
@@ -14,6 +15,7 @@ from gpuobj.binary.elf import (
     ElfFile,
     Section,
     Symbol,
+    elf_machine,
 )
 from gpuobj.binary.region import Region
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
@@ -30,7 +32,7 @@ _SEEN_OUTSIDE = (0, 3)
 
 def linked_host(region: Region, limits: Limits) -> ElfFile | None:
     """None for anything but an ELF library or program with a readable section table."""
-    if not region.head.startswith(ELF_MAGIC):
+    if elf_machine(region.head) in (None, EM_CUDA, EM_AMDGPU):
         return None
     try:
         elf = ElfFile(region, limits)
