@@ -1,7 +1,10 @@
 import string
 
+import gpuobj
+from gpuobj.engine import demangle
 from gpuobj.engine.demangle import Demangler
 from tests.builders import nvidia as nv
+from tests.fixtures import EXAMPLE
 from tests.reports import codes, read
 
 SAXPY = "_Z5saxpyifPKfPf"
@@ -47,3 +50,30 @@ def test_a_missing_demangler_is_not_blamed_on_the_name(monkeypatch):
     monkeypatch.setattr("gpuobj.engine.demangle._idle", [])
     monkeypatch.setattr("sys.frozen", True, raising=False)
     assert "cannot be started" in read(nv.cubin([nv.Kernel(SAXPY)])).kernels[0].limitations[0]
+
+
+def test_a_search_by_name_says_that_no_demangler_could_start(monkeypatch):
+    monkeypatch.setattr("gpuobj.engine.demangle._idle", [])
+    monkeypatch.setattr("sys.frozen", True, raising=False)
+    for answer in gpuobj.find_kernel(EXAMPLE, "saxpy"), gpuobj.list_kernels(EXAMPLE, name=r"y\("):
+        (text,) = answer.files[0].limitations
+        assert text.startswith("capacity: ")
+        assert "cannot be started" in text
+
+
+def test_an_idle_demangler_that_was_killed_is_replaced():
+    demangled(SAXPY)
+    for worker in demangle._idle:
+        worker.close()
+    assert demangled("_Z1gv") == ["g()"]
+
+
+def test_names_that_swell_are_given_up_and_cost_no_other_object():
+    swelling = [doubling(12).replace("_Z1f", f"_Z5f{n:04}") for n in range(2000)]
+    cubins = nv.cubin([nv.Kernel(name) for name in swelling]), nv.cubin([nv.Kernel(SAXPY)])
+    answer = gpuobj.list_kernels(nv.fatbin(*map(nv.cubin_entry, cubins)))
+    sizes = [len(row.demangled_name or "") for row in answer.rows]
+    assert sizes[0] > 100_000
+    assert sum(sizes) < 40_000_000
+    assert answer.rows[-1].demangled_name.startswith("saxpy(")
+    assert "16 times their length" in answer.files[0].limitations[0]

@@ -7,16 +7,22 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
+from gpuobj.model.errors import CapacityError
+from gpuobj.model.limitations import limitation
 
 _STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,4})_")
 _LONGEST_NAME = 1 << 16
 _LONGEST_RESULT = 1 << 18
+# Back-references let a short name spell out a huge one. In PyTorch, none grows even 8 times.
+_GROWTH = 16
+_FREE_CHARACTERS = 32 << 20
 _MEMORY_BYTES = 512 << 20
 _BATCH = 2000
 _DEADLINE_SECONDS = 3.0
 _START_SECONDS = 60.0
 _MOST_CRASHES = 6
 _MOST_REMEMBERED = 200_000
+_UNTRIED = "names were left mangled, so a search by name can miss them"
 
 
 def is_mangled(name: str) -> bool:
@@ -30,17 +36,31 @@ def without_static_prefix(name: str) -> str:
 
 
 class Demangler:
-    """Remembers its answers. After several crashes it gives None, to bound the time lost."""
+    """Remembers its answers. It gives None for a name that it cannot demangle, or does not try."""
 
     def __init__(self) -> None:
         self._known: dict[str, str | None] = {}
         self._crashes = 0
+        self._room = _FREE_CHARACTERS
+        self._out_of_order: str | None = None
+        self._gave_up: str | None = None
+        self.first_gap: str | None = None
+        """The first `gap` of any call."""
 
     @property
     def why_not(self) -> str:
-        if self._crashes >= _MOST_CRASHES:
-            return "the demangler cannot be started, or crashed on too many names"
-        return "the name is invalid or too complex"
+        """Why the latest call gave None for a mangled name."""
+        return self._gave_up or "the name is invalid or too complex"
+
+    @property
+    def gap(self) -> str | None:
+        """A limitation, if the latest call left names untried."""
+        return self._gave_up and limitation("capacity", f"{_UNTRIED}: {self._gave_up}")
+
+    def require_all_tried(self) -> None:
+        """For an answer that would be wrong if a name in the latest call were missed."""
+        if self._gave_up:
+            raise CapacityError(f"{_UNTRIED}: {self._gave_up}")
 
     def demangle(self, names: Iterable[str]) -> list[str | None]:
         names = list(names)
@@ -51,44 +71,70 @@ class Demangler:
             for name in dict.fromkeys(names)
             if name not in self._known and is_mangled(name) and len(name) <= _LONGEST_NAME
         ]
+        self._gave_up = None
+        earned = _GROWTH * sum(map(len, new))
+        self._room = min(self._room, _FREE_CHARACTERS) + earned
         for start in range(0, len(new), _BATCH):
             self._learn(new[start : start + _BATCH])
+        self.first_gap = self.first_gap or self.gap
         return list(map(self._known.get, names))
 
     def _learn(self, names: list[str]) -> None:
-        if self._crashes >= _MOST_CRASHES:
+        self._gave_up = self._gave_up or self._out_of_order
+        if self._gave_up:
             return
         try:
-            self._known.update(zip(names, _in_child(names), strict=True))
-        except NoWorkerError:
-            self._crashes = _MOST_CRASHES
+            results = _in_child(names, self._room)
+        except NoWorkerError as error:
+            self._gave_up = self._out_of_order = f"the demangler cannot be started ({error})"
         except (WorkerLostError, MemoryError):
-            if len(names) == 1:
-                self._crashes += 1
-                self._known[names[0]] = None
-                return
+            self._isolate_crash(names)
+        else:
+            self._known.update(zip(names, results, strict=False))
+            self._room -= sum(map(len, filter(None, results)))
+            if len(results) < len(names):
+                self._gave_up = f"they would grow to over {_GROWTH} times their length"
+
+    def _isolate_crash(self, names: list[str]) -> None:
+        if len(names) > 1:
             for name in names:
                 self._learn([name])
+            return
+        self._known[names[0]] = None
+        self._crashes += 1
+        if self._crashes >= _MOST_CRASHES:
+            self._out_of_order = "the demangler crashed on too many names"
 
 
 _idle: list[Worker] = []
 """Children are kept between calls, as starting one costs more than reading a small file."""
 
 
-def _in_child(names: list[str]) -> list[str | None]:
+def _in_child(names: list[str], room: int) -> list[str | None]:
+    worker = _ready_worker()
     try:
-        worker, is_new = _idle.pop(), False
-    except IndexError:
-        worker, is_new = Worker(), True
-    try:
-        if is_new:
-            worker.call(_prepare, deadline=_START_SECONDS)
-        results = worker.call(_demangle_all, names, deadline=_DEADLINE_SECONDS)
+        results = worker.call(_demangle_all, names, room, deadline=_DEADLINE_SECONDS)
     except BaseException:
         worker.close()
         raise
     _idle.append(worker)
     return results
+
+
+def _ready_worker() -> Worker:
+    with suppress(IndexError):
+        while not (worker := _idle.pop()).is_alive:
+            worker.close()
+        return worker
+    worker = Worker()
+    try:
+        worker.call(_prepare, deadline=_START_SECONDS)
+    except BaseException as error:
+        worker.close()
+        if isinstance(error, WorkerLostError | ImportError | MemoryError):
+            raise NoWorkerError(str(error)) from error
+        raise
+    return worker
 
 
 @atexit.register
@@ -113,7 +159,8 @@ def _prepare() -> None:
         resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
 
 
-def _demangle_all(names: list[str]) -> list[str | None]:
+def _demangle_all(names: list[str], room: int) -> list[str | None]:
+    """Stops at the first name for which there is no room."""
     from pycxxfilt import demangle
 
     results: list[str | None] = []
@@ -122,5 +169,9 @@ def _demangle_all(names: list[str]) -> list[str | None]:
             result = demangle(without_static_prefix(name))
         except ValueError:
             result = None
-        results.append(result if result and len(result) <= _LONGEST_RESULT else None)
+        result = result if result and len(result) <= _LONGEST_RESULT else None
+        room -= len(result or "")
+        if room < 0:
+            break
+        results.append(result)
     return results

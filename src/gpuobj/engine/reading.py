@@ -1,5 +1,6 @@
 """The engine's one entry: a stream of nodes for any inputs."""
 
+import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from typing import Self
@@ -7,11 +8,12 @@ from typing import Self
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.demangle import Demangler, is_mangled
 from gpuobj.engine.files import Roots
+from gpuobj.engine.index_marker import is_index
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.packages import Packages
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
 from gpuobj.engine.schedule import Scheduler, usable_cores
-from gpuobj.engine.sources import Inputs, SourceFinder
+from gpuobj.engine.sources import Inputs, SourceFinder, as_list, shown_path
 from gpuobj.engine.tasks import Source
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
@@ -30,7 +32,10 @@ class Reading:
             ...  # node.holder is the file that the node belongs to
     """
 
-    def __init__(self, request: Request, options: ReadOptions) -> None:
+    def __init__(
+        self, request: Request, options: ReadOptions, *, all_packages: bool = False
+    ) -> None:
+        """Binaries and files with a problem get their `package`; with `all_packages`, all do."""
         if unknown := options.keys() - ReadOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         jobs = options.get("jobs")
@@ -43,6 +48,7 @@ class Reading:
         self._resources = ExitStack()
         self._demangler = Demangler()
         self._packages = Packages(Roots(options.get("roots")))
+        self._all_packages = all_packages
         self._done = self._total = 0.0
 
     def __enter__(self) -> Self:
@@ -57,7 +63,13 @@ class Reading:
             raise CancelledError("cancelled")
 
     def find(self, inputs: Inputs, *, folders: bool = True) -> list[Source]:
-        roots = self._options.get("roots")
+        inputs, roots = as_list(inputs), self._options.get("roots")
+        for each in inputs:
+            if isinstance(each, str | os.PathLike) and each and is_index(path := os.fspath(each)):
+                raise RequestError(
+                    f"{shown_path(path)} is an index, which only query, targets, check and doctor"
+                    " answer from; name the files themselves"
+                )
         finder = SourceFinder(self._resources, self.plan.limits, roots, self.tick)
         return list(finder.find(inputs, folders=folders))
 
@@ -66,21 +78,27 @@ class Reading:
         self._total += sum(source.size for source in sources)
         scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)
         nodes = self._resources.enter_context(closing(scheduler.run(sources)))
-        remaining, source, attributed = iter(sources), None, None
+        remaining, source = iter(sources), None
         for node in nodes:
             if node.file and node.file.depth == 0:
                 source = next(remaining)
             self.tracker.observe(node)
             info = node.holder
-            # Only a file with GPU code or a problem is worth looking up.
-            notable = info.error or info.limitations or (node.object and not node.file)
-            if source and notable and info is not attributed:
-                attributed = info
+            notable = info.format or info.error or info.limitations or self._all_packages
+            if source and node.file and notable:
                 info.package = self._packages.owner(info.path, source.path)
             if node.kernels and self.plan.request.needs.demangling:
                 self.demangle(node.kernels)
+                # A search by name would otherwise take these kernels for absent.
+                if (gap := self._demangler.gap) and gap not in info.limitations:
+                    info.limitations = [*info.limitations, gap]
             yield node
         self.tracker.finish()
+
+    @property
+    def names_gap(self) -> str | None:
+        """The limitation of an answer that depends on demangled names, if some were never tried."""
+        return self._demangler.first_gap
 
     def demangle(self, kernels: list[Kernel]) -> None:
         """Fill in `demangled_name`, for callers that want it for only some kernels."""

@@ -7,8 +7,9 @@ which runs one that has no `__main__` guard. This starts a fresh interpreter tha
 import gc
 import os
 import sys
-from collections.abc import Callable
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any, TypeVar
 
 Result = TypeVar("Result")
 
@@ -19,14 +20,21 @@ _BOOTSTRAP = (
 # glibc would otherwise map and unmap each decoded object, and fault in every page anew.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 _PIPE_BYTES = 1 << 20
+# A `sitecustomize` or a wrapper script may print before the child has its output to itself.
+_READY = b"gpuobj worker ready\n"
+_START_SECONDS = 60.0
 
 
 class WorkerLostError(Exception):
-    """The process died, or was killed for passing its deadline."""
+    """The process died."""
+
+
+class WorkerTimeoutError(WorkerLostError):
+    """The process was killed for passing its deadline."""
 
 
 class NoWorkerError(WorkerLostError):
-    """No process can be started here."""
+    """No process can be started here, or it ended before it could be given any work."""
 
 
 class Worker:
@@ -48,60 +56,86 @@ class Worker:
             )
         except OSError as error:
             raise NoWorkerError(f"it could not be started: {error}") from error
-        self._greeted = False
+        assert self._process.stdin is not None
+        assert self._process.stdout is not None
+        self._requests, self._replies = self._process.stdin, self._process.stdout
+        self._is_ready = self._is_late = False
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def call(
         self, function: Callable[..., Result], *arguments: Any, deadline: float | None = None
     ) -> Result:
-        """Run `function` there. Its exception is raised here."""
+        """Run `function` there. Its exception is raised here. The start is not on the deadline."""
         import pickle
+
+        message = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
+        if not self._is_ready:
+            self._await_start()
+        with self._watched(deadline):
+            _send(self._requests, message)
+            reply = _receive(self._replies)
+        succeeded, value = pickle.loads(reply)
+        if not succeeded:
+            raise value
+        return value  # type: ignore[no-any-return]
+
+    def _await_start(self) -> None:
+        import pickle
+
+        try:
+            with self._watched(_START_SECONDS):
+                pickle.dump([os.path.abspath(entry) for entry in sys.path], self._requests)
+                self._requests.flush()
+                if not any(line.endswith(_READY) for line in self._replies):
+                    raise EOFError
+        except WorkerLostError as error:
+            raise NoWorkerError(f"it could not be started: {error}") from error
+        self._is_ready = True
+
+    @contextmanager
+    def _watched(self, deadline: float | None) -> Iterator[None]:
         import threading
 
-        requests, replies = self._process.stdin, self._process.stdout
-        assert requests is not None
-        assert replies is not None
-        message = pickle.dumps((function, arguments), pickle.HIGHEST_PROTOCOL)
-        timer = threading.Timer(deadline, self._process.kill) if deadline else None
+        def expire() -> None:
+            self._is_late = True
+            self.kill()
+
+        timer = threading.Timer(deadline, expire) if deadline else None
         try:
             if timer:
                 timer.start()
-            if not self._greeted:
-                pickle.dump([os.path.abspath(entry) for entry in sys.path], requests)
-                self._greeted = True
-            _send(requests, message)  # type: ignore[arg-type]
-            succeeded, value = pickle.loads(_receive(replies))  # type: ignore[arg-type]
+            yield
         except (OSError, EOFError, ValueError) as error:
             self.close()
+            if self._is_late:
+                raise WorkerTimeoutError(f"it gave no answer in {deadline:g} s") from error
             raise WorkerLostError(f"it ended with status {self._process.returncode}") from error
         finally:
             if timer:
                 timer.cancel()
-        if not succeeded:
-            raise value
-        return value  # type: ignore[no-any-return]
 
     def kill(self) -> None:
         """Safe from any thread: a call in progress raises `WorkerLostError`."""
         self._process.kill()
 
     def close(self) -> None:
-        from contextlib import suppress
-
         self._process.kill()
         self._process.wait()
-        for pipe in (self._process.stdin, self._process.stdout):
+        for pipe in (self._requests, self._replies):
             with suppress(OSError):
-                if pipe:
-                    pipe.close()
+                pipe.close()
 
 
-def _send(pipe: BinaryIO, message: bytes) -> None:
+def _send(pipe: IO[bytes], message: bytes) -> None:
     pipe.write(len(message).to_bytes(8, "little"))
     pipe.write(message)
     pipe.flush()
 
 
-def _receive(pipe: BinaryIO) -> bytes:
+def _receive(pipe: IO[bytes]) -> bytes:
     header = pipe.read(8)
     size = int.from_bytes(header, "little")
     message = pipe.read(size)
@@ -120,6 +154,8 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    replies.write(_READY)
+    replies.flush()
     while True:
         try:
             message = _receive(requests)

@@ -15,6 +15,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from gpuobj.engine.files import read_file
+from gpuobj.engine.index_marker import MANIFEST as MANIFEST
+from gpuobj.engine.index_marker import is_index as is_index
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.limits import MIB, Limits
@@ -136,10 +138,3 @@ def unfinished(folder: str) -> str:
         f"the last run of `gpuobj index` on {shown_path(folder)} has not finished, so files are"
         " missing; run it again"
     )
-
-
-MANIFEST = "gpuobj-index.json"
-
-
-def is_index(folder: str) -> bool:
-    return os.path.isfile(os.path.join(folder, MANIFEST))
