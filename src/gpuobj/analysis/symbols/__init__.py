@@ -1,0 +1,1 @@
+"""The functions and variables in GPU code."""

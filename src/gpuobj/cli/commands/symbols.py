@@ -1,0 +1,63 @@
+"""`gpuobj symbols`."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import click
+
+from gpuobj.analysis.symbols.query import SymbolQuery
+from gpuobj.cli import options as shared
+from gpuobj.cli.output import SCREENFUL, Exit, Output
+from gpuobj.cli.render.symbol_table import print_symbols
+from gpuobj.engine.request import ReadOptions
+from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow
+
+_TERMINAL_ROWS = 5 * SCREENFUL
+
+
+@click.command("symbols", short_help="List kernels, device functions and variables.")
+@shared.paths_argument
+@shared.target_option
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND",
+    help=f"Only these symbols ({', '.join(SYMBOL_KINDS)}), or only cubin, ptx or amdgpu code.",
+)
+@click.option("--name", metavar="REGEX", help="Only symbols whose raw or demangled name matches.")
+@shared.all_option
+@shared.answers(*shared.ROW_FORMATS)
+@shared.reads_binaries
+def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: Any) -> Exit:
+    """List kernels, device functions and variables, with their sizes and host addresses.
+
+    \b
+    Examples:
+      gpuobj symbols libfoo.so --target sm_90
+      gpuobj symbols libfoo.so --kind global,constant,managed
+      gpuobj symbols libfoo.so --kind kernel --name softmax --json
+    """
+    query, rows = SymbolQuery(**filters), list[SymbolRow]()
+    streams = out.format in ("csv", "jsonl")
+    with closing(query.run(paths, options)) as batches:
+        for batch in batches:
+            if streams:
+                out.rows(SymbolRow.__struct_fields__, batch)
+            else:
+                rows += batch
+            if out.reader_left:
+                return Exit.ANSWERED
+    answer = query.listing(rows)
+    if out.format != "table":
+        out.listing(answer, SymbolRow)
+    elif rows:
+        kept = rows[:_TERMINAL_ROWS] if out.is_terminal else rows
+        print_symbols(out, kept)
+        if more := len(rows) - len(kept):
+            out.line(f"... and {more:,} more; see --name, --kind and --target, or pipe it")
+    else:
+        filtered = any(filters[key] for key in ("targets", "kinds", "name"))
+        out.nothing_found(answer, "symbols of that sort" if filtered else "GPU symbols")
+    return out.finish(answer)

@@ -1,0 +1,22 @@
+"""Leaves out the inputs of a device link where their file also holds its result."""
+
+from collections.abc import Iterable, Iterator
+
+from gpuobj.engine.nodes import Node
+from gpuobj.inventory.kernel_rows import is_linked_code
+
+
+def without_linked_copies(nodes: Iterable[Node]) -> Iterator[Node]:
+    """Relocatable objects wait for the end of their file, and go if it also holds linked code."""
+    held: list[Node] = []
+    linked = False
+    for node in nodes:
+        if node.file:
+            yield from () if linked else held
+            held, linked = [], False
+        linked = linked or is_linked_code(node)
+        if node.object and node.object.relocatable and not node.file:
+            held.append(node)
+        else:
+            yield node
+    yield from () if linked else held

@@ -1,0 +1,188 @@
+"""A reading's functions and variables as rows, joined with what their host says of them."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, get_args
+
+from msgspec import Struct
+
+from gpuobj.engine.demangle import Demangler
+from gpuobj.engine.nodes import Node
+from gpuobj.engine.request import Request, Selection, Visit
+from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, source_name
+from gpuobj.inventory.answers import FileStatus
+from gpuobj.inventory.relocatable import without_linked_copies
+from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.kernel import Location
+from gpuobj.model.kinds import FILE_KINDS
+from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limits import Limits
+from gpuobj.model.report import GpuObject
+
+if TYPE_CHECKING:
+    from gpuobj.formats.hosts.registration import Registrations
+    from gpuobj.inventory.loaded import Loader
+
+SYMBOL_KINDS: tuple[SymbolKind, ...] = get_args(SymbolKind)
+_NO_ADDRESSES = limitation(
+    "not-recorded",
+    "host addresses are known only where an x86-64 ELF library or program registers its kernels",
+)
+
+
+class SymbolRow(Struct, gc=False):
+    """One function or variable in one code object."""
+
+    path: str | None
+    object_id: str
+    target: str | None
+    name: str
+    demangled_name: str | None
+    kind: SymbolKind
+    size: int | None
+    """Bytes of machine code or of device memory."""
+    exported: bool | None
+    """Whether the host offers this name to other libraries. Null without a linked ELF host."""
+    host_address: int | None
+    """What the host registers for a kernel, as if the host were loaded at address 0."""
+    object_kind: str
+    relocatable: bool
+    location: Location | None
+    """Its instructions, its initial value, or its PTX text. Null if it starts out as zeros."""
+
+
+class _ObjectSymbols(NamedTuple):
+    symbols: list[DeviceSymbol]
+    fault: str | None
+    """Why the rest of them could not be read."""
+
+
+class _Host(NamedTuple):
+    exports: frozenset[str] | None = None
+    registrations: "Registrations | None" = None
+
+
+class _Probe(Struct, frozen=True):
+    limits: Limits
+    kinds: tuple[str, ...]
+    name_part: bytes
+    reads_hosts: bool
+
+    def __call__(self, visit: Visit) -> _ObjectSymbols | _Host | None:
+        row, region = visit.object, visit.decoded
+        if region is None:
+            return None
+        if row is None or row.kind in FILE_KINDS:
+            return self._host(visit) if visit.children and self.reads_hosts else None
+        if not visit.selected or row.inspection == "capacity":
+            return None
+        if self.name_part and self.name_part not in region.read_all():
+            return None
+        symbols: list[DeviceSymbol] = []
+        try:
+            found = read_symbols(row.kind, region.in_memory(), self.limits)
+            symbols.extend(each for each in found if each.kind in self.kinds)
+        except CONTENT_ERRORS as error:
+            if not symbols:
+                raise
+            return _ObjectSymbols(symbols, f"{failure(error)} (object {row.id})")
+        return _ObjectSymbols(symbols, None)
+
+    def _host(self, visit: Visit) -> _Host:
+        from gpuobj.formats.hosts.linked_elf import exported_names
+        from gpuobj.formats.hosts.registration import read_registrations
+
+        assert visit.decoded is not None
+        exports = exported_names(visit.decoded, self.limits)
+        if exports is None or "kernel" not in self.kinds:
+            return _Host(exports)
+        return _Host(exports, read_registrations(visit.decoded, self.limits))
+
+
+class SymbolSearch:
+    """Says what to ask of a reading, and turns its nodes into rows."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        limits: Limits,
+        kinds: Iterable[str] = SYMBOL_KINDS,
+        *,
+        name_part: str = "",
+        reads_hosts: bool = True,
+        include_relocatable: bool = False,
+        loader: "Loader | None" = None,
+    ) -> None:
+        """A code object without `name_part` in its bytes is passed over."""
+        self._probe = _Probe(limits, tuple(kinds), name_part.encode(), reads_hosts)
+        self._include_relocatable, self._loader = include_relocatable, loader
+        self.request = Request(
+            # What a GPU loads depends on which objects have kernels.
+            "kernels" if loader else "inventory",
+            selection,
+            payloads=True,
+            choose=loader.choose if loader else None,
+            probe=self._probe,
+        )
+        self._demangler = Demangler()
+        self._hosts: dict[str | None, _Host] = {}
+        self._container_offsets: dict[tuple[str | None, str], int] = {}
+        self._remarks: dict[str | None, dict[str, None]] = {}
+
+    def batches(self, nodes: Iterable[Node]) -> Iterator[list[SymbolRow]]:
+        """The rows of each code object."""
+        nodes = map(self._observed, nodes)
+        if self._loader:
+            found = ((each.path, each.object, each.probed) for each in self._loader.loaded(nodes))
+        else:
+            kept = nodes if self._include_relocatable else without_linked_copies(nodes)
+            found = ((each.holder.path, each.object, each.probed) for each in kept if each.object)
+        for path, row, probed in found:
+            if isinstance(probed, _ObjectSymbols) and probed.symbols:
+                yield self._rows(path, row, probed.symbols)
+
+    def _observed(self, node: Node) -> Node:
+        path, row = node.holder.path, node.object
+        if isinstance(node.probed, _Host):
+            # The rows of the file before may still be held back, but no earlier ones.
+            self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed)])
+        elif isinstance(node.probed, _ObjectSymbols) and node.probed.fault:
+            self._remarks.setdefault(path, {})[node.probed.fault] = None
+        if row and not node.file and self._hosts.get(path, _Host()).registrations:
+            outer = self._container_offsets.get((path, row.parent_id or ""))
+            self._container_offsets[path, row.id] = row.location.offset if outer is None else outer
+        return node
+
+    def _rows(
+        self, path: str | None, row: GpuObject, symbols: list[DeviceSymbol]
+    ) -> list[SymbolRow]:
+        exports, registrations = self._hosts.get(path, _Host())
+        container = self._container_offsets.get((path, row.id))
+        if not registrations and self._probe.reads_hosts and "kernel" in self._probe.kinds:
+            self._remarks.setdefault(path, {})[_NO_ADDRESSES] = None
+        names = [source_name(each.name) for each in symbols]
+        return [
+            SymbolRow(
+                path,
+                row.id,
+                row.target,
+                symbol.name,
+                demangled or (name if name != symbol.name else None),
+                symbol.kind,
+                symbol.size,
+                # A host function of the same name is another function.
+                None if exports is None else symbol.kind != "function" and name in exports,
+                registrations.address_of(name, container)
+                if registrations and symbol.kind == "kernel"
+                else None,
+                row.kind,
+                row.relocatable,
+                symbol.location,
+            )
+            for symbol, name, demangled in zip(
+                symbols, names, self._demangler.demangle(names), strict=True
+            )
+        ]
+
+    def add_remarks(self, files: Iterable[FileStatus]) -> None:
+        for file in files:
+            file.limitations.extend(self._remarks.get(file.path, ()))
