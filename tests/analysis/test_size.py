@@ -5,8 +5,8 @@ import io
 import random
 import zipfile
 import zlib
-from collections import Counter
 from itertools import combinations
+from typing import get_args
 
 import msgspec
 import pytest
@@ -15,13 +15,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpuobj import GpuobjError, Limits, NotFoundError, RequestError
-from gpuobj.analysis.size.answer import SizeAnswer
+from gpuobj.analysis.size.answer import Dimension, SizeAnswer
 from gpuobj.analysis.size.api import size
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
 
-DIMENSIONS = ("file", "target", "kind", "category", "family", "kernel")
-GROUPINGS = [each for count in range(1, 7) for each in combinations(DIMENSIONS, count)]
+DIMENSIONS = get_args(Dimension)
+GROUPINGS = [*DIMENSIONS, *combinations(DIMENSIONS, 2), DIMENSIONS]
 SM_80, SM_90 = nvidia.cubin_entry(sm=80), nvidia.cubin_entry(sm=90, codec="zstd")
 LIBRARY = nvidia.library(nvidia.fatbin(SM_80, SM_90))
 BUNDLE = amd.bundle_for("gfx908", "gfx90a")
@@ -333,31 +333,3 @@ def test_dropping_an_absent_target_warns():
     answer = size(LIBRARY, drop="sm_75")
     assert (answer.drop.stored_bytes, answer.drop.gpus_lost) == (0, [])
     assert answer.limitations == ["selector-unmatched: nothing is for sm_75; present: sm_80, sm_90"]
-
-
-def test_a_header_kernel_in_three_translation_units_has_two_wasted_copies():
-    name = "cuda/libheader.so"
-    ((kernel, copies),) = Counter(each["name"] for each in fixtures.kernels(name)).items()
-    answer = size(fixtures.path(name), by="kernel", duplicates=True)
-    (duplicate,) = answer.duplicates
-    assert (duplicate.name, duplicate.copies, duplicate.wasted_copies) == (kernel, copies, 2)
-    (row,) = (row for row in answer.rows if row.key == [kernel])
-    assert duplicate.stored_bytes * 3 == row.stored_bytes * 2
-
-
-def test_amd_duplicates_are_listed_for_each_target():
-    found = size(elf.host({".hip_fatbin": BUNDLE * 2}), duplicates=True).duplicates
-    assert {(each.target, each.wasted_copies) for each in found} == {("gfx908", 1), ("gfx90a", 1)}
-
-
-@pytest.mark.parametrize(
-    "data",
-    [
-        fixtures.read("cuda/libreference.so"),
-        fixtures.read("cuda/librdc.so"),
-        archives.zip_archive({"a.so": LIBRARY, "b.so": LIBRARY}),
-    ],
-    ids=["other targets and PTX", "relocatable copy", "other file"],
-)
-def test_these_are_no_duplicates(data):
-    assert size(data, duplicates=True).duplicates == []

@@ -186,7 +186,7 @@ def test_back_zooms_out(show):
 
 
 def test_small_boxes_are_reached_through_the_one_that_holds_them(show):
-    page = show(FATBIN)
+    page = show(FATBIN, width=390)
     zoom_into(page, "sm_90")
     assert "small_01" not in boxes(page)
     zoom_into(page, " more]")

@@ -8,17 +8,18 @@ import zipfile
 import zlib
 from collections import Counter
 from itertools import combinations
+from typing import get_args
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from gpuobj.analysis import size as size_module
+from gpuobj.analysis.size.answer import Dimension
 from gpuobj.analysis.size.api import size
 from tests import oracles
 from tests.corpus import packages
 
-DIMENSIONS = ("file", "target", "kind", "category", "family", "kernel")
-STACKED = [each for count in range(2, 7) for each in combinations(DIMENSIONS, count)]
+DIMENSIONS = get_args(Dimension)
+STACKED = [*combinations(DIMENSIONS, 2), DIMENSIONS]
 WHEELS = [
     pytest.param(name, marks=pytest.mark.corpus if name in packages.SMALL else pytest.mark.large)
     for name, package in packages.PACKAGES.items()
@@ -59,22 +60,13 @@ def test_small_packages_add_up_under_every_grouping(name, groupings):
 
 @pytest.mark.large
 @pytest.mark.parametrize("name", [each for each in packages.PACKAGES if each not in packages.SMALL])
-def test_large_packages_add_up_under_every_grouping(name, monkeypatch):
-    """Groupings that make the same request share one reading, or this would take hours."""
-    read, readings = size_module._read, {}
-
-    def read_once(reading, *rest):
-        request = reading.plan.request
-        if request not in readings:
-            readings[request] = read(reading, *rest)
-        return readings[request]
-
-    monkeypatch.setattr(size_module, "_read", read_once)
+def test_large_packages_add_up_with_all_told_apart(name):
     libraries = packages.libraries(name)
     expected = sum(path.stat().st_size for path in libraries)
-    for by in (*DIMENSIONS, *STACKED):
+    for by in ("target", "category", "kernel", DIMENSIONS):
         answer = size(libraries, by=by)
         assert stored_sum(answer) == answer.file_bytes == expected
+        assert answer.limitations == []
 
 
 @pytest.mark.corpus

@@ -16,6 +16,10 @@ class Usage:
     def __init__(self, size: int) -> None:
         self.shared: Amounts = [0] * OVERHEAD + [size]
         self.kernels: dict[str, Amounts] = {}
+        self._section_owners: list[Amounts] = []
+
+    def owner_of_section(self, index: int | None) -> Amounts:
+        return self._section_owners[index] if index and self._section_owners else self.shared
 
     def of(self, kernel: str) -> Amounts:
         return self.kernels.setdefault(kernel, [0] * len(CATEGORIES))
@@ -35,6 +39,7 @@ class Usage:
     ) -> None:
         """Both lists go by section index. Of sections that overlap, the first has the bytes."""
         empty, sections, limit = {SHT_NULL, *types_without_bytes}, elf.sections, elf.region.size
+        self._section_owners = owners
         offsets = [section.offset for section in sections]
         covered, moved = elf.header_size, 0
         for index in sorted(range(len(sections)), key=offsets.__getitem__):

@@ -6,7 +6,9 @@ from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
 
-Dimension = Literal["file", "target", "kind", "category", "family", "kernel"]
+Dimension = Literal[
+    "package", "file", "section", "target", "kind", "category", "family", "kernel", "symbol"
+]
 Measure = Literal["stored", "packed"]
 
 
@@ -24,7 +26,7 @@ class SizeRow(Struct, gc=False):
     instances: int | None = None
     """How many different kernels the row covers, when grouping by family or kernel."""
     demangled_name: str | None = None
-    """When grouping by kernel."""
+    """The kernel's when grouping by kernel, and else the symbol's when grouping by symbol."""
     folded_rows: int = 0
     """How many rows beyond the limit this one stands for."""
 
@@ -58,10 +60,12 @@ class SizeBudget(Struct):
 
 
 class Duplicate(Struct, gc=False):
-    """A kernel that one file holds several times for one target. The sizes are those wasted."""
+    """A kernel or data that is held several times for one target. The sizes are those wasted."""
 
     path: str | None
+    """The file with the largest copy."""
     target: str | None
+    """Also null for a kernel that several libraries export, but hold for different targets."""
     kind: str
     name: str
     demangled_name: str | None
@@ -71,6 +75,11 @@ class Duplicate(Struct, gc=False):
     decoded_bytes: int | None
     packed_bytes: int
     stored_is_estimate: bool
+    what: Literal["kernel", "data"] = "kernel"
+    paths: list[str | None] = []
+    """The files that hold it. If there are several, each counts as one copy."""
+    exported_by: list[str | None] = []
+    """Where several files hold it, those that export its name to the dynamic linker."""
 
 
 class SizeAnswer(Struct, kw_only=True):

@@ -1,18 +1,20 @@
 """`size`: reads the inputs, and sums their bytes into rows."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from msgspec.structs import replace
 
 from gpuobj.analysis.size.answer import Measure, SizeAnswer, SizeBudget
 from gpuobj.analysis.size.attribution import ByteAttribution
+from gpuobj.analysis.size.contents import Detail
 from gpuobj.analysis.size.duplicates import DuplicateFinder
 from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
 from gpuobj.analysis.size.probe import SizeProbe
 from gpuobj.analysis.size.tally import Part, total_of
 from gpuobj.engine.demangle import Demangler
+from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Inputs, as_list
@@ -49,9 +51,10 @@ def size(
 ) -> SizeAnswer:
     """Account for every byte of the inputs.
 
-    `by` stacks any of file, target, kind, category, family and kernel; the rows beyond `limit` are
-    folded into one. `drop` names targets whose removal to weigh. `html` is where to write a page
-    with a treemap and a table of the kernels. `budget` is the most bytes that the inputs may take.
+    `by` stacks any of package, file, section, target, kind, category, family, kernel and symbol;
+    the rows beyond `limit` are folded into one. `drop` names targets, or `ptx`, whose removal to
+    weigh. `html` is where to write a page with a treemap and a table of the kernels. `budget` is
+    the most bytes that the inputs may take on disk.
     """
     dimensions, inputs = dimensions_of(by), as_list(inputs)
     dropped = selection_of(map(encodable, split_list(drop)))
@@ -63,23 +66,29 @@ def size(
         from gpuobj.analysis.size.page import check_page_request, write_page
 
         check_page_request(html, inputs)
-    named = duplicates or html is not None or not BY_KERNEL.isdisjoint(dimensions)
-    probe = SizeProbe(
-        options.get("limits") or Limits(), "category" in dimensions, named or bool(dropped.targets)
+    by_symbol = "symbol" in dimensions
+    named = duplicates or by_symbol or html is not None or not BY_KERNEL.isdisjoint(dimensions)
+    detail = Detail(
+        categories="category" in dimensions,
+        kernels=named or bool(dropped.targets),
+        functions=by_symbol,
+        data=by_symbol or duplicates,
     )
+    limits = options.get("limits") or Limits()
+    probe = SizeProbe(limits, detail, sections="section" in dimensions, exports=duplicates)
     request = Request(selection=Selection(kinds=KERNEL_KINDS), probe=probe)
-    request, planner = _planned(request, dropped, decode_all=named or probe.by_category)
+    request, planner = _planned(request, dropped, decode_all=named or detail.categories)
     finder = DuplicateFinder() if duplicates else None
-    with Reading(request, options) as reading:
+    with Reading(request, options, all_packages="package" in dimensions) as reading:
         sources = reading.find(inputs)
-        file_bytes, parts = _read(reading, sources, planner, finder)
+        attribution, parts = _read(reading.nodes(sources), planner, finder)
         raise_if_nothing_read(reading.tracker)
         demangled = _demangled(parts if named else (), reading)
     total = total_of(part.amount for part in parts)
     measure = _measure(reading, sources)
     answer = SizeAnswer(
         by=dimensions,
-        file_bytes=file_bytes,
+        file_bytes=attribution.file_bytes,
         decoded_bytes=total.decoded,
         packed_bytes=total.packed,
         rows=rows_of(parts, dimensions, measure, limit, demangled),
@@ -87,7 +96,7 @@ def size(
         duplicates=finder.result(demangled, measure) if finder else None,
         files=file_statuses(reading.tracker),
         counts=file_counts(reading.tracker),
-        limitations=unmatched_selectors(reading.tracker, dropped.targets),
+        limitations=unmatched_selectors(reading.tracker, dropped.targets) + attribution.limitations,
         ordered_by=measure,
         budget=None if budget is None else _budget(budget, sources),
     )
@@ -125,14 +134,11 @@ def _planned(
 
 
 def _read(
-    reading: Reading,
-    sources: list[Source],
-    planner: "DropPlanner | None",
-    finder: DuplicateFinder | None,
-) -> tuple[int, list[Part]]:
+    nodes: Iterable[Node], planner: "DropPlanner | None", finder: DuplicateFinder | None
+) -> tuple[ByteAttribution, list[Part]]:
     attribution, parts = ByteAttribution(), list[Part]()
     listeners = [each for each in (planner, finder) if each]
-    for node in reading.nodes(sources):
+    for node in nodes:
         booked = [part for part in attribution.enter(node) if part.amount]
         parts += booked
         for listener in listeners:
@@ -140,13 +146,16 @@ def _read(
                 listener.end_file()
             elif node.object:
                 listener.add_object(node, booked)
+        if finder and node.file:
+            finder.begin_file(node.probed)
     for listener in listeners:
         listener.end_file()
-    return attribution.file_bytes, parts + [part for part in attribution.close() if part.amount]
+    return attribution, parts + [part for part in attribution.close() if part.amount]
 
 
-def _demangled(parts: Iterable[Part], reading: Reading) -> Demangled:
-    names = list(dict.fromkeys(part.kernel for part in parts if part.kernel))
+def _demangled(parts: Sequence[Part], reading: Reading) -> Demangled:
+    kernels = [part.kernel for part in parts if part.kernel]
+    names = list(dict.fromkeys(kernels + [part.symbol.name for part in parts if part.symbol]))
     demangler, demangled = Demangler(), dict[str, str | None]()
     for start in range(0, len(names), _NAMES_BETWEEN_TICKS):
         reading.tick()

@@ -7,9 +7,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from gpuobj.analysis.size.contents import Contents
 from gpuobj.analysis.size.packing import Packing
-from gpuobj.analysis.size.probe import Contents, Layout
-from gpuobj.analysis.size.tally import CONTAINER, HOST, OTHER, UNREADABLE, Amount, Part, Place
+from gpuobj.analysis.size.probe import Layout
+from gpuobj.analysis.size.sections import SectionMap
+from gpuobj.analysis.size.tally import (
+    CONTAINER,
+    HOST,
+    NO_SECTION,
+    OTHER,
+    UNREADABLE,
+    Amount,
+    Part,
+    Place,
+)
 from gpuobj.engine.listing import CONTAINER_FORMAT_NAMES
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
@@ -28,6 +39,7 @@ class _Allotment(NamedTuple):
     """How many of its stored bytes are its own; fewer than all where it overlaps another."""
     offset: int | None
     """Where it starts in the file; None inside a compressed container."""
+    section: str | None
 
 
 class ByteAttribution:
@@ -35,9 +47,17 @@ class ByteAttribution:
 
     def __init__(self) -> None:
         self.file_bytes = 0
-        self._path: str | None = None
+        self._place = Place(None, None, OTHER)
         self._packing = Packing.even(0, 0)
         self._waiting: dict[str, _Allotment] = {}
+        self._symbol_faults: list[str] = []
+
+    @property
+    def limitations(self) -> list[str]:
+        """One line for all the code objects whose symbols could not be read to the end."""
+        others = len(self._symbol_faults) - 1
+        more = f"; the same for {others:,} more" if others else ""
+        return [first + more for first in self._symbol_faults[:1]]
 
     def enter(self, node: Node) -> Iterator[Part]:
         if node.file:
@@ -49,15 +69,16 @@ class ByteAttribution:
     def close(self) -> Iterator[Part]:
         """Book the objects that never came, as when a file changes while it is read."""
         for allotment in self._waiting.values():
-            yield self._leftover(UNREADABLE, allotment.payload)
-            yield self._leftover(UNREADABLE, allotment.header)
+            yield self._leftover(UNREADABLE, allotment.payload, allotment.section)
+            yield self._leftover(UNREADABLE, allotment.header, allotment.section)
         self._waiting.clear()
 
-    def _leftover(self, kind: str, amount: Amount) -> Part:
-        return Part(Place(self._path, None, kind), _CATEGORY_BY_KIND[kind], None, amount)
+    def _leftover(self, kind: str, amount: Amount, section: str | None) -> Part:
+        place = self._place._replace(kind=kind, section=section)
+        return Part(place, _CATEGORY_BY_KIND[kind], None, amount)
 
     def _file(self, info: FileInfo, row: GpuObject | None, layout: Layout | None) -> Iterator[Part]:
-        self._path = info.path
+        self._place = Place(info.path, None, OTHER, package=info.package)
         if layout is None or layout.packing is None:
             # It could not be opened, or it cost its worker's life.
             stored = row.encoded_size if row else 0
@@ -72,8 +93,12 @@ class ByteAttribution:
             yield from self._archive(info, layout, whole)
             return
         self.file_bytes += layout.size
-        rest = self._divide(row.id + "." if row else "o", layout, whole, Amount(), 0)
-        yield self._leftover(_kind_of_rest(info), rest)
+        sections = SectionMap(layout.sections, layout.size)
+        allotted = _Allotment(whole, Amount(), layout.size, 0, NO_SECTION)
+        rest = self._divide(row.id + "." if row else "o", layout, allotted, sections)
+        taken = layout.payloads + layout.headers
+        for section, share in sections.split(rest, taken, self._packing):
+            yield self._leftover(_kind_of_rest(info), share, section)
 
     def _archive(self, info: FileInfo, layout: Layout, whole: Amount) -> Iterator[Part]:
         """Members count in an archive's place. A static library in a package keeps its size."""
@@ -81,12 +106,13 @@ class ByteAttribution:
             members = sum(end - start for start, end in layout.payloads)
             _, rest = whole.split([members, layout.size - members])
             self.file_bytes += rest.stored
-            yield self._leftover(CONTAINER, rest)
+            yield self._leftover(CONTAINER, rest, NO_SECTION)
 
     def _divide(
-        self, prefix: str, layout: Layout, whole: Amount, header: Amount, offset: int | None
+        self, prefix: str, layout: Layout, allotted: _Allotment, sections: SectionMap | None = None
     ) -> Amount:
         """Set aside each child's share, and return what is left."""
+        whole, header, _, offset, section = allotted
         spans, count = layout.payloads + layout.headers, len(layout.payloads)
         sizes = [end - start for start, end in spans]
         costs = None
@@ -106,6 +132,7 @@ class ByteAttribution:
                 shares[count + number],
                 end - start,
                 None if offset is None else offset + start,
+                sections.name_at(start) if sections else section,
             )
         rest.add(header)
         return rest
@@ -113,14 +140,26 @@ class ByteAttribution:
     def _object(
         self, row: GpuObject, allotment: _Allotment, probed: Layout | Contents | None
     ) -> Iterator[Part]:
-        payload, header, owned, offset = allotment
+        payload, header, owned, offset, section = allotment
         compressed = row.compression != "none"
         if compressed and payload.decoded:
             size = row.decoded_size
             decoded = None if size is None else size * payload.decoded // row.encoded_size
             payload = replace(payload, decoded=decoded)
         if row.kind in CODE_KINDS:
-            place = Place(self._path, row.target, row.kind, row.relocatable)
+            place = Place(
+                self._place.path,
+                row.target,
+                row.kind,
+                row.relocatable,
+                self._place.package,
+                section,
+            )
+            if isinstance(probed, Contents) and probed.symbol_fault:
+                where = f"object {row.id} of {place.path or '-'}"
+                self._symbol_faults.append(
+                    f"{probed.symbol_fault}, so some symbols of {where} are not named"
+                )
             yield Part(place, "overhead", None, header)
             yield from _code(place, replace(payload, compressed=compressed), probed)
             return
@@ -129,11 +168,12 @@ class ByteAttribution:
             in_place = not compressed and owned == probed.size
             payload.estimated |= compressed
             start = offset if in_place else None
-            payload = self._divide(f"{row.id}.", probed, payload, header, start)
+            allotted = allotment._replace(payload=payload, offset=start)
+            payload = self._divide(f"{row.id}.", probed, allotted)
         else:
             payload.add(header)
         kind = HOST if row.kind == "host" else UNREADABLE if failed else CONTAINER
-        yield self._leftover(kind, payload)
+        yield self._leftover(kind, payload, section)
 
 
 def _kind_of_rest(info: FileInfo) -> str:
@@ -153,4 +193,5 @@ def _code(place: Place, payload: Amount, contents: Layout | Contents | None) -> 
     shares = payload.split(contents.sizes)
     # The same long names come again for every target.
     kernels = [name and intern(name) for name in contents.kernels]
-    yield from map(Part, repeat(place), contents.categories, kernels, shares)
+    symbols = contents.symbols or repeat(None)
+    yield from map(Part, repeat(place), contents.categories, kernels, shares, symbols)

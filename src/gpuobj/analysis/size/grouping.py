@@ -15,9 +15,10 @@ from gpuobj.model.names import family
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 BY_KERNEL = frozenset({"family", "kernel"})
-INSIDE_CODE = BY_KERNEL | {"category"}
+INSIDE_CODE = BY_KERNEL | {"category", "symbol"}
 """The dimensions that look into code objects."""
 SHARED = "[shared]"
+NO_PACKAGE = "[no package]"
 FOLDED = "[rest]"
 
 Demangled = Mapping[str, str | None]
@@ -41,18 +42,33 @@ def kernel_label(part: Part) -> str:
     return LEFTOVERS.get(UNREADABLE if part.category == UNREADABLE else part.place.kind, SHARED)
 
 
+def symbol_label(part: Part) -> str:
+    if part.symbol:
+        return part.symbol.name
+    label = kernel_label(part)
+    return f"[shared {part.category}]" if label == SHARED and part.kernel is None else label
+
+
 def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Part], RowKey]:
     family_of = cache(lambda name: family(demangled.get(name) or name))
     values: dict[Dimension, Callable[[Part], str | None]] = {
+        "package": lambda part: part.place.package or NO_PACKAGE,
         "file": lambda part: part.place.path,
+        "section": lambda part: part.place.section,
         "target": target_label,
         "kind": lambda part: part.place.kind,
         "category": lambda part: part.category,
         "family": lambda part: family_of(part.kernel) if part.kernel else kernel_label(part),
         "kernel": kernel_label,
+        "symbol": symbol_label,
     }
     chosen = [values[dimension] for dimension in by]
     return lambda part: tuple([value(part) for value in chosen])
+
+
+def named_dimension(by: Sequence[Dimension]) -> Dimension | None:
+    """The one that a row's `demangled_name` is for."""
+    return "kernel" if "kernel" in by else "symbol" if "symbol" in by else None
 
 
 def rows_of(
@@ -72,8 +88,8 @@ def rows_of(
         folded = _row((FOLDED,) * len(by), rest, by)
         folded.folded_rows = len(rows) - limit
         rows[limit:] = [folded]
-    if "kernel" in by:
-        position = by.index("kernel")
+    if named := named_dimension(by):
+        position = by.index(named)
         for row in rows:
             row.demangled_name = demangled.get(row.key[position] or "")
     return rows

@@ -10,6 +10,8 @@ THOROUGH = 24 * MIB
 """The bytes to sample in a file with GPU code."""
 ROUGH = MIB // 4
 """The same for a file of which only the total matters."""
+BY_SECTION = 2 * MIB
+"""The same for a host without GPU code, whose sections are told apart."""
 
 _LEVEL = 6  # what wheel builders use
 _WINDOW = 32 << 10

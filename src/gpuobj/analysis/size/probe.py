@@ -2,22 +2,23 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from pkgutil import resolve_name
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.size.packing import ROUGH, THOROUGH, Packing, estimate_packing
+from gpuobj.analysis.size.contents import Contents as Contents
+from gpuobj.analysis.size.contents import Detail, contents_of
+from gpuobj.analysis.size.packing import BY_SECTION, ROUGH, THOROUGH, Packing, estimate_packing
+from gpuobj.analysis.size.tally import Span
 from gpuobj.binary.region import Region
 from gpuobj.engine.request import Visit
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, FileFormat, recognise
-from gpuobj.formats.usage import CATEGORIES, Usage
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KINDS
+from gpuobj.formats.hosts.usage import SectionRange, section_ranges
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import FAILURES
 from gpuobj.model.limits import Limits
 
-Span = tuple[int, int]
 _NOTHING: Span = (0, 0)
 
 
@@ -31,20 +32,17 @@ class Layout(NamedTuple):
     """The size of each child's header, where that is part of the container's own header."""
     packing: Packing | None = None
     """Only a file has one."""
-
-
-class Contents(NamedTuple):
-    """The decoded bytes of a code object. What was not asked for is None, as is no kernel."""
-
-    categories: Sequence[str | None]
-    kernels: Sequence[str | None]
-    sizes: Sequence[int]
+    sections: Sequence[SectionRange] = ()
+    """A host's, if they were asked for."""
+    exports: frozenset[str] | None = None
+    """The names that a host with GPU code exports, if they were asked for."""
 
 
 class SizeProbe(Struct, frozen=True):
     limits: Limits
-    by_category: bool
-    by_kernel: bool
+    detail: Detail
+    sections: bool = False
+    exports: bool = False
 
     def __call__(self, visit: Visit) -> Layout | Contents | None:
         row = visit.object
@@ -52,28 +50,36 @@ class SizeProbe(Struct, frozen=True):
             readable = visit.selected and row.inspection not in FAILURES
             if not readable or visit.decoded is None:
                 return None
-            return self._summed(_usage(row.kind, visit.decoded, self.limits))
+            return contents_of(row.kind, visit.decoded, self.limits, self.detail)
         layout = _layout(visit)
-        if row is None or row.kind in FILE_KINDS:
-            return layout._replace(packing=_packing(visit, layout.size))
+        if row and row.kind not in FILE_KINDS:
+            return layout
+        layout = layout._replace(packing=_packing(visit, layout.size))
+        if (self.sections or self.exports) and visit.decoded:
+            found = recognise(visit.decoded, FORMATS)
+            if isinstance(found, FileFormat) and not found.is_archive:
+                return self._with_host_facts(layout, found.name, visit.decoded)
         return layout
 
-    def _summed(self, usage: Usage) -> Contents:
-        names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
-        if not self.by_category:
-            return Contents([None] * len(names), names, list(map(sum, amounts)))
-        if not self.by_kernel:
-            names, amounts = [None], [list(map(sum, zip(*amounts, strict=True)))]
-        return Contents(
-            CATEGORIES * len(names),
-            [name for name in names for _ in CATEGORIES],
-            [size for each in amounts for size in each],
-        )
+    def _with_host_facts(self, layout: Layout, format_name: str, host: Region) -> Layout:
+        if self.exports and layout.payloads:
+            layout = layout._replace(exports=_exports(format_name, host, self.limits))
+        if self.sections and (listed := section_ranges(format_name, host, self.limits)):
+            spans = _disjoint([(each.start, each.end) for each in listed], layout.size)
+            named = [SectionRange(each.name, *at) for each, at in zip(listed, spans, strict=True)]
+            layout = layout._replace(sections=named)
+            if layout.packing and not layout.payloads:
+                # Only its total was estimated, which must be the same under every grouping.
+                finer = estimate_packing(host, BY_SECTION, layout.packing.total)
+                layout = layout._replace(packing=finer)
+        return layout
 
 
-def _usage(kind: str, decoded: Region, limits: Limits) -> Usage:
-    usage: Usage = resolve_name(KINDS[kind].attribution or "")(decoded, limits)
-    return usage
+def _exports(format_name: str, host: Region, limits: Limits) -> frozenset[str]:
+    """Only ELF's dynamic linker lets one library's export stand in for another's."""
+    from gpuobj.formats.hosts.linked_elf import exported_names
+
+    return (exported_names(host, limits) if format_name == "elf" else None) or frozenset()
 
 
 def _layout(visit: Visit) -> Layout:

@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 from msgspec import Struct
 
 Key = TypeVar("Key", bound=Hashable)
+Span = tuple[int, int]
 
 
 class Amount(Struct, gc=False):
@@ -77,15 +78,26 @@ class Place(NamedTuple):
     target: str | None
     kind: str
     relocatable: bool = False
+    package: str | None = None
+    section: str | None = None
+
+
+class Symbol(NamedTuple):
+    """A device function or variable."""
+
+    name: str
+    fingerprint: bytes | None
+    """Equal for copies of the same data. None for code, and for data with no initial value."""
 
 
 class Part(Struct, gc=False):
-    """The bytes of one place that have one category and kernel."""
+    """The bytes of one place that have one category, kernel and symbol."""
 
     place: Place
     category: str | None
     kernel: str | None
     amount: Amount
+    symbol: Symbol | None = None
 
 
 HOST, CONTAINER, OTHER, UNREADABLE = "host", "container", "other", "unreadable"
@@ -96,3 +108,4 @@ LEFTOVERS = {
     UNREADABLE: "[unreadable]",
 }
 """The kinds of bytes that are not GPU code, and what stands for their target and kernel."""
+NO_SECTION = "[no host section]"

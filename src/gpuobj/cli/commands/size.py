@@ -18,8 +18,8 @@ from gpuobj.model.errors import RequestError
     "--by",
     multiple=True,
     metavar="WHAT",
-    help="Group by file, target, kind, category, family or kernel. Repeat it, or use commas."
-    " [default: target]",
+    help="Group by package, file, section, target, kind, category, family, kernel or symbol."
+    " Repeat it, or use commas. [default: target]",
 )
 @click.option(
     "--limit",
@@ -34,7 +34,9 @@ from gpuobj.model.errors import RequestError
     help="Say what removing these targets, or all `ptx`, would save and which GPUs would pay.",
 )
 @click.option(
-    "--duplicates", is_flag=True, help="List kernels compiled into several translation units."
+    "--duplicates",
+    is_flag=True,
+    help="List kernels and data that a file repeats, and kernels that several libraries hold.",
 )
 @click.option(
     "--html",

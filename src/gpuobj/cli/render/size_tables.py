@@ -7,14 +7,18 @@ from types import SimpleNamespace
 
 from msgspec.structs import asdict
 
-from gpuobj.analysis.size.answer import Drop, Duplicate, SizeAnswer, SizeBudget, SizeRow
+from gpuobj.analysis.size.answer import Dimension, Drop, Duplicate, SizeAnswer, SizeBudget, SizeRow
+from gpuobj.analysis.size.grouping import named_dimension
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, number, shown
+from gpuobj.engine.sources import last_name
 
 _SHORTENERS: dict[str, Callable[[str, int], str]] = {
+    "package": cut_end,
     "file": cut_start,
+    "section": cut_end,
     "target": cut_end,
 }
 _SIZES = ("STORED", "DECODED", "PACKED")
@@ -45,8 +49,7 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
     if answer.drop:
         out.line()
         for sentence in _drop_sentences(answer.drop):
-            for line in textwrap.wrap(sentence, out.width, subsequent_indent="  "):
-                out.line(line)
+            _print_wrapped(out, sentence)
     if answer.duplicates is not None:
         out.line()
         _print_duplicates(out, answer.duplicates, limit)
@@ -59,6 +62,11 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
     if commands := _prune_lines(answer.drop):
         for line in ("", *commands):
             out.line(line)
+
+
+def _print_wrapped(out: Output, sentence: str) -> None:
+    for line in textwrap.wrap(sentence, out.width, subsequent_indent="  "):
+        out.line(line)
 
 
 def _size(size: int, *, estimate: bool) -> str:
@@ -92,15 +100,15 @@ def _print_rows(out: Output, answer: SizeAnswer) -> None:
 
 
 def _column(dimension: str) -> Column:
-    if dimension in ("family", "kernel"):
+    if dimension in ("family", "kernel", "symbol"):
         return name_column(dimension.upper())
     return Column(dimension.upper(), shorten=_SHORTENERS.get(dimension))
 
 
-def _labels(row: SizeRow, by: Sequence[str]) -> list[str]:
+def _labels(row: SizeRow, by: Sequence[Dimension]) -> list[str]:
     if row.folded_rows:
         return [f"[{row.folded_rows:,} more]", *[""] * (len(by) - 1)]
-    known = {"kernel": row.demangled_name}
+    known = {named_dimension(by): row.demangled_name}
     return [
         shown(value) if dimension == "file" else known.get(dimension) or value or "unknown"
         for dimension, value in zip(by, row.key, strict=True)
@@ -141,27 +149,55 @@ def _budget_sentence(budget: SizeBudget) -> str:
 
 def _print_duplicates(out: Output, duplicates: list[Duplicate], limit: int | None) -> None:
     if not duplicates:
-        out.line("No kernel that was read is in several translation units for one target.")
+        out.line("In what was read, no kernel or data is held twice for one target.")
         return
-    several_files = len({each.path for each in duplicates}) > 1
-    columns = [Column("FILE", shorten=cut_start)] * several_files
-    columns += [name_column("DUPLICATED KERNEL"), Column("TARGET"), Column("KIND")]
+    within = [each for each in duplicates if len(each.paths) == 1]
+    across = [each for each in duplicates if len(each.paths) > 1]
+    if within:
+        files = [Column("FILE", shorten=cut_start)] * (len({each.path for each in within}) > 1)
+        columns = [name_column("REPEATED IN ONE FILE"), Column("WHAT"), *files]
+        cells = [[each.what, *[shown(each.path)] * len(files)] for each in within[:limit]]
+        _print_copies(out, within, columns, cells)
+    if across:
+        if within:
+            out.line()
+        columns = [name_column("KERNEL IN SEVERAL FILES"), Column("FILES", shorten=cut_end)]
+        cells = [
+            [_file_names(each.paths), number(len(each.exported_by))] for each in across[:limit]
+        ]
+        _print_copies(out, across, [*columns, *numeric("EXPORTS")], cells)
+    if clashes := {each.name for each in across if len(each.exported_by) > 1}:
+        _print_wrapped(
+            out,
+            f"Several libraries export {counted(len(clashes), 'kernel')}. In one process, the"
+            " dynamic linker can send one library's launches to another's copy.",
+        )
+
+
+def _file_names(paths: Sequence[str | None]) -> str:
+    return ", ".join(last_name(shown(path)) for path in paths)
+
+
+def _print_copies(
+    out: Output, duplicates: list[Duplicate], columns: list[Column], cells: list[list[str]]
+) -> None:
+    """`cells` go after the name. The duplicates beyond them only count towards the sum."""
     out.table(
-        [*columns, *numeric("COPIES", "WASTED", "PACKED")],
+        [*columns, Column("TARGET"), Column("KIND"), *numeric("COPIES", "WASTED", "PACKED")],
         [
             [
-                *[shown(each.path)] * several_files,
                 each.demangled_name or each.name,
-                each.target or "unknown",
+                *own,
+                each.target or ("unknown" if each.wasted_copies else "various"),
                 each.kind,
                 number(each.copies),
                 *_sizes(each)[::2],
             ]
-            for each in duplicates[:limit]
+            for each, own in zip(duplicates, cells, strict=False)
         ],
     )
-    if limit is not None and len(duplicates) > limit:
-        out.line(f"... and {len(duplicates) - limit:,} more; --format csv lists all")
+    if len(duplicates) > len(cells):
+        out.line(f"... and {len(duplicates) - len(cells):,} more; --format csv lists all")
     copies = sum(each.wasted_copies for each in duplicates)
     estimate = any(each.stored_is_estimate for each in duplicates)
     stored = _size(sum(each.stored_bytes for each in duplicates), estimate=estimate)

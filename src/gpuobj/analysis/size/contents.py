@@ -1,0 +1,119 @@
+"""Cuts a code object's bytes as finely as the question needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from pkgutil import resolve_name
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gpuobj.analysis.size.tally import Symbol
+from gpuobj.binary.region import Region
+from gpuobj.formats.usage import CATEGORIES, CODE, CONSTANTS, Amounts, Usage
+from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.kinds import KINDS
+from gpuobj.model.limitations import failure
+from gpuobj.model.limits import Limits
+
+_TELLING_BYTES = 64
+"""Shorter values are often equal by chance, as are zeros, so these must share a name too."""
+_INITIALISER = re.compile(rb"=\s*+(.*)", re.DOTALL)
+_Claims = dict[tuple[str | None, int], list[tuple[Symbol, int]]]
+"""By kernel and category, the symbols whose bytes were taken from there, with their sizes."""
+
+
+class Contents(NamedTuple):
+    """The decoded bytes of a code object. What was not asked for is None, as is no kernel."""
+
+    categories: Sequence[str | None]
+    kernels: Sequence[str | None]
+    sizes: Sequence[int]
+    symbols: Sequence[Symbol | None] | None = None
+    symbol_fault: str | None = None
+    """Why not all symbols could be read."""
+
+
+class Detail(Struct, frozen=True):
+    """What to tell apart in a code object."""
+
+    categories: bool = False
+    kernels: bool = False
+    functions: bool = False
+    data: bool = False
+
+
+def contents_of(kind: str, decoded: Region, limits: Limits, detail: Detail) -> Contents:
+    usage: Usage = resolve_name(KINDS[kind].attribution or "")(decoded, limits)
+    names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
+    if detail.functions or detail.data:
+        claims, fault = _claims(kind, decoded, limits, usage, detail)
+        categories, kernels, sizes, symbols = zip(*_pieces(names, amounts, claims), strict=True)
+        return Contents(categories, kernels, sizes, symbols, fault)
+    if not detail.categories:
+        return Contents([None] * len(names), names, list(map(sum, amounts)))
+    if not detail.kernels:
+        names, amounts = [None], [list(map(sum, zip(*amounts, strict=True)))]
+    return Contents(
+        CATEGORIES * len(names),
+        [name for name in names for _ in CATEGORIES],
+        [size for each in amounts for size in each],
+    )
+
+
+def _pieces(
+    names: list[str | None], amounts: list[Amounts], claims: _Claims
+) -> Iterator[tuple[str, str | None, int, Symbol | None]]:
+    """A symbol stays next to the bytes it was taken from, so their shares round as they did."""
+    for name, sizes in zip(names, amounts, strict=True):
+        for category, size in enumerate(sizes):
+            if size or name is None:
+                yield CATEGORIES[category], name, size, None
+            for symbol, claimed in claims.get((name, category), ()):
+                yield CATEGORIES[category], name, claimed, symbol
+
+
+def _claims(
+    kind: str, decoded: Region, limits: Limits, usage: Usage, detail: Detail
+) -> tuple[_Claims, str | None]:
+    """Take each symbol's bytes out of `usage`. Of symbols that overlap, the first has the bytes."""
+    from gpuobj.formats.symbols import read_symbols, source_name
+
+    found, fault = [], None
+    try:
+        for each in read_symbols(kind, decoded, limits):
+            wanted = detail.functions if each.is_code else detail.data
+            if wanted and each.location:
+                found.append((each.location.offset - decoded.offset, each.location.size, each))
+    except CONTENT_ERRORS as error:
+        fault = failure(error)
+    is_text = KINDS[kind].disassembler == "text"
+    kernel_of = {id(amounts): name for name, amounts in usage.kernels.items()}
+    claims: _Claims = defaultdict(list)
+    covered = 0
+    for start, size, each in sorted(found, key=lambda at: (at[0], at[2].kind != "kernel")):
+        owner = usage.owner_of_section(each.section_index)
+        category = CODE if each.is_code or is_text else CONSTANTS
+        if each.kind == "kernel":
+            # It has its bytes already, which another name for the same code must not take again.
+            covered = max(covered, start + size) if owner is usage.shared else covered
+            continue
+        if start < covered or not 0 < size <= owner[category] or not decoded.holds(start, size):
+            continue
+        covered = start + size
+        owner[category] -= size
+        value = None if each.is_code else decoded.read(start, size, "a variable")
+        if value and is_text:
+            value = (initialiser := _INITIALISER.search(value)) and initialiser[1]
+        symbol = Symbol(source_name(each.name), _fingerprint(each.name, each.size, value))
+        claims[kernel_of.get(id(owner)), category].append((symbol, size))
+    return claims, fault
+
+
+def _fingerprint(name: str, size: int | None, value: bytes | None) -> bytes | None:
+    if not value:
+        return None
+    is_telling = (size or 0) >= _TELLING_BYTES and value.count(0) < len(value)
+    # PTX leaves out the zeros at the end of a value, so the size is not implied.
+    return sha256(f"{size} {'' if is_telling else name}\0".encode() + value).digest()
