@@ -2,6 +2,7 @@ import hashlib
 import os
 import shutil
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -204,14 +205,6 @@ def test_many_commits_leave_few_parts(tmp_path, index, monkeypatch):
     helpers.assert_same_kernels(index, tree)
 
 
-def test_a_lost_part_is_an_error_until_the_next_run(tree, index):
-    build_index(tree, index)
-    next((index / "kernels").glob("part-*")).unlink()
-    with pytest.raises(errors.MalformedError, match="damaged"):
-        query_index(index, "FROM kernels")
-    assert work(build_index(tree, index)) == (4, 0, 0)
-
-
 def test_a_second_run_on_the_same_folder_is_refused(tree, index):
     refusals = []
 
@@ -262,11 +255,25 @@ def test_a_number_beyond_64_bits_and_a_long_name_cost_no_rows(tmp_path, index):
         "SET enable_external_access = true",
         "FROM read_text('{tree}/notes.txt')",
         "SELECT path::INT FROM files",
+        "COPY (PIVOT files ON status) TO '{index}/files/copy.parquet'",
+        "CREATE TABLE more AS PIVOT files ON status",
+        "WITH written AS (COPY files TO '{index}/files/copy.parquet') SELECT 1",
     ],
 )
 def test_a_query_can_only_read_the_index(varied, sql):
     with pytest.raises(errors.RequestError):
         query_index(varied / "kernels", sql.format(index=varied / "kernels", tree=varied / "tree"))
+    assert not (varied / "kernels" / "files" / "copy.parquet").exists()
+
+
+@pytest.mark.parametrize("ending", ["", ";", "; -- by kind", " -- no copy"])
+def test_a_query_can_pivot(tree, index, ending):
+    build_index(tree / "lib000.so", index)
+    sql = (
+        "PIVOT (SELECT target FROM kernels WHERE kind IN ('cubin', 'é;')) ON target USING count(*)"
+    )
+    expected = Counter(each["target"] for each in fixtures.kernels(CUDA))
+    assert query_index(index, sql + ending).rows == [expected]
 
 
 @pytest.mark.parametrize("table", TABLES)

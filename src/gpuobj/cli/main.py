@@ -1,7 +1,9 @@
 """The `gpuobj` command: finds the subcommand, and loads only that one."""
 
 import os
+import re
 import sys
+from contextlib import suppress
 from importlib import import_module
 
 import click
@@ -13,6 +15,7 @@ from gpuobj.model.errors import CancelledError
 
 _DEFAULT_COMMAND = "targets"
 _OWN_OPTIONS = ("-h", "--help", "--version")
+_UNREADABLE = 3
 _INTERRUPTED = 130
 
 
@@ -28,17 +31,23 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*COMMANDS, *_OWN_OPTIONS) and not ctx.resilient_parsing:
-            _refuse_misspelt_command(args[0], ctx)
+            _refuse_misplaced_command(args, ctx)
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
 
 
-def _refuse_misspelt_command(word: str, ctx: click.Context) -> None:
-    if word.isalpha() and not os.path.lexists(word):
+def _refuse_misplaced_command(args: list[str], ctx: click.Context) -> None:
+    """Otherwise these are paths and options of the default command."""
+    word = args[0]
+    if re.fullmatch(r"\w[\w-]*", word) and not os.path.lexists(word):
         from difflib import get_close_matches
 
-        for close in get_close_matches(word, COMMANDS, 1, 0.7):
-            raise click.UsageError(f"No command or file {word!r}. Did you mean {close!r}?", ctx)
+        close = get_close_matches(word.lower(), COMMANDS, 1, 0.7)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Commands: {', '.join(COMMANDS)}."
+        raise click.UsageError(f"No command or file {word!r}. {hint}", ctx)
+    for word in args:
+        if word in COMMANDS and not os.path.lexists(word):
+            raise click.UsageError(f"The command comes first, as in: gpuobj {word} PATH", ctx)
 
 
 @click.group(
@@ -68,11 +77,28 @@ def _cancel() -> None:
 
 
 def run() -> None:
-    on_stop_signal(_cancel)
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:
             setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    signals = on_stop_signal(_cancel)
     try:
-        cli(prog_name="gpuobj", windows_expand_args=False)
-    except CancelledError:
-        sys.exit(_INTERRUPTED)
+        try:
+            cli(prog_name="gpuobj", windows_expand_args=False)
+        finally:
+            signals.disarm()
+    except BaseException as error:
+        # An import or a library may have swallowed what the handler raised, or replaced it.
+        if signals.received:
+            sys.exit(_INTERRUPTED)
+        if not isinstance(error, OSError):
+            raise
+        _fail(error)
+
+
+def _fail(error: OSError) -> None:
+    """For what goes wrong outside a command, such as writing the help to a full disk."""
+    cause = f"cannot read {error.filename}" if error.filename else "cannot write the output"
+    with suppress(OSError):
+        print(f"error: {cause}: {error.strerror or error}", file=sys.stderr, flush=True)
+    # An orderly exit would try to flush the output again.
+    os._exit(_UNREADABLE)

@@ -3,7 +3,8 @@
 import os
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -11,7 +12,15 @@ import click
 
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.errors import CancelledError, GpuobjError, RequestError
+from gpuobj.engine.sources import shown_path
+from gpuobj.model.errors import (
+    CancelledError,
+    CapacityError,
+    GpuobjError,
+    RequestError,
+    encodable,
+    from_os_error,
+)
 from gpuobj.model.limits import Limits
 
 Handler = Callable[..., Any]
@@ -148,9 +157,28 @@ def answers(*formats: str) -> Decorator:
     return decorate
 
 
+@contextmanager
+def _typed_errors() -> Iterator[None]:
+    """A traceback exits with 1, which a script would take for the answer no."""
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        for argument in sys.argv[1:]:
+            if encodable(argument) != argument:
+                raise RequestError(f"{shown_path(argument)} is not valid UTF-8") from error
+        raise
+    except MemoryError as error:
+        raise CapacityError("there is not enough memory") from error
+    except OSError as error:
+        raise from_os_error(
+            error, f"use {error.filename}" if error.filename else "go on"
+        ) from error
+
+
 def _guarded(handler: Handler, out: Output, arguments: dict[str, Any]) -> Exit:
     try:
-        return Exit(handler(out=out, **arguments))
+        with _typed_errors():
+            return Exit(handler(out=out, **arguments))
     except GpuobjError as error:
         out.error(error)
         if isinstance(error, CancelledError):

@@ -1,59 +1,42 @@
 """A progress bar on a terminal's stderr, shown only once the work has proved to be long."""
 
-import threading
+import sys
+import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
+
+import click
 
 from gpuobj.engine.request import Progress
 
 if TYPE_CHECKING:
-    from rich.progress import Progress as Display
+    from click._termui_impl import ProgressBar as Bar
 
 _DELAY_SECONDS = 0.6
+_STEPS = 1000
+_SHOW_CURSOR = "" if sys.platform == "win32" else "\x1b[?25h"
 
 
 class ProgressBar:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._display: Display | None = None
-        self._latest: Progress | None = None
+        self._due = time.monotonic() + _DELAY_SECONDS
+        self._bar: Bar[int] | None = None
         self._stopped = False
-        self._timer = threading.Timer(_DELAY_SECONDS, self._show)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def _show(self) -> None:
-        from rich import progress
-        from rich.console import Console
-
-        with self._lock:
-            if self._stopped:
-                return
-            self._display = progress.Progress(
-                progress.TextColumn("Reading"),
-                progress.BarColumn(),
-                progress.TaskProgressColumn(),
-                progress.TimeElapsedColumn(),
-                console=Console(stderr=True),
-                transient=True,
-                refresh_per_second=5,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            self._task = self._display.add_task("", total=None)
-            self._display.start()
-        if self._latest:
-            self.update(self._latest)
 
     def update(self, progress: Progress) -> None:
-        with self._lock:
-            self._latest = progress
-            if self._display:
-                self._display.update(self._task, completed=progress.done, total=progress.total)
+        if self._stopped or time.monotonic() < self._due:
+            return
+        if self._bar is None:
+            self._bar = click.progressbar(
+                length=_STEPS, label="Reading", width=24, show_eta=False, file=sys.stderr
+            )
+        with suppress(OSError):
+            self._bar.update(_STEPS * progress.done // max(1, progress.total) - self._bar.pos)
 
     def stop(self) -> None:
-        self._timer.cancel()
-        with self._lock:
-            self._stopped = True
-            if self._display:
-                self._display.stop()
-                self._display = None
+        """Takes the bar off the screen, where click would leave it."""
+        if self._bar and not self._stopped:
+            blank = " " * len(self._bar.format_progress_line())
+            with suppress(OSError):
+                click.echo(f"\r{blank}\r{_SHOW_CURSOR}", nl=False, err=True)
+        self._stopped = True

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import Self
+from typing import Any, Self
 
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.demangle import Demangler, is_mangled
@@ -54,8 +54,8 @@ class Reading:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self._resources.close()
+    def __exit__(self, *failure: Any) -> None:
+        self._resources.__exit__(*failure)
 
     def tick(self) -> None:
         cancel = self._options.get("cancel")

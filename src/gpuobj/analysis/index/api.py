@@ -111,12 +111,23 @@ def _drop_outdated(
         changes.walk(root)
     if not allow_empty:
         changes.refuse_emptied(before.anchors, roots)
-    order = store.staged_order(changes.ids)
-    if order == before.order and is_alike and not changes.due and before.complete:
+    order, seal = store.staged_order(changes.ids)
+    if (
+        (order, seal) == (before.order, before.order_seal)
+        and is_alike
+        and not changes.due
+        and before.complete
+    ):
+        store.settle()
         return 0
     kept = before.parts if is_alike else []
     store.commit(
-        settings=settings, parts=kept, order=order, anchors=changes.anchors, complete=False
+        settings=settings,
+        parts=kept,
+        order=order,
+        order_seal=seal,
+        anchors=changes.anchors,
+        complete=False,
     )
     store.upgrade()
     parts, dropped = {part.name: part for part in kept}, 0

@@ -4,10 +4,18 @@ import glob
 import os
 import tempfile
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
-from gpuobj.analysis.index.layout import EMPTY, TABLES, Manifest, current_path, read_manifest
+from gpuobj.analysis.index.layout import (
+    EMPTY,
+    STATE,
+    TABLES,
+    Manifest,
+    current_path,
+    file_name,
+    read_manifest,
+)
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import (
     CancelledError,
@@ -94,6 +102,7 @@ def opened(
         import duckdb
 
         names = [EMPTY, *(part.name for part in manifest.parts)]
+        _require_whole(folder, manifest)
         try:
             for table in TABLES:
                 rows = parquet_rows(current_path(real, table, name) for name in names)
@@ -105,6 +114,20 @@ def opened(
             yield database
         except duckdb.Error as error:
             raise _unreadable(folder, manifest, error) from error
+
+
+def _require_whole(folder: str, manifest: Manifest) -> None:
+    """By sizes only, as a query may need very little of a large index."""
+    sealed = {EMPTY: manifest.empty_seals} | {part.name: part.seals for part in manifest.parts}
+    if manifest.order and manifest.order_seal:
+        sealed[manifest.order] = {STATE: manifest.order_seal}
+    for name, seals in sealed.items():
+        for place, seal in seals.items():
+            with suppress(OSError):
+                if os.path.getsize(current_path(folder, place, name)) == seal.size:
+                    continue
+            cause = OSError(f"{place}/{file_name(place, name)} is missing or not whole")
+            raise _unreadable(folder, manifest, cause)
 
 
 def first_line(error: Exception) -> str:
@@ -120,5 +143,5 @@ def _unreadable(folder: str, manifest: Manifest, error: Exception) -> GpuobjErro
     if read_manifest(folder) != manifest or not manifest.complete:
         return ChangedError(f"{shown}: the index changed while it was being read; try again")
     return MalformedError(
-        f"{shown}: the index is damaged ({first_line(error)}); remove the folder and index again"
+        f"{shown}: the index is damaged ({first_line(error)}); run `gpuobj index` again to mend it"
     )

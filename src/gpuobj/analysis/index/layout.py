@@ -86,6 +86,7 @@ class Manifest(_Versioned):
     """The file in `state` that lists the inputs' ids in the order in which they were found."""
     parts: list[Part] = []
     empty_seals: dict[str, Seal] = {}
+    order_seal: Seal | None = None
 
     @property
     def is_current(self) -> bool:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import msgspec
 
 from gpuobj.analysis.index.answer import QueryAnswer
-from gpuobj.analysis.index.database import first_line, opened
+from gpuobj.analysis.index.database import absolute, first_line, opened
 from gpuobj.analysis.index.layout import Manifest, read_manifest, unfinished
 from gpuobj.model.errors import RequestError
 from gpuobj.model.extras import require_extra
@@ -44,8 +44,7 @@ def streamed_query(folder: str | os.PathLike[str], sql: str) -> Iterator[QuerySt
     manifest = read_manifest(folder)
     with opened(folder, manifest, every_column=True) as database:
         try:
-            statements = database.extract_statements(_as_unicode(sql))
-            if [each.type for each in statements] != [duckdb.StatementType.SELECT]:
+            if not _only_reads(database, _as_unicode(sql)):
                 raise RequestError("give one SELECT statement; `query` changes nothing")
             _interruptibly(database, lambda: database.execute(sql))
             columns = _distinct([column[0] for column in database.description])
@@ -53,7 +52,31 @@ def streamed_query(folder: str | os.PathLike[str], sql: str) -> Iterator[QuerySt
         except (duckdb.IOException, duckdb.OutOfMemoryException):
             raise
         except duckdb.Error as error:
+            # DuckDB reports a Parquet file that is not one as it does a bad value in the query.
+            if isinstance(error, duckdb.InvalidInputException) and absolute(folder) in str(error):
+                raise
             raise RequestError(first_line(error)) from error
+
+
+def _only_reads(database: "DuckDBPyConnection", sql: str) -> bool:
+    import duckdb
+
+    kinds = duckdb.StatementType
+    statements = database.extract_statements(sql)
+    if len(statements) != 1 or statements[0].type not in (kinds.SELECT, kinds.MULTI):
+        return False
+    if statements[0].type == kinds.SELECT and "copy" not in sql.lower():
+        return True
+    # Any statement with a PIVOT is of several parts, and a SELECT can have a COPY in its WITH.
+    # DuckDB accepts nothing that writes as a subquery.
+    text = statements[0].query.encode()
+    end = next((at for at, _ in duckdb.tokenize(text.decode()) if text[at : at + 1] == b";"), None)
+    inner = text[:end].decode()
+    try:
+        _interruptibly(database, lambda: database.execute(f"EXPLAIN FROM (\n{inner}\n)"))
+    except duckdb.ParserException:
+        return False
+    return True
 
 
 def _interruptibly(database: "DuckDBPyConnection", call: Callable[[], Result]) -> Result:

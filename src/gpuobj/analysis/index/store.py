@@ -87,7 +87,7 @@ class Store:
         whole = [part for part in self.manifest.parts if self._is_whole(part)]
         if not existed or whole != self.manifest.parts or seals != self.manifest.empty_seals:
             self.commit(parts=whole, empty_seals=seals, complete=False)
-        self._settle()
+        self.settle()
         self._clear_staging()
         # Workers of a run that was killed may still be writing, so each run has its own.
         self.spool = os.path.join(folder, STAGING, os.urandom(8).hex())
@@ -147,9 +147,9 @@ class Store:
         _write_durably(draft, [msgspec.json.format(msgspec.json.encode(manifest)), b"\n"])
         os.replace(draft, os.path.join(self.folder, MANIFEST))
         self.manifest = manifest
-        self._settle()
+        self.settle()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
         """Make the folders match the manifest."""
         names = [part.name for part in self.manifest.parts]
         listed = dict.fromkeys(TABLES, names)
@@ -174,17 +174,19 @@ class Store:
             except ValueError as error:
                 raise MalformedError(f"{path} is damaged; remove it and index again") from error
 
-    def staged_order(self, ids: Callable[[], Iterable[int]]) -> str:
+    def staged_order(self, ids: Callable[[], Iterable[int]]) -> tuple[str, Seal]:
         """Named by its content, so that an unchanged tree writes nothing."""
         import hashlib
 
         digest = hashlib.blake2b(digest_size=8)
         for number in ids():
             digest.update(b"%d\n" % number)
-        name = f"part-{digest.hexdigest()}"
-        if not os.path.exists(final_path(self.folder, STATE, name)):
-            _write_durably(staged_path(self.folder, STATE, name), (b"%d\n" % n for n in ids()))
-        return name
+        name, seal = f"part-{digest.hexdigest()}", self.manifest.order_seal
+        if name == self.manifest.order and seal and self._is_intact(STATE, name, {STATE: seal}):
+            return name, seal
+        path = staged_path(self.folder, STATE, name)
+        _write_durably(path, (b"%d\n" % number for number in ids()))
+        return name, Seal.of(path)
 
     def add(self, spooled: Sequence[Spooled]) -> None:
         from gpuobj.analysis.index.tables import columns_of

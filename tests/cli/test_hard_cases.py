@@ -1,0 +1,154 @@
+"""Signals, full disks, odd arguments and terminals, for the program as a whole."""
+
+import io
+import os
+import subprocess
+import sys
+
+import click
+import pytest
+from click.testing import CliRunner
+
+from gpuobj.cli import progress
+from gpuobj.cli.commands import COMMANDS
+from gpuobj.cli.main import cli
+from gpuobj.engine.request import Progress
+from tests.command import GPUOBJ, run
+from tests.fixtures import EXAMPLE
+
+posix_only = pytest.mark.skipif(os.name == "nt", reason="needs signals, or bytes as arguments")
+
+
+def run_after(prelude, *arguments):
+    """The program, with its standard input left open, after `prelude` has run in its process."""
+    script = f"import os, signal, sys\n{prelude}\nfrom gpuobj.__main__ import main\nmain()"
+    command = [sys.executable, "-c", script, *map(str, arguments)]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen(command, **pipes) as process:
+        try:
+            status = process.wait(60)
+        finally:
+            process.kill()
+        assert b"Traceback" not in process.stderr.read()
+    return status
+
+
+ON_IMPORT = """
+class Finaliser:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+
+def interrupt():
+    signal.raise_signal(signal.SIGINT)
+
+def replace_the_error():
+    try:
+        interrupt()
+    except BaseException:
+        raise ImportError from None
+
+sys.addaudithook(lambda event, args: event == "import" and args[0] == {module!r} and {act}())
+"""
+
+
+@posix_only
+@pytest.mark.parametrize("path", ["-", EXAMPLE], ids=["waiting for input", "about to end"])
+def test_a_signal_in_a_finaliser_still_stops_the_run(path):
+    prelude = ON_IMPORT.format(module="gpuobj.engine.walk", act="Finaliser")
+    assert run_after(prelude, "targets", path) == 130
+
+
+@posix_only
+@pytest.mark.parametrize("act", ["interrupt", "replace_the_error"])
+@pytest.mark.parametrize("module", ["click", "gpuobj.engine.walk"])
+def test_ctrl_c_during_start_up_is_quiet(module, act):
+    assert run_after(ON_IMPORT.format(module=module, act=act), "targets", EXAMPLE) == 130
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+@pytest.mark.parametrize("arguments", [["--help"], ["--version"], ["kernels", "--help"]])
+def test_help_to_a_full_disk_is_an_error(arguments):
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run([*GPUOBJ, *arguments], stdout=full, stderr=subprocess.PIPE)
+    assert done.returncode == 3
+    assert done.stderr == b"error: cannot write the output: No space left on device\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        (["list", EXAMPLE], "Commands: "),
+        (["list-kernels", EXAMPLE], "Did you mean 'kernels'?"),
+        (["CHECK", EXAMPLE], "Did you mean 'check'?"),
+        (["--json", "kernels", EXAMPLE], "The command comes first"),
+        ([EXAMPLE, "kernels"], "The command comes first"),
+    ],
+)
+def test_a_mistyped_command_is_not_taken_for_a_path(arguments, hint):
+    result = run(*arguments)
+    assert (result.status, result.stdout) == (2, "")
+    assert hint in result.stderr
+
+
+def test_a_file_with_a_plain_name_is_still_a_path(tmp_path):
+    (tmp_path / "list").write_bytes(EXAMPLE.read_bytes())
+    assert "sm_90" in run("list", cwd=tmp_path).stdout
+    assert run("missing.so", cwd=tmp_path).status == 3
+
+
+NOT_UTF8 = "a\udcff"
+WORKING = {
+    "check": [EXAMPLE, "--gpu", "h100"],
+    "diff": [EXAMPLE, EXAMPLE],
+    "disasm": [EXAMPLE, "saxpy"],
+    "doctor": [EXAMPLE, "--gpu", "h100"],
+    "extract": [EXAMPLE, "-o", "out"],
+    "index": [EXAMPLE, "-o", "index"],
+    "prune": [EXAMPLE, "--drop", "sm_80", "-o", "pruned"],
+    "query": ["index", "FROM files"],
+    "show": [EXAMPLE, "saxpy"],
+}
+
+
+@posix_only
+@pytest.mark.parametrize("name", sorted({*COMMANDS} - {"mcp", "schema"}))
+def test_no_argument_that_is_not_utf8_gives_a_traceback(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / f"{NOT_UTF8}.so").write_bytes(EXAMPLE.read_bytes())
+    working = list(map(str, WORKING.get(name, [EXAMPLE])))
+    options = [
+        each.opts[0]
+        for each in cli.get_command(None, name).params
+        if isinstance(each, click.Option) and not each.is_flag
+    ]
+    cases = [[*working, option, NOT_UTF8] for option in options]
+    cases += [
+        [*working[:at], value, *working[at + 1 :]]
+        for at in range(len(working))
+        for value in (NOT_UTF8, f"{NOT_UTF8}.so")
+    ]
+    for case in cases:
+        for arguments in ([name, *case], [name, *case, "--json"]):
+            monkeypatch.setattr(sys, "argv", ["gpuobj", *arguments])
+            result = CliRunner().invoke(cli, arguments, catch_exceptions=False)
+            assert result.exit_code in (0, 1, 2, 3)
+
+
+class Terminal(io.StringIO):
+    def isatty(self):
+        return True
+
+
+def test_the_progress_bar_waits_and_leaves_nothing_on_the_screen(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", screen := Terminal())
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 3600)
+    progress.ProgressBar().update(Progress(1, 4))
+    assert screen.getvalue() == ""
+    monkeypatch.setattr(progress, "_DELAY_SECONDS", 0)
+    bar = progress.ProgressBar()
+    bar.update(Progress(1, 4))
+    bar.stop()
+    bar.update(Progress(2, 4))
+    *_, drawn, blank, rest = click.unstyle(screen.getvalue()).split("\r")
+    assert drawn.endswith("25%")
+    assert (blank, rest) == (" " * len(drawn), "")
