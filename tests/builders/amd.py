@@ -208,6 +208,28 @@ def code_object(
     return elf.elf(sections, symbols if symbol_table else None, **header | elf_options)
 
 
+def code_object_v1(names=("add_one",), *, isa=(7, 0, 0), version=1, flags=0):
+    """As HSAIL finalisers wrote it: each kernel has 9 SGPRs, 5 VGPRs and 64 bytes of code."""
+    header = struct.pack("<60xII4xQ4xHH12xB2xB152x", 0, 32, 16, 9, 5, 4, 6)
+    notes = elf.note("AMD", 1, struct.pack("<II", version, 0))
+    notes += elf.note("AMD", 3, struct.pack("<HH3I", 4, 7, *isa) + b"AMD\0AMDGPU")
+    text = pad(header + b"\xbf" * 64, 256)
+    sections = [
+        elf.Section(".note", notes, elf.SHT_NOTE),
+        elf.Section(".hsatext", text * len(names), flags=7, address=0xB00, align=256),
+    ]
+    symbols = [elf.Symbol(n, ".hsatext", i * len(text), 320, 10) for i, n in enumerate(names)]
+    header = {"machine": elf.EM_AMDGPU, "type": elf.ET_REL, "os_abi": OSABI_HSA, "flags": flags}
+    return elf.elf(sections, symbols, **header)
+
+
+def pal_object(stages, functions=()):
+    """`stages` is `{".cs": {".entry_point": ...}}`; each of `functions` gets 64 bytes of code."""
+    document = msgspec.msgpack.encode({"amdpal.pipelines": [{".hardware_stages": stages}]})
+    kernels = [Kernel(name) for name in functions]
+    return code_object(kernels, notes=raw_note(document), os_abi=OSABI_PAL, abi_version=0)
+
+
 def bundle_id(target):
     return f"hipv4-amdgcn-amd-amdhsa--{target}"
 

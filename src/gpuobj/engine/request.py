@@ -95,6 +95,8 @@ class Request(Struct, frozen=True):
 
     What it raises about a code object becomes that object's limitation.
     """
+    keeps_kernels: bool = True
+    """Without it, only the probe sees the kernels, and workers do not send them back."""
 
     @property
     def decodes(self) -> bool:

@@ -108,6 +108,8 @@ class Walk:
         if probing.limitations and (row := node.object):
             row.limitations = [*row.limitations, *probing.limitations]
             row.inspection = status_of(row.limitations, row.inspection)
+        if not self._request.keeps_kernels:
+            node.kernels = []
         return node
 
     def _open_container(self, task: Task, resources: ExitStack) -> Opened:

@@ -291,7 +291,6 @@ def test_a_descriptor_outside_its_section():
 @pytest.mark.parametrize(
     ("options", "name"),
     [
-        ({"os_abi": amd.OSABI_PAL}, "PAL"),
         ({"os_abi": amd.OSABI_MESA}, "Mesa"),
         ({"bits": 32}, "R600"),
     ],

@@ -52,9 +52,8 @@ def test_objects_and_kernels_equal_the_tools(name):
     assert report.coverage.discovery == "complete"
 
 
-@pytest.mark.parametrize("name", NOT_HSA)
-def test_other_runtimes_keep_their_target(name):
-    entry = code(read(fixtures.path(name)))
+def test_mesa_code_keeps_its_target():
+    entry = code(read(fixtures.path("amd/mesa.o")))
     assert (entry.target, entry.inspection) == ("gfx906", "unsupported")
 
 

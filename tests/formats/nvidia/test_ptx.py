@@ -66,7 +66,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_the_reference_kernel_however_it_is_saved(form):
     data = SAVED_AS[form]
-    identity, text, found = read(data)
+    identity, _, text, found = read(data)
     assert identity == Identity("sm_90", Producer(ptx_isa="8.0"))
     assert text.text.encode() == data
     assert (found.name, found.symbol, found.limitations) == ("add_one", "add_one", [])
@@ -291,7 +291,7 @@ def test_launch_directives():
 )
 def test_broken_text_costs_nothing_already_read(tail, cause):
     findings = read(ptx(".entry a {} " + tail))
-    _, text, first = next(findings), next(findings), next(findings)
+    _, _, text, first = (next(findings) for _ in range(4))
     assert (text.text.endswith(tail), first.name) == (True, "a")
     with pytest.raises(MalformedError, match=cause):
         next(findings)

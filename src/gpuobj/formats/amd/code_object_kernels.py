@@ -2,15 +2,24 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from gpuobj.binary.elf import ET_REL, SHT_STRTAB, ElfFile
 from gpuobj.formats.amd import metadata
-from gpuobj.formats.amd.descriptor import Symbols, add_code_size, add_descriptor
+from gpuobj.formats.amd.build_facts import with_build_facts
+from gpuobj.formats.amd.descriptor import (
+    Defined,
+    Symbols,
+    add_code_location,
+    add_code_size,
+    add_descriptor,
+)
 from gpuobj.formats.amd.notes import (
     MetadataNote,
     NoteArea,
     areas_of_sections,
     areas_of_segments,
+    early_identity,
     metadata_notes,
 )
 from gpuobj.formats.amd.processors import target_of
@@ -22,8 +31,8 @@ from gpuobj.model.limitations import failure, limitation
 from gpuobj.model.limits import RecordBudget
 from gpuobj.model.report import Producer
 
-_OSABI_HSA = 64
-_OTHER_RUNTIMES = {65: "AMD's PAL runtime", 66: "Mesa"}
+_OSABI_HSA, _OSABI_PAL = 64, 65
+_OTHER_RUNTIMES = {66: "Mesa"}
 _VERSION_BY_ABI = {0: 2, 1: 3, 2: 4, 3: 5, 4: 6}
 _MOST_FAULTS = 32
 
@@ -37,6 +46,9 @@ class CodeObjectReading:
         self._symbols = Symbols(elf)
         self._version = _VERSION_BY_ABI.get(elf.abi_version) if elf.os_abi == _OSABI_HSA else None
         target = target_of(elf.flags, self._version)
+        if self._version == 2:
+            noted_version, noted_target = early_identity(elf)
+            self._version, target = 1 if noted_version == 1 else 2, target or noted_target
         self._target = str(target) if target else None
         self._processor = target.processor if target else ""
         self._target_is_spelt = False
@@ -46,7 +58,8 @@ class CodeObjectReading:
         elf = self._elf
         yield self._identity()
         if runtime := _OTHER_RUNTIMES.get(elf.os_abi) if elf.is_64 else "R600-family GPUs":
-            yield failure(UnsupportedError(f"this is code for {runtime}; gpuobj reads HSA code"))
+            message = f"this is code for {runtime}; gpuobj reads HSA and PAL code"
+            yield failure(UnsupportedError(message))
             return
         broken_table = None
         try:
@@ -75,11 +88,17 @@ class CodeObjectReading:
         return all(elf.name_of(table) != ".strtab" for table in tables)
 
     def _identity(self) -> Identity:
+        # Version 1 is loaded as it is, though its files have the type of a linker's input.
+        relocatable = self._elf.type == ET_REL and self._version != 1
+        return Identity(self._target, self._producer, relocatable=relocatable)
+
+    @cached_property
+    def _producer(self) -> Producer | None:
         producer = None
         if self._version is not None:
             generic = self._elf.flags >> 24 if self._version >= 6 else 0
             producer = Producer(code_object_version=self._version, generic_version=generic or None)
-        return Identity(self._target, producer, relocatable=self._elf.type == ET_REL)
+        return with_build_facts(producer, self._elf)
 
     def _spelt_identity(self, areas: list[NoteArea]) -> Iterator[Finding]:
         """Faults in the notes are left for a reading of the kernels to report."""
@@ -102,22 +121,36 @@ class CodeObjectReading:
         if not has_sections:
             message = "there is no section table, so descriptors and code sizes are unknown"
             yield limitation("section-table-missing", message)
-        elif self._context.needs.details or self._version == 2:
-            try:
-                self._symbols.load()
-            except (MalformedError, CapacityError) as error:
-                yield failure(error)
+        elif self._context.needs.details or self._version in (None, 1, 2):
+            yield from self._load_symbols()
         described = False
         for note in metadata_notes(self._elf, areas, self._budget):
             try:
                 if isinstance(note, MalformedError):
                     raise note
                 described = True
-                yield from self._yaml_kernels(note) if note.is_yaml else self._note_kernels(note)
+                if note.is_yaml:
+                    yield from self._yaml_kernels(note)
+                elif self._elf.os_abi == _OSABI_PAL:
+                    yield from self._pal_kernels(note)
+                else:
+                    yield from self._note_kernels(note)
             except (MalformedError, UnsupportedError) as error:
                 yield self._fault(error)
         if not described:
+            yield from self._load_symbols() if has_sections else ()
             yield from self._undescribed_kernels()
+
+    def _load_symbols(self) -> Iterator[str]:
+        try:
+            self._symbols.load()
+        except (MalformedError, CapacityError) as error:
+            yield failure(error)
+
+    def _add_code(self, kernel: Kernel, symbol: Defined | None, header_size: int = 0) -> None:
+        add_code_size(kernel, symbol, header_size)
+        if self._context.needs.sources:
+            add_code_location(kernel, self._symbols, symbol, header_size)
 
     def _take_target(self, spelt: str) -> Iterator[Finding]:
         target = parse_target(spelt)
@@ -146,7 +179,7 @@ class CodeObjectReading:
             kernel = self._kernel(record, note.locate(start, end - start))
             if details:
                 metadata.add_arguments(kernel, record, budget)
-                add_code_size(kernel, symbols.functions.get(kernel.name))
+                self._add_code(kernel, symbols.functions.get(kernel.name))
                 add_descriptor(kernel, symbols, self._processor)
             yield kernel
         metadata.check_other_keys(data, document, budget)
@@ -158,6 +191,23 @@ class CodeObjectReading:
         if needs.sources:
             kernel.sources = Sources(location, location, location, location)
         return kernel
+
+    def _pal_kernels(self, note: MetadataNote) -> Iterator[Finding]:
+        from gpuobj.formats.amd import pal
+
+        stages, called = pal.read_pipelines(note.data.read_all(), self._budget)
+        location, functions = note.locate(0, note.data.size), self._symbols.functions
+        for name, stage in stages:
+            kernel = pal.kernel_from(name, stage, location)
+            if self._context.needs.details:
+                self._add_code(kernel, functions.get(name))
+            if self._context.needs.sources:
+                kernel.sources = Sources(None, location, location, location)
+            yield kernel
+        # LLVM describes only the last of several compute kernels.
+        if others := functions.keys() - called - {name for name, _ in stages}:
+            message = f"the metadata omits {len(others):,} of the functions, which may be kernels"
+            yield limitation("kernel-coverage-unknown", message)
 
     def _yaml_kernels(self, note: MetadataNote) -> Iterator[Finding]:
         from gpuobj.formats.amd import v2
@@ -174,7 +224,10 @@ class CodeObjectReading:
     def _undescribed_kernels(self) -> Iterator[Finding]:
         from gpuobj.formats.amd import v2
 
-        if not self._symbols.v2_kernels:
+        symbols = self._symbols
+        # An HSA kernel has a descriptor, so without one there are only functions and data.
+        only_functions = symbols.is_loaded and not any(n.endswith(".kd") for n in symbols.objects)
+        if not symbols.v2_kernels and not (only_functions and self._elf.os_abi == _OSABI_HSA):
             message = "the code object has no readable metadata note, so its kernels are unknown"
             yield limitation("kernel-coverage-unknown", message)
         for name, symbol in self._symbols.v2_kernels.items():
@@ -195,5 +248,5 @@ class CodeObjectReading:
                 metadata.set_arguments(kernel, layout)
             else:
                 metadata.add_arguments(kernel, record, self._budget)
-            add_code_size(kernel, self._symbols.v2_kernels.get(kernel.name), v2.CODE_HEADER.size)
+            self._add_code(kernel, self._symbols.v2_kernels.get(kernel.name), v2.CODE_HEADER.size)
         return kernel

@@ -1,9 +1,11 @@
 """What the symbol table adds to a kernel: its code size and its descriptor."""
 
 import re
+from contextlib import suppress
 from struct import Struct as Layout
 
 from gpuobj.binary.elf import (
+    ET_REL,
     SHN_LORESERVE,
     SHT_DYNSYM,
     SHT_NOBITS,
@@ -39,13 +41,15 @@ class Symbols:
         self.functions: dict[str, Defined] = {}
         self.objects: dict[str, Defined] = {}
         self.v2_kernels: dict[str, Defined] = {}
+        self.is_loaded = False
+        """Whether there is a symbol table, and it has been read."""
         self._section_names: dict[int, str | None] = {}
 
     def load(self) -> None:
         """Kernels are exported, so the dynamic table has them all; unlinked code has none."""
         elf = self.elf
         index = elf.index_of_type(SHT_DYNSYM) or elf.index_of_type(SHT_SYMTAB)
-        if not index:
+        if not index or self.is_loaded:
             return
         names = elf.string_table(elf.sections[index].link)
         if names is None:
@@ -62,22 +66,28 @@ class Symbols:
                 section = elf.section_of(number, section)
             if found is not None and section and (name := names.name_at(name_offset)):
                 found[name] = section, value, size
+        self.is_loaded = True
 
     def read(self, symbol: Defined, size: int, what: str) -> tuple[bytes, Location]:
         """The first bytes at a symbol, and where they are."""
+        location = self.locate(symbol, 0, size, what)
+        region = self.elf.region
+        return region.read(location.offset - region.offset, size, what), location
+
+    def locate(self, symbol: Defined, skip: int, size: int, what: str) -> Location:
+        """Where the `size` bytes are that start `skip` bytes after a symbol."""
         index, value, _ = symbol
         elf = self.elf
         if index >= len(elf.sections) or elf.sections[index].type == SHT_NOBITS:
             raise MalformedError(f"{what} is in a section that has no bytes")
         section = elf.sections[index]
-        offset = value - section.address
+        offset = value + skip - (0 if elf.type == ET_REL else section.address)
         if offset < 0 or offset + size > section.size:
             raise MalformedError(f"{what} lies outside its section")
         if index not in self._section_names:
             self._section_names[index] = elf.name_of(section)
         offset += section.offset
-        data = elf.region.read(offset, size, what)
-        return data, elf.region.location(offset, size, index, self._section_names[index])
+        return elf.region.location(offset, size, index, self._section_names[index])
 
 
 def add_code_size(kernel: Kernel, symbol: Defined | None, header_size: int = 0) -> None:
@@ -86,6 +96,14 @@ def add_code_size(kernel: Kernel, symbol: Defined | None, header_size: int = 0) 
         kernel.code_bytes = symbol[2] - header_size
     else:
         kernel.limitations.append(_NO_CODE_SIZE)
+
+
+def add_code_location(
+    kernel: Kernel, symbols: Symbols, symbol: Defined | None, header_size: int = 0
+) -> None:
+    if symbol and kernel.code_bytes:
+        with suppress(MalformedError):
+            kernel.code_location = symbols.locate(symbol, header_size, kernel.code_bytes, "code")
 
 
 def add_descriptor(kernel: Kernel, symbols: Symbols, processor: str) -> None:

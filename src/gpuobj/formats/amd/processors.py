@@ -24,6 +24,23 @@ _PROCESSORS = {
 KNOWN_PROCESSORS = frozenset(f"gfx{number}" for number in _PROCESSORS.values())
 _FEATURE_SHIFTS = (("sramecc", 10), ("xnack", 8))
 _OFF, _ON = 2, 3
+# These ISA versions fold a feature into the stepping, or predate the processor's name.
+_BY_ISA_VERSION = {
+    "800": "802",
+    "804": "803",
+    "901": "900",
+    "903": "902",
+    "905": "904",
+    "907": "906",
+}
+
+
+def target_of_isa(major: int, minor: int, stepping: int) -> AmdTarget | None:
+    """From the ISA note of versions 1 and 2, whose header may name no processor."""
+    number = f"{major}{minor:x}{stepping:x}"
+    processor = "gfx" + _BY_ISA_VERSION.get(number, number)
+    known = max(minor, stepping) < 16 and processor in KNOWN_PROCESSORS
+    return AmdTarget(processor) if known else None
 
 
 def target_of(flags: int, version: int | None) -> AmdTarget | None:

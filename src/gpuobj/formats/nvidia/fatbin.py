@@ -8,6 +8,7 @@ from msgspec import Struct
 from gpuobj.binary.codecs import Codec, Encoding
 from gpuobj.binary.region import Region, align_up
 from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, Listed
+from gpuobj.formats.nvidia.build_facts import entry_producer
 from gpuobj.gpus.targets import CudaTarget
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.limitations import failure, limitation
@@ -116,6 +117,8 @@ def _child(entry: _EntryHeader, header: Region, offset: int) -> Child:
     if kind == "ptx":
         child.producer = Producer(ptx_isa=f"{entry.major}.{entry.minor}")
         child.compiled_only = b"--compile-only" in header.peek(_ENTRY.size, _LONGEST_OPTIONS)
+    if kind != "cubin" or entry.identifier_offset:
+        child.producer = entry_producer(child.producer, kind, header)
     if kind == "lto-ir" or entry.kind == _RELOCATABLE_PTX:
         child.relocatable = True
     if kind == "unknown":

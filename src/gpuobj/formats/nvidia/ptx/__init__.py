@@ -8,13 +8,15 @@ from gpuobj.formats.nvidia.ptx.header import read_header, sniff
 
 
 def read(region: Region, context: Context) -> Iterator[Finding]:
-    yield from read_header(region)
+    identity, limitations = read_header(region)
+    yield identity
+    yield from limitations
     if context.identity_only:
         return
 
     from gpuobj.formats.nvidia.ptx.module import read_module
 
-    yield from read_module(region, context)
+    yield from read_module(region, context, identity)
 
 
 PTX = CodeFormat("ptx", sniff, read)

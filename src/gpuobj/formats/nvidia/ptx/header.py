@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from gpuobj.binary.region import HEAD_SIZE, Region
-from gpuobj.formats.base import Finding, Identity
+from gpuobj.formats.base import Identity
 from gpuobj.gpus.targets import parse_cuda
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import limitation
@@ -37,7 +37,8 @@ def sniff(region: Region) -> bool:
     return _read_version(tokens) is not None and next(tokens, ".").startswith(".")
 
 
-def read_header(region: Region) -> Iterator[Finding]:
+def read_header(region: Region) -> tuple[Identity, list[str]]:
+    """The identity, and its limitations."""
     if encoding := _wide_encoding(region):
         raise UnsupportedError(
             f"the PTX is saved as {encoding}, which CUDA cannot read either; save it as UTF-8"
@@ -47,11 +48,13 @@ def read_header(region: Region) -> Iterator[Finding]:
     if version is None:
         raise MalformedError("the PTX does not start with a .version directive")
     target, following = _read_targets(islice(tokens, _MOST_HEADER_TOKENS))
-    yield Identity(target, Producer(ptx_isa=version))
+    notes = []
     if target is None:
-        yield limitation("target-unknown", "the PTX has no .target directive that names an SM")
+        message = "the PTX has no .target directive that names an SM"
+        notes.append(limitation("target-unknown", message))
     if following == ".address_size" and next(tokens, "") in ("32", "0x20"):
-        yield limitation("address-size-32", "the PTX uses 32-bit addresses")
+        notes.append(limitation("address-size-32", "the PTX uses 32-bit addresses"))
+    return Identity(target, Producer(ptx_isa=version)), notes
 
 
 def _wide_encoding(region: Region) -> str | None:

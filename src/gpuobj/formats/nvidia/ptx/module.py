@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, Finding, PtxText
+from gpuobj.formats.base import Context, Finding, Identity, PtxText
+from gpuobj.formats.nvidia.build_facts import with_ptx_facts
 from gpuobj.formats.nvidia.ptx.launch import read_launch
 from gpuobj.formats.nvidia.ptx.signature import read_signature
 from gpuobj.formats.nvidia.ptx.syntax import Entry, EntryFinder, Span
@@ -24,9 +25,11 @@ _UNKNOWN_SHARED = limitation(
 )
 
 
-def read_module(region: Region, context: Context) -> Iterator[Finding]:
+def read_module(region: Region, context: Context, identity: Identity) -> Iterator[Finding]:
     context.limits.check("object_bytes", region.size, "bytes of PTX")
     text = region.read_all()
+    if context.needs.details:
+        yield with_ptx_facts(identity, text)
     if context.needs.ptx_text:
         yield _decode(text.rstrip(b"\0") if context.padded else text)
     # The driver takes PTX as a C string.
@@ -81,6 +84,7 @@ class _KernelMaker:
         if shared is None:
             kernel.limitations.append(_UNKNOWN_SHARED)
         if self._needs.sources:
+            kernel.code_location = self._locate((entry.directives[1], entry.whole[1]))
             kernel.sources = Sources(
                 parameters=self._locate(entry.parameters) if entry.parameters else None,
                 registers=self._locate_all(entry.registers),
