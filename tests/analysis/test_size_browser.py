@@ -229,6 +229,12 @@ def test_names_are_whole_and_differ(show):
     assert {"float", "double"} <= set(page.locator("mark").all_text_contents())
     clipped = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
     assert page.locator("summary").evaluate_all(clipped) == 0
+    page.check("#brief")
+    brief = kernels_in(page)
+    assert len(set(brief)) == len(names)
+    assert max(map(len, brief)) < 100
+    page.fill("#search", shown := max(brief, key=len))
+    assert len(kernels_in(page)) == 1, shown
 
 
 def test_the_keyboard_alone(show):
@@ -245,7 +251,7 @@ def test_the_keyboard_alone(show):
     arrive(page, "sm_80")
     page.keyboard.type("/float")
     assert kernels_in(page) == [FILL_FLOAT]
-    for key in (*["Tab"] * 6, "Enter"):
+    for key in (*["Tab"] * 7, "Enter"):
         page.keyboard.press(key)
     assert page.get_by_text("Raw name: _Z4fillIfEvPT_").is_visible()
 

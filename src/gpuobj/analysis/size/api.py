@@ -17,6 +17,7 @@ from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
+from gpuobj.engine.schedule import usable_cores
 from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.engine.tasks import Source
 from gpuobj.gpus.targets import split_list
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from gpuobj.analysis.size.drop import DropPlanner
 
 _NAMES_BETWEEN_TICKS = 10_000
+_MOST_THREADS = 4
 
 
 def size(
@@ -75,7 +77,10 @@ def size(
         data=by_symbol or duplicates,
     )
     limits = options.get("limits") or Limits()
-    probe = SizeProbe(limits, detail, sections="section" in dimensions, exports=duplicates)
+    threads = min(options.get("jobs") or usable_cores(), _MOST_THREADS)
+    probe = SizeProbe(
+        limits, detail, sections="section" in dimensions, exports=duplicates, threads=threads
+    )
     request = Request(selection=Selection(kinds=KERNEL_KINDS), probe=probe)
     request, planner = _planned(request, dropped, decode_all=named or detail.categories)
     finder = DuplicateFinder() if duplicates else None

@@ -1,6 +1,7 @@
 """What deflate makes of each part of a file, estimated from samples."""
 
-from itertools import accumulate
+from collections.abc import Iterator
+from itertools import accumulate, starmap
 from typing import NamedTuple
 
 from gpuobj.binary.region import Region
@@ -17,6 +18,9 @@ _LEVEL = 6  # what wheel builders use
 _WINDOW = 32 << 10
 _SMALLEST_SAMPLE, _LARGEST_SAMPLE = 512, 16 << 10
 _GOLDEN_RATIO = 0.6180339887498949
+_SAMPLES_PER_THREAD = 64
+_Sample = tuple[int, int]
+"""An offset and a size."""
 
 
 class Packing(NamedTuple):
@@ -42,7 +46,7 @@ class Packing(NamedTuple):
         return self.total * (before * length + (after - before) * into) // (self.sums[-1] * length)
 
 
-def estimate_packing(region: Region, budget: int, total: int | None) -> Packing:
+def estimate_packing(region: Region, budget: int, total: int | None, threads: int = 1) -> Packing:
     """`total` is the deflated size of the whole, where an archive tells it."""
     size = region.size
     if not size:
@@ -53,16 +57,44 @@ def estimate_packing(region: Region, budget: int, total: int | None) -> Packing:
         return Packing.even(size, total)
     sample = min(_LARGEST_SAMPLE, max(_SMALLEST_SAMPLE, size // 256))
     stride = max(sample, size * sample // budget)
-    costs = []
-    for number, start in enumerate(range(0, size, stride)):
-        length = min(stride, size - start)
-        taken = min(sample, length)
-        # An irregular position keeps the samples from falling in step with repeated images.
-        offset = start + int((length - taken) * (number * _GOLDEN_RATIO % 1))
-        window = region.peek(max(0, offset - _WINDOW), min(offset, _WINDOW))
-        costs.append(_deflated_size(region.peek(offset, taken), window) * length // taken)
+    starts = range(0, size, stride)
+    lengths = [min(stride, size - start) for start in starts]
+    # An irregular position keeps the samples from falling in step with repeated images.
+    samples = [
+        (start + int((length - taken) * (number * _GOLDEN_RATIO % 1)), taken)
+        for number, (start, length) in enumerate(zip(starts, lengths, strict=True))
+        for taken in [min(sample, length)]
+    ]
+    deflated = _deflated_sizes(region, samples, threads if size > THOROUGH else 1)
+    costs = [
+        cost * length // taken
+        for cost, length, (_, taken) in zip(deflated, lengths, samples, strict=True)
+    ]
     sums = list(accumulate(costs, initial=0))
     return Packing(size, stride, sums, sums[-1] if total is None else total)
+
+
+def _deflated_sizes(region: Region, samples: list[_Sample], threads: int) -> list[int]:
+    """The workers get a large file's code only after this, so their cores would stand idle."""
+    if threads == 1:
+        return list(starmap(_deflated_size, _read(region, samples)))
+    from concurrent.futures import ThreadPoolExecutor
+
+    sizes, step = list[int](), threads * _SAMPLES_PER_THREAD
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(samples), step):
+            # A region is read by one thread only.
+            held = list(_read(region, samples[first : first + step]))
+            sizes += pool.map(_deflated_size, *zip(*held, strict=True))
+    return sizes
+
+
+def _read(region: Region, samples: list[_Sample]) -> Iterator[tuple[bytes, bytes]]:
+    for offset, taken in samples:
+        yield (
+            region.peek(offset, taken),
+            region.peek(max(0, offset - _WINDOW), min(offset, _WINDOW)),
+        )
 
 
 def _deflated_size(data: bytes, window: bytes) -> int:

@@ -2,6 +2,7 @@
 
 const KERNEL_ROWS = 25;
 const FILE_ROWS = 10;
+const KEPT_CHARACTERS = 24;
 const HINT = "Choose a box to zoom in. Point at one for its whole name and sizes.";
 
 const byId = (id) => document.getElementById(id);
@@ -47,6 +48,12 @@ function paged(section, items, pageRows, nothing, rowsOf) {
   show(0);
 }
 
+// Unmarked text of a name, without its middle if the reader asks for that.
+function stretch(text) {
+  if (!byId("brief").checked || text.length < 3 * KEPT_CHARACTERS) return text;
+  return `${text.slice(0, KEPT_CHARACTERS)}…${text.slice(-KEPT_CHARACTERS)}`;
+}
+
 // The whole name, with its family in bold, and a mark on each word at which it parts from another.
 function markedName(name, family, others) {
   const summary = element("summary");
@@ -56,10 +63,10 @@ function markedName(name, family, others) {
     done += family.length;
   }
   for (const [start, end] of partings(name, others, done)) {
-    summary.append(name.slice(done, start), element("mark", name.slice(start, end)));
+    summary.append(stretch(name.slice(done, start)), element("mark", name.slice(start, end)));
     done = end;
   }
-  summary.append(name.slice(done));
+  summary.append(stretch(name.slice(done)));
   return summary;
 }
 
@@ -194,7 +201,7 @@ async function main() {
     byId("pointed").textContent = event.target.closest(".box")?.dataset.description ?? HINT;
   };
   byId("treemap").addEventListener("focusin", byId("treemap").onmouseover);
-  byId("search").oninput = () => drawKernels(data, zoom, order);
+  byId("search").oninput = byId("brief").onchange = () => drawKernels(data, zoom, order);
   byId("measure").onchange = () => {
     if (MEASURES.includes(order.field)) order.field = measure();
     drawTargets(data, whole);

@@ -6,7 +6,7 @@ const LINE_HEIGHT = 15;
 const CHARACTER_WIDTH = 7;
 const FEWEST_COLUMNS_TO_WRAP = 7;
 // What is smaller, in square pixels, goes into one box that zooms in on the remainder.
-const SMALLEST_AREA = { outer: 1100, inner: 1900 };
+const SMALLEST_AREA = { outer: 1100, inner: 2600 };
 const MOST_BOXES = 40;
 
 function element(tag, text = "", className = "") {
@@ -48,13 +48,15 @@ function squarified(weights, { x, y, width, height }) {
 }
 
 // The boxes that divide a zoom, at the first level where its cells differ.
-function divided(data, { cells, steps }, measure, area, smallest) {
+function divided(data, { cells, steps }, measure, area, tier) {
   const level = LEVELS.find((each) => cells.some((cell) => cell[each] !== cells[0][each]));
   if (!level) return [];
   const insideCode = isInsideCode([...steps, { level }]);
   const sums = grouped(cells, level, measure, insideCode);
-  const least = (total(cells)[measure] * smallest) / area;
-  let kept = Math.min(MOST_BOXES, sums.filter((sum) => sum[measure] >= least).length) || 1;
+  const least = (total(cells)[measure] * SMALLEST_AREA[tier]) / area;
+  let kept = Math.min(MOST_BOXES, sums.filter((sum) => sum[measure] >= least).length);
+  if (!kept && tier === "inner") return [];
+  kept ||= MOST_BOXES;
   if (kept === sums.length - 1) kept++;
   const boxes = sums.slice(0, kept).map((sum) => ({
     ...sum, level, name: data.names[level][sum.key], steps: [...steps, fixing(level, sum.key)],
@@ -121,7 +123,7 @@ function drawTreemap(container, data, zoom, measure) {
   const whole = { x: 0, y: 0, width: container.clientWidth, height: container.clientHeight };
   const placed = (boxes, room) =>
     squarified(boxes.map((box) => box[measure]), room).map((place, at) => [boxes[at], place]);
-  let outers = divided(data, zoom, measure, whole.width * whole.height, SMALLEST_AREA.outer);
+  let outers = divided(data, zoom, measure, whole.width * whole.height, "outer");
   if (!outers.length && zoom[measure]) {
     const name = data.names.label[zoom.cells[0].label];
     outers = [{ ...zoom, name, caption: name }];
@@ -136,7 +138,7 @@ function drawTreemap(container, data, zoom, measure) {
     };
     const hasRoom = outer.level && room.width > 60 && room.height > 36;
     const area = room.width * room.height;
-    const inners = hasRoom ? divided(data, outer, measure, area, SMALLEST_AREA.inner) : [];
+    const inners = hasRoom ? divided(data, outer, measure, area, "inner") : [];
     return [
       boxElement(outer, place, hue, measure, inners.length ? "outer parent" : "outer"),
       // The keyboard reaches these by zooming in, which keeps the way to the tables short.

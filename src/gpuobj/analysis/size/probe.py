@@ -43,6 +43,7 @@ class SizeProbe(Struct, frozen=True):
     detail: Detail
     sections: bool = False
     exports: bool = False
+    threads: int = 1
 
     def __call__(self, visit: Visit) -> Layout | Contents | None:
         row = visit.object
@@ -54,7 +55,7 @@ class SizeProbe(Struct, frozen=True):
         layout = _layout(visit)
         if row and row.kind not in FILE_KINDS:
             return layout
-        layout = layout._replace(packing=_packing(visit, layout.size))
+        layout = layout._replace(packing=_packing(visit, layout.size, self.threads))
         if (self.sections or self.exports) and visit.decoded:
             found = recognise(visit.decoded, FORMATS)
             if isinstance(found, FileFormat) and not found.is_archive:
@@ -120,7 +121,7 @@ def _disjoint(spans: list[Span], size: int) -> list[Span]:
     return spans
 
 
-def _packing(visit: Visit, size: int) -> Packing:
+def _packing(visit: Visit, size: int, threads: int) -> Packing:
     row, region = visit.object, visit.decoded
     if region is None:
         # It holds nothing worth decoding, so its compressed size stands in, whatever the codec.
@@ -131,4 +132,4 @@ def _packing(visit: Visit, size: int) -> Packing:
     if is_package or any(child.kind == "layer" for child in visit.children):
         return Packing.even(size, size)  # Its members count in its place.
     has_code = any(child.kind not in FILE_KINDS for child in visit.children)
-    return estimate_packing(region, THOROUGH if has_code else ROUGH, total)
+    return estimate_packing(region, THOROUGH if has_code else ROUGH, total, threads)
