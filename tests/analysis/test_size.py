@@ -160,6 +160,12 @@ def test_an_amd_kernel_has_its_function_and_descriptor():
     assert sizes["add_one", "names"] > 0
 
 
+def test_a_pal_stage_has_its_function():
+    table = ELFFile(io.BytesIO(fixtures.read("amd/pal.o"))).get_section_by_name(".symtab")
+    sizes = stored(fixtures.path("amd/pal.o"), "symbol,category")
+    assert sizes["with_local", "code"] == table.get_symbol_by_name("with_local")[0]["st_size"]
+
+
 def test_a_ptx_kernel_has_its_entry():
     entry, debug = ".visible .entry k() { ret; }", ".section .debug_str { .b8 0 }\n"
     sizes = stored(nvidia.ptx(f"{entry}\n{debug}"), "kernel,category")

@@ -92,10 +92,10 @@ def _claims(
     kernel_of = {id(amounts): name for name, amounts in usage.kernels.items()}
     claims: _Claims = defaultdict(list)
     covered = 0
-    for start, size, each in sorted(found, key=lambda at: (at[0], at[2].kind != "kernel")):
+    for start, size, each in sorted(found, key=lambda at: (at[0], at[2].name not in usage.kernels)):
         owner = usage.owner_of_section(each.section_index)
         category = CODE if each.is_code or is_text else CONSTANTS
-        if each.kind == "kernel":
+        if each.name in usage.kernels:
             # It has its bytes already, which another name for the same code must not take again.
             covered = max(covered, start + size) if owner is usage.shared else covered
             continue

@@ -134,7 +134,8 @@ def _drop_sentences(drop: Drop) -> Iterator[str]:
 def _prune_lines(drop: Drop | None) -> list[str]:
     if not drop or not drop.prune_commands:
         return []
-    return ["To cut it out with no rebuild:", *(f"  {each}" for each in drop.prune_commands)]
+    heading = "To cut it out with no rebuild (prune lists any code that it must leave in place):"
+    return [heading, *(f"  {each}" for each in drop.prune_commands)]
 
 
 def _budget_sentence(budget: SizeBudget) -> str:

@@ -1,6 +1,6 @@
 """An AMDGPU code object's bytes by category and kernel."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuobj.binary.elf import (
     SHF_EXECINSTR,
@@ -14,7 +14,7 @@ from gpuobj.binary.elf import (
     Section,
 )
 from gpuobj.binary.region import Region
-from gpuobj.formats.amd import metadata
+from gpuobj.formats.amd import metadata, pal
 from gpuobj.formats.amd.descriptor import Symbols
 from gpuobj.formats.amd.notes import areas_of_sections, metadata_notes
 from gpuobj.formats.usage import CODE, CONSTANTS, DEBUG, METADATA, NAMES, Amounts, Usage, strings_of
@@ -22,6 +22,7 @@ from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limits import Limits, RecordBudget
 
 _SHF_ALLOC = 2
+_OSABI_PAL = 65
 _SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
 _NAME_TYPES = (SHT_SYMTAB, SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB_SHNDX, _SHT_HASH, _SHT_GNU_HASH)
 _DEBUG_PREFIXES = (".debug", ".zdebug", ".rela.debug", ".rel.debug", ".eh_frame")
@@ -34,8 +35,14 @@ def amdgpu_usage(region: Region, limits: Limits) -> Usage:
         raise UnsupportedError("there is no section table to say what its bytes are")
     categories = [_category(elf, section) for section in elf.sections]
     usage.move_sections(elf, categories, [usage.shared] * len(categories), [SHT_NOBITS])
-    _move_code(elf, usage)
-    _move_records(elf, usage, RecordBudget(limits))
+    budget = RecordBudget(limits)
+    if elf.os_abi == _OSABI_PAL:
+        notes = _packed_notes(elf, budget)
+        stages = [name for note in notes for name, _ in pal.read_pipelines(note, budget).stages]
+        _move_code(elf, usage, stages)
+    else:
+        _move_code(elf, usage)
+        _move_records(elf, usage, budget)
     for index in (elf.index_of_type(SHT_DYNSYM), elf.index_of_type(SHT_SYMTAB)):
         if index:
             table = elf.sections[index]
@@ -54,10 +61,12 @@ def _category(elf: ElfFile, section: Section) -> int:
     return CONSTANTS if section.type == SHT_PROGBITS and section.flags & _SHF_ALLOC else METADATA
 
 
-def _move_code(elf: ElfFile, usage: Usage) -> None:
+def _move_code(elf: ElfFile, usage: Usage, stages: Sequence[str] = ()) -> None:
+    """`stages` are the entry points of PAL code, which have no descriptors."""
     symbols = Symbols(elf)
     symbols.load()
     functions = dict(symbols.v2_kernels)
+    functions |= {name: symbols.functions[name] for name in stages if name in symbols.functions}
     for name, function in symbols.functions.items():
         if descriptor := symbols.objects.get(f"{name}.kd"):
             functions[name] = function
@@ -67,14 +76,19 @@ def _move_code(elf: ElfFile, usage: Usage) -> None:
         usage.move(size, CODE, usage.of(name), CODE)
 
 
-def _move_records(elf: ElfFile, usage: Usage, budget: RecordBudget) -> None:
+def _packed_notes(elf: ElfFile, budget: RecordBudget) -> Iterator[bytes]:
     for note in metadata_notes(elf, areas_of_sections(elf), budget):
         if isinstance(note, MalformedError):
             raise note
         if not note.is_yaml:
-            for encoded in metadata.read_document(note.data.read_all(), budget).kernels:
-                owner = usage.of(metadata.read_record(encoded, budget).name)
-                usage.move(len(encoded), METADATA, owner, METADATA)
+            yield note.data.read_all()
+
+
+def _move_records(elf: ElfFile, usage: Usage, budget: RecordBudget) -> None:
+    for note in _packed_notes(elf, budget):
+        for encoded in metadata.read_document(note, budget).kernels:
+            owner = usage.of(metadata.read_record(encoded, budget).name)
+            usage.move(len(encoded), METADATA, owner, METADATA)
 
 
 def _kernel_symbols(elf: ElfFile, table: Section, usage: Usage) -> Iterator[tuple[Amounts, int]]:
