@@ -1,17 +1,23 @@
 """The functions and variables that a code object defines."""
 
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Literal
 
 from msgspec import Struct
 
-from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.model.kernel import Location
 from gpuobj.model.limits import Limits
 
 SymbolKind = Literal["kernel", "function", "global", "constant", "managed"]
+_READERS = {
+    "cubin": ("gpuobj.formats.nvidia.cubin_symbols", "read"),
+    "ptx": ("gpuobj.formats.nvidia.ptx.symbols", "ptx_symbols"),
+    "amdgpu": ("gpuobj.formats.amd.symbols", "read"),
+}
+"""Imported on first use, so that one vendor's code never loads the other's readers."""
 
 
 class DeviceSymbol(Struct, gc=False):
@@ -24,6 +30,8 @@ class DeviceSymbol(Struct, gc=False):
     section_index: int | None = None
     """With `value`, what the ELF symbol says, for following a reference to it."""
     value: int | None = None
+    number: int | None = None
+    """Its index in a cubin's symbol table, by which NVIDIA's tools know it."""
 
     @property
     def is_code(self) -> bool:
@@ -32,20 +40,11 @@ class DeviceSymbol(Struct, gc=False):
 
 def read_symbols(kind: str, region: Region, limits: Limits) -> Iterator[DeviceSymbol]:
     """Those of a decoded code object, in its own order. A fault keeps what came before it."""
-    match kind:
-        case "cubin":
-            from gpuobj.formats.nvidia.cubin_symbols import cubin_symbols
-
-            return cubin_symbols(ElfFile(region, limits))
-        case "amdgpu":
-            from gpuobj.formats.amd.symbols import amdgpu_symbols
-
-            return amdgpu_symbols(ElfFile(region, limits))
-        case "ptx":
-            from gpuobj.formats.nvidia.ptx.symbols import ptx_symbols
-
-            return ptx_symbols(region, limits)
-    raise UnsupportedError(f"{kind} is listed; its symbols cannot be read")
+    if kind not in _READERS:
+        raise UnsupportedError(f"{kind} is listed; its symbols cannot be read")
+    module, function = _READERS[kind]
+    symbols: Iterator[DeviceSymbol] = getattr(import_module(module), function)(region, limits)
+    return symbols
 
 
 def source_name(name: str) -> str:

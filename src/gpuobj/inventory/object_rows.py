@@ -3,16 +3,58 @@
 from collections.abc import Iterator
 from typing import Generic, TypeVar
 
-from gpuobj.engine.request import Selection
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
-from gpuobj.model.limitations import PROBLEMS
-from gpuobj.model.report import GpuObject
+from msgspec import Struct
+from msgspec.structs import astuple, replace
+
+from gpuobj.engine.code import CODE_READERS
+from gpuobj.engine.nodes import Node
+from gpuobj.engine.request import ReadOptions, Request, Selection, Visit
+from gpuobj.formats.base import Context, Identity
+from gpuobj.formats.build_facts import merged
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
+from gpuobj.model.limitations import FAILURES, PROBLEMS
+from gpuobj.model.limits import Limits
+from gpuobj.model.report import GpuObject, Producer
 
 
 class ObjectRow(GpuObject, gc=False):
     """An object and the file that holds it. Its id counts within the outermost file."""
 
     path: str | None = None
+
+
+class _BuildFacts(Struct, frozen=True):
+    """A probe for what a code object records of its build, which reads none of its kernels."""
+
+    limits: Limits
+
+    def __call__(self, visit: Visit) -> Producer | None:
+        row, region = visit.object, visit.decoded
+        if row is None or region is None or not visit.selected or row.inspection in FAILURES:
+            return None
+        findings = CODE_READERS[row.kind](region, Context(self.limits, identity_only=True))
+        *_, identity = (each for each in findings if isinstance(each, Identity))
+        if row.kind == "ptx":
+            from gpuobj.formats.nvidia.build_facts import with_ptx_facts
+
+            identity = with_ptx_facts(identity, region.read_all())
+        return identity.producer
+
+
+def object_request(selection: Selection, options: ReadOptions) -> Request:
+    """An inventory that also reads the build facts of the selected code objects."""
+    kinds = tuple(kind for kind in KERNEL_KINDS if kind in (selection.kinds or KERNEL_KINDS))
+    if not kinds:
+        return Request()
+    probe = _BuildFacts(options.get("limits") or Limits())
+    return Request(selection=replace(selection, kinds=kinds), payloads=True, probe=probe)
+
+
+def object_row(node: Node) -> ObjectRow:
+    assert node.object is not None
+    row = ObjectRow(*astuple(node.object))
+    row.path, row.producer = node.holder.path, merged(row.producer, node.probed)
+    return row
 
 
 Row = TypeVar("Row", bound=GpuObject)

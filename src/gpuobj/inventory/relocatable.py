@@ -3,7 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from gpuobj.engine.nodes import Node
-from gpuobj.inventory.kernel_rows import is_linked_code
+from gpuobj.model.kinds import KERNEL_KINDS
+
+
+def is_linked_code(node: Node) -> bool:
+    row = node.object
+    return row is not None and row.kind in KERNEL_KINDS and not row.relocatable
 
 
 def without_linked_copies(nodes: Iterable[Node]) -> Iterator[Node]:

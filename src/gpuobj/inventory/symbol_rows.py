@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from gpuobj.inventory.loaded import Loader
 
 SYMBOL_KINDS: tuple[SymbolKind, ...] = get_args(SymbolKind)
-_NO_ADDRESSES = limitation(
+NO_HOST_ADDRESSES = limitation(
     "not-recorded",
     "host addresses are known only where an x86-64 ELF library or program registers its kernels",
 )
@@ -65,14 +65,13 @@ class _Probe(Struct, frozen=True):
     limits: Limits
     kinds: tuple[str, ...]
     name_part: bytes
-    reads_hosts: bool
 
     def __call__(self, visit: Visit) -> _ObjectSymbols | _Host | None:
         row, region = visit.object, visit.decoded
         if region is None:
             return None
         if row is None or row.kind in FILE_KINDS:
-            return self._host(visit) if visit.children and self.reads_hosts else None
+            return self._host(visit) if visit.children else None
         if not visit.selected or row.inspection == "capacity":
             return None
         if self.name_part and self.name_part not in region.read_all():
@@ -108,12 +107,11 @@ class SymbolSearch:
         kinds: Iterable[str] = SYMBOL_KINDS,
         *,
         name_part: str = "",
-        reads_hosts: bool = True,
         include_relocatable: bool = False,
         loader: "Loader | None" = None,
     ) -> None:
         """A code object without `name_part` in its bytes is passed over."""
-        self._probe = _Probe(limits, tuple(kinds), name_part.encode(), reads_hosts)
+        self._probe = _Probe(limits, tuple(kinds), name_part.encode())
         self._include_relocatable, self._loader = include_relocatable, loader
         self.request = Request(
             # What a GPU loads depends on which objects have kernels.
@@ -146,7 +144,7 @@ class SymbolSearch:
             # The rows of the file before may still be held back, but no earlier ones.
             self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed)])
         elif isinstance(node.probed, _ObjectSymbols) and node.probed.fault:
-            self._remarks.setdefault(path, {})[node.probed.fault] = None
+            self.remark(path, node.probed.fault)
         if row and not node.file and self._hosts.get(path, _Host()).registrations:
             outer = self._container_offsets.get((path, row.parent_id or ""))
             self._container_offsets[path, row.id] = row.location.offset if outer is None else outer
@@ -157,9 +155,12 @@ class SymbolSearch:
     ) -> list[SymbolRow]:
         exports, registrations = self._hosts.get(path, _Host())
         container = self._container_offsets.get((path, row.id))
-        if not registrations and self._probe.reads_hosts and "kernel" in self._probe.kinds:
-            self._remarks.setdefault(path, {})[_NO_ADDRESSES] = None
+        if not registrations and "kernel" in self._probe.kinds:
+            self.remark(path, NO_HOST_ADDRESSES)
         names = [source_name(each.name) for each in symbols]
+        demangled_names = self._demangler.demangle(names)
+        if gap := self._demangler.gap:
+            self.remark(path, gap)
         return [
             SymbolRow(
                 path,
@@ -178,10 +179,12 @@ class SymbolSearch:
                 row.relocatable,
                 symbol.location,
             )
-            for symbol, name, demangled in zip(
-                symbols, names, self._demangler.demangle(names), strict=True
-            )
+            for symbol, name, demangled in zip(symbols, names, demangled_names, strict=True)
         ]
+
+    def remark(self, path: str | None, text: str) -> None:
+        """Keep a limitation of one file, for `add_remarks`."""
+        self._remarks.setdefault(path, {})[text] = None
 
     def add_remarks(self, files: Iterable[FileStatus]) -> None:
         for file in files:

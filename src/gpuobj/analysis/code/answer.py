@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gpuobj.analysis.listing.answer import KernelAnswer
 from gpuobj.inventory.answers import Listing
+from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.kernel import Location
 
 
@@ -35,6 +36,10 @@ class ExtractedFile(Origin):
 
     file: str
     """Its name in the output folder."""
+    kernel: str | None = None
+    """The raw name of the kernel, if the file holds only its instructions."""
+    code_location: Location | None = None
+    """Where those are in the decoded object."""
 
 
 class Manifest(Listing[ExtractedFile]):
@@ -44,7 +49,7 @@ class Manifest(Listing[ExtractedFile]):
 
 
 class Disassembly(KernelAnswer):
-    """`rows` has the one copy of the kernel that `text` is of."""
+    """`rows` has the one copy of the kernel that `text` is of; `symbols`, of anything else."""
 
     text: str | None = None
     """As the tool printed it, so it may hold any character of the input."""
@@ -54,3 +59,11 @@ class Disassembly(KernelAnswer):
     """The selectors for the kernel's other copies; PTX goes by `compute_90`."""
     copies: int = 0
     """How many of the selected code objects hold the kernel."""
+
+
+class DisassembledSymbol(SymbolRow, gc=False):
+    """One copy of a kernel or device function, with its instructions."""
+
+    text: str | None = None
+    """Null if the tool could not read its code object; a limitation of its file says why."""
+    tool: str | None = None

@@ -10,30 +10,29 @@ import msgspec
 from msgspec.structs import asdict, astuple, replace
 
 from gpuobj.analysis.code.answer import (
+    DisassembledSymbol,
     Disassembly,
     ExtractedFile,
     ExtractedObject,
     Manifest,
     Origin,
 )
-from gpuobj.analysis.code.disassembly import instructions_of, preference
+from gpuobj.analysis.code.disassembly import disassemble_one
 from gpuobj.analysis.code.extraction import Extraction, payload_of
-from gpuobj.analysis.listing.finding import Holder, find_with
+from gpuobj.analysis.code.many import ManyDisassemblies
+from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import on_gpus
+from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs, last_name
 from gpuobj.engine.staging import StagedFolder
-from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.inventory.answers import Listing, Words, selection_of
+from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limits import Limits
+from gpuobj.model.names import best_name, family
 
 MANIFEST = "manifest.json"
-
-
 _UNSAFE = re.compile(r"[^A-Za-z0-9_+-]")
-
-
 _LONGEST_PART = 48
 
 
@@ -56,7 +55,8 @@ def read_code_objects(
     """
     extraction = Extraction(selection_of(targets, kinds, object_ids), name, gpus, expected_sha256)
     found = extraction.run(inputs, options)
-    return extraction.listing([ExtractedObject(**asdict(each), data=data) for each, data in found])
+    rows = [ExtractedObject(**asdict(origin), data=data) for origin, data, _ in found]
+    return extraction.listing(rows)
 
 
 def extract(
@@ -70,21 +70,26 @@ def extract(
     object_ids: Words = (),
     expected_sha256: str | None = None,
     force: bool = False,
+    raw: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Manifest:
     """Write what `read_code_objects` selects into `folder`, one at a time, then `manifest.json`.
 
+    With `raw`, each kernel that `name` selects gets a file of just its instructions.
     Nothing is written if nothing is selected, or if a file exists and `force` is not given.
     """
-    extraction = Extraction(selection_of(targets, kinds, object_ids), name, gpus, expected_sha256)
+    selection = selection_of(targets, kinds, object_ids)
+    extraction = Extraction(selection, name, gpus, expected_sha256, raw=raw)
     rows: list[ExtractedFile] = []
     taken: Counter[str] = Counter()
     with (
         StagedFolder(folder, MANIFEST, force=force) as staged,
         closing(extraction.run(inputs, options)) as found,
     ):
-        for origin, data in found:
-            rows.append(ExtractedFile(**asdict(origin), file=_file_name(origin, taken)))
+        for origin, data, kernel in found:
+            rows.append(ExtractedFile(**asdict(origin), file=_file_name(origin, kernel, taken)))
+            if kernel:
+                rows[-1].kernel, rows[-1].code_location = kernel.name, kernel.code_location
             staged.add(rows[-1].file, data)
         manifest = Manifest(*astuple(extraction.listing(rows)))
         if rows:
@@ -92,18 +97,22 @@ def extract(
     return manifest
 
 
-def _file_name(origin: Origin, taken: Counter[str]) -> str:
+def _file_name(origin: Origin, kernel: Kernel | None, taken: Counter[str]) -> str:
     """Such as `libfoo-o0.3.1-sm_90.cubin`: safe in any shell and on any file system."""
     holder = last_name(origin.path or "input").partition(".")[0].lstrip("-+")
     holder, target = (
         _UNSAFE.sub("_", part[:_LONGEST_PART])
         for part in (holder or "input", origin.target or "unknown")
     )
-    stem = f"{holder}-{origin.object_id}-{target}"
+    stem, extension = f"{holder}-{origin.object_id}-{target}", KINDS[origin.kind].extension
+    if kernel:
+        plain = family(best_name(kernel)).rpartition("::")[2]
+        stem += f"-{kernel.id.rpartition(':')[2]}-{_UNSAFE.sub('_', plain[:_LONGEST_PART])}"
+        extension = "bin" if KINDS[origin.kind].is_machine_code else extension
     # Files in different folders can share a name, and some file systems ignore case.
     taken[stem.lower()] += 1
     copy = taken[stem.lower()]
-    return f"{stem}{f'.{copy}' if copy > 1 else ''}.{KINDS[origin.kind].extension}"
+    return f"{stem}{f'.{copy}' if copy > 1 else ''}.{extension}"
 
 
 def disassemble(
@@ -114,38 +123,38 @@ def disassemble(
     kinds: Words = (),
     gpus: Words = (),
     include_relocatable: bool = False,
+    lines: bool = False,
+    symbols: bool = False,
     **options: Unpack[ReadOptions],
 ) -> Disassembly:
     """The kernel that `find_kernel` finds: PTX as it is, other code through the vendor's tool.
 
     Of several copies it takes the one that an id names, else machine code for the newest target,
-    NVIDIA's before AMD's.
+    NVIDIA's before AMD's. `lines` adds the source's file names and line numbers. With `symbols`,
+    the name may be a device function's, or a variable's, which gives its initial bytes.
     """
-    holders: list[Holder] = []
-
-    def narrow(found: list[Holder]) -> list[Holder]:
-        holders.extend(found)
-        return [max(found, key=lambda holder: preference(holder, name))]
-
     needs = replace(NOTHING_EXTRA, details=True, sources=True)
     request = Request("kernels", selection_of(targets, kinds), needs, True, probe=payload_of)
     on = on_gpus(gpus, None, 0)
-    found, payloads = find_with(
-        inputs,
-        name,
-        request,
-        options,
-        include_relocatable=include_relocatable,
-        on=on,
-        narrow=narrow,
-    )
-    answer = Disassembly(*astuple(found))
-    if answer.rows:
-        kernel, answer.rows = answer.rows[0], answer.rows[:1]
-        limits = options.get("limits") or Limits()
-        answer.text, answer.tool = instructions_of(kernel, payloads[0], limits)
-        others = {selector_for(each.object.kind, each.object.target) for each in holders}
-        others.discard(selector_for(kernel.kind, kernel.target))
-        answer.other_targets = sorted(sorted(others), key=natural_order)
-        answer.copies = len(holders)
-    return answer
+    with Reading(request, options) as reading:
+        search = Search(reading.find(inputs), request, options, include_relocatable, on)
+        return disassemble_one(search, name, lines=lines, symbols=symbols)
+
+
+def disassemble_matching(
+    inputs: Inputs,
+    pattern: str,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    gpus: Words = (),
+    include_relocatable: bool = False,
+    lines: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Listing[DisassembledSymbol]:
+    """Every selected copy of each kernel and device function whose raw or demangled name matches.
+
+    The vendor's tool runs once for each code object.
+    """
+    query = ManyDisassemblies(pattern, targets, kinds, gpus, include_relocatable, lines)
+    return query.listing([row for rows in query.run(inputs, options) for row in rows])

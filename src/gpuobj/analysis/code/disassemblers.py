@@ -1,88 +1,157 @@
-"""Runs the vendors' disassemblers on one kernel.
+"""Runs a vendor's disassembler on some functions of one code object.
 
-A kernel is named to a tool by number, never by name, so no input can reach its command line.
+A function is named to a tool by number, never by name, so no input can reach its command line.
 """
 
 import os
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from glob import escape, glob
 from typing import NamedTuple
 
 from gpuobj.binary.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, ElfFile
-from gpuobj.binary.region import Region
-from gpuobj.engine.writing import translated_write_errors
-from gpuobj.formats.amd.descriptor import STT_V2_KERNEL, Symbols
-from gpuobj.formats.amd.v2 import CODE_HEADER
-from gpuobj.formats.nvidia.cubin_tables import CubinTables
-from gpuobj.model.errors import MalformedError, NotFoundError, UnsupportedError
+from gpuobj.engine.tools import Tool, found_in, llvm_objdump, run_tool, search_path
+from gpuobj.formats.amd.descriptor import STT_V2_KERNEL
+from gpuobj.formats.amd.processors import KNOWN_PROCESSORS
+from gpuobj.formats.amd.symbols import amdgpu_symbols, code_address
+from gpuobj.formats.nvidia.cubin_symbols import cubin_symbols
+from gpuobj.formats.symbols import DeviceSymbol
+from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.extras import how_to_install
-from gpuobj.model.kernel import Kernel
-from gpuobj.model.limits import Limits
 
-_TIMEOUT_SECONDS = 300
-_INPUT = "input"
 _SECTION_FLAGS, _SYMBOL_INFO = 8, 4
 """Offsets in an ELF64 section header and symbol."""
-_VERSIONED_OBJDUMP = re.compile(r"llvm-objdump-(\d+)(?:\.exe)?")
 _GET_NVDISASM = f"put CUDA's bin folder on PATH or, {how_to_install('disasm')}"
-_GET_OBJDUMP = "install LLVM or ROCm, and put its llvm-objdump on PATH"
+_NEWER_NVDISASM = "install a newer one with `pip install -U nvidia-cuda-nvdisasm`"
+_FIRST_PROCESSOR_NUMBER = 0x20
+_MOST_NUMBERED = 1000
+"""Beyond this, a command line may not hold the numbers, and the whole cubin is disassembled."""
+_SASS_HEADING = re.compile(r"^//-{5,} (.*?) +-{5,}$", re.MULTILINE)
+_SASS_FUNCTION = re.compile(
+    r"^(?:\s+\.(?:weak|global)\s.*\n)?\s+\.type\s+(.*),@function$", re.MULTILINE
+)
+_AMD_ADDRESS = re.compile(r"^([0-9a-f]+) <.*>:$|// ([0-9A-F]{8,}): ")
 
 
 class Instructions(NamedTuple):
-    text: str
+    texts: list[str]
+    """One for each name that was asked for."""
     tool: str | None
     """The path of the program that printed them."""
 
 
-class _Tool(NamedTuple):
-    name: str
-    paths: Sequence[str]
-    """Tried in turn, since no one version reads every target."""
-    if_missing: str
-    if_refused: str
+def disassemble_cubin(
+    elf: ElfFile, names: Sequence[str], target: str | None, *, lines: bool
+) -> Instructions:
+    functions = _functions(list(cubin_symbols(elf)), names)
+    numbers = sorted({each.number or 0 for each in functions})
+    arguments = ["--print-code", *["--print-line-info"] * lines]
+    if len(numbers) <= _MOST_NUMBERED:
+        arguments += ["--cuda-function-index", ",".join(map(str, numbers))]
+    tool = Tool("nvdisasm", _nvdisasm_paths(), _GET_NVDISASM, _NEWER_NVDISASM)
+    text, path = run_tool(tool, arguments, elf.region.read_all(), target)
+    # The last heading is that of the whole cubin's external symbols.
+    headings = list(_SASS_HEADING.finditer(text))
+    ends = [each.start() for each in headings[1:]] + [len(text)]
+    sections = {
+        each[1]: text[each.start() : end] for each, end in zip(headings, ends, strict=False)
+    }
+    preamble = text[: headings[0].start()] if headings else text
+    texts = []
+    for function in functions:
+        section = sections.get(elf.name_of(elf.sections[function.section_index or 0]) or "")
+        if section is None and len(functions) == 1:
+            # All that the tool printed is of that function, whatever it calls its section.
+            section = text[len(preamble) :]
+        if section is None:
+            raise UnsupportedError(f"{path} finds no instructions for {function.name:.80}")
+        # A function that ptxas copied into a kernel is printed within the kernel's section.
+        texts.append(_part_of(section, function.name) if function.value else preamble + section)
+    return Instructions(texts, path)
 
 
-def disassemble_cubin(data: bytes, kernel: Kernel, limits: Limits) -> Instructions:
-    symbols = CubinTables(ElfFile(Region.of(data), limits)).kernel_symbols()
-    index = next(each.symbol_index for each in symbols if each.name == kernel.name)
-    newer = "install a newer one with `pip install -U nvidia-cuda-nvdisasm`"
-    tool = _Tool("nvdisasm", _nvdisasm_paths(), _GET_NVDISASM, newer)
-    text, path = _run(tool, ["--print-code", "--cuda-function-index", str(index)], data, kernel)
-    # What follows is a list of the whole cubin's external symbols.
-    return Instructions(re.split(r"(?m)^//-+ SYMBOLS -+$", text)[0], path)
+def _part_of(section: str, name: str) -> str:
+    starts = list(_SASS_FUNCTION.finditer(section))
+    ends = [each.start() for each in starts[1:]] + [len(section)]
+    parts = (
+        section[each.start() : end]
+        for each, end in zip(starts, ends, strict=False)
+        if each[1] == name
+    )
+    return next(parts, section)
 
 
-def disassemble_amdgpu(data: bytes, kernel: Kernel, limits: Limits) -> Instructions:
-    elf = ElfFile(Region.of(data), limits)
-    section, start, end = _code_range(elf, kernel)
-    newer = "install a newer LLVM or ROCm, and put its llvm-objdump on PATH"
-    tool = _Tool("llvm-objdump", _objdump_paths(), _GET_OBJDUMP, newer)
-    arguments = ["--disassemble", f"--start-address={start:#x}", f"--stop-address={end:#x}"]
-    text, path = _run(tool, arguments, _with_only_section(elf, section), kernel)
-    _, heading, body = text.partition("Disassembly of section ")
-    if not heading:
-        raise UnsupportedError(f"{path} finds no instructions for the kernel")
-    return Instructions(body.partition("\n")[2], path)
+def disassemble_amdgpu(
+    elf: ElfFile, names: Sequence[str], target: str | None, *, lines: bool
+) -> Instructions:
+    """Linked code has one section of instructions, and so takes one run."""
+    symbols = list(amdgpu_symbols(elf))
+    functions = _functions(symbols, names)
+    texts: dict[str, str] = {}
+    path = None
+    for index in dict.fromkeys(each.section_index or 0 for each in functions):
+        ranges = dict(_code_ranges(elf, index, symbols, set(names)))
+        start, end = min(r.start for r in ranges.values()), max(r.stop for r in ranges.values())
+        arguments = ["--disassemble", *["--line-numbers"] * lines, *_processor_flags(elf, target)]
+        arguments += [f"--start-address={start:#x}", f"--stop-address={end:#x}"]
+        text, path = run_tool(llvm_objdump(), arguments, _with_only_section(elf, index), target)
+        _, heading, body = text.partition("Disassembly of section ")
+        if not heading:
+            raise UnsupportedError(f"{path} finds no instructions for {next(iter(ranges)):.80}")
+        body = body.partition("\n")[2]
+        texts |= (
+            dict.fromkeys(ranges, body) if len(ranges) == 1 else _split_by_address(body, ranges)
+        )
+    return Instructions([texts[name] for name in names], path)
 
 
-def _code_range(elf: ElfFile, kernel: Kernel) -> tuple[int, int, int]:
-    """The kernel's section and addresses. Without a size it runs to the next function."""
-    symbols = Symbols(elf)
-    symbols.load()
-    functions = symbols.functions | symbols.v2_kernels
-    if kernel.name not in functions:
-        raise MalformedError("no symbol says where the kernel's code is")
-    symbols.read(functions[kernel.name], 4, "the kernel's code")
-    index, start, size = functions[kernel.name]
+def _processor_flags(elf: ElfFile, target: str | None) -> list[str]:
+    """The oldest code objects name their processor only in a note, which LLVM does not read."""
+    is_in_header = elf.flags & 0xFF >= _FIRST_PROCESSOR_NUMBER
+    if is_in_header or target not in KNOWN_PROCESSORS:
+        return []
+    return ["--triple=amdgcn-amd-amdhsa", f"--mcpu={target}"]
+
+
+def _functions(symbols: list[DeviceSymbol], names: Sequence[str]) -> list[DeviceSymbol]:
+    by_name = {each.name: each for each in reversed(symbols) if each.is_code}
+    if missing := [name for name in names if name not in by_name]:
+        raise MalformedError(f"no symbol says where the code of {missing[0]:.80} is")
+    return [by_name[name] for name in names]
+
+
+def _code_ranges(
+    elf: ElfFile, index: int, symbols: list[DeviceSymbol], names: set[str]
+) -> Iterator[tuple[str, range]]:
+    """The addresses of the named functions in one section. Without a size, one runs to the next."""
     section = elf.sections[index]
-    ends = [value for at, value, _ in functions.values() if at == index and value > start]
-    end = min([section.address + section.size, *([start + size] if size else ends)])
-    return index, start + (CODE_HEADER.size if kernel.name in symbols.v2_kernels else 0), end
+    functions = [each for each in symbols if each.is_code and each.section_index == index]
+    starts = [*sorted(each.value or 0 for each in functions), section.address + section.size]
+    for each in functions:
+        if each.name in names:
+            start = code_address(elf, each)
+            following = starts[min(bisect_left(starts, start + 1), len(starts) - 1)]
+            yield each.name, range(start, start + each.size if each.size else following)
+
+
+def _split_by_address(text: str, ranges: dict[str, range]) -> dict[str, str]:
+    """A line without an address, such as a source line, goes with the next that has one."""
+    lines = text.split("\n")
+    addresses, ends = [], [0]
+    for number, line in enumerate(lines):
+        if found := _AMD_ADDRESS.search(line):
+            addresses.append(int(found[1] or found[2], 16))
+            ends.append(number + 1)
+    return {
+        name: "\n".join(
+            lines[
+                ends[bisect_left(addresses, each.start)] : ends[bisect_left(addresses, each.stop)]
+            ]
+        )
+        for name, each in ranges.items()
+    }
 
 
 def _with_only_section(elf: ElfFile, wanted: int) -> bytes:
@@ -107,75 +176,9 @@ def _nvdisasm_paths() -> list[str]:
     """The `disasm` extra's copy, which pip does not put on PATH, comes first."""
     patterns = (os.path.join(escape(entry), "nvidia", "*", "bin") for entry in _installed_paths())
     packaged = [folder for pattern in patterns for folder in sorted(glob(pattern), reverse=True)]
-    return _found("nvdisasm", [*packaged, *_search_path()])
+    return found_in("nvdisasm", [*packaged, *search_path()])
 
 
 def _installed_paths() -> list[str]:
     """Not the current folder, which may be an unpacked package that is only meant to be read."""
     return [entry for entry in sys.path if entry.endswith(("site-packages", "dist-packages"))]
-
-
-def _objdump_paths() -> list[str]:
-    """Newest first; a name without a version is often the system's oldest."""
-    folders = _search_path()
-    named = [path for folder in folders for path in glob(os.path.join(escape(folder), "llvm-*"))]
-    versions = {
-        path: int(match[1])
-        for path in named
-        if (match := _VERSIONED_OBJDUMP.fullmatch(os.path.basename(path)))
-    }
-    rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
-    newest_first = sorted(versions, key=versions.__getitem__, reverse=True)
-    return [*filter(shutil.which, newest_first), *_found("llvm-objdump", [*folders, rocm])]
-
-
-def _search_path() -> list[str]:
-    return list(filter(os.path.isabs, os.get_exec_path()))
-
-
-def _found(name: str, folders: list[str]) -> list[str]:
-    name += ".exe" if os.name == "nt" else ""
-    paths = (shutil.which(os.path.join(folder, name)) for folder in folders)
-    return list(dict.fromkeys(filter(None, paths)))
-
-
-def _run(tool: _Tool, arguments: list[str], data: bytes, kernel: Kernel) -> tuple[str, str]:
-    """The output and the path of the first copy of the tool that reads the code."""
-    if not tool.paths:
-        raise NotFoundError(f"{kernel.target} code needs {tool.name}; {tool.if_missing}")
-    refusals = []
-    with translated_write_errors(tempfile.gettempdir()), tempfile.TemporaryDirectory() as folder:
-        with open(os.path.join(folder, _INPUT), "wb") as file:
-            file.write(data)
-        for path in tool.paths:
-            text, complaint = _attempt([path, *arguments, _INPUT], folder)
-            if complaint is None:
-                return text, path
-            refusals.append(complaint)
-    too_new = "is deprecated" in refusals[0]
-    remedy = (
-        "put the nvdisasm of CUDA 12 on PATH" if too_new else f"if it is too old, {tool.if_refused}"
-    )
-    raise UnsupportedError(
-        f"{tool.paths[0]} cannot read this {kernel.target} code ({refusals[0]}); {remedy}"
-    )
-
-
-def _attempt(command: list[str], folder: str) -> tuple[str, str | None]:
-    """What the tool printed, and why it failed if it did."""
-    try:
-        done = subprocess.run(
-            command,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_TIMEOUT_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        return "", f"no answer in {_TIMEOUT_SECONDS} s"
-    except OSError as error:
-        return "", f"it cannot be run: {error.strerror}"
-    if done.returncode:
-        complaint = done.stderr.decode(errors="replace").strip().partition("\n")[0][:200]
-        return "", " ".join(complaint.split()) or f"exit status {done.returncode}"
-    return done.stdout.decode(errors="backslashreplace").replace("\r\n", "\n"), None

@@ -1,7 +1,7 @@
 """Decoded code objects, as bytes or as files with a manifest."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -18,7 +18,8 @@ from gpuobj.engine.tasks import Source
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern
 from gpuobj.model.errors import RequestError, naming
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.names import best_name
+from gpuobj.model.limitations import limitation
+from gpuobj.model.names import name_matches
 from gpuobj.model.report import GpuObject
 
 Row = TypeVar("Row")
@@ -38,29 +39,44 @@ def _payload_with_digest(visit: Visit) -> tuple[bytes, str] | None:
     return None if data is None else (data, sha256_of(Region.of(data)))
 
 
+class Piece(NamedTuple):
+    origin: Origin
+    data: bytes
+    kernel: Kernel | None
+    """Set if the bytes are only its instructions."""
+
+
 class Extraction:
     """The selected objects one at a time; `listing` then says how the reading went."""
 
     def __init__(
-        self, selection: Selection, name: str | None, gpus: Words, expected_sha256: str | None
+        self,
+        selection: Selection,
+        name: str | None,
+        gpus: Words,
+        expected_sha256: str | None,
+        *,
+        raw: bool = False,
     ) -> None:
+        """With `raw`, it gives each selected kernel's instructions in place of its object."""
         check_spelling(expected_sha256)
         self._selection = selection
         self._pattern = name_pattern(name)
         self._gpus = on_gpus(gpus, None, 0)
         self._expected = expected_sha256
+        self._raw = raw
+        self._unlocated = 0
         self._unseen_ids = set(selection.object_ids)
 
-    def run(
-        self, inputs: Inputs, options: ReadOptions
-    ) -> Generator[tuple[Origin, bytes], None, None]:
+    def run(self, inputs: Inputs, options: ReadOptions) -> Generator[Piece, None, None]:
+        raw = self._raw
         request = Request(
-            "kernels" if self._pattern or self._gpus else "inventory",
+            "kernels" if self._pattern or self._gpus or raw else "inventory",
             self._selection,
-            replace(NOTHING_EXTRA, demangling=bool(self._pattern)),
+            replace(NOTHING_EXTRA, demangling=bool(self._pattern) or raw, details=raw, sources=raw),
             payloads=True,
             choose=self._gpus.choose if self._gpus else None,
-            probe=_payload_with_digest,
+            probe=payload_of if raw else _payload_with_digest,
         )
         with Reading(request, options) as reading:
             self._tracker = reading.tracker
@@ -68,11 +84,21 @@ class Extraction:
             if self._expected:
                 _require_digest(reading, sources, self._expected)
             for path, row, kernels, probed in self._objects(reading.nodes(sources)):
-                if probed and self._has_the_name(kernels):
-                    data, digest = probed
-                    place = path, row.id, row.kind, row.target
-                    storage = row.relocatable, row.compression, row.location
-                    yield Origin(*place, *storage, len(data), digest), data
+                named = [each for each in kernels if self._is_named(each)]
+                if probed and raw:
+                    yield from self._instructions(path, row, named, probed)
+                elif probed and (named or not self._pattern):
+                    yield _piece(path, row, *probed)
+
+    def _instructions(
+        self, path: str | None, row: GpuObject, kernels: Sequence[Kernel], data: bytes
+    ) -> Iterator[Piece]:
+        for kernel in kernels:
+            if place := kernel.code_location:
+                code = data[place.offset : place.offset + place.size]
+                yield _piece(path, row, code, sha256_of(Region.of(code)), kernel)
+            else:
+                self._unlocated += 1
 
     def _objects(
         self, nodes: Iterable[Node]
@@ -91,11 +117,8 @@ class Extraction:
             self._unseen_ids.discard(node.object.id)
         return node
 
-    def _has_the_name(self, kernels: Sequence[Kernel]) -> bool:
-        if self._pattern is None:
-            return True
-        search = self._pattern.search
-        return any(search(each.name) or search(best_name(each)) for each in kernels)
+    def _is_named(self, kernel: Kernel) -> bool:
+        return not self._pattern or name_matches(self._pattern, kernel.name, kernel.demangled_name)
 
     def listing(self, rows: list[Row]) -> Listing[Row]:
         answer = listing_of(rows, self._tracker, self._selection)
@@ -106,7 +129,18 @@ class Extraction:
                 f" {', '.join(sorted(self._unseen_ids))}; `gpuobj objects` lists the ids"
             )
         answer.limitations += self._gpus.limitations() if self._gpus else []
+        if self._unlocated:
+            message = f"kernels left out, as no symbol locates their code: {self._unlocated:,}"
+            answer.limitations.append(limitation("not-recorded", message))
         return answer
+
+
+def _piece(
+    path: str | None, row: GpuObject, data: bytes, digest: str, kernel: Kernel | None = None
+) -> Piece:
+    place = path, row.id, row.kind, row.target
+    storage = row.relocatable, row.compression, row.location
+    return Piece(Origin(*place, *storage, len(data), digest), data, kernel)
 
 
 def _require_digest(reading: Reading, sources: list[Source], expected: str) -> None:

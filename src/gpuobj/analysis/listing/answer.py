@@ -5,7 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.inventory.answers import Listing
+from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.report import Producer
 
 
 class Candidate(Struct, frozen=True):
@@ -22,6 +24,8 @@ class KernelDetail(Kernel, gc=False):
     path: str | None = None
     kind: str = ""
     relocatable: bool = False
+    producer: Producer | None = None
+    """That of its code object."""
 
 
 class OccupancyDetail(KernelDetail, gc=False):
@@ -42,3 +46,5 @@ class KernelAnswer(Listing[KernelDetail]):
     outcome: Literal["found", "ambiguous", "not-found"] = "found"
     candidates: list[Candidate] = []
     """What an ambiguous name could mean, or names similar to one that is not found."""
+    symbols: list[SymbolRow] = []
+    """In place of `rows`, if symbols were asked for and the name is a function's or variable's."""

@@ -1,27 +1,36 @@
 """Everything about one kernel, in each code object that holds it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import asdict, astuple, replace
 
 from gpuobj.analysis.listing.answer import Candidate, KernelAnswer, KernelDetail, OccupancyDetail
-from gpuobj.analysis.listing.lookup import Lookup
+from gpuobj.analysis.listing.host_names import is_address, registered_kernels, stub_spellings
+from gpuobj.analysis.listing.lookup import Lookup, raw_name_part
+from gpuobj.engine.demangle import is_mangled
+from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.engine.tasks import Source
+from gpuobj.formats.symbols import source_name
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import listing_of
 from gpuobj.inventory.kernel_rows import kernel_batches
+from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow, SymbolSearch
 from gpuobj.model.errors import ChangedError
 from gpuobj.model.kernel import Kernel, Parameter
+from gpuobj.model.limits import Limits
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
     from gpuobj.gpus.catalogue import Gpu
     from gpuobj.inventory.rating import OnGpus
+
+Place = tuple[str | None, str]
+"""A file's path, and the id of an object in it."""
 
 
 class Holder(NamedTuple):
@@ -33,8 +42,18 @@ class Holder(NamedTuple):
     """Those that load it, if GPUs are named."""
 
     @property
-    def place(self) -> tuple[str | None, str]:
+    def place(self) -> Place:
         return self.path, self.object.id
+
+
+class _Names(NamedTuple):
+    """What one pass over the kernels' names found."""
+
+    answer: KernelAnswer
+    lookup: Lookup
+    holders: dict[str, list[Holder]]
+    is_filtered: bool
+    """Only the code objects that could hold a match were asked for their kernels."""
 
 
 def find_with(
@@ -46,68 +65,157 @@ def find_with(
     include_relocatable: bool = False,
     on: "OnGpus | None" = None,
     narrow: Callable[[list[Holder]], list[Holder]] = list,
+    symbols: bool = False,
 ) -> tuple[KernelAnswer, list[Any]]:
-    """Also returns, for each row, what the request's probe made of its code object.
+    """Also returns, for each row, what the request's probe made of its code object."""
+    with Reading(request, options) as reading:
+        search = Search(reading.find(inputs), request, options, include_relocatable, on)
+        return search.find(name, narrow, symbols=symbols)
 
-    A first pass reads names only; the second reads in full just the objects that hold the kernel,
-    or those of them that `narrow` keeps.
-    """
-    lookup = Lookup(name)
-    needs, choose = replace(NOTHING_EXTRA, demangling=True), on.choose if on else None
-    with Reading(Request("kernels", request.selection, needs, choose=choose), options) as reading:
-        sources = reading.find(inputs)
-        holders: dict[str, list[Holder]] = {}
-        for holder, kernels in _code_objects(reading, sources, on, include_relocatable):
-            lookup.observe(kernels)
-            for kernel in kernels:
-                holders.setdefault(kernel.name, []).append(holder)
-        listing = listing_of(list[KernelDetail](), reading.tracker, request.selection)
-        answer = KernelAnswer(*astuple(listing))
-        answer.limitations += on.limitations() if on else []
+
+class Search(NamedTuple):
+    """A first pass reads names only; a second reads in full just the objects with the kernel."""
+
+    sources: list[Source]
+    request: Request
+    options: ReadOptions
+    include_relocatable: bool
+    on: "OnGpus | None"
+
+    def find(
+        self, name: str, narrow: Callable[[list[Holder]], list[Holder]], *, symbols: bool
+    ) -> tuple[KernelAnswer, list[Any]]:
+        """`narrow` picks among the code objects that hold the kernel."""
+        answer, lookup, holders, is_filtered = self._kernel_names(name)
         candidates, names = lookup.candidates, lookup.names
+        if not candidates and symbols and not is_address(name):
+            candidates, answer.symbols = self._other_symbols(name)
+            if answer.symbols:
+                return answer, []
         if len(candidates) != 1:
+            if is_filtered and not candidates:
+                answer, lookup, *_ = self._read_names([name], filtered=False)
             answer.outcome = "ambiguous" if candidates else "not-found"
             answer.candidates = candidates or lookup.suggestions
             return answer, []
         wanted = {holder.place: holder for each in sorted(names) for holder in holders[each]}
-        chosen = narrow(list(wanted.values()))
+        request = replace(self.request, needs=self.request.needs)
+        places = [holder.place for holder in narrow(list(wanted.values()))]
         found = [
-            (row, probed)
-            for holder, kernels, probed in _read_again(sources, chosen, request, options)
-            for kernel in kernels
+            (row, node.probed)
+            for place, node in read_again(self.sources, places, request, self.options)
+            for kernel in node.kernels
             if kernel.name in names
-            for row in _rows(holder, kernel, candidates[0], on)
+            for row in _rows(wanted[place], node, kernel, candidates[0], self.on)
         ]
-    found.sort(key=lambda each: (natural_order(each[0].target), each[0].kind))
-    answer.rows = [row for row, _ in found]
-    return answer, [probed for _, probed in found]
+        found.sort(key=lambda each: (natural_order(each[0].target), each[0].kind))
+        answer.rows = [row for row, _ in found]
+        return answer, [probed for _, probed in found]
 
+    def _kernel_names(self, name: str) -> _Names:
+        """A kernel's own name comes before what the host calls it."""
+        first = None if is_address(name) else self._read_names([name, *stub_spellings(name)])
+        if first and (first.lookup.candidates or not is_mangled(name)):
+            return first
+        registered = registered_kernels(self.sources, name, self.options)
+        if first and not registered.kernels:
+            return first
+        names = sorted({each for _, each in registered.kernels})
+        found = self._read_names(names or [name], among=registered.kernels)
+        if first:
+            found.answer.limitations = first.answer.limitations
+        found.answer.limitations += [] if registered.kernels else registered.limitations
+        return found._replace(is_filtered=False)
 
-def _code_objects(
-    reading: Reading, sources: list[Source], on: "OnGpus | None", include_relocatable: bool
-) -> Iterator[tuple[Holder, list[Kernel]]]:
-    if on:
-        for each in on.loaded(reading.nodes(sources)):
-            yield Holder(each.path, each.object, each.gpus), each.kernels
-    else:
-        for batch in kernel_batches(reading, sources, include_relocatable=include_relocatable):
+    def _read_names(
+        self,
+        spellings: list[str],
+        *,
+        filtered: bool = True,
+        among: Container[tuple[str | None, str]] | None = None,
+    ) -> _Names:
+        """The first spelling that matches wins. With `among`, just those files' raw names match."""
+        on, selection = self.on, self.request.selection
+        # Which code a GPU loads depends on which objects have kernels at all.
+        can_filter = filtered and not on and len(spellings) == 1
+        part = raw_name_part(spellings[0]) if can_filter else ""
+        needs = replace(NOTHING_EXTRA, demangling=True)
+        request = Request("kernels", selection, needs, choose=on.choose if on else None)
+        lookups = [Lookup(each) for each in spellings] if among is None else [Lookup(None)]
+        holders: dict[str, list[Holder]] = {}
+        with Reading(request, self.options) as reading:
+            for holder, kernels in self._code_objects(reading):
+                if among is not None:
+                    kernels = [each for each in kernels if (holder.path, each.name) in among]
+                for lookup in lookups:
+                    lookup.observe(kernels)
+                for kernel in kernels:
+                    holders.setdefault(kernel.name, []).append(holder)
+        answer = KernelAnswer(*astuple(listing_of([], reading.tracker, selection)))
+        answer.limitations += on.limitations() if on else []
+        lookup = next((each for each in lookups if each.names), lookups[0])
+        if not lookup.names and reading.names_gap:
+            answer.limitations.append(reading.names_gap)
+        return _Names(answer, lookup, holders, bool(part))
+
+    def _code_objects(self, reading: Reading) -> Iterator[tuple[Holder, list[Kernel]]]:
+        if self.on:
+            for each in self.on.loaded(reading.nodes(self.sources)):
+                yield Holder(each.path, each.object, each.gpus), each.kernels
+            return
+        batches = kernel_batches(
+            reading, self.sources, include_relocatable=self.include_relocatable
+        )
+        for batch in batches:
             yield Holder(batch.path, batch.object, []), batch.kernels
 
+    def _other_symbols(self, name: str) -> tuple[list[Candidate], list[SymbolRow]]:
+        """The functions and variables that a name could mean, and the rows if it is one."""
+        search = SymbolSearch(
+            self.request.selection,
+            self.options.get("limits") or Limits(),
+            [kind for kind in SYMBOL_KINDS if kind != "kernel"],
+            name_part=raw_name_part(name),
+            include_relocatable=self.include_relocatable,
+            loader=self.on,
+        )
+        with Reading(search.request, self.options) as reading:
+            rows = [row for rows in search.batches(reading.nodes(self.sources)) for row in rows]
+        lookup = Lookup(name)
+        lookup.observe(
+            _NamedSymbol(row.object_id, row.name, source_name(row.name), row.demangled_name)
+            for row in rows
+        )
+        candidates, names = lookup.candidates, lookup.names
+        rows = [row for row in rows if row.name in names] if len(candidates) == 1 else []
+        return candidates, sorted(
+            rows, key=lambda row: (natural_order(row.target), row.object_kind)
+        )
 
-def _read_again(
-    sources: list[Source], holders: list[Holder], request: Request, options: ReadOptions
-) -> Iterator[tuple[Holder, list[Kernel], Any]]:
-    missing = {holder.place: holder for holder in holders}
+
+class _NamedSymbol(NamedTuple):
+    id: str
+    name: str
+    symbol: str
+    demangled_name: str | None
+
+
+def read_again(
+    sources: list[Source], places: Iterable[Place], request: Request, options: ReadOptions
+) -> Generator[tuple[Place, Node], None, None]:
+    """Just these code objects, which an earlier pass found."""
+    missing = set(places)
     paths = {path or "-" for path, _ in missing}
     inputs = [each for each in sources if _holds_any(each.shown or "-", paths)]
     selection = replace(request.selection, object_ids=frozenset(each for _, each in missing))
     with Reading(replace(request, selection=selection), options) as reading:
         for node in reading.nodes(inputs):
             place = node.holder.path, node.object.id if node.object else ""
-            if node.kernels and place in missing:
-                yield missing.pop(place), node.kernels, node.probed
+            if (node.kernels or node.probed) and place in missing:
+                missing.remove(place)
+                yield place, node
     for path, _ in missing:
-        raise ChangedError(f"{path or '-'}: the kernel was found, and then could not be read")
+        raise ChangedError(f"{path or '-'}: the code was found, and then could not be read")
 
 
 def _holds_any(shown: str, paths: set[str]) -> bool:
@@ -115,11 +223,12 @@ def _holds_any(shown: str, paths: set[str]) -> bool:
 
 
 def _rows(
-    holder: Holder, kernel: Kernel, match: Candidate, on: "OnGpus | None"
+    holder: Holder, node: Node, kernel: Kernel, match: Candidate, on: "OnGpus | None"
 ) -> Iterator[KernelDetail]:
     detail = KernelDetail(*astuple(kernel))
     detail.path, detail.kind = holder.path, holder.object.kind
     detail.relocatable = holder.object.relocatable
+    detail.producer = node.object.producer if node.object else None
     detail.demangled_name = match.demangled_name
     detail.parameters = _with_types(kernel.parameters, match.demangled_name)
     if on is None:

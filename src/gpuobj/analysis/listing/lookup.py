@@ -1,35 +1,59 @@
 """Finds the one kernel that a name, as a person types it, stands for."""
 
+import re
 from collections.abc import Iterable
+from typing import Protocol
 
 from gpuobj.analysis.listing.answer import Candidate
-from gpuobj.model.kernel import Kernel
-from gpuobj.model.names import best_name, family, split_signature
+from gpuobj.model.names import family, split_signature
 
 _MOST_SUGGESTIONS = 8
+_IDENTIFIER = re.compile(r"[\w$]+", re.ASCII)
+
+
+class Named(Protocol):
+    """A kernel, or anything that is looked up like one."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def symbol(self) -> str | None: ...
+    @property
+    def demangled_name(self) -> str | None: ...
+
+
+def raw_name_part(typed: str) -> str:
+    """Text that the raw name of every match holds; empty if there is none to rely on."""
+    plain = family(_squeezed(typed)).rpartition("::")[2]
+    return plain if _IDENTIFIER.fullmatch(plain) else ""
 
 
 class Lookup:
     """Sees every kernel once. The closest way of matching wins over all looser ones."""
 
-    def __init__(self, typed: str) -> None:
-        self._typed = typed
-        self._wanted = _squeezed(typed)
+    def __init__(self, typed: str | None) -> None:
+        """With None, all that it sees matches."""
+        self._matches_all = typed is None
+        self._typed = typed or ""
+        self._wanted = _squeezed(self._typed)
         self._rank_by_name: dict[str, int | None] = {}
         self._families: dict[str, Candidate] = {}
         self._matches: dict[int, dict[str, Candidate]] = {}
 
-    def observe(self, kernels: Iterable[Kernel]) -> None:
+    def observe(self, kernels: Iterable[Named]) -> None:
         for kernel in kernels:
             if kernel.name not in self._rank_by_name:
                 self._rank_by_name[kernel.name] = self._rank(kernel)
-                self._families.setdefault(family(best_name(kernel)), _candidate(kernel))
+                base = family(kernel.demangled_name or kernel.name)
+                self._families.setdefault(base, _candidate(kernel))
             rank = 0 if kernel.id == self._typed else self._rank_by_name[kernel.name]
             if rank is not None:
                 self._matches.setdefault(rank, {}).setdefault(kernel.name, _candidate(kernel))
 
-    def _rank(self, kernel: Kernel) -> int | None:
-        if self._typed in (kernel.name, kernel.symbol):
+    def _rank(self, kernel: Named) -> int | None:
+        if self._matches_all or self._typed in (kernel.name, kernel.symbol):
             return 0
         if kernel.demangled_name is None:
             return None
@@ -71,7 +95,7 @@ class Lookup:
         return [by_plain[name] for name in dict.fromkeys(similar)][:_MOST_SUGGESTIONS]
 
 
-def _candidate(kernel: Kernel) -> Candidate:
+def _candidate(kernel: Named) -> Candidate:
     return Candidate(kernel.id, kernel.name, kernel.demangled_name)
 
 

@@ -1,54 +1,112 @@
 """`gpuobj disasm`."""
 
+from contextlib import closing
 from typing import Any
 
 import click
 
-from gpuobj.analysis.code.answer import Disassembly
+from gpuobj.analysis.code.answer import DisassembledSymbol, Disassembly
 from gpuobj.analysis.code.api import disassemble
+from gpuobj.analysis.code.many import ManyDisassemblies
 from gpuobj.cli import options as shared
 from gpuobj.cli.commands.show import conclude
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.text import escape_controls, listed, shown
 from gpuobj.engine.request import ReadOptions
+from gpuobj.gpus.targets import selector_for
+from gpuobj.model.errors import RequestError
 
 
-@click.command("disasm", short_help="Print one kernel's instructions.")
+@click.command("disasm", short_help="Print the instructions of kernels and device functions.")
 @shared.path_argument
-@click.argument("name")
+@click.argument("name", required=False)
+@click.option(
+    "--name",
+    "pattern",
+    metavar="REGEX",
+    help="In place of NAME: every copy of the kernels and functions whose names match.",
+)
+@click.option("--lines", is_flag=True, help="Add the source's file names and line numbers.")
 @shared.target_option
 @shared.kind_option
 @gpu_option
 @shared.all_option
 @shared.answers("table", "json")
 @shared.reads_binaries
-def command(out: Output, options: ReadOptions, path: str, name: str, **filters: Any) -> Exit:
-    """Print one kernel: PTX as it is, SASS through nvdisasm, AMD code through llvm-objdump.
+def command(
+    out: Output,
+    options: ReadOptions,
+    path: str,
+    name: str | None,
+    pattern: str | None,
+    **filters: Any,
+) -> Exit:
+    """Print code: PTX as it is, SASS through nvdisasm, AMD code through llvm-objdump.
 
     NAME is as for `gpuobj show`. Of several copies, machine code for the newest target is taken.
+    For a variable, its initial bytes are printed.
 
     \b
     Examples:
-      gpuobj disasm libfoo.so saxpy --target sm_90
+      gpuobj disasm libfoo.so saxpy --target sm_90 --lines
       gpuobj disasm libfoo.so saxpy --kind ptx
       gpuobj disasm foo.whl 'reduce<float, 256>' --gpu mi300x
+      gpuobj disasm libfoo.so --name 'softmax|reduce' --target sm_90
     """
-    answer = disassemble(path, name, **filters, **options)
+    if pattern is not None and name is None:
+        return _print_many(out, ManyDisassemblies(pattern, **filters), path, options)
+    if name is None or pattern is not None:
+        raise RequestError("give either one NAME, or --name REGEX for many")
+    answer = disassemble(path, name, symbols=True, **filters, **options)
     if answer.copies > 1:
         _say_which(out, answer)
     if out.format == "json":
         out.json(answer)
     elif answer.text is not None:
-        lines = answer.text.replace("\r\n", "\n").removesuffix("\n").split("\n")
-        out.lines("\t".join(map(escape_controls, line.split("\t"))) for line in lines)
+        _print_text(out, answer.text)
     return conclude(out, answer, name, filters)
 
 
+def _print_text(out: Output, text: str) -> None:
+    lines = text.replace("\r\n", "\n").removesuffix("\n").split("\n")
+    out.lines("\t".join(map(escape_controls, line.split("\t"))) for line in lines)
+
+
 def _say_which(out: Output, answer: Disassembly) -> None:
-    [kernel] = answer.rows
-    holder = f" of {shown(kernel.path)}" if len(answer.files) > 1 else ""
-    what = f"{kernel.target} {'PTX' if kernel.kind == 'ptx' else 'code'}"
-    out.note(f"showing the {what} in object {kernel.object_id}{holder}, one of {answer.copies:,}")
+    row = answer.rows[0] if answer.rows else answer.symbols[0]
+    kind = answer.rows[0].kind if answer.rows else answer.symbols[0].object_kind
+    holder = f" of {shown(row.path)}" if len(answer.files) > 1 else ""
+    what = f"{row.target} {'PTX' if kind == 'ptx' else 'code'}"
+    out.note(f"showing the {what} in object {row.object_id}{holder}, one of {answer.copies:,}")
     if answer.other_targets:
         out.note(f"--target picks another: {listed(answer.other_targets, 8)}")
+
+
+def _print_many(out: Output, query: ManyDisassemblies, path: str, options: ReadOptions) -> Exit:
+    rows, count = list[DisassembledSymbol](), 0
+    with closing(query.run(path, options)) as batches:
+        for batch in batches:
+            count += len(batch)
+            if out.format == "json":
+                rows += batch
+                continue
+            for row in batch:
+                _print_titled(out, row, path)
+            if out.reader_left:
+                return Exit.ANSWERED
+    answer = query.listing(rows)
+    if out.format == "json":
+        out.json(answer)
+    if not count:
+        out.note("found no kernel or function whose name matches")
+    return out.finish(answer) or (Exit.ANSWERED if count else Exit.NO)
+
+
+def _print_titled(out: Output, row: DisassembledSymbol, path: str) -> None:
+    if row.text is None:
+        return
+    holder = "" if shown(row.path) == path else f" of {shown(row.path)}"
+    where = f"{selector_for(row.object_kind, row.target)}, object {row.object_id}{holder}"
+    out.line(f"// {row.demangled_name or row.name} ({where})", "bold")
+    _print_text(out, row.text + "\n")

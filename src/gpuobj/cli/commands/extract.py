@@ -40,6 +40,7 @@ _MOST_LISTED = 20
     metavar="ID",
     help="Only these objects, or all in these containers; `gpuobj objects` lists the ids.",
 )
+@click.option("--raw", is_flag=True, help="Write only the instructions of each selected kernel.")
 @click.option("--expected-sha256", metavar="HEX", help="Fail if the input file's digest differs.")
 @click.option("--force", is_flag=True, help="Replace files that exist.")
 @shared.answers(*shared.ROW_FORMATS)
@@ -51,6 +52,7 @@ def command(out: Output, options: ReadOptions, path: str, folder: str, **request
     Examples:
       gpuobj extract libfoo.so -o code --target sm_90 --kind cubin
       gpuobj extract foo.whl -o code --name softmax
+      gpuobj extract libfoo.so -o code --name saxpy --target sm_90 --raw
     """
     manifest = extract(path, folder, **request, **options)
     if out.format != "table":
@@ -59,7 +61,8 @@ def command(out: Output, options: ReadOptions, path: str, folder: str, **request
         _print_files(out, manifest, folder)
     else:
         filtered = any(request[key] for key in ("targets", "kinds", "name", "gpus", "object_ids"))
-        out.nothing_found(manifest, "code objects of that sort" if filtered else "GPU code")
+        what = "kernels" if request["raw"] else "code objects" if filtered else "GPU code"
+        out.nothing_found(manifest, f"{what} of that sort" if filtered else what)
     if not manifest.rows:
         (out.line if out.format == "table" else out.note)("Nothing was written.")
     return out.finish(manifest)
@@ -73,4 +76,5 @@ def _print_files(out: Output, manifest: Manifest, folder: str) -> None:
         out.line(f"... and {len(rows) - _MOST_LISTED:,} more")
     size = human_size(sum(row.size for row in rows))
     index = shown_path(os.path.join(folder, MANIFEST))
-    out.line(f"Wrote {counted(len(rows), 'code object')}, {size}; see {index}")
+    what = "kernel" if rows[0].kernel else "code object"
+    out.line(f"Wrote {counted(len(rows), what)}, {size}; see {index}")

@@ -8,6 +8,7 @@ import click
 from gpuobj.analysis.listing.api import list_objects
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
+from gpuobj.cli.render.build_facts import build_facts
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_start, human_size, shown
 from gpuobj.engine.request import ReadOptions
@@ -20,7 +21,7 @@ _COLUMNS = [
     Column("KIND"),
     Column("TARGET", shorten=cut_start),
     *numeric("STORED", "DECODED"),
-    Column("NOTES", shorten=cut_start),
+    Column("NOTES", wrap=True),
 ]
 
 
@@ -28,6 +29,9 @@ _COLUMNS = [
 @shared.paths_argument
 @shared.target_option
 @shared.kind_option
+@click.option(
+    "--quick", is_flag=True, help="Decode no code, and so leave out most compiler options."
+)
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(
@@ -36,8 +40,11 @@ def command(
     paths: Sequence[str],
     targets: Sequence[str],
     kinds: Sequence[str],
+    quick: bool,
 ) -> Exit:
     """Show the tree of containers and code objects, with the ids that other commands take.
+
+    Each is listed with the compiler options, source and debug information that it records.
 
     \b
     Examples:
@@ -80,6 +87,7 @@ def _line(row: ObjectRow) -> list[str]:
         "relocatable" if row.relocatable else None,
         "found by scan" if row.found_by == "scan" else None,
         row.name or row.location.section_name,
+        *build_facts(producer),
         row.inspection.upper() if row.inspection in PROBLEMS else None,
     ]
     return [

@@ -6,12 +6,16 @@ import click
 
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel
+from gpuobj.analysis.listing.host_names import is_address
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.kernel_page import print_kernel
 from gpuobj.cli.render.name_labels import shorten_apart
+from gpuobj.cli.render.symbol_table import print_symbol
 from gpuobj.engine.request import ReadOptions
+from gpuobj.inventory.symbol_rows import NO_HOST_ADDRESSES, SymbolRow
+from gpuobj.model.limitations import is_problem
 
 
 @click.command("show", short_help="Show one kernel: its arguments, resources and source bytes.")
@@ -27,19 +31,26 @@ from gpuobj.engine.request import ReadOptions
 def command(out: Output, options: ReadOptions, path: str, name: str, **filters: Any) -> Exit:
     """Show one kernel: its signature, argument layout, resources per target, and source bytes.
 
-    NAME is plain, demangled or mangled, or a kernel's id. An ambiguous name lists the candidates.
+    NAME is plain, demangled or mangled. It may also be a kernel's id, its host address, its host
+    stub's name, or the name of a device function or variable. An ambiguous name lists the
+    candidates.
 
     \b
     Examples:
       gpuobj show libfoo.so saxpy
       gpuobj show foo.whl 'reduce<float, 256>' --target sm_90
       gpuobj show libfoo.so saxpy --gpu h100,mi300x --block-size 256
+      gpuobj show libfoo.so 0x4ccf
     """
     answer = find_kernel(path, name, **filters, **options)
-    if out.format != "table":
+    if answer.symbols and out.format in ("csv", "jsonl"):
+        out.rows(SymbolRow.__struct_fields__, answer.symbols)
+    elif out.format != "table":
         out.listing(answer, OccupancyDetail if filters["gpus"] else KernelDetail)
     elif answer.rows:
         print_kernel(out, answer.rows)
+    elif answer.symbols:
+        print_symbol(out, answer.symbols)
     return conclude(out, answer, name, filters)
 
 
@@ -48,11 +59,14 @@ def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, An
     if answer.outcome == "found":
         return out.finish(answer)
     if answer.outcome == "ambiguous":
-        out.note(f"{name} could be any of {len(answer.candidates):,} kernels; give one, or its id:")
+        are_kernels = ":" in answer.candidates[0].id
+        choice = "kernels; give one, or its id" if are_kernels else "symbols; give one"
+        out.note(f"{name} could be any of {len(answer.candidates):,} {choice}:")
     else:
         similar = "; these are similar:" if answer.candidates else ""
         narrowed = any(filters[key] for key in ("targets", "kinds", "gpus"))
-        out.note(f"found no kernel named {name}{' in the selected code' * narrowed}{similar}")
+        known_as = "registered at" if is_address(name) else "named"
+        out.note(f"found no kernel {known_as} {name}{' in the selected code' * narrowed}{similar}")
     listed = answer.candidates[:SCREENFUL]
     id_width = max((len(each.id) for each in listed), default=0)
     room = max(20, out.width - id_width - 4)
@@ -64,4 +78,8 @@ def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, An
         lines.append(f"  ... and {more:,} more; --json lists all")
     for line in lines:
         (out.line if out.format == "table" else out.note)(line)
-    return out.finish(answer) or (Exit.USAGE if answer.outcome == "ambiguous" else Exit.NO)
+    if answer.outcome == "ambiguous":
+        return out.finish(answer) or Exit.USAGE
+    # Where the search itself was hampered, the kernel may yet be there.
+    is_unsure = NO_HOST_ADDRESSES in answer.limitations or any(map(is_problem, answer.limitations))
+    return out.finish(answer) or (Exit.UNREADABLE if is_unsure else Exit.NO)

@@ -4,9 +4,11 @@ from collections.abc import Callable, Sequence
 
 from gpuobj.analysis.listing.answer import KernelDetail, OccupancyDetail
 from gpuobj.cli.output import SCREENFUL, Output
+from gpuobj.cli.render.build_facts import build_facts
+from gpuobj.cli.render.symbol_table import byte_range
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, listed, number, shown
-from gpuobj.model.kernel import Location, Parameter
+from gpuobj.model.kernel import Parameter
 
 _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
     "REGS": lambda k: k.registers.physical if k.kind == "cubin" else k.registers.vgpr,
@@ -17,6 +19,7 @@ _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
     "SPILLS": lambda k: k.spills,
     "CODE": lambda k: k.code_bytes,
 }
+_MOST_MNEMONICS = 8
 _AMD_ONLY = ("SGPR", "AGPR")
 _BLOCK_SOURCES = {"given": "given", "launch-bounds": "launch bounds", "best": "the best"}
 
@@ -33,6 +36,7 @@ def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
     kept = images[:SCREENFUL] if out.is_terminal else images
     out.line()
     _print_resources(out, kept)
+    _print_code(out, kept)
     _print_occupancy(out, [each for each in rows if isinstance(each, OccupancyDetail)])
     out.line()
     _print_sources(out, kept)
@@ -89,8 +93,39 @@ def _print_resources(out: Output, images: Sequence[KernelDetail]) -> None:
         [k.target or "unknown", k.kind, *(_resource(k, title) for title in titles)] for k in images
     ]
     out.table(columns, lines)
-    for facts in filter(None, dict.fromkeys(map(_launch, images))):
-        out.line(f"Launch ({_labels([k for k in images if _launch(k) == facts])}): {facts}")
+    _print_by_targets(out, "Launch", images, _launch)
+    _print_by_targets(out, "Build", images, _build)
+
+
+def _print_by_targets(
+    out: Output, title: str, images: Sequence[KernelDetail], describe: Callable[[KernelDetail], str]
+) -> None:
+    """One line for each distinct description, since most targets agree."""
+    described = [(describe(image), image) for image in images]
+    for text in dict.fromkeys(text for text, _ in described if text):
+        out.line(f"{title} ({_labels([k for each, k in described if each == text])}): {text}")
+
+
+def _build(image: KernelDetail) -> str:
+    return ", ".join(build_facts(image.producer))
+
+
+def _print_code(out: Output, images: Sequence[KernelDetail]) -> None:
+    _print_by_targets(out, "Uses", images, lambda image: ", ".join(image.uses or ()))
+    _print_by_targets(out, "Stub", images, lambda k: "it only exits or traps" if k.stub else "")
+    mixes = dict.fromkeys(
+        (_labels([image]), number(image.instructions), _commonest(image.instruction_mix))
+        for image in images
+        if image.instruction_mix
+    )
+    if mixes:
+        out.line()
+        columns = [Column("TARGET"), *numeric("INSTRUCTIONS"), Column("COMMONEST", wrap=True)]
+        out.table(columns, list(mixes))
+
+
+def _commonest(mix: dict[str, int]) -> str:
+    return listed((f"{name} {count:,}" for name, count in mix.items()), _MOST_MNEMONICS)
 
 
 def _print_occupancy(out: Output, rows: Sequence[OccupancyDetail]) -> None:
@@ -143,9 +178,5 @@ def _print_sources(out: Output, images: Sequence[KernelDetail]) -> None:
     for image in images:
         facts = image.sources
         places = image.location, facts.parameters, facts.registers, facts.shared, facts.private
-        lines.append([image.target or "unknown", image.object_id, *map(_range, places)])
+        lines.append([image.target or "unknown", image.object_id, *map(byte_range, places)])
     out.table([*columns, *map(Column, titles)], lines)
-
-
-def _range(location: Location | None) -> str:
-    return "-" if location is None else f"{location.offset:#x}+{location.size}"

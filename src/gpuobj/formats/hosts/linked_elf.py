@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from struct import Struct as Layout
 
@@ -56,10 +57,16 @@ def exported_names(region: Region, limits: Limits) -> frozenset[str] | None:
         return None
 
 
-def addresses_of(elf: ElfFile, wanted: str) -> set[int]:
-    """Of the symbols with this name; each translation unit may have a local one."""
-    tables = (_defined(elf, SHT_SYMTAB), _defined(elf, SHT_DYNSYM))
-    return {symbol[4] for table in tables for name, symbol in table if name == wanted}
+def addresses_of(region: Region, limits: Limits, wanted: str) -> set[int]:
+    """Of a linked host's symbols with this name; each translation unit may have a local one."""
+    addresses: set[int] = set()
+    if elf := linked_host(region, limits):
+        for table_type in (SHT_SYMTAB, SHT_DYNSYM):
+            with suppress(*CONTENT_ERRORS):
+                addresses.update(
+                    row[4] for name, row in _defined(elf, table_type) if name == wanted
+                )
+    return addresses
 
 
 def _defined(elf: ElfFile, table_type: int) -> Iterator[tuple[str, Symbol]]:

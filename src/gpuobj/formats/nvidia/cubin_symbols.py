@@ -4,13 +4,19 @@ from collections.abc import Iterator
 from functools import cache
 
 from gpuobj.binary.elf import SHN_LORESERVE, SHT_SYMTAB, STT_FUNC, STT_OBJECT, ElfFile
+from gpuobj.binary.region import Region
 from gpuobj.formats.nvidia.cubin_tables import TYPES_WITHOUT_BYTES
 from gpuobj.formats.symbols import DeviceSymbol, SymbolKind
 from gpuobj.model.errors import MalformedError, UnsupportedError
+from gpuobj.model.limits import Limits
 
 _STT_RELOCATABLE_OBJECT = 13
 _SYMBOL_TYPES = (STT_FUNC, STT_OBJECT, _STT_RELOCATABLE_OBJECT)
 _MANAGED, _ENTRY_POINT = 0x04, 0x10
+
+
+def read(region: Region, limits: Limits) -> Iterator[DeviceSymbol]:
+    return cubin_symbols(ElfFile(region, limits))
 
 
 def cubin_symbols(elf: ElfFile) -> Iterator[DeviceSymbol]:
@@ -45,7 +51,7 @@ def cubin_symbols(elf: ElfFile) -> Iterator[DeviceSymbol]:
         if value + size > section.size:
             raise MalformedError(f"the symbol {name:.80} lies outside its section")
         location = None if section.type in TYPES_WITHOUT_BYTES else elf.locate(index, value, size)
-        yield DeviceSymbol(name, kind, size or None, location, index, value)
+        yield DeviceSymbol(name, kind, size or None, location, index, value, number)
 
 
 def _memory_kind(section_name: str) -> SymbolKind | None:
