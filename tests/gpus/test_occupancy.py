@@ -113,7 +113,8 @@ def test_block_size(target, bounds, given, size, source):
 )
 def test_limiter_and_next_step(target, usage, block, limiter, step):
     assert occupancy(target, usage, block).limiter == limiter
-    assert next_step(target, usage, block) == step
+    found = next_step(target, usage, block)
+    assert (found and str(found)) == step
 
 
 def test_too_much_lds_cannot_launch():

@@ -33,6 +33,6 @@ def launch_options(handler: Handler) -> Handler:
         "--dynamic-shared",
         callback=_byte_count,
         metavar="BYTES",
-        help="Dynamic shared memory per block, such as 48K, which no file records.",
+        help="Dynamic shared memory per block, such as 48K, which only Triton records.",
     )
     return block_size(dynamic_shared(handler))

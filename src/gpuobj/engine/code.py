@@ -10,8 +10,10 @@ from gpuobj.engine.request import Request
 from gpuobj.engine.tasks import Task
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import CodeFormat, Context, Identity, Reader
+from gpuobj.formats.build_facts import merged
 from gpuobj.gpus.targets import compare, short_form
 from gpuobj.model.errors import UnsupportedError
+from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import code_of, condensed, is_problem, limitation, status_of
 from gpuobj.model.report import GpuObject, Inspection, PtxArtifact
 
@@ -68,6 +70,7 @@ class CodeReading:
             row.sha256 = sha256_of(self.decoded) if self._context.needs.digests else None
         if parse and reader:
             self._run(reader, findings, identity_only=False)
+            self._add_code_facts(findings)
         elif parse and not findings.limitations:
             raise UnsupportedError(f"{row.kind} is listed; its kernels cannot be read")
 
@@ -82,7 +85,18 @@ class CodeReading:
         context = replace(
             self._context, identity_only=identity_only, padded=self._task.child.padded
         )
+        if context.needs.features and KINDS[self._row.kind].vendor == "amd":
+            # Some of AMD's features show in the hidden arguments.
+            context = replace(context, needs=replace(context.needs, details=True))
         findings.collect(reader(self._payload(), context))
+
+    def _add_code_facts(self, findings: ReaderOutput) -> None:
+        needs, row = self._context.needs, self._row
+        if findings.kernels and (needs.reads_instructions or needs.code_digests):
+            from gpuobj.engine.instructions import add_code_facts
+
+            target = row.target or (findings.identity.target if findings.identity else None)
+            add_code_facts(row.kind, target, self._payload(), findings.kernels, self._context)
 
     def node(self, findings: ReaderOutput) -> Node:
         row, limitations = self._row, findings.limitations
@@ -120,7 +134,7 @@ class CodeReading:
         elif row.target is None:
             row.target = short_form(identity.target)
         row.cuda_target_header = identity.cuda_header
-        row.producer = identity.producer or row.producer
+        row.producer = merged(row.producer, identity.producer)
         if self._task.relocatable is None:
             row.relocatable = identity.relocatable
 

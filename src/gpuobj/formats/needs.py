@@ -24,8 +24,16 @@ class Needs(Struct, frozen=True):
     """`code_sha256`."""
     disassembler: bool = True
     """Whether `features` and `mix` may run llvm-objdump, without which AMD's stay unknown."""
+    kernel_names: frozenset[str] | None = None
+    """If given, only these kernels need `stubs`, `features`, `mix` and `code_digests`."""
+    resources: bool = True
+    """Registers, shared memory and stack. Without it, a kernel may have only a name and a place."""
+    name_part: str = ""
+    """A code object in which no kernel's raw name holds this text may yield no kernels."""
 
     @property
-    def code(self) -> bool:
-        """Whether any instruction has to be looked at."""
-        return self.stubs or self.features or self.mix or self.code_digests
+    def reads_instructions(self) -> bool:
+        return self.stubs or self.features or self.mix
+
+    def covers(self, name: str) -> bool:
+        return self.kernel_names is None or name in self.kernel_names

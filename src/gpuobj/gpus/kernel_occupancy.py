@@ -2,7 +2,7 @@
 
 from math import prod
 
-from gpuobj.gpus.occupancy import Occupancy, Usage, next_step, occupancy
+from gpuobj.gpus.occupancy import NextStep, Occupancy, Usage, next_step, occupancy
 from gpuobj.model.kernel import Kernel
 
 _NOT_COMPILED = Occupancy(None, limitation="PTX gets its registers only when it is compiled")
@@ -44,7 +44,7 @@ def next_step_of(
     target: str | None = None,
     block_size: int | None = None,
     dynamic_shared: int = 0,
-) -> str | None:
+) -> NextStep | None:
     """The smallest change that raises `occupancy_of`. Slow for each new usage, then cached."""
     target = target or kernel.target
     return next_step(target, usage_of(kernel), block_size, dynamic_shared) if target else None

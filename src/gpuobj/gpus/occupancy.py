@@ -8,7 +8,7 @@ from gpuobj.gpus.residency import HARDWARE, MAX_BLOCK_SIZE, AmdSimd, CudaSm, Dem
 from gpuobj.gpus.targets import CudaTarget, parse_target
 from gpuobj.model.errors import RequestError
 
-BlockSizeSource = Literal["given", "launch-bounds", "best"]
+BlockSizeSource = Literal["given", "launch-bounds", "best", "triton"]
 
 
 class Usage(NamedTuple):
@@ -45,6 +45,36 @@ class Occupancy(NamedTuple):
     """Why it is unknown."""
 
 
+class NextStep(NamedTuple):
+    """The smallest change that raises occupancy. `str` gives it as a sentence."""
+
+    savings: tuple[tuple[str, int], ...]
+    """How much less of which fields of `Demand`; empty if only the block size changes."""
+    fraction: float
+    block_size: int | None
+    """None if it stays."""
+
+    def __str__(self) -> str:
+        gives = f"gives {self.fraction:.0%}"
+        if not self.savings:
+            return f"block size {self.block_size} {gives}"
+        savings = " with ".join(
+            f"{amount:,} fewer {_NOUNS[resource].format('' if amount == 1 else 's')}"
+            for resource, amount in self.savings
+        )
+        return f"{savings} {gives}" + (
+            f" at block size {self.block_size}" if self.block_size else ""
+        )
+
+
+_NOUNS = {
+    "registers": "register{}",
+    "sgprs": "SGPR{}",
+    "shared_bytes": "byte{} of shared memory",
+    "barriers": "barrier{}",
+}
+
+
 class _Launch(NamedTuple):
     hardware: CudaSm | AmdSimd
     demand: Demand
@@ -61,8 +91,8 @@ class _Launch(NamedTuple):
     def exceeds(self, warps: int) -> bool:
         return any(self.warps(size) > warps for size in self.sizes)
 
-    def percent(self) -> str:
-        return f"{self.warps(self.best_size()) / self.hardware.capacity:.0%}"
+    def fraction(self) -> float:
+        return self.warps(self.best_size()) / self.hardware.capacity
 
 
 @lru_cache(maxsize=16384)
@@ -86,7 +116,7 @@ def occupancy(
 @lru_cache(maxsize=16384)
 def next_step(
     target: str, usage: Usage, block_size: int | None = None, dynamic_shared: int = 0
-) -> str | None:
+) -> NextStep | None:
     """The smallest saving that raises `occupancy`, such as `8 fewer registers gives 75%`.
 
     None where occupancy is full or unknown, or nothing raises it. It costs a search, so ask
@@ -98,11 +128,11 @@ def next_step(
         return None
     if now.limiter != "launch-bounds" and (lean := _least_saving(launch, now.warps)):
         size = lean.best_size()
-        resized = f" at block size {size}" if size != now.block_size else ""
-        return f"{_savings(launch.demand, lean.demand)} gives {lean.percent()}{resized}"
+        savings = _savings(launch.demand, lean.demand)
+        return NextStep(savings, lean.fraction(), size if size != now.block_size else None)
     allowed = launch._replace(sizes=_allowed_sizes(usage, launch.hardware.lanes))
     if allowed.exceeds(now.warps):
-        return f"block size {allowed.best_size()} gives {allowed.percent()}"
+        return NextStep((), allowed.fraction(), allowed.best_size())
     return None
 
 
@@ -189,10 +219,6 @@ def _give_back(lean: _Launch, resource: str, amount: int, warps: int) -> _Launch
     return using(bisect_left(values, True, key=lambda value: not using(value).exceeds(warps)) - 1)
 
 
-def _savings(before: Demand, after: Demand) -> str:
-    nouns = ("register{}", "SGPR{}", "byte{} of shared memory", "barrier{}")
-    return " with ".join(
-        f"{old - new:,} fewer {noun.format('' if old - new == 1 else 's')}"
-        for noun, old, new in zip(nouns, before, after, strict=True)
-        if new < old
-    )
+def _savings(before: Demand, after: Demand) -> tuple[tuple[str, int], ...]:
+    amounts = zip(Demand._fields, before, after, strict=True)
+    return tuple((resource, old - new) for resource, old, new in amounts if new < old)

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.tasks import Source
+from gpuobj.inventory.relocatable import without_linked_copies
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.kinds import KERNEL_KINDS, KINDS
+from gpuobj.model.kinds import KINDS
 from gpuobj.model.report import GpuObject
 
 
@@ -54,11 +54,13 @@ class OccupancyRow(KernelRow, gc=False):
     occupancy_limiter: str | None = None
     block_size: int | None = None
     block_size_source: str | None = None
-    """`given`, `launch-bounds` or `best`."""
+    """`given`, `launch-bounds`, `best` or `triton`."""
     occupancy_limitation: str | None = None
     """Why occupancy is unknown."""
     next_step: str | None = None
     """The smallest change that raises occupancy, such as `8 fewer registers gives 75%`."""
+    dynamic_shared_bytes: int = 0
+    """What the launch is taken to add: as given, or from Triton's record."""
 
 
 KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__
@@ -121,22 +123,7 @@ def _spills_to(kernel: Kernel) -> str | None:
 def kernel_batches(
     reading: Reading, sources: list[Source], *, include_relocatable: bool = False
 ) -> Iterator[KernelBatch]:
-    """Relocatable copies wait for the end of their file, and go if it also holds linked code."""
-    held: list[KernelBatch] = []
-    path, linked = None, False
-    for node in reading.nodes(sources):
-        if node.file:
-            yield from () if linked else held
-            held, path, linked = [], node.file.path, False
-        elif node.object:
-            linked = linked or is_linked_code(node)
-            if node.kernels and node.object.relocatable and not include_relocatable:
-                held.append(KernelBatch(path, node.object, node.kernels))
-            elif node.kernels:
-                yield KernelBatch(path, node.object, node.kernels)
-    yield from () if linked else held
-
-
-def is_linked_code(node: Node) -> bool:
-    row = node.object
-    return row is not None and row.kind in KERNEL_KINDS and not row.relocatable
+    nodes = reading.nodes(sources)
+    for node in nodes if include_relocatable else without_linked_copies(nodes):
+        if node.kernels and node.object:
+            yield KernelBatch(node.holder.path, node.object, node.kernels)

@@ -1,15 +1,20 @@
 """Rates the kernels that some GPUs would load: their occupancy under one launch."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
+from gpuobj.engine.files import Roots
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
-from gpuobj.gpus.occupancy import BlockSizeSource, Occupancy, check_launch
-from gpuobj.gpus.residency import Limiter
+from gpuobj.gpus.occupancy import BlockSizeSource, NextStep, Occupancy, check_launch
+from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
+from gpuobj.inventory.triton import launch_beside
 from gpuobj.model.kernel import Kernel
 
+_WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
 
 
@@ -24,18 +29,52 @@ class Rating(NamedTuple):
     occupancy_limitation: str | None
 
 
+class _Launch(NamedTuple):
+    block_size: int | None
+    dynamic_shared: int
+
+
 class OnGpus(Loader):
-    """The GPUs and the launch that a caller asks about."""
+    """The GPUs and the launch that a caller asks about.
+
+    With the `path` of a kernel's file, what the caller left open may come from Triton's record.
+    """
 
     def __init__(self, gpus: Iterable[str], block_size: int | None, dynamic_shared: int) -> None:
         check_launch(block_size, dynamic_shared)
         super().__init__(gpus)
-        self._launch = block_size, dynamic_shared
+        self._given = _Launch(block_size, dynamic_shared)
+        self.read_within(None)
 
-    def rating(self, kernel: Kernel, gpu: Gpu, *, relocatable: bool) -> Rating:
-        found = _NOT_LINKED if relocatable else occupancy_of(kernel, str(gpu.target), *self._launch)
+    def read_within(self, roots: Sequence[str | os.PathLike[str]] | None) -> None:
+        self._triton = lru_cache(maxsize=16)(partial(launch_beside, roots=Roots(roots)))
+
+    def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
+        recorded = self._triton(path) if path else None
+        if recorded is None or recorded.name != kernel.name:
+            return self._given
+        threads = recorded.num_warps * (kernel.launch.wavefront_size or _WARP)
+        block_size = self._given.block_size or min(threads, MAX_BLOCK_SIZE)
+        return _Launch(block_size, self._given.dynamic_shared or recorded.shared)
+
+    def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:
+        return self._launch(kernel, path).dynamic_shared
+
+    def rating(
+        self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: str | None = None
+    ) -> Rating:
+        launch = self._launch(kernel, path)
+        found = _NOT_LINKED if relocatable else occupancy_of(kernel, str(gpu.target), *launch)
         size, source = found.block_size, found.block_size_source
+        if source and launch.block_size != self._given.block_size:
+            source = "triton"
         return Rating(gpu.name, found.fraction, found.limiter, size, source, found.limitation)
 
-    def next_step(self, kernel: Kernel, gpu: Gpu) -> str | None:
-        return next_step_of(kernel, str(gpu.target), *self._launch)
+    def step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> NextStep | None:
+        launch = self._launch(kernel, path)
+        step = next_step_of(kernel, str(gpu.target), *launch)
+        # Triton compiles a kernel for one block size.
+        return None if step and not step.savings and launch is not self._given else step
+
+    def next_step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> str | None:
+        return str(step) if (step := self.step(kernel, gpu, path)) else None

@@ -22,15 +22,34 @@ class CodeKind(Struct, frozen=True):
     no_proof: str | None = None
     """Why such code does not show that a GPU is served; None if a driver loads it as it is."""
     is_linker_input: bool = False
+    digests: str | None = None
+    """`module:function` that gives the digests of its code and data."""
 
 
 KINDS: Final = {
     "cubin": CodeKind(
-        "nvidia", "cubin", True, "gpuobj.formats.nvidia.cubin_usage:cubin_usage", "nvdisasm"
+        "nvidia",
+        "cubin",
+        True,
+        "gpuobj.formats.nvidia.cubin_usage:cubin_usage",
+        "nvdisasm",
+        digests="gpuobj.formats.nvidia.cubin_digests:cubin_digests",
     ),
-    "ptx": CodeKind("nvidia", "ptx", False, "gpuobj.formats.nvidia.ptx_usage:ptx_usage", "text"),
+    "ptx": CodeKind(
+        "nvidia",
+        "ptx",
+        False,
+        "gpuobj.formats.nvidia.ptx_usage:ptx_usage",
+        "text",
+        digests="gpuobj.formats.nvidia.ptx_digests:ptx_digests",
+    ),
     "amdgpu": CodeKind(
-        "amd", "hsaco", True, "gpuobj.formats.amd.usage:amdgpu_usage", "llvm-objdump"
+        "amd",
+        "hsaco",
+        True,
+        "gpuobj.formats.amd.usage:amdgpu_usage",
+        "llvm-objdump",
+        digests="gpuobj.formats.amd.digests:amdgpu_digests",
     ),
     "lto-ir": CodeKind(
         "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True

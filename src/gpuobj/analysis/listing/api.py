@@ -2,8 +2,6 @@
 
 from typing import Unpack
 
-from msgspec.structs import astuple
-
 from gpuobj.analysis.index.opening import kernels_of, reading_for
 from gpuobj.analysis.listing.answer import KernelAnswer
 from gpuobj.analysis.listing.finding import find_with
@@ -16,7 +14,7 @@ from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
 from gpuobj.inventory.kernel_rows import (
     KernelRow,
 )
-from gpuobj.inventory.object_rows import ObjectRow, Pruner
+from gpuobj.inventory.object_rows import ObjectRow, Pruner, object_request, object_row
 from gpuobj.inventory.target_rows import TargetRow, target_rows
 from gpuobj.model.report import GpuObject
 
@@ -49,18 +47,24 @@ def list_targets(
 
 
 def list_objects(
-    inputs: Inputs, *, targets: Words = (), kinds: Words = (), **options: Unpack[ReadOptions]
+    inputs: Inputs,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    builds: bool = True,
+    **options: Unpack[ReadOptions],
 ) -> Listing[ObjectRow]:
-    """List containers and code objects, parents first, without decoding any code."""
+    """List containers and code objects, parents first.
+
+    `builds` reads each one's compiler options, source and debug level. Without it none is decoded.
+    """
     selection = selection_of(targets, kinds)
     pruner = Pruner[ObjectRow](selection)
     rows: list[ObjectRow] = []
-    with Reading(Request(), options) as reading:
+    with Reading(object_request(selection, options) if builds else Request(), options) as reading:
         for node in reading.nodes(reading.find(inputs)):
             if node.object:
-                row = ObjectRow(*astuple(node.object))
-                row.path = node.holder.path
-                rows += pruner.release(row)
+                rows += pruner.release(object_row(node))
     return listing_of(rows, reading.tracker, selection)
 
 
@@ -96,7 +100,15 @@ def list_kernels(
     return query.listing([row for batch in query.run(inputs, options) for row in batch])
 
 
-_DETAILS = Needs(digests=False, ptx_text=False, demangling=False)
+_DETAILS = Needs(
+    digests=False,
+    ptx_text=False,
+    demangling=False,
+    stubs=True,
+    features=True,
+    mix=True,
+    code_digests=True,
+)
 
 
 def find_kernel(
@@ -109,15 +121,26 @@ def find_kernel(
     block_size: int | None = None,
     dynamic_shared: int = 0,
     include_relocatable: bool = False,
+    symbols: bool = False,
     **options: Unpack[ReadOptions],
 ) -> KernelAnswer:
     """Look a kernel up by its plain, demangled or mangled name, or by its id.
 
+    `name` may also be a host address such as `0x4ccf`, or the name of a host stub. With `symbols`,
+    a device function or variable is found too, and comes back in `symbols` rather than `rows`.
     `gpus` keeps the code that these GPUs would load, and gives an `OccupancyDetail` for each GPU.
     """
     request = Request("kernels", selection_of(targets, kinds), _DETAILS)
     on = on_gpus(gpus, block_size, dynamic_shared)
+    if on:
+        on.read_within(options.get("roots"))
     answer, _ = find_with(
-        inputs, name, request, options, include_relocatable=include_relocatable, on=on
+        inputs,
+        name,
+        request,
+        options,
+        include_relocatable=include_relocatable,
+        on=on,
+        symbols=symbols,
     )
     return answer

@@ -1,8 +1,8 @@
 """Listing kernels: narrowed, rated on GPUs, sorted and limited."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Final
 
 from msgspec.structs import asdict
 
@@ -10,6 +10,7 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.engine.tasks import Source
+from gpuobj.formats.instructions import declared_features
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import natural_order, split_list
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
@@ -24,13 +25,16 @@ from gpuobj.inventory.kernel_rows import (
 )
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import FEATURES, Kernel
-from gpuobj.model.limitations import limitation
+from gpuobj.model.kinds import KINDS
+from gpuobj.model.limitations import code_of, limitation
 from gpuobj.model.names import name_matches
 
 if TYPE_CHECKING:
     from gpuobj.gpus.catalogue import Gpu
+    from gpuobj.gpus.occupancy import NextStep
     from gpuobj.inventory.rating import OnGpus
 
+_UNREAD: Final = "instructions-unknown"
 _DETAIL_FIELDS = frozenset(
     {"code_bytes", "parameter_count", "parameter_bytes", "spills", "spills_to", "dynamic_stack"}
 )
@@ -95,6 +99,7 @@ class KernelQuery:
         implied = [*self._sort, *["uses"] * bool(self._features)]
         usual = [each for each in known if each not in CODE_FIELDS or each in implied]
         self.fields = _checked_fields(fields, known) or usual
+        self._reads_code = not {*self.fields, *implied}.isdisjoint(CODE_FIELDS)
         self._selection = selection_of(targets, kinds)
         self._pattern = name_pattern(name)
         self._only_spilling = spills
@@ -106,17 +111,20 @@ class KernelQuery:
         self._limit = limit
         self._include_relocatable = include_relocatable
         self._awaiting_step: dict[tuple[str | None, ...], tuple[Kernel, Gpu]] = {}
+        self.steps: dict[str | None, NextStep | None] = {}
+        """What each row's `next_step` says, as data."""
         self.matched = 0
         """How many rows there were before the limit."""
         self.matched_paths: set[str | None] = set()
         """The files that those rows are from."""
-        self.unknown_spills = Counter[str]()
-        """By kind, the kernels that `spills` left out although they may spill."""
-        self.unknown_uses = 0
-        """The kernels that `uses` left out although they may have such a feature."""
+        self.unknown_spills = Counter[bool]()
+        """By whether they are compiled, the kernels that `spills` left out, yet may spill."""
+        self._unread = Counter[str]()
+        """By reason, the kernels whose instructions were asked for and could not be read."""
 
     def _request(self) -> Request:
         used = {*self.fields, *self._sort}
+        shows_instructions = not used.isdisjoint(("uses", "instructions"))
         needs = Needs(
             details=self._only_spilling or not used.isdisjoint({*_DETAIL_FIELDS, *GPU_FIELDS}),
             demangling="demangled_name" in used or self._pattern is not None,
@@ -124,7 +132,7 @@ class KernelQuery:
             digests=False,
             ptx_text=False,
             stubs="stub" in used,
-            features=bool(self._features) or not used.isdisjoint(("uses", "instructions")),
+            features=bool(self._features) or shows_instructions,
             code_digests="code_sha256" in used,
         )
         choose = self._gpus.choose if self._gpus else None
@@ -135,6 +143,8 @@ class KernelQuery:
     ) -> Generator[Sequence[KernelRow], None, None]:
         with Reading(self._request(), options) as reading:
             self._tracker = reading.tracker
+            if self._gpus:
+                self._gpus.read_within(options.get("roots"))
             batches = self._matching(reading, reading.find(inputs))
             if self._sort:
                 rows = [row for batch in batches for row in batch]
@@ -165,10 +175,14 @@ class KernelQuery:
         kernels = batch.kernels
         if pattern := self._pattern:
             kernels = [k for k in kernels if name_matches(pattern, k.name, k.demangled_name)]
+        if self._reads_code:
+            notes = (text for each in kernels for text in each.limitations)
+            self._unread.update(text for text in notes if code_of(text) == _UNREAD)
         if wanted := self._features:
-            kernels = [each for each in kernels if not wanted.isdisjoint(each.uses or ())]
+            kernels = [each for each in kernels if not wanted.isdisjoint(_known_uses(each))]
         if self._only_spilling:
-            self.unknown_spills[batch.object.kind] += sum(each.spills is None for each in kernels)
+            is_compiled = KINDS[batch.object.kind].is_machine_code
+            self.unknown_spills[is_compiled] += sum(each.spills is None for each in kernels)
             kernels = [each for each in kernels if each.spills]
         return KernelBatch(batch.path, batch.object, kernels)
 
@@ -176,8 +190,9 @@ class KernelQuery:
         wants_step = "next_step" in (*self.fields, *self._sort)
         for kernel, plain in zip(batch.kernels, batch.rows(), strict=True):
             for gpu in gpus:
-                rating = on.rating(kernel, gpu, relocatable=plain.relocatable)
+                rating = on.rating(kernel, gpu, relocatable=plain.relocatable, path=batch.path)
                 row = OccupancyRow(**asdict(plain), **rating._asdict())
+                row.dynamic_shared_bytes = on.dynamic_shared(kernel, batch.path)
                 if wants_step and row.occupancy not in (None, 1):
                     self._awaiting_step[_key(row)] = kernel, gpu
                 yield row
@@ -188,24 +203,34 @@ class KernelQuery:
             return
         for row in rows:
             if isinstance(row, OccupancyRow) and (case := self._awaiting_step.get(_key(row))):
-                row.next_step = self._gpus.next_step(*case)
+                step = self._gpus.step(*case, row.path)
+                row.next_step = str(step) if step else None
+                self.steps[row.next_step] = step
         self._awaiting_step.clear()
 
     def listing(self, rows: list[KernelRow]) -> Listing[KernelRow]:
         answer = listing_of(rows, self._tracker, self._selection)
         answer.limitations += self._gpus.limitations() if self._gpus else []
         answer.limitations += _spill_limitations(self.unknown_spills)
+        for text, count in self._unread.items():
+            kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
+            why = text.partition(": ")[2]
+            answer.limitations.append(limitation(_UNREAD, f"{kernels} not looked into: {why}"))
         return answer
+
+
+def _known_uses(kernel: Kernel) -> Iterable[str]:
+    return declared_features(kernel) if kernel.uses is None else kernel.uses
 
 
 def _key(row: OccupancyRow) -> tuple[str | None, ...]:
     return row.path, row.object_id, row.name, row.gpu
 
 
-def _spill_limitations(unknown: Counter[str]) -> list[str]:
+def _spill_limitations(unknown: Counter[bool]) -> list[str]:
     causes = {
-        "compiled {} left out: the file records no spill count": unknown.total() - unknown["ptx"],
-        "PTX {} left out: spills are settled when PTX is compiled": unknown["ptx"],
+        "compiled {} left out: the file records no spill count": unknown[True],
+        "PTX {} left out: spills are settled when PTX is compiled": unknown[False],
     }
     return [
         limitation(

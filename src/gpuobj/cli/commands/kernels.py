@@ -13,7 +13,8 @@ from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.kernel_rows import GPU_FIELDS, KERNEL_FIELDS, KernelRow
+from gpuobj.inventory.kernel_rows import CODE_FIELDS, GPU_FIELDS, KERNEL_FIELDS, KernelRow
+from gpuobj.model.kernel import FEATURES
 
 
 @click.command("kernels", short_help="List kernels with their resources.")
@@ -22,13 +23,20 @@ from gpuobj.inventory.kernel_rows import GPU_FIELDS, KERNEL_FIELDS, KernelRow
 @shared.kind_option
 @shared.name_option
 @click.option("--spills", is_flag=True, help="Only kernels that spill registers.")
+@click.option(
+    "--uses",
+    multiple=True,
+    metavar="FEATURE",
+    help=f"Only kernels with any of these: {', '.join(FEATURES)}. Repeat it, or use commas.",
+)
 @gpu_option
 @launch_options
 @click.option(
     "--fields",
     multiple=True,
     metavar="A,B",
-    help=f"Of {', '.join(KERNEL_FIELDS)}; with --gpu also {', '.join(GPU_FIELDS)}.",
+    help=f"`all`, or some of {', '.join(KERNEL_FIELDS)}; with --gpu also {', '.join(GPU_FIELDS)}."
+    f" Only computed when named: {', '.join(CODE_FIELDS)}.",
 )
 @click.option("--sort", metavar="FIELD", help="Sort by a field, the largest numbers first.")
 @click.option("--reverse", is_flag=True, help="Reverse the order of --sort.")
@@ -57,6 +65,7 @@ def command(
       gpuobj kernels foo.whl --name 'softmax|attention'
       gpuobj kernels libfoo.so --gpu h100 --sort occupancy --reverse
       gpuobj kernels libfoo.so --spills --sort spills
+      gpuobj kernels libfoo.so --uses tensor,fp64
       gpuobj kernels libfoo.so --format csv --fields target,name,registers
     """
     is_table = out.format == "table"
@@ -83,7 +92,14 @@ def command(
         from gpuobj.cli.render.kernel_table import print_kernels
 
         several_files = len(query.matched_paths) > 1
-        print_kernels(out, query.fields, rows, asked=bool(fields), several_files=several_files)
+        print_kernels(
+            out,
+            query.fields,
+            rows,
+            asked=bool(fields),
+            several_files=several_files,
+            steps=query.steps,
+        )
         if more := query.matched - len(rows):
             out.line(f"... and {more:,} more; see --limit, --sort, --name and --target")
     else:
@@ -97,7 +113,10 @@ def _table_fields(filters: dict[str, Any]) -> list[str]:
 
     *first, last = GPU_TABLE_FIELDS if filters["gpus"] else TABLE_FIELDS
     sorted_by = [each for each in split_list(filters["sort"] or ()) if each not in ("name", "path")]
-    added = [each for each in ["spills"] * filters["spills"] + sorted_by if each != last]
+    picked_by = ["spills", "spills_to"] * filters["spills"] + ["uses"] * bool(filters["uses"])
+    added = [each for each in picked_by + sorted_by if each != last]
+    if picked_by and not filters["gpus"]:
+        first.remove("parameter_count")
     if filters["gpus"] and not set(first).issuperset(added):
         first.remove("static_shared_bytes")  # Makes room; the limiter says when it matters.
     return [*first, *added, last]
@@ -106,4 +125,7 @@ def _table_fields(filters: dict[str, Any]) -> list[str]:
 def _sought(filters: dict[str, Any]) -> str:
     filtered = any(filters[key] for key in ("targets", "kinds", "name", "gpus"))
     kernels = "kernels of that sort" if filtered else "kernels"
-    return f"{kernels} are known to spill" if filters["spills"] else kernels
+    deeds = ["spill"] * filters["spills"]
+    if filters["uses"]:
+        deeds.append(f"use {' or '.join(split_list(filters['uses']))}")
+    return f"{kernels} are known to {' and '.join(deeds)}" if deeds else kernels

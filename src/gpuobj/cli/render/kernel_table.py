@@ -1,8 +1,8 @@
 """Kernel rows as a table for people."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
@@ -10,6 +10,10 @@ from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.engine.sources import last_name
 from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
+from gpuobj.model.kinds import KINDS
+
+if TYPE_CHECKING:
+    from gpuobj.gpus.occupancy import NextStep
 
 TABLE_FIELDS = (
     "target",
@@ -46,6 +50,13 @@ _COLUMNS = {
     "code_bytes": Column("CODE", right=True),
     "parameter_count": Column("ARGS", right=True),
     "parameter_bytes": Column("ARG BYTES", right=True),
+    "dynamic_stack": Column("DYN STACK", right=True),
+    "vgpr_spills": Column("VGPR SPILLS", right=True),
+    "sgpr_spills": Column("SGPR SPILLS", right=True),
+    "spills_to": Column("TO"),
+    "uses": Column("USES", shorten=cut_end),
+    "code_sha256": Column("CODE SHA-256", shorten=cut_end),
+    "dynamic_shared_bytes": Column("DYNAMIC", right=True),
     "gpu": Column("GPU", shorten=cut_end),
     "occupancy": Column("OCC", right=True),
     "occupancy_limiter": Column("LIMITER"),
@@ -55,16 +66,13 @@ _COLUMNS = {
     "next_step": Column("NEXT STEP", shorten=cut_end),
 }
 _LONGEST_FILE_LABEL = 12
-_ONLY_COMPILED = frozenset({"registers", "private_bytes", "code_bytes", "spills"})
-_ONLY_AMD = frozenset({"sgpr", "agpr"})
-_SHORTER_STEP = {
-    r" fewer registers?": " regs",
-    r" fewer bytes? of shared memory": " B shared",
-    r" fewer": "",
-    r"^(?=\d)": "-",
-    r" with ": ", -",
-    r" gives": ":",
-    r"(?<=at) block size|(?<=block) size": "",
+_ONLY_COMPILED = frozenset({"registers", "private_bytes", "code_bytes", "spills", "dynamic_stack"})
+_ONLY_AMD = frozenset({"sgpr", "agpr", "vgpr_spills", "sgpr_spills"})
+_SHORT_NOUNS = {
+    "registers": "regs",
+    "sgprs": "SGPRs",
+    "shared_bytes": "B shared",
+    "barriers": "barriers",
 }
 
 
@@ -75,6 +83,7 @@ def print_kernels(
     *,
     asked: bool,
     several_files: bool,
+    steps: "Mapping[str | None, NextStep | None]",
 ) -> None:
     """Unless the fields were `asked` for, what all rows share goes into a line of its own."""
     rated = [row for row in rows if isinstance(row, OccupancyRow)]
@@ -82,7 +91,8 @@ def print_kernels(
     if rated and not asked:
         _lift_out(out, fields, rated)
     columns = [_COLUMNS.get(field) or Column(field.upper(), right=True) for field in fields]
-    lines = [[_cell(row, field) for field in fields] for row in rows]
+    short_steps = {text: _short_step(step) for text, step in steps.items() if step}
+    lines = [[_cell(row, field, short_steps) for field in fields] for row in rows]
     if rows and several_files and not asked:
         _add_files(out, columns, lines, rows)
     else:
@@ -99,6 +109,10 @@ def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> N
     """The table has room for the GPU or for the target, and `--fields` for both."""
     if not any(row.next_step for row in rows):
         fields.remove("next_step")
+    if any(row.block_size_source == "triton" for row in rows):
+        fields.insert(fields.index("block_size"), "dynamic_shared_bytes")
+        if "static_shared_bytes" in fields and not any(row.static_shared_bytes for row in rows):
+            fields.remove("static_shared_bytes")
     if len({row.gpu for row in rows}) > 1:
         fields.remove("target")
         return
@@ -106,7 +120,9 @@ def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> N
     heading = f"On {rows[0].gpu}"
     if len({(row.target, row.kind) for row in rows}) == 1:
         fields.remove("target")
-        heading += f", from {rows[0].target} {'PTX' if rows[0].kind == 'ptx' else 'code'}"
+        heading += (
+            f", from {rows[0].target} {'code' if KINDS[rows[0].kind].is_machine_code else 'PTX'}"
+        )
     out.line(heading)
 
 
@@ -144,6 +160,7 @@ def _explain_block_sizes(out: Output, rows: Sequence[OccupancyRow]) -> None:
     meanings = {
         "given": "as given",
         "launch-bounds": "from the launch bounds",
+        "triton": "from the JSON that Triton wrote, as is DYNAMIC",
         "best": "* marks the best size, where there are no launch bounds",
     }
     if said := [text for source, text in meanings.items() if source in sources]:
@@ -151,7 +168,7 @@ def _explain_block_sizes(out: Output, rows: Sequence[OccupancyRow]) -> None:
 
 
 def _occupancy_cell(row: OccupancyRow, field: str) -> str | None:
-    if field in ("next_step", "occupancy_limitation") and getattr(row, field) is None:
+    if field == "occupancy_limitation" and row.occupancy_limitation is None:
         return "-"
     if row.occupancy is None:
         return None
@@ -159,16 +176,22 @@ def _occupancy_cell(row: OccupancyRow, field: str) -> str | None:
         return f"{row.occupancy:.0%}"
     if field == "block_size":
         return f"{row.block_size}{'*' if row.block_size_source == 'best' else ' '}"
-    if field == "next_step":
-        text = row.next_step or ""
-        for pattern, shorter in _SHORTER_STEP.items():
-            text = re.sub(pattern, shorter, text)
-        return text
     return None
 
 
-def _cell(row: KernelRow, field: str) -> str:
+def _short_step(step: "NextStep") -> str:
+    """Such as `-8 regs: 75%`."""
+    gives = f"{step.fraction:.0%}"
+    if not step.savings:
+        return f"block {step.block_size}: {gives}"
+    savings = ", ".join(f"-{amount:,} {_SHORT_NOUNS[what]}" for what, amount in step.savings)
+    return f"{savings}: {gives}" + (f" at {step.block_size}" if step.block_size else "")
+
+
+def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> str:
     """`-` where a value does not apply, `?` where it is unknown."""
+    if field == "next_step":
+        return short_steps.get(getattr(row, field), "-")
     if isinstance(row, OccupancyRow) and (text := _occupancy_cell(row, field)):
         return text
     value = getattr(row, field)
@@ -178,9 +201,13 @@ def _cell(row: KernelRow, field: str) -> str:
         return "yes" if value else "no"
     if isinstance(value, str):
         return value
+    if isinstance(value, list):
+        return ",".join(value) or "-"
+    kind = KINDS[row.kind]
     does_not_apply = (
-        (field in _ONLY_COMPILED and row.kind == "ptx")
-        or (field in _ONLY_AMD and row.kind != "amdgpu")
+        (field in _ONLY_COMPILED and not kind.is_machine_code)
+        or (field in _ONLY_AMD and kind.vendor != "amd")
+        or (field == "spills_to" and not row.spills)
         or field == "path"
     )
     return "-" if does_not_apply else number(value)

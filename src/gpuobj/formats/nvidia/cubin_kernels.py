@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from gpuobj.binary.elf import EM_CUDA, ET_REL, ElfFile, Section
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Context, Finding
+from gpuobj.formats.instructions import reached
 from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
 from gpuobj.formats.nvidia.cubin_identity import Origin, identity_of, read_origin, uses_new_abi
@@ -45,9 +46,24 @@ def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
     if origin.relocatable:
         message = "registers, stack and shared memory are not final before the device link"
         yield limitation("relocatable-values", message)
+    if context.needs.name_part and not tables.may_name(context.needs.name_part):
+        return
     reader = _KernelReader(elf, tables, origin, budget, context.needs)
-    yield from reader.read_module_info()
-    yield from map(reader.kernel, tables.kernel_symbols())
+    make = reader.kernel if context.needs.resources else reader.bare_kernel
+    if context.needs.resources:
+        yield from reader.read_module_info()
+    if context.needs.reads_instructions:
+        from gpuobj.formats.nvidia.cubin_code import CubinCode
+
+        code = CubinCode(
+            elf, tables, origin.target.sm if origin.target else None, context.needs, budget
+        )
+        for symbol in tables.kernel_symbols():
+            yield (kernel := make(symbol))
+            if context.needs.covers(symbol.name):
+                code.describe(kernel, symbol.text_index)
+    else:
+        yield from map(make, tables.kernel_symbols())
     if context.needs.details:
         reader.check_remaining_info()
 
@@ -113,6 +129,10 @@ class _KernelReader:
     def _symbol_table(self) -> Location:
         assert self._tables.symbol_table is not None
         return self._elf.locate(self._tables.symbol_table)
+
+    def bare_kernel(self, symbol: KernelSymbol) -> Kernel:
+        name, table = symbol.name, self._symbol_table
+        return Kernel("", "", None, "cuda-elf-metadata", name, name, table, _registers(None))
 
     def kernel(self, symbol: KernelSymbol) -> Kernel:
         index, name, text_index = symbol.symbol_index, symbol.name, symbol.text_index
@@ -239,17 +259,14 @@ class _KernelReader:
 
     def _marks_in_callees(self, text_index: int) -> int:
         """After a device link, a called function's spills are marked in its own records."""
-        seen, waiting, marks = {text_index}, [text_index], 0
-        while waiting:
-            callees = self._tables.callees.get(waiting.pop(), set())
-            self._budget.spend(len(callees) // 16)
-            for callee in callees - seen:
-                seen.add(callee)
-                waiting.append(callee)
-                for index in self._tables.function_info.get(callee, ())[:1]:
-                    info = self._info(index)
-                    marks += 0 if isinstance(info, MalformedError) else info.spill_marks
-        self._budget.spend(len(seen) - 1)
+        if text_index not in self._tables.callees:
+            return 0
+        marks = 0
+        for callee in reached(text_index, self._tables.callees_of, self._budget)[1:]:
+            self._budget.spend(1)
+            for index in self._tables.function_info.get(callee, ())[:1]:
+                info = self._info(index)
+                marks += 0 if isinstance(info, MalformedError) else info.spill_marks
         return marks
 
     @cached_property

@@ -1,7 +1,7 @@
 """A cubin's sections and symbols, sorted by the function that they belong to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from struct import Struct as Layout
@@ -16,6 +16,8 @@ from gpuobj.binary.elf import (
     SHT_SYMTAB,
     STT_FUNC,
     ElfFile,
+    StringTable,
+    Symbol,
 )
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import ConstantBank
@@ -113,32 +115,63 @@ class CubinTables:
                 listed.sort(key=lambda each: each.bank)
         return banks
 
+    @property
+    def has_call_graph(self) -> bool:
+        return bool(self._elf.indices_of_type(_SHT_CALL_GRAPH))
+
     @cached_property
-    def callees(self) -> dict[int, set[int]]:
-        """The functions that each one calls directly, where they have a `.text` of their own."""
+    def calls(self) -> list[tuple[int, int]]:
+        """The direct calls, as the symbol indices of caller and callee."""
         graphs = self._elf.indices_of_type(_SHT_CALL_GRAPH)
-        if not graphs or self.symbol_table is None:
-            return {}
+        if not graphs:
+            return []
         graph = self._elf.contents(self._elf.sections[graphs[-1]])
         # Pairs of symbols; a negative callee starts a list, and the first is of direct calls.
         pairs = graph.table(_CALL, 0, graph.size // _CALL.size, "the call graph")
-        calls = list(takewhile(lambda pair: pair[1] >= -1, pairs))
-        if all(callee < 0 for _, callee in calls):
-            return {}
-        symbols = self._elf.symbols(self._elf.sections[self.symbol_table])
-        texts = {index: self._elf.section_of(index, row[3]) for index, row in enumerate(symbols)}
+        return [pair for pair in takewhile(lambda pair: pair[1] >= -1, pairs) if pair[1] >= 0]
+
+    @cached_property
+    def callees(self) -> dict[int, set[int]]:
+        """The functions that each one calls directly, where they have a `.text` of their own."""
         callees: dict[int, set[int]] = {}
-        for caller, callee in calls:
-            if texts.get(caller) and texts.get(callee):
-                callees.setdefault(texts[caller], set()).add(texts[callee])
+        for caller, callee in self.calls:
+            if (called := self.section_of(callee)) and (calling := self.section_of(caller)):
+                callees.setdefault(calling, set()).add(called)
         return callees
+
+    def callees_of(self, text_index: int) -> Iterable[int]:
+        return self.callees.get(text_index, ())
+
+    @cached_property
+    def _symbols(self) -> list[Symbol]:
+        if self.symbol_table is None:
+            return []
+        return list(self._elf.symbols(self._elf.sections[self.symbol_table]))
+
+    @cached_property
+    def _strings(self) -> StringTable | None:
+        return self._elf.string_table(self._elf.sections[self.symbol_table or 0].link)
+
+    def may_name(self, part: str) -> bool:
+        """False if no symbol's name holds this text."""
+        return not (self._strings and part.isascii()) or part.encode() in self._strings.data
+
+    def section_of(self, symbol: int) -> int:
+        """0 for a symbol that is not defined here."""
+        exists = 0 <= symbol < len(self._symbols)
+        return self._elf.section_of(symbol, self._symbols[symbol][3]) if exists else 0
+
+    def symbol_name(self, symbol: int) -> str:
+        if not (0 <= symbol < len(self._symbols) and self._strings):
+            return ""
+        return self._strings.name_at(self._symbols[symbol][0]) or ""
 
     def kernel_symbols(self) -> Iterator[KernelSymbol]:
         """The defined entry points. Other function symbols are device functions."""
         if self.symbol_table is None:
             return
         table = self._elf.sections[self.symbol_table]
-        strings = self._elf.string_table(table.link)
+        strings = self._strings
         if strings is None:
             raise MalformedError("the symbol table has no readable string table")
         section_count = len(self._elf.sections)

@@ -24,6 +24,7 @@ _LAUNCH_ATTRIBUTES = frozenset(
     {_MAX_THREADS, _REQUIRED_THREADS, _MAX_REGISTERS, _BARRIERS, _CLUSTER_SHAPE, _MAX_CLUSTER_RANK}
 )
 _PARAMETER_ATTRIBUTES = frozenset({_PARAMETER, _PARAMETER_V2, _PARAMETER_BANK, _PARAMETER_BYTES})
+_EXTERNS = 0x0F
 _NO_REGISTER_CAP = 255
 _SPILL_MARK = 1
 
@@ -37,6 +38,7 @@ _PARAMETER_RECORD = Layout("<4xIHHI")
 _BANK_RECORD = Layout("<10xH")
 _TRIPLE = Layout("<4xIII")
 _WORD = Layout("<4xI")
+_INDEX = Layout("<I")
 _MARK = Layout("<I4x")
 
 
@@ -97,6 +99,13 @@ def symbol_records(data: bytes, budget: RecordBudget) -> Iterator[tuple[int, Ite
         else:
             budget.spend(1)
             offset = _record_end(data, offset)
+
+
+def external_symbols(data: bytes, budget: RecordBudget) -> Iterator[int]:
+    """The indices of the symbols that a function's own records list as defined elsewhere."""
+    for record in split_records(data, budget):
+        if record[1] == _EXTERNS:
+            yield from (index for (index,) in _INDEX.iter_unpack(record[4 : len(record) & ~3]))
 
 
 class ParameterList(NamedTuple):

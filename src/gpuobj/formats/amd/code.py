@@ -1,0 +1,131 @@
+"""What the instructions of AMD kernels say. They vary in length, so llvm-objdump names them."""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache
+from itertools import accumulate
+from struct import Struct as Layout
+
+from gpuobj.binary.elf import ET_REL, SHF_EXECINSTR, SHT_PROGBITS, SHT_STRTAB, ElfFile
+from gpuobj.binary.region import Region
+from gpuobj.formats.amd.program import Place, Program
+from gpuobj.formats.instructions import (
+    UNKNOWN,
+    as_mix,
+    declared_features,
+    in_order,
+    mark_unknown,
+    reached,
+)
+from gpuobj.formats.needs import Needs
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.limits import Limits, RecordBudget
+
+Disassembler = Callable[[bytes], str]
+"""Gives what `llvm-objdump --disassemble` prints for an ELF file."""
+
+_FEATURES = {
+    "tensor": r"v_(?:mfma|smfmac|s?wmmac?)_",
+    "fp64": r"v_(?!cvt_)\w+_f64",
+    "atomics": r"\w+_atomic_|ds_(?:pk_|cond_)?(?:add|r?sub|inc|dec|min|max|and|or|xor|mskor"
+    r"|cmpst|cmpstore|wrxchg|storexchg)(?:2|2st64)?_",
+    "tma": r"tensor_(?:load|store)_",
+    "async-copy": r"(?:global|cluster)_(?:load_lds_|load_async_|store_async_)",
+    "local-memory": r"scratch_",
+    "texture": r"image_(?!bvh)",
+}
+_BUFFER_ACCESS = ("buffer_load_", "buffer_store_")
+"""How most processors before gfx940 reach the stack."""
+_RUNTIME_FUNCTIONS = {
+    "__ockl_printf_begin": "printf",
+    "__assert_fail": "assert",
+    "__assertfail": "assert",
+    "__ockl_dm_alloc": "malloc",
+}
+# s_nop, s_waitcnt and s_setreg_imm32_b32, then s_endpgm or s_trap, in the encodings of any family.
+_STUB = re.compile(rb"(?:..[\x80\x89\x8c]\xbf|..\x80\xb9.{4})*+..[\x81\xb0\x90\x92]\xbf", re.DOTALL)
+_LINE = re.compile(r"^\s+(\S+).*// ([0-9A-F]+):", re.MULTILINE)
+_BYTES_PER_RUN = 4 << 20
+"""The text is some twenty times as long."""
+_HEADER_SIZE = 64
+_SECTION = Layout("<IIQQQQIIQQ")
+_SECTION_NAMES = b"\0.text\0".ljust(8, b"\0")
+
+
+def describe_amdgpu(
+    region: Region,
+    kernels: Sequence[Kernel],
+    needs: Needs,
+    limits: Limits,
+    disassemble: Disassembler,
+) -> None:
+    program = Program(ElfFile(region.in_memory(), limits), RecordBudget(limits, "references"))
+    places = program.functions
+    found = [(each, places[each.name]) for each in kernels if each.name in places]
+    missing = (each for each in kernels if each.name not in places)
+    mark_unknown(missing, "no symbol says where the kernel's code is")
+    if needs.stubs:
+        for kernel, place in found:
+            kernel.stub = bool(_STUB.match(program.contents(place.section), place.offset))
+    if not (needs.features or needs.mix):
+        return
+    callees = cache(program.callees)
+    functions = {place: reached(place, callees, program.budget) for _, place in found}
+    wanted = sorted({function for listed in functions.values() for function in listed})
+    mixes = dict(_mixes(program, wanted, disassemble))
+    for kernel, place in found:
+        kernel.instructions = mixes[place].total()
+        if needs.mix:
+            kernel.instruction_mix = as_mix(mixes[place])
+        if needs.features:
+            symbols = filter(None, map(program.symbols.get, functions[place]))
+            calls = filter(None, (_RUNTIME_FUNCTIONS.get(each.name) for each in symbols))
+            mnemonics = set[str]().union(*map(mixes.__getitem__, functions[place]))
+            kernel.uses = in_order([*calls, *_features(kernel, mnemonics)])
+
+
+def _features(kernel: Kernel, mnemonics: set[str]) -> set[str]:
+    found = declared_features(kernel).union(*map(_features_of, mnemonics))
+    has_stack = kernel.private_bytes or kernel.launch.dynamic_stack
+    if has_stack and any(each.startswith(_BUFFER_ACCESS) for each in mnemonics):
+        found.add("local-memory")
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _features_of(mnemonic: str) -> frozenset[str]:
+    return frozenset(name for name, pattern in _FEATURES.items() if re.match(pattern, mnemonic))
+
+
+def _mixes(
+    program: Program, functions: list[Place], disassemble: Disassembler
+) -> Iterator[tuple[Place, Counter[str]]]:
+    batch: dict[Place, bytes] = {}
+    size = 0
+    for function in functions:
+        batch[function] = program.bytes_at(function)
+        size += len(batch[function])
+        if size >= _BYTES_PER_RUN or function is functions[-1]:
+            text = disassemble(_bare_object(program.elf, b"".join(batch.values())))
+            lines = _LINE.findall(text)
+            names = [UNKNOWN if name[0] in ".<" else name for name, _ in lines]
+            offsets = accumulate(map(len, batch.values()), initial=0)
+            cuts = [bisect_left(lines, at, key=lambda line: int(line[1], 16)) for at in offsets]
+            for place, first, last in zip(batch, cuts, cuts[1:], strict=False):
+                yield place, Counter(names[first:last])
+            batch, size = {}, 0
+
+
+def _bare_object(elf: ElfFile, code: bytes) -> bytes:
+    """An object for the same processor with only this code: no padding, data or names."""
+    header = bytearray(elf.region.read(0, _HEADER_SIZE, "the ELF header"))
+    start = _HEADER_SIZE + 3 * _SECTION.size
+    Layout("<H").pack_into(header, 16, ET_REL)
+    Layout("<QQQ").pack_into(header, 24, 0, 0, _HEADER_SIZE)
+    Layout("<HHHHH").pack_into(header, 54, 0, 0, _SECTION.size, 3, 1)
+    names = _SECTION.pack(0, SHT_STRTAB, 0, 0, start, len(_SECTION_NAMES), 0, 0, 1, 0)
+    start += len(_SECTION_NAMES)
+    text = _SECTION.pack(1, SHT_PROGBITS, SHF_EXECINSTR | 2, 0, start, len(code), 0, 0, 4, 0)
+    return b"".join([header, bytes(_SECTION.size), names, text, _SECTION_NAMES, code])

@@ -1,0 +1,85 @@
+"""Digests of code and data that stay the same when only their neighbours or folders differ."""
+
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from functools import cache
+from hashlib import sha256
+from pkgutil import resolve_name
+from typing import NamedTuple, TypeVar
+
+from gpuobj.binary.region import Region
+from gpuobj.formats.instructions import reached
+from gpuobj.model.errors import UnsupportedError
+from gpuobj.model.kinds import KINDS
+from gpuobj.model.limits import Limits, RecordBudget
+from gpuobj.model.stable_names import stable_name
+
+Key = TypeVar("Key", bound=Hashable)
+
+_LITERAL_NAME = re.compile(
+    r"\$str|_\$_str|\.str\b|\.L|__unnamed_\d|__T\d+\Z|__(?:PRETTY_FUNCTION|FUNCTION|func)__"
+)
+_SOURCE_PATH = re.compile(rb"[ -~]*[/\\]([\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hip|hpp|inl))")
+
+
+class Digests(NamedTuple):
+    """Of one code object, by raw name."""
+
+    kernels: dict[str, str]
+    """Each covers the functions that the kernel calls, and the literals that they use."""
+    functions: dict[str, str]
+    """Of those that no kernel of this object is seen to call."""
+    data: dict[str, str]
+    """Of the variables' sizes and initial values."""
+
+    def of_code(self, name: str) -> str | None:
+        """A PAL kernel's symbol is that of a plain function."""
+        return self.kernels.get(name) or self.functions.get(name)
+
+
+def read_digests(kind: str, region: Region, limits: Limits) -> Digests:
+    reader = KINDS[kind].digests
+    if reader is None:
+        raise UnsupportedError(f"{kind} is listed; its code cannot be read")
+    digests: Digests = resolve_name(reader)(region.in_memory(), limits)
+    return digests
+
+
+def digest_of(content: bytes | bytearray, *facts: object) -> bytes:
+    digest = sha256(content)
+    digest.update(ascii(facts).encode())
+    return digest.digest()
+
+
+def is_literal(name: str) -> bool:
+    """Whether the compiler made this name up, with a number that moves when another is added."""
+    return bool(_LITERAL_NAME.match(stable_name(name)))
+
+
+def literal_digest(value: bytes) -> str:
+    """An assertion names its source file, whose folder is no part of the program."""
+    value = value.rstrip(b"\0")
+    path = _SOURCE_PATH.fullmatch(value) if len(value) < 4096 else None
+    return sha256(path[1] if path else value).hexdigest()
+
+
+def code_digests(
+    kernels: Mapping[str, Key],
+    functions: Mapping[str, Key],
+    read: Callable[[Key], tuple[bytes, Iterable[Key]]],
+    budget: RecordBudget,
+) -> tuple[dict[str, str], dict[str, str]]:
+    """`Digests.kernels` and `functions`. `read` gives a function's own digest and its callees."""
+    own, called = cache(read), set[Key]()
+
+    def whole(start: Key) -> str:
+        order = reached(start, lambda key: own(key)[1], budget)
+        called.update(order)
+        # Callees go by their position here, so that neither their names nor addresses count.
+        numbers = {key: number for number, key in enumerate(order)}
+        calls = [[numbers[callee] for callee in own(key)[1]] for key in order]
+        return digest_of(b"".join(own(key)[0] for key in order), calls).hex()
+
+    of_kernels = {name: whole(key) for name, key in kernels.items()}
+    rest = {name: key for name, key in functions.items() if key not in called}
+    return of_kernels, {name: whole(key) for name, key in rest.items()}

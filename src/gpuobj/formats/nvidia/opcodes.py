@@ -1,0 +1,132 @@
+"""Names the instructions of sm_70 and later, which are 16 bytes long, by their low 12 bits."""
+
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+from gpuobj.formats.instructions import UNKNOWN
+
+INSTRUCTION_BYTES = 16
+FIRST_SM = 70
+
+_MNEMONICS_BY_FEATURE = {
+    "tensor": "HMMA IMMA BMMA DMMA QMMA OMMA MXQMMA HGMMA IGMMA QGMMA BGMMA"
+    " UTCHMMA UTCIMMA UTCQMMA UTCOMMA UTCMXQMMA",
+    "fp64": "DADD DMUL DFMA DSETP DMNMX DMMA",
+    "atomics": "ATOM ATOMG ATOMS RED REDG REDAS SUATOM SURED",
+    "tma": "UTMALDG UTMASTG UTMAREDG UTMAPF",
+    "async-copy": "LDGSTS",
+    "local-memory": "LDL STL",
+    "texture": "TEX TLD TLD4 TXD TXQ TMML SULD SUST SUATOM SURED SUQUERY",
+}
+_PROLOGUE = frozenset({"MOV", "IMAD", "LDC", "NOP"})
+"""What sets up the stack pointer, which even an empty kernel does."""
+_ENDINGS = frozenset({"EXIT", "BPT"})
+_LONGEST_PROLOGUE = 4
+_ALWAYS = 7
+_LOW_NIBBLE = bytes(value & 15 for value in range(256))
+
+_Condition = tuple[int, int]
+"""A mask over an instruction's 128 bits, and what they must be under it."""
+
+
+def features_of(mnemonic: str) -> frozenset[str]:
+    listed = _MNEMONICS_BY_FEATURE.items()
+    return frozenset(feature for feature, names in listed if mnemonic in names.split())
+
+
+def opcodes_of(code: bytes, start: int, end: int) -> str:
+    """One character for each instruction, so that strings' fast methods can search and count."""
+    end -= (end - start) % INSTRUCTION_BYTES
+    pairs = bytearray((end - start) // INSTRUCTION_BYTES * 2)
+    pairs[::2] = code[start:end:INSTRUCTION_BYTES]
+    pairs[1::2] = code[start + 1 : end : INSTRUCTION_BYTES].translate(_LOW_NIBBLE)
+    return pairs.decode("utf-16-le")
+
+
+class OpcodeTable:
+    """The instructions of one architecture."""
+
+    def __init__(self, rows: list[list[str]]) -> None:
+        self._mnemonics: dict[str, str] = {}
+        self._alternatives: dict[str, list[tuple[_Condition, str]]] = {}
+        self._features: dict[int, dict[str, frozenset[str]]] = {}
+        """By an opcode's low byte. Mnemonics that share an opcode share their features."""
+        for number, mnemonic, _, *bits in rows:
+            opcode = chr(int(number, 16))
+            if bits:
+                self._alternatives.setdefault(opcode, []).append((_condition(bits[0]), mnemonic))
+            else:
+                self._mnemonics[opcode] = mnemonic
+            if features := features_of(mnemonic):
+                self._features.setdefault(ord(opcode) & 0xFF, {})[opcode] = features
+        self._featureless = bytes(low for low in range(256) if low not in self._features)
+
+    def mnemonic(self, instruction: bytes) -> str:
+        word = int.from_bytes(instruction, "little")
+        opcode = chr(word & 0xFFF)
+        for (mask, wanted), mnemonic in self._alternatives.get(opcode, ()):
+            if word & mask == wanted:
+                return mnemonic
+        return self._mnemonics.get(opcode, UNKNOWN)
+
+    def mix(self, code: bytes, start: int, end: int) -> Counter[str]:
+        opcodes, counts = opcodes_of(code, start, end), Counter[str]()
+        for opcode, count in Counter(opcodes).items():
+            if opcode not in self._alternatives:
+                counts[self._mnemonics.get(opcode, UNKNOWN)] += count
+                continue
+            index = -1
+            for _ in range(count):
+                index = opcodes.index(opcode, index + 1)
+                at = start + index * INSTRUCTION_BYTES
+                counts[self.mnemonic(code[at : at + INSTRUCTION_BYTES])] += 1
+        return counts
+
+    def features(self, code: bytes, start: int, end: int) -> set[str]:
+        """Most instructions are ruled out by their first byte, without a step of Python each."""
+        found: set[str] = set()
+        if lows := code[start:end:INSTRUCTION_BYTES].translate(None, self._featureless):
+            opcodes = opcodes_of(code, start, end)
+            for low in set(lows):
+                for opcode, features in self._features[low].items():
+                    if opcode in opcodes:
+                        found |= features
+        return found
+
+    def is_stub(self, code: bytes, start: int, end: int) -> bool:
+        """Whether every thread exits or traps before it does anything."""
+        last = min(end - INSTRUCTION_BYTES, start + _LONGEST_PROLOGUE * INSTRUCTION_BYTES)
+        for at in range(start, last + 1, INSTRUCTION_BYTES):
+            mnemonic = self.mnemonic(code[at : at + INSTRUCTION_BYTES])
+            if mnemonic in _ENDINGS:
+                return code[at + 1] >> 4 == _ALWAYS
+            if mnemonic not in _PROLOGUE:
+                break
+        return False
+
+
+def _condition(bits: str) -> _Condition:
+    pairs = [(int(bit), int(value)) for bit, value in (each.split("=") for each in bits.split(","))]
+    return sum(1 << bit for bit, _ in pairs), sum(value << bit for bit, value in pairs)
+
+
+@cache
+def _lines() -> list[list[str]]:
+    text = Path(__file__).with_name("opcodes.txt").read_text(encoding="utf-8")
+    return [line.split() for line in text.splitlines() if not line.startswith("#")]
+
+
+@cache
+def table_for(sm: int) -> OpcodeTable | None:
+    """None for an architecture that the table does not cover, where an opcode may mean anything."""
+    covered, _, *rows = _lines()
+    if str(sm) not in covered:
+        return None
+    return OpcodeTable([row for row in rows if row[2] == "*" or str(sm) in row[2].split(",")])
+
+
+@cache
+def constant_readers() -> frozenset[int]:
+    """The opcodes that have a constant bank and an offset among their operands."""
+    return frozenset(int(number, 16) for number in _lines()[1])
