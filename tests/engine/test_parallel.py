@@ -12,12 +12,13 @@ from functools import partial
 import pytest
 
 import gpuobj
-from gpuobj.engine import pool, schedule
+from gpuobj.engine import jobs, pool, schedule
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Request
 from tests.builders import amd, archives, elf
 from tests.builders import nvidia as nv
 from tests.reports import of_kind, read
+from tests.trees import write
 
 FATBINS = b"".join(
     nv.fatbin(nv.ptx_entry(sm=sm, codec="lz4"), nv.cubin_entry(sm=sm, codec="zstd"))
@@ -28,11 +29,11 @@ LIBRARY = elf.host({".nv_fatbin": FATBINS, ".hip_fatbin": amd.ccob() + amd.bundl
 
 @pytest.fixture(autouse=True)
 def submitted(monkeypatch):
-    monkeypatch.setattr(schedule, "JOB_COST", 5000)
+    monkeypatch.setattr(jobs, "JOB_COST", 5000)
     monkeypatch.setattr(schedule, "POOL_COST", 0)
-    jobs, submit = [], pool.WorkerPool.submit
-    monkeypatch.setattr(pool.WorkerPool, "submit", lambda *a: jobs.append(a) or submit(*a))
-    return jobs
+    calls, submit = [], pool.WorkerPool.submit
+    monkeypatch.setattr(pool.WorkerPool, "submit", lambda *a: calls.append(a) or submit(*a))
+    return calls
 
 
 @pytest.fixture
@@ -109,6 +110,10 @@ def test_a_timeout_in_a_job_is_raised_and_not_waited_for(library):
         list(reading.nodes(reading.find(library)))
 
 
+def is_well_under_way(progress):
+    return progress.done > progress.total / 3
+
+
 def truncate(path):
     os.truncate(path, 100)
 
@@ -131,7 +136,7 @@ def test_a_file_that_changes_during_the_read(library, change, jobs):
     pending = [change]
 
     def meddle(progress):
-        while pending:
+        while pending and is_well_under_way(progress):
             pending.pop()(library)
 
     with pytest.raises(gpuobj.ChangedError, match=r"lib\.so") as caught:
@@ -143,8 +148,13 @@ def test_a_file_that_changes_during_the_read(library, change, jobs):
 @pytest.mark.parametrize("jobs", [1, 2])
 def test_cancelling_keeps_what_was_read(library, jobs):
     stop = threading.Event()
+
+    def cancel(progress):
+        if is_well_under_way(progress):
+            stop.set()
+
     with pytest.raises(gpuobj.CancelledError) as caught:
-        read(library, jobs=jobs, cancel=stop, progress=lambda _: stop.set())
+        read(library, jobs=jobs, cancel=stop, progress=cancel)
     assert 0 < len(caught.value.partial.kernels) < len(read(library, jobs=1).kernels)
 
 
@@ -157,8 +167,8 @@ def test_progress_rises_to_the_size_of_the_input(library):
 
 UNGUARDED = """
     import multiprocessing, sys, gpuobj
-    from gpuobj.engine import schedule
-    schedule.JOB_COST, schedule.POOL_COST = 5000, 0
+    from gpuobj.engine import jobs, schedule
+    jobs.JOB_COST, schedule.POOL_COST = 5000, 0
     multiprocessing.set_start_method(sys.argv[2])
     print("started")
     print(len(gpuobj.inspect(sys.argv[1], analysis="kernels", jobs=2).kernels))
@@ -197,3 +207,51 @@ def test_ctrl_c_stops_the_workers_and_removes_temporary_files(tmp_path):
     assert not list(scratch.iterdir())
     with pytest.raises(ProcessLookupError):
         os.killpg(process.pid, 0)
+
+
+def pid_and_id(visit):
+    return os.getpid(), visit.object and visit.object.id
+
+
+@pytest.fixture
+def mixed_folder(tmp_path):
+    layers = [archives.tar({"a.so": LIBRARY, "b.so": LIBRARY}), archives.tar({".wh.a.so": b""})]
+    files = {
+        "a.so": LIBRARY,
+        "b.txt": b"small",
+        "c.tar": archives.tar({"inner.so": LIBRARY, "inner.txt": b"text"}),
+        "d.zip": archives.zip_archive({"inner.so": LIBRARY}),
+        "e.so": LIBRARY[: len(LIBRARY) // 2],
+        "f.tar": archives.tar(archives.oci_files(layers)),
+        "g.so": LIBRARY,
+    }
+    return write(tmp_path / "folder", files)
+
+
+@pytest.mark.parametrize("limits", [gpuobj.Limits(), gpuobj.Limits(total_bytes=20_000)])
+@pytest.mark.parametrize("ask", [gpuobj.list_targets, gpuobj.list_kernels, gpuobj.check])
+def test_a_folder_of_large_files_gives_the_same_whatever_the_jobs(
+    mixed_folder, ask, limits, monkeypatch
+):
+    split = ask(mixed_folder, jobs=2, limits=limits)
+    monkeypatch.setattr(jobs, "JOB_COST", 1 << 40)
+    assert split == ask(mixed_folder, jobs=1, limits=limits)
+
+
+def test_workers_open_the_large_libraries_of_a_folder(library):
+    library.with_name("other.so").write_bytes(LIBRARY)
+    with Reading(Request("kernels", probe=pid_and_id), {"jobs": 2}) as reading:
+        nodes = list(reading.nodes(reading.find(library.parent)))
+    assert [node.probed[1] for node in nodes] == [node.object and node.object.id for node in nodes]
+    assert os.getpid() not in {node.probed[0] for node in nodes}
+
+
+def test_a_file_that_changes_after_a_worker_split_it_costs_only_itself(library):
+    library.with_name("other.so").write_bytes(LIBRARY)
+    with Reading(Request("kernels"), {"jobs": 2}) as reading:
+        nodes = reading.nodes(reading.find(library.parent))
+        next(nodes)
+        overwrite(library)
+        list(nodes)
+    changed, other = reading.tracker.files
+    assert (changed.error.code, other.error, other.undecoded) == ("changed", None, 0)

@@ -12,7 +12,7 @@ from gpuobj.engine.index_marker import is_index
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.packages import Packages
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
-from gpuobj.engine.schedule import Scheduler, usable_cores
+from gpuobj.engine.schedule import POOL_COST, Scheduler, usable_cores
 from gpuobj.engine.sources import Inputs, SourceFinder, as_list, shown_path
 from gpuobj.engine.tasks import Source
 from gpuobj.model.errors import CancelledError, RequestError
@@ -49,6 +49,7 @@ class Reading:
         self._demangler = Demangler()
         self._packages = Packages(Roots(options.get("roots")))
         self._all_packages = all_packages
+        self._ready: Scheduler | None = None
         self._done = self._total = 0.0
 
     def __enter__(self) -> Self:
@@ -71,12 +72,23 @@ class Reading:
                     " answer from; name the files themselves"
                 )
         finder = SourceFinder(self._resources, self.plan.limits, roots, self.tick)
-        return list(finder.find(inputs, folders=folders))
+        sources, size = [], 0
+        for source in finder.find(inputs, folders=folders):
+            sources.append(source)
+            size += source.size
+            if size >= POOL_COST and len(sources) > 1 and self._ready is None:
+                self._ready = self._new_scheduler()
+                self._ready.start_workers()
+        return sources
+
+    def _new_scheduler(self) -> Scheduler:
+        scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)
+        return self._resources.enter_context(closing(scheduler))
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
         """Every node in a fixed order, each entered in the tracker before it is yielded."""
         self._total += sum(source.size for source in sources)
-        scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)
+        scheduler, self._ready = self._ready or self._new_scheduler(), None
         nodes = self._resources.enter_context(closing(scheduler.run(sources)))
         remaining, source = iter(sources), None
         for node in nodes:

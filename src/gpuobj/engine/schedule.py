@@ -1,42 +1,39 @@
-"""Spreads the walk over worker processes, and keeps its records in order.
+"""Spreads the jobs of a walk over worker processes, and keeps their records in order.
 
-This process opens the large containers. Runs of their costly children, and of whole small files,
-go out as jobs. The records are those of a walk in one process, whatever the number of workers.
+The records are those of a walk in one process, whatever the number of workers.
 """
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack
+from itertools import islice
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
-from gpuobj.engine.code import needs_payload
 from gpuobj.engine.decoding import Budget
+from gpuobj.engine.files import FileStore
+from gpuobj.engine.jobs import Item, Job, jobs_for, retries, work
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.request import Plan
-from gpuobj.engine.tasks import Source, Task
+from gpuobj.engine.tasks import Source
 from gpuobj.engine.walk import Walk, failed_source, guarded, member_info
-from gpuobj.engine.worker import NoWorkerError, WorkerLostError
 from gpuobj.model.errors import CapacityError
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import failure
 from gpuobj.model.limits import MIB
 
 if TYPE_CHECKING:
-    from concurrent.futures import Executor, Future
+    from concurrent.futures import Future
 
-JOB_COST = 24 * MIB
-"""Decoded bytes per job; also the size from which a container is worth splitting."""
+    from gpuobj.engine.pool import WorkerPool
+    from gpuobj.engine.remote import Outcome
+
 POOL_COST = 96 * MIB
 """The work from which starting workers pays."""
-_FILE_COST = 64 << 10
-_MOST_ENTRIES = 1024
-_JOBS_AHEAD_PER_WORKER = 4
+_RUNNING_PER_WORKER = 3
+# While one job is slow, the others go on and their records wait, up to these bounds.
+_AHEAD_PER_WORKER = 64
+_AHEAD_BYTES = 24 * MIB
 _POLL_SECONDS = 0.05
-
-Item = Source | Task
 
 
 def usable_cores() -> int:
@@ -45,34 +42,29 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
-class _Outcome(Struct, frozen=True):
-    subtrees: list[list[Node]]
-    spent: int
+class _Pending:
+    """A job in the queue. All those of one input share its budget."""
 
-
-def _run_job(plan: Plan, items: list[Item], budget: Budget) -> _Outcome:
-    walk = Walk(plan)
-    walk.budget, before = budget, budget.left
-    subtrees = [list(walk.visit(item)) for item in items]
-    return _Outcome(subtrees, before - budget.left)
-
-
-class _Job:
-    """Items to visit, between the finished nodes that keep their place in the order."""
-
-    def __init__(self) -> None:
-        self.entries: list[Item | Node] = []
-        self.cost = 0
-        self.weight = 0.0
-        self.future: Future[_Outcome] | None = None
+    def __init__(self, job: Job, budget: Budget) -> None:
+        self.job = job
+        self.budget = budget
+        self.future: Future[Outcome] | None = None
+        self._rest: list[_Pending] | None = None
 
     @property
-    def items(self) -> list[Item]:
-        return [entry for entry in self.entries if not isinstance(entry, Node)]
+    def outcome(self) -> "Outcome | None":
+        future = self.future
+        return future.result() if future and future.done() and not future.exception() else None
+
+    def rest(self, outcome: "Outcome") -> "list[_Pending]":
+        if self._rest is None:
+            budget = outcome.budget if isinstance(self.job.items[0], Source) else self.budget
+            self._rest = [_Pending(job, budget) for job in outcome.rest]
+        return self._rest
 
 
 class Scheduler:
-    """`advance` is told of each share of the inputs' bytes that is dealt with."""
+    """For one walk. `advance` is told of each share of the inputs' bytes that is dealt with."""
 
     def __init__(
         self, plan: Plan, workers: int, tick: Callable[[], None], advance: Callable[[float], None]
@@ -82,153 +74,157 @@ class Scheduler:
         self._tick = tick
         self._advance = advance
         self._walk = Walk(plan, tick, shared=workers > 1)
-        self._pool: Executor | None = None
-        self._filling = _Job()
-        self._waiting: deque[_Job] = deque()
+        self._pool: WorkerPool | None = None
+        self._queue: deque[_Pending] = deque()
         self._cost_so_far = 0
 
-    def run(self, sources: list[Source]) -> Generator[Node, None, None]:
-        try:
-            for source in sources:
-                alone = len(sources) == 1 or source.layer is not None
-                if alone or (source.size >= JOB_COST and self._plan.request.decodes):
-                    yield from self._drain()
-                    self._start_early(source)
-                    yield from guarded(source, self._split(source, source.size))
-                else:
-                    yield from self._add(source, source.size + _FILE_COST, source.size)
-            yield from self._drain()
-        finally:
-            self._abandon()
-
-    def _start_early(self, source: Source) -> None:
-        """Workers load their modules while this process lists and scans a large file."""
-        if self._workers > 1 and source.size >= POOL_COST and self._plan.request.decodes:
-            self._cost_so_far += POOL_COST
-            for _ in range(self._workers if self._pool is None else 0):
-                self._submit([])
-
-    def _abandon(self) -> None:
-        self._filling = _Job()
-        self._waiting.clear()
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
-            self._pool = None
-
-    def _split(self, item: Item, weight: float) -> Iterator[Node]:
-        # Jobs must end before the bytes that they read go away, and must be charged in order.
-        owns_bytes = isinstance(item, Source) or item.child.encoding is not None
-        if owns_bytes:
-            yield from self._drain()
-        with ExitStack() as resources:
-            try:
-                node, tasks = self._walk.open(item, resources)
-                total = sum(task.child.size for task in tasks)
-                yield from self._add(node, 0, 0 if total else weight)
-                for task in tasks:
-                    yield from self._place(task, weight * task.child.size / (total or 1))
-                if owns_bytes:
-                    yield from self._drain()
-            except BaseException:
-                self._abandon()
-                raise
-
-    def _place(self, task: Task, weight: float) -> Iterator[Node]:
-        child = task.child
-        size = task.decoded_size or 4 * child.size
-        if child.kind in CODE_KINDS:
-            if needs_payload(task, self._plan.request):
-                return self._add(task, size, weight)
-        elif child.kind in FILE_KINDS:
-            worth_splitting = self._plan.request.decodes or child.name is None
-            if not child.in_order and not (size >= JOB_COST and worth_splitting):
-                return self._add(task, size + _FILE_COST, weight)
-        elif child.encoding is not None:
-            return self._add(task, size if self._plan.request.decodes else _FILE_COST, weight)
-        return self._split(task, weight)
-
-    def _add(self, entry: Item | Node, cost: int, weight: float) -> Iterator[Node]:
-        job = self._filling
-        if isinstance(entry, Node) and not job.entries and not self._waiting:
-            self._advance(weight)
-            yield entry
-            return
-        # A job goes out only when another follows it, so a lone one runs here, with no pool.
-        if (cost and job.cost >= JOB_COST) or len(job.entries) >= _MOST_ENTRIES:
-            self._dispatch()
-            job = self._filling
-            while self._waiting and self._must_collect():
-                yield from self._collect(self._waiting.popleft())
-        job.entries.append(entry)
-        job.cost += cost
-        job.weight += weight
-
-    def _must_collect(self) -> bool:
-        first = self._waiting[0].future
-        full = len(self._waiting) > _JOBS_AHEAD_PER_WORKER * self._workers
-        return first is None or first.done() or full
-
-    def _dispatch(self) -> None:
-        job, self._filling = self._filling, _Job()
-        self._cost_so_far += job.cost
-        if job.cost and self._workers > 1 and self._cost_so_far >= POOL_COST:
-            job.future = self._submit(job.items)
-        self._waiting.append(job)
-
-    def _submit(self, items: list[Item]) -> "Future[_Outcome]":
-        if self._pool is None:
+    def start_workers(self) -> None:
+        """They load their modules while this process lists a folder or scans a large file."""
+        if self._pool is None and self._workers > 1:
             from gpuobj.engine.pool import WorkerPool
 
             self._pool = WorkerPool(self._workers)
-        budget = self._walk.budget
-        return self._pool.submit(_run_job, self._plan, items, Budget(budget.left, budget.name))
+            for _ in range(self._workers):
+                self._pool.submit(_load, self._plan)
 
-    def _drain(self) -> Iterator[Node]:
-        if self._waiting:
-            self._dispatch()
-        elif self._filling.entries:
-            self._waiting.append(self._filling)
-            self._filling = _Job()
-        while self._waiting:
-            yield from self._collect(self._waiting.popleft())
+    def close(self) -> None:
+        """Stops the workers. Jobs that they had are sent again if the walk goes on."""
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+            self._pool = None
+            self._queue = deque(_Pending(each.job, each.budget) for each in self._queue)
 
-    def _collect(self, job: _Job) -> Iterator[Node]:
-        subtrees = iter(self._subtrees(job.items, job.future))
-        for entry in job.entries:
-            yield from [entry] if isinstance(entry, Node) else next(subtrees)
-        self._advance(job.weight)
-
-    def _subtrees(
-        self, items: list[Item], future: "Future[_Outcome] | None", *, retry: bool = True
-    ) -> Iterable[Iterable[Node]]:
-        if future is None:
-            return map(self._walk.visit, items)
+    def run(self, sources: list[Source]) -> Generator[Node, None, None]:
         try:
-            outcome = self._wait(future)
-        except NoWorkerError:
-            return map(self._walk.visit, items)
-        except WorkerLostError as error:
-            if not retry:
-                return [[_lost(items[0], error)]]
-            return (
-                subtree
-                for item in items
-                for subtree in self._subtrees([item], self._submit([item]), retry=False)
-            )
-        if outcome.spent > self._walk.budget.left:
-            # Earlier jobs used the budget up meanwhile; only a visit in order knows where it ends.
-            return map(self._walk.visit, items)
-        self._walk.budget.left -= outcome.spent
-        return outcome.subtrees
+            self._put_first(list(jobs_for(sources, self._plan.request)), self._walk.budget)
+            if self._cost_so_far >= POOL_COST:
+                self.start_workers()
+            yield from self._all_but(0)
+        finally:
+            self._queue.clear()
+            self.close()
 
-    def _wait(self, future: "Future[_Outcome]") -> _Outcome:
+    def _put_first(self, jobs: list[Job], budget: Budget) -> None:
+        self._cost_so_far += sum(job.cost for job in jobs)
+        self._queue.extendleft(_Pending(job, budget) for job in reversed(jobs))
+
+    def _all_but(self, last: int) -> Iterator[Node]:
+        while len(self._queue) > last:
+            job = self._queue[0].job
+            if job.way == "whole":
+                with ExitStack() as resources:
+                    yield from self._first(resources)
+            else:
+                yield from guarded(job.items[0], self._first_and_rest())
+
+    def _first_and_rest(self) -> Iterator[Node]:
+        """The jobs that follow from the first must end before the bytes that they read go away."""
+        others = len(self._queue) - 1
+        with ExitStack() as resources:
+            try:
+                yield from self._first(resources)
+                yield from self._all_but(others)
+            except BaseException:
+                if len(self._queue) > others:
+                    self.close()
+                while len(self._queue) > others:
+                    self._queue.popleft()
+                raise
+
+    def _first(self, resources: ExitStack) -> Iterator[Node]:
+        """Takes the first job off the queue, and puts those that follow from it in its place."""
+        first = self._queue[0]
+        self._await(first)
+        self._queue.popleft()
+        job, outcome = first.job, first.outcome
+        if first.future is None:
+            yield from self._here(first, resources)
+        elif outcome is None:
+            yield from self._after_failure(first, resources)
+        elif outcome.spent > first.budget.left:
+            # Earlier jobs used the budget up meanwhile; only a visit in order knows where it ends.
+            yield from self._here(first, resources)
+        else:
+            first.budget.left -= outcome.spent
+            self._queue.extendleft(reversed(first.rest(outcome)))
+            yield from outcome.nodes()
+            if outcome.file:
+                resources.push(_unchanged_at_the_end(outcome.file))
+            self._done(job, outcome.rest)
+
+    def _here(self, first: _Pending, resources: ExitStack) -> Iterator[Node]:
+        self._walk.budget = first.budget
+        rest = yield from work(self._walk, first.job, self._plan.request, resources)
+        self._put_first(rest, self._walk.budget)
+        self._done(first.job, rest)
+
+    def _done(self, job: Job, rest: list[Job]) -> None:
+        self._advance(max(0, job.weight - sum(each.weight for each in rest)))
+
+    def _after_failure(self, first: _Pending, resources: ExitStack) -> Iterator[Node]:
+        from gpuobj.engine.worker import NoWorkerError, WorkerLostError
+
+        assert first.future is not None
+        try:
+            first.future.result()
+        except NoWorkerError:
+            self._workers = 1
+            self.close()
+            yield from self._here(first, resources)
+        except WorkerLostError as error:
+            if first.job.is_retry:
+                yield _lost(first.job.items[0], error)
+                self._done(first.job, [])
+            else:
+                self._put_first(retries(first.job), first.budget)
+
+    def _await(self, first: _Pending) -> None:
         self._tick()
-        while not future.done():
-            # Unlike `result`, this cannot mistake a job's own TimeoutError for the end of the wait.
-            with suppress(TimeoutError):
-                future.exception(_POLL_SECONDS)
+        # A lone job runs here, since nothing could run beside it.
+        if self._cost_so_far >= POOL_COST and len(self._queue) > 1:
+            self.start_workers()
+        if self._pool is None:
+            return
+        from concurrent.futures import FIRST_COMPLETED, wait
+
+        while (running := self._send_ahead(self._pool)) and first.future in running:
+            wait(running, _POLL_SECONDS, FIRST_COMPLETED)
             self._tick()
-        return future.result()
+
+    def _send_ahead(self, pool: "WorkerPool") -> "list[Future[Outcome]]":
+        from gpuobj.engine.remote import run_job
+
+        running, held = [], 0
+        for each in islice(self._upcoming(), _AHEAD_PER_WORKER * self._workers):
+            if each.future is None and each.job.way != "local":
+                budget = Budget(each.budget.left, each.budget.name)
+                each.future = pool.submit(run_job, self._plan, each.job, budget)
+            if each.future and not each.future.done():
+                running.append(each.future)
+            elif outcome := each.outcome:
+                held += len(outcome.pickled)
+            if len(running) >= _RUNNING_PER_WORKER * self._workers or held >= _AHEAD_BYTES:
+                break
+        return running
+
+    def _upcoming(self) -> Iterator[_Pending]:
+        """In walk order, with the jobs that follow from those which have ended."""
+        levels = [iter(self._queue)]
+        while levels:
+            if (each := next(levels[-1], None)) is None:
+                levels.pop()
+                continue
+            yield each
+            if outcome := each.outcome:
+                levels.append(iter(each.rest(outcome)))
+
+
+def _load(plan: Plan) -> None:
+    """Unpickling this and its argument imports what the jobs need."""
+
+
+def _unchanged_at_the_end(file: FileStore) -> Callable[..., None]:
+    return lambda kind, *_: file.require_unchanged() if kind is None else None
 
 
 def _lost(item: Item, cause: Exception) -> Node:
