@@ -5,15 +5,17 @@ They are imported on first use, which keeps the command line and the workers qui
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+# Importing `typing` here would widen the moment in which Ctrl-C prints a traceback.
+TYPE_CHECKING = False
 
 if TYPE_CHECKING:
     from gpuobj._api import *  # noqa: F403
 else:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
         api = None if name.startswith("_") and name != "__all__" else import_module("gpuobj._api")
         if api is None or (name != "__all__" and name not in api.__all__):
             raise AttributeError(f"module 'gpuobj' has no attribute {name!r}")

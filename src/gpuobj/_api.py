@@ -1,9 +1,15 @@
 """The public interface, which `gpuobj` loads on first use."""
 
-from gpuobj.analysis.check.answer import CheckAnswer, FileVerdict, GpuVerdict
+from gpuobj.analysis.check.answer import CheckAnswer, Expectation, FileVerdict, GpuVerdict
 from gpuobj.analysis.check.api import check
-from gpuobj.analysis.code.answer import Disassembly, ExtractedFile, ExtractedObject, Manifest
-from gpuobj.analysis.code.api import disassemble, extract, read_code_objects
+from gpuobj.analysis.code.answer import (
+    DisassembledSymbol,
+    Disassembly,
+    ExtractedFile,
+    ExtractedObject,
+    Manifest,
+)
+from gpuobj.analysis.code.api import disassemble, disassemble_matching, extract, read_code_objects
 from gpuobj.analysis.diff.answer import Diff, SavedBaseline
 from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
@@ -14,12 +20,14 @@ from gpuobj.analysis.report.answer import Page, Summary, View
 from gpuobj.analysis.report.api import inspect
 from gpuobj.analysis.report.storage import load_report, report_schema, save_report
 from gpuobj.analysis.report.views import summarize
-from gpuobj.analysis.size.answer import SizeAnswer, SizeRow
+from gpuobj.analysis.size.answer import SizeAnswer, SizeBudget, SizeRow
 from gpuobj.analysis.size.api import size
+from gpuobj.analysis.symbols.api import list_symbols
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
 from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
 from gpuobj.inventory.object_rows import ObjectRow
+from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.inventory.target_rows import TargetRow
 from gpuobj.model.errors import (
     AccessDeniedError,
@@ -45,7 +53,9 @@ __all__ = [
     "CheckAnswer",
     "Coverage",
     "Diff",
+    "DisassembledSymbol",
     "Disassembly",
+    "Expectation",
     "ExtractedFile",
     "ExtractedObject",
     "FileCounts",
@@ -79,8 +89,10 @@ __all__ = [
     "RequestError",
     "SavedBaseline",
     "SizeAnswer",
+    "SizeBudget",
     "SizeRow",
     "Summary",
+    "SymbolRow",
     "TargetRow",
     "UnsupportedError",
     "View",
@@ -88,11 +100,13 @@ __all__ = [
     "check",
     "diff",
     "disassemble",
+    "disassemble_matching",
     "extract",
     "find_kernel",
     "inspect",
     "list_kernels",
     "list_objects",
+    "list_symbols",
     "list_targets",
     "load_report",
     "query_index",

@@ -4,9 +4,7 @@ import pytest
 import gpuobj
 from gpuobj.analysis.check.answer import CheckAnswer, Tally
 from gpuobj.analysis.check.api import check
-from gpuobj.analysis.check.judging import judge_records
-from gpuobj.analysis.check.question import Ignored, Question
-from gpuobj.inventory.records import FileRecord, KernelSample
+from gpuobj.analysis.check.question import Ignored
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
 from tests.trees import write
@@ -199,15 +197,6 @@ def test_ignore_globs(glob, matches):
     assert bool(ignored.unmatched()) is not matches
 
 
-def test_records_need_no_binary():
-    objects = gpuobj.inspect(fatbin_for(80)).objects
-    record = FileRecord(
-        "lib.so", objects=objects, kernels={objects[-1].id: KernelSample(7, ("k",))}
-    )
-    (answer,) = judge_records([record], Question.of("h100", None))
-    assert (answer.kernels, answer.files[0].missing_examples) == (Tally(missing=7), ["k"])
-
-
 def test_uncounted_kernels_are_not_taken_for_none():
     answer = verdict("amd/spirv.hipfb", "mi300x")
     assert (answer.share, answer.uncounted_units, answer.units) == (None, 1, Tally(jit=1))
@@ -229,15 +218,13 @@ def test_the_answer_can_be_read_back():
 @pytest.mark.parametrize(
     ("gpu", "driver", "conditions"),
     [
-        ("rtx5090", 535, ["the driver is 570 or later, not 535, for the GPU itself"]),
         ("rtx5090", None, ["the driver is 570 or later, for the GPU itself"]),
         ("h100", 535, []),
     ],
 )
-def test_a_gpu_that_is_newer_than_the_driver_is_a_condition(gpu, driver, conditions):
+def test_a_gpu_that_is_newer_than_the_code_is_a_condition(gpu, driver, conditions):
     answer = verdict(nvidia.fatbin(nvidia.ptx_entry(version=(8, 0))), gpu, driver=driver)
     assert (answer.verdict, answer.min_driver, answer.conditions) == ("jit", 525, conditions)
-    assert ("update the driver to 570 or later" in answer.remedies) == bool(driver and conditions)
 
 
 @pytest.mark.parametrize(

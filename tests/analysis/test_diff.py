@@ -215,7 +215,7 @@ def test_a_value_that_becomes_unknown_fails():
     only_ptx = nvidia.library(nvidia.fatbin(nvidia.ptx_entry()))
     assert failed(diff(known, only_ptx, fail_on="registers,layout")) == {"registers"}
     both = diff(unknown, unknown, fail_on="spills")
-    assert both.violations == []
+    assert [each.message[:20] for each in both.violations] == ["nothing was compared"]
     assert both.limitations == [
         "not-recorded: kernels not checked for spills, which neither side records: 1"
     ]

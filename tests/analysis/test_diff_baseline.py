@@ -73,8 +73,8 @@ def test_damage_is_an_error(old, new):
 
 
 def test_a_later_format_is_refused():
-    with pytest.raises(gpuobj.UnsupportedError, match="format 2; upgrade"):
-        diff(STORED.replace("baseline 1", "baseline 2").encode(), OLD)
+    with pytest.raises(gpuobj.UnsupportedError, match="format 3; upgrade"):
+        diff(STORED.replace("baseline 1", "baseline 3").encode(), OLD)
 
 
 @pytest.mark.parametrize("vendor", ["cuda", "amd"])

@@ -2,7 +2,8 @@ import pickle
 
 import pytest
 
-from gpuobj.gpus.catalogue import catalogue, resolve_gpus, well_known_gpus
+from gpuobj.gpus.catalogue import catalogue, well_known_gpus
+from gpuobj.gpus.naming import resolve_gpus
 from gpuobj.model.errors import RequestError
 
 

@@ -1,8 +1,9 @@
 import pytest
 
-from gpuobj.gpus.catalogue import resolve_gpus
 from gpuobj.gpus.compatibility import choose, judge, remedy
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.naming import resolve_gpus
+from gpuobj.gpus.software import Software
 
 
 def gpu(name):
@@ -40,7 +41,7 @@ host strange        9.0=no
 amdgpu gfx1030      gfx1030=native gfx1031=no 9.0=no
 amdgpu gfx90a       gfx90a:xnack+=native gfx942=no
 amdgpu gfx90a:xnack+   gfx90a:xnack+=native gfx90a:xnack-=no
-amdgpu gfx11-generic   gfx1101=native gfx1200=no gfx1170=unknown
+amdgpu gfx11-generic   gfx1101=native gfx1200=no gfx1154=native gfx1170=no
 amdgpu gfx9-generic    gfx906=native gfx908=no gfx90a=no gfx942=no
 amdgpu gfx9-4-generic:xnack-   gfx950=native gfx950:xnack+=no
 spirv amdgcnspirv   gfx1201=jit 9.0=no
@@ -72,13 +73,14 @@ def test_generic_version(version, verdict):
         ("8.7", 535, "no"),
         ("8.7", 570, "jit"),
         ("9.5", 580, "no"),
-        ("9.5", 620, "unknown"),
+        ("9.5", 620, "jit"),
+        ("9.6", 620, "unknown"),
         ("9.5", None, "jit"),
         (None, 580, "unknown"),
     ],
 )
 def test_driver_enters_the_verdict(version, driver, verdict):
-    assert judge(gpu("h100"), Image("ptx", "sm_80", version), driver).verdict == verdict
+    assert judge(gpu("h100"), Image("ptx", "sm_80", version), Software(driver)).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -122,9 +124,9 @@ def test_unknown_modes_are_a_condition(name, held, condition):
 
 def test_an_old_driver_falls_back_and_is_named_as_the_cause():
     held = (Image("cubin", "sm_90", toolkit="13.0"), Image("ptx", "sm_80", "8.4"))
-    assert choose(gpu("h100"), held, 580).position == 0
-    assert choose(gpu("h100"), held, 550).position == 1
-    reason = choose(gpu("h100"), held, 535).fit.reason
+    assert choose(gpu("h100"), held, Software(580)).position == 0
+    assert choose(gpu("h100"), held, Software(550)).position == 1
+    reason = choose(gpu("h100"), held, Software(535)).fit.reason
     assert reason == "needs driver 550 or later for PTX 8.4, not 535"
 
 

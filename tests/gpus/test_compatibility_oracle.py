@@ -6,9 +6,10 @@ import subprocess
 
 import pytest
 
-from gpuobj.gpus.catalogue import catalogue, features_of, resolve_gpus
+from gpuobj.gpus.catalogue import catalogue, features_of
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.naming import resolve_gpus
 
 pytestmark = pytest.mark.oracle
 

@@ -58,7 +58,7 @@ def test_nvidia_capability_decides_over_the_name(install):
 
 def test_old_nvidia_smi_without_capability(install):
     install("nvidia-smi", "case $1 in *compute_cap*) exit 2;; esac; echo 'Tesla K80, 470.82.01'")
-    assert selected("auto") == (["Tesla K80 (sm_37)"], 470)
+    assert selected("auto") == (["K80 (sm_37)"], 470)
 
 
 def test_rocminfo_outside_the_path(install):
@@ -70,7 +70,7 @@ def test_next_rocm_tool_answers_beside_nvidia(install):
     install("nvidia-smi", "echo 'Tesla T4, 7.5, [N/A]'")
     install("rocminfo", "exit 1")
     install("rocm_agent_enumerator", "echo gfx000; echo gfx942")
-    assert selected("auto") == (["Tesla T4 (sm_75)", "gfx942"], None)
+    assert selected("auto") == (["T4 (sm_75)", "gfx942"], None)
 
 
 def test_no_tool(install):

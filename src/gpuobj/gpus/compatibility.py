@@ -2,34 +2,28 @@
 
 from functools import lru_cache
 from itertools import product
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from gpuobj.gpus.catalogue import Gpu, catalogue
 from gpuobj.gpus.drivers import minimum_driver
-from gpuobj.gpus.image import SYCL, UNLISTED, Image
+from gpuobj.gpus.fit import Fit
+from gpuobj.gpus.image import Absence, Image
+from gpuobj.gpus.software import ANY_SOFTWARE, Software, refusal, under
 from gpuobj.gpus.targets import AmdTarget, CudaTarget, parse_target
+from gpuobj.model.kinds import KINDS, MACHINE_CODE_KINDS
 
-Verdict = Literal["native", "jit", "no", "unknown"]
-
-_BEST_FIRST: tuple[Verdict, ...] = ("native", "jit", "unknown", "no")
+_BEST_FIRST = ("native", "jit", "unknown", "no")
 # CUDA 13.0 renamed sm_101 to sm_110. Under neither name does it belong to the 10.x family.
 _THOR_OLD, _THOR = 101, 110
 # Not listed as Tegra, but nvlink 13.0 keeps it apart from the rest of 8.x as it does sm_87.
 _SET_APART = CudaTarget(88)
+_FIRST_64_BIT_ONLY = 90
 _SPIRV = "amdgcnspirv"
-_NO_PROOF = {
-    "lto-ir": "LTO-IR runs only if the program links it",
-    "tile-ir": "Tile IR proves no support",
-    "bitcode": "bitcode runs only if the program compiles it",
-    "external": "the code is in another file",
+_FITS_OF_NO_IMAGE: dict[Absence, Fit] = {
+    "unlisted": Fit("unknown", "some code is unreadable or in another file", blocker="unread"),
+    "emptied": Fit("unknown", "a fatbin or bundle was emptied, and may have held kernels"),
+    "absent": Fit("no", "the kpack archives have no code for a translation unit"),
 }
-
-
-class Fit(NamedTuple):
-    verdict: Verdict
-    reason: str
-    condition: str | None = None
-    """What must also hold for the verdict to stand, such as `the device runs with xnack-`."""
 
 
 class Choice(NamedTuple):
@@ -38,41 +32,45 @@ class Choice(NamedTuple):
     fit: Fit
 
 
-@lru_cache(maxsize=8192)
-def judge(gpu: Gpu, image: Image, driver: int | None = None) -> Fit:
-    """Whether `image` serves `gpu`. `driver`, an NVIDIA branch, counts only if it is given."""
+@lru_cache(maxsize=16384)
+def judge(gpu: Gpu, image: Image, software: Software = ANY_SOFTWARE) -> Fit:
+    """Whether `image` serves `gpu`."""
     if image.kind == "host":
         return Fit("no", "not GPU code")
     if not image.may_be_for(gpu.vendor):
         return Fit("no", "code for another vendor")
-    if image.kind in UNLISTED.values():
-        return Fit("unknown", "some code is unreadable or in another file")
-    fit = _by_target(gpu.target, image)
+    fit = _FITS_OF_NO_IMAGE[image.absence] if image.absence else _by_target(gpu.target, image)
     if fit.verdict == "no":
         return fit
+    if refused := refusal(gpu, software):
+        return refused
+    if image.absence:
+        return fit
     if image.damaged:
-        return Fit(
-            "unknown", f"the {image.target or image.kind} code is damaged or in an unknown form"
-        )
+        reason = f"the {image.target or image.kind} code is damaged or in an unknown form"
+        return Fit("unknown", reason, blocker="unread")
     if image.relocatable:
         return Fit("unknown", "relocatable code runs only after a device link")
-    if image.kind not in ("cubin", "ptx", "amdgpu", "spirv"):
-        return Fit("unknown", _NO_PROOF.get(image.kind, "the kind of code is not known"))
-    return fit if driver is None else _by_driver(fit, image, driver)
+    if no_proof := KINDS.get(image.kind, KINDS["unknown"]).no_proof:
+        return Fit("unknown", no_proof, blocker="unread" if image.kind == "unknown" else None)
+    if image.linked_at_load and fit.verdict == "jit":
+        fit = fit._replace(reason=f"{fit.reason}, and linked again")
+    return under(software, gpu, image, fit)
 
 
-@lru_cache(maxsize=8192)
-def choose(gpu: Gpu, images: tuple[Image, ...], driver: int | None = None) -> Choice:
+@lru_cache(maxsize=16384)
+def choose(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWARE) -> Choice:
     """The image that `gpu` would load, out of the alternatives in one fatbin or bundle.
 
-    Equal images tie, and the first of them is named.
+    A driver chooses by the headers, so it does not pass over a damaged image. Equal images tie,
+    and the first of them is named.
     """
-    fits = [judge(gpu, image, driver) for image in images]
+    fits = [judge(gpu, image._replace(damaged=False), software) for image in images]
     usable = [at for at, fit in enumerate(fits) if fit.verdict != "no"]
     if not usable:
-        return Choice(None, _why_none(gpu, images, driver))
+        return Choice(None, _why_none(gpu, images, software))
     best = min(usable, key=lambda at: _preference(images[at], fits[at]))
-    fit = fits[best]
+    fit = judge(gpu, images[best], software)
     if fit.verdict == "native" and fit.condition:
         fit = fit._replace(condition=_condition(_indispensable_modes(gpu, images, images[best])))
     return Choice(best, fit)
@@ -90,11 +88,14 @@ def _by_target(device: CudaTarget | AmdTarget, image: Image) -> Fit:
     target = parse_target(image.target) if image.target else None
     if isinstance(device, CudaTarget) and isinstance(target, CudaTarget):
         if image.kind == "tile-ir":
-            return Fit("unknown", _NO_PROOF["tile-ir"])
-        return _cuda(device, target, machine_code=image.kind == "cubin")
+            return Fit("unknown", "no rule says where Tile IR runs")
+        fit = _cuda(device, target, machine_code=image.kind in MACHINE_CODE_KINDS)
+        if image.is_32_bit and device.sm >= _FIRST_64_BIT_ONLY and fit.verdict != "no":
+            return Fit("no", f"32-bit code does not run from sm_{_FIRST_64_BIT_ONLY} on")
+        return fit
     if isinstance(device, AmdTarget) and isinstance(target, AmdTarget):
         return _amd(device, target, image.generic_version)
-    return Fit("unknown", "the target is not known")
+    return Fit("unknown", "the target is not known", blocker="unread")
 
 
 def _cuda(device: CudaTarget, target: CudaTarget, machine_code: bool) -> Fit:
@@ -143,6 +144,8 @@ def _same_family(device: CudaTarget, target: CudaTarget) -> bool:
 def _amd(device: AmdTarget, target: AmdTarget, generic_version: int | None) -> Fit:
     if target.processor == _SPIRV:
         return Fit("jit", "SPIR-V is compiled at load", "the HIP runtime supports SPIR-V")
+    if target.processor == f"{device.processor}-strict":
+        return Fit("unknown", f"it is not known on which {device.processor} parts {target} runs")
     if target.processor == device.processor:
         fit = Fit("native", f"{target} is built for this GPU")
     elif target.processor.endswith("-generic"):
@@ -178,23 +181,13 @@ def _generic(processor: str, generic: str, version: int | None) -> Fit:
     return Fit("no", f"{generic} does not cover {processor}")
 
 
-def _by_driver(fit: Fit, image: Image, driver: int) -> Fit:
-    need = minimum_driver(image)
-    if need is None:
-        return fit
-    if driver < need.at_least:
-        return Fit("no", f"needs driver {need.at_least} or later for {need.cause}, not {driver}")
-    if need.branch is None and fit.verdict != "unknown":
-        return Fit("unknown", f"the driver needed for {need.cause} is not known")
-    return fit
-
-
 def _preference(image: Image, fit: Fit) -> tuple[int, ...]:
     """A sort key: linked machine code first, then the most specific target."""
     rank = (
         _BEST_FIRST.index(fit.verdict),
         image.relocatable,
-        image.kind not in ("cubin", "amdgpu"),
+        image.kind not in MACHINE_CODE_KINDS,
+        image.linked_at_load,
     )
     target = parse_target(image.target) if image.target else None
     if isinstance(target, CudaTarget):
@@ -229,16 +222,17 @@ def _indispensable_modes(gpu: Gpu, images: tuple[Image, ...], chosen: Image) -> 
     return {name: on for name, on in assumed.items() if name not in free}
 
 
-def _why_none(gpu: Gpu, images: tuple[Image, ...], driver: int | None) -> Fit:
-    """The nearest miss: an image that only the driver keeps out, or else one of the GPU's kind."""
+def _why_none(gpu: Gpu, images: tuple[Image, ...], software: Software) -> Fit:
+    """The nearest miss: an image that only the software keeps out, else one of the GPU's kind."""
     ours = [image for image in images if image.vendor and image.may_be_for(gpu.vendor)]
     if not ours:
-        foreign = any(image.vendor or image.target == SYCL for image in images)
+        foreign = any(image.vendor for image in images)
         return Fit("no", "code for another vendor" if foreign else "no GPU code")
     held_back = [image for image in ours if judge(gpu, image).verdict != "no"]
     if held_back:
         easiest = min(held_back, key=lambda i: need.at_least if (need := minimum_driver(i)) else 0)
-        return judge(gpu, easiest, driver)
-    if len(set(ours)) == 1:
-        return judge(gpu, ours[0], driver)
+        return judge(gpu, easiest, software)
+    fitting = [i for i in ours if not i.absence and _by_target(gpu.target, i).verdict != "no"]
+    if fitting or len(set(ours)) == 1:
+        return judge(gpu, (fitting or ours)[0], software)
     return Fit("no", f"no image runs on or compiles for {gpu.target}")

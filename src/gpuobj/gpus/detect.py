@@ -2,25 +2,35 @@
 
 import os
 import re
-import shutil
-import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
-from gpuobj.gpus.catalogue import Gpu, resolve_gpus
+from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.drivers import parse_driver
+from gpuobj.gpus.naming import product_named, resolve_gpus
 from gpuobj.gpus.targets import parse_amd, parse_cuda, split_list
 from gpuobj.model.errors import NotFoundError, RequestError
 
 _TIMEOUT_SECONDS = 20
-_AMD_TOOLS = ("rocminfo", "amdgpu-arch", "rocm_agent_enumerator", "hipInfo")
+_AMD_TOOLS = ("rocminfo", "amdgpu-arch", "offload-arch", "rocm_agent_enumerator", "hipInfo")
 _AMD_TARGET = re.compile(r"\bgfx[0-9a-f]{3,4}(?![\w-])(?::[a-z]+[+-])*")
+_CUDA_MASK, _HIP_MASK, _ROCR_MASK = (f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR"))
 
 
 class Devices(NamedTuple):
     gpus: tuple[Gpu, ...]
     driver: int | None = None
     """The branch of the installed NVIDIA driver, where it was detected."""
+    notes: tuple[str, ...] = ()
+    """About devices that were passed over, or may have been mistaken."""
+
+
+class _Device(NamedTuple):
+    gpu: Gpu | None
+    """None for one that failed or is not known, which still takes up its number."""
+    description: str
+    uuid: str = ""
 
 
 class _NoAnswerError(Exception):
@@ -30,23 +40,22 @@ class _NoAnswerError(Exception):
 def select_gpus(values: str | Iterable[str]) -> Devices:
     """Like `resolve_gpus`, and `auto` stands for the GPUs of this computer."""
     gpus: list[Gpu] = []
-    detected = None
+    detected = Devices(())
     for value in split_list(values):
         if value.lower() == "auto":
-            detected = detected or detect_gpus()
+            detected = detected if detected.gpus else detect_gpus()
             gpus += detected.gpus
         else:
             gpus += resolve_gpus(value)
     if not gpus:
         raise RequestError("no GPU is named; give one such as h100, sm_90, gfx942 or auto")
-    return Devices(tuple(dict.fromkeys(gpus)), detected.driver if detected else None)
+    return detected._replace(gpus=tuple(dict.fromkeys(gpus)))
 
 
 def detect_gpus() -> Devices:
     """Ask nvidia-smi and the ROCm tools. Raises NotFoundError, saying why, if they find no GPU."""
     failures = []
-    nvidia = Devices(())
-    amd: list[Gpu] = []
+    nvidia = amd = Devices(())
     try:
         nvidia = _ask_nvidia()
     except _NoAnswerError as failure:
@@ -57,22 +66,30 @@ def detect_gpus() -> Devices:
             break
         except _NoAnswerError as failure:
             failures.append(f"{tool} {failure}")
-    if nvidia.gpus or amd:
-        return Devices(tuple(dict.fromkeys((*nvidia.gpus, *amd))), nvidia.driver)
+    if nvidia.gpus or amd.gpus:
+        return Devices(nvidia.gpus + amd.gpus, nvidia.driver, nvidia.notes + amd.notes)
     if len(failures) == 1:
         failures.append("no ROCm tool such as rocminfo is installed")
     raise NotFoundError(f"no GPU found: {'; '.join(failures)}. Name the GPU, such as h100")
 
 
 def _find(tool: str) -> str | None:
-    rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "bin")
-    return shutil.which(tool) or shutil.which(tool, path=rocm)
+    from gpuobj.model.programs import find_programs, search_path
+
+    roots = os.environ.get("ROCM_PATH") or "/opt/rocm", os.environ.get("HIP_PATH", "")
+    folders = [os.path.join(root, *inner, "bin") for root in roots for inner in ((), ("llvm",))]
+    return next(iter(find_programs(tool, [*search_path(), *folders])), None)
 
 
-def _run(tool: str, *arguments: str) -> str:
+def _run(tool: str, *arguments: str) -> tuple[str, str]:
+    """What it printed, and what to say if that names no GPU. One bad device fails a whole run."""
+    import subprocess
+
     path = _find(tool)
     if path is None:
         raise _NoAnswerError("is not installed")
+    # Some of the tools honour the masks and some do not, so all are made to list every device.
+    masks = _CUDA_MASK, _HIP_MASK, _ROCR_MASK
     try:
         done = subprocess.run(
             [path, *arguments],
@@ -81,46 +98,61 @@ def _run(tool: str, *arguments: str) -> str:
             text=True,
             errors="replace",
             timeout=_TIMEOUT_SECONDS,
+            env={name: value for name, value in os.environ.items() if name not in masks},
         )
     except subprocess.TimeoutExpired:
         raise _NoAnswerError(f"did not answer in {_TIMEOUT_SECONDS} s") from None
     except OSError as error:
         raise _NoAnswerError(f"cannot be run: {error.strerror}") from None
-    if done.returncode:
-        first_line = (done.stderr.strip() or done.stdout.strip()).partition("\n")[0]
-        raise _NoAnswerError(f"failed with {first_line[:160]!r}")
-    return done.stdout
+    first_line = (done.stderr.strip() or done.stdout.strip()).partition("\n")[0]
+    return done.stdout, f"failed with {first_line[:160]!r}" if done.returncode else "lists no GPU"
+
+
+def _query(fields: str) -> tuple[list[list[str]], str]:
+    output, complaint = _run("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
+    lines = filter(str.strip, output.splitlines())
+    return [[cell.strip() for cell in line.split(",")] for line in lines], complaint
 
 
 def _ask_nvidia() -> Devices:
-    def query(fields: str) -> list[list[str]]:
-        output = _run("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
-        rows = [[cell.strip() for cell in line.split(",")] for line in output.splitlines()]
-        return [row for row in rows if len(row) == len(fields.split(",")) and row[0]]
-
-    try:
-        rows = query("name,compute_cap,driver_version")
-    except _NoAnswerError:
+    rows, complaint = _query("name,compute_cap,driver_version")
+    if not any(len(row) == 3 for row in rows):
         # Old drivers do not know `compute_cap`.
-        rows = [[name, "", driver] for name, driver in query("name,driver_version")]
-    if not rows:
-        raise _NoAnswerError("lists no GPU")
-    gpus = tuple(_nvidia_gpu(name, capability) for name, capability, _ in rows)
-    try:
-        return Devices(gpus, parse_driver(rows[0][2]))
-    except RequestError:
-        return Devices(gpus)
+        rows, complaint = _query("name,driver_version")
+        rows = [[row[0], "", row[1]] if len(row) == 2 else row for row in rows]
+    devices = [_Device(_nvidia_gpu(row), ", ".join(filter(None, row))) for row in rows]
+    if not any(device.gpu for device in devices):
+        unknown = [row[0] for row in rows if len(row) == 3]
+        raise _NoAnswerError(f"lists the unknown GPU {unknown[0]!r}" if unknown else complaint)
+    mask = os.environ.get(_CUDA_MASK, "")
+    if "GPU-" in mask.upper():
+        uuids = (row[0] for row in _query("uuid")[0])
+        devices = [device._replace(uuid=next(uuids, "")) for device in devices]
+    found = _usable(_unmasked(devices, _CUDA_MASK))
+    is_mixed = len({device.gpu.target for device in devices if device.gpu}) > 1
+    by_bus = os.environ.get("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"
+    if is_mixed and mask[:1].isdigit() and not by_bus and len(found.gpus) < len(devices):
+        note = f"{_CUDA_MASK} is read in nvidia-smi's order; CUDA may put the fastest GPU first"
+        found = found._replace(notes=(*found.notes, note))
+    for row in rows:
+        with suppress(RequestError):
+            return found._replace(driver=parse_driver(row[-1]))
+    return found
 
 
-def _nvidia_gpu(name: str, capability: str) -> Gpu:
+def _nvidia_gpu(row: list[str]) -> Gpu | None:
     """The device's own capability decides; its name counts only where that is missing."""
-    target = parse_cuda(capability)
-    return Gpu(name, target or resolve_gpus([name])[0].target)
+    if len(row) != 3:
+        return None
+    product, target = product_named(row[0]), parse_cuda(row[1])
+    if product and target in (None, product.target):
+        return product
+    return Gpu(row[0], target) if target else None
 
 
-def _ask_amd(tool: str) -> list[Gpu]:
-    output = _run(tool)
-    gpus = []
+def _ask_amd(tool: str) -> Devices:
+    output, complaint = _run(tool)
+    devices = []
     # rocminfo prints one block per agent, in which the last mention carries the feature modes.
     # The other tools print one target per line.
     blocks = re.split(r"(?m)^\s*Agent \d+", output) if tool == "rocminfo" else output.splitlines()
@@ -129,7 +161,39 @@ def _ask_amd(tool: str) -> list[Gpu]:
         target = parse_amd(mentions[-1]) if mentions else None
         if target and target.processor != "gfx000":
             name = re.search(r"Marketing Name:[ \t]*(\S.*)", block)
-            gpus.append(Gpu(name[1].strip() if name else str(target), target))
+            uuid = re.search(r"Uuid:[ \t]*(\S+)", block)
+            gpu = Gpu(name[1].strip() if name else str(target), target)
+            devices.append(_Device(gpu, str(gpu), uuid[1] if uuid else ""))
+    if not devices:
+        raise _NoAnswerError(complaint)
+    hip_mask = _HIP_MASK if _HIP_MASK in os.environ else _CUDA_MASK
+    return _usable(_unmasked(_unmasked(devices, _ROCR_MASK), hip_mask))
+
+
+def _unmasked(devices: list[_Device], variable: str) -> list[_Device]:
+    """As the runtimes read such a variable: numbers or UUIDs, up to the first that is neither."""
+    if (mask := os.environ.get(variable)) is None:
+        return devices
+    kept = []
+    for word in split_list(mask.upper()):
+        named = [
+            each for each in devices if word[:4] == "GPU-" and each.uuid.upper().startswith(word)
+        ]
+        if word.startswith("MIG-") or (word[:4] == "GPU-" and not any(d.uuid for d in devices)):
+            return devices  # The tool does not say which device that is.
+        if re.fullmatch("[0-9]{1,4}", word) and int(word) < len(devices):
+            named = [devices[int(word)]]
+        if not named:
+            break
+        kept += named
+    if not kept:
+        raise _NoAnswerError(f"lists only GPUs that {variable}={mask[:40]!r} hides")
+    return kept
+
+
+def _usable(devices: list[_Device]) -> Devices:
+    gpus = tuple(dict.fromkeys(device.gpu for device in devices if device.gpu))
+    passed_over = [device.description[:160] for device in devices if device.gpu is None]
     if not gpus:
-        raise _NoAnswerError("lists no GPU")
-    return gpus
+        raise _NoAnswerError(f"gives {passed_over[0]!r} for the visible GPU")
+    return Devices(gpus, None, tuple(f"a device is passed over: {text!r}" for text in passed_over))

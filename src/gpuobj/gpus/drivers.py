@@ -1,9 +1,11 @@
-"""The oldest NVIDIA driver branch that loads an image."""
+"""Which NVIDIA driver branches load an image, and which know a GPU."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import AmdTarget, CudaTarget
 from gpuobj.model.errors import RequestError
@@ -17,7 +19,7 @@ _BRANCH_BY_PTX: dict[_Version, int] = {
     (7, 6): 510, (7, 7): 515, (7, 8): 520,
     (8, 0): 525, (8, 1): 530, (8, 2): 535, (8, 3): 545, (8, 4): 550, (8, 5): 555,
     (8, 6): 565, (8, 7): 570, (8, 8): 575,
-    (9, 0): 580, (9, 1): 590, (9, 2): 595, (9, 3): 610, (9, 4): 615,
+    (9, 0): 580, (9, 1): 590, (9, 2): 595, (9, 3): 610, (9, 4): 615, (9, 5): 620,
 }  # fmt: skip
 # Before CUDA 11 each toolkit needed its own driver; since then one serves a whole major version.
 _BRANCH_BY_OLD_TOOLKIT: dict[_Version, int] = {
@@ -35,6 +37,10 @@ _BRANCH_BY_SM = {
     100: 570, 120: 570,  # CUDA 12.8
     103: 575, 121: 575,  # CUDA 12.9
 }  # fmt: skip
+# Up to which SM number, the last branch and the next. A branch's own numbers run above it.
+_LAST_BRANCHES = ((37, 470, 495), (70, 580, 590))
+# Up to which SM number each major version of CUDA is the last that compiles for it.
+_LAST_TOOLKITS = ((32, 10), (37, 11), (72, 12))
 _OLDEST_BRANCH = 384
 _ZSTD_BRANCH = 550
 
@@ -64,6 +70,38 @@ def first_branch(device: CudaTarget | AmdTarget) -> int | None:
     return _BRANCH_BY_SM.get(device.sm) if isinstance(device, CudaTarget) else None
 
 
+def last_branch(gpu: Gpu) -> int | None:
+    """None for a GPU that current drivers still know, and for Tegra, which has its own."""
+    return next((last for last, _ in _ends_of_support(gpu)), None)
+
+
+def has_dropped(driver: int, gpu: Gpu) -> bool:
+    return any(driver >= following for _, following in _ends_of_support(gpu))
+
+
+def _ends_of_support(gpu: Gpu) -> list[tuple[int, int]]:
+    if not isinstance(gpu.target, CudaTarget) or gpu.tegra:
+        return []
+    return [(last, following) for sm, last, following in _LAST_BRANCHES if gpu.target.sm <= sm]
+
+
+def last_toolkit(device: CudaTarget | AmdTarget) -> int | None:
+    """The last major version of CUDA for a GPU that the current one has dropped."""
+    if not isinstance(device, CudaTarget):
+        return None
+    return next((major for limit, major in _LAST_TOOLKITS if device.sm <= limit), None)
+
+
+def greatest_need(needs: Iterable[DriverNeed | None]) -> DriverNeed | None:
+    """One unknown branch leaves the whole unknown, though the lower bounds still hold."""
+    present = [need for need in needs if need]
+    if not present:
+        return None
+    highest = max(present, key=lambda need: need.at_least)
+    unknown = next((need for need in present if need.branch is None), None)
+    return highest if unknown is None else unknown._replace(at_least=highest.at_least)
+
+
 @lru_cache(maxsize=1024)
 def minimum_driver(image: Image) -> DriverNeed | None:
     """What `image` needs of the driver; None for an image that is not NVIDIA's."""
@@ -78,14 +116,14 @@ def minimum_driver(image: Image) -> DriverNeed | None:
 
 
 def _for_ptx(text: str | None) -> DriverNeed:
-    version = _version(text)
+    version = parse_version(text)
     if version is None:
         return DriverNeed(None, 0, "an unrecorded PTX version")
     return _look_up(_BRANCH_BY_PTX, version, f"PTX {version[0]}.{version[1]}")
 
 
 def _for_toolkit(text: str | None) -> DriverNeed:
-    version = _version(text)
+    version = parse_version(text)
     if version is None:
         return DriverNeed(None, 0, "an unrecorded toolkit")
     cause = f"CUDA {version[0]}.{version[1]}"
@@ -104,6 +142,6 @@ def _look_up(branches: dict[_Version, int], version: _Version, cause: str) -> Dr
     return DriverNeed(_OLDEST_BRANCH, _OLDEST_BRANCH, cause)
 
 
-def _version(text: str | None) -> _Version | None:
+def parse_version(text: str | None) -> _Version | None:
     match = re.match(r"(\d{1,3})\.(\d{1,3})(?!\d)", text or "", re.ASCII)
     return (int(match[1]), int(match[2])) if match and int(match[1]) else None

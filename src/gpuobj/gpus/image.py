@@ -1,34 +1,28 @@
 """A code object, described by the plain values that decide where it runs."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import parse_target
+from gpuobj.model.kinds import KINDS, Maker
 
 SYCL = "sycl"
 """The target of SYCL code, which is for neither NVIDIA's GPUs nor AMD's."""
-UNLISTED: dict[Vendor | None, str] = {
-    "nvidia": "unlisted-cuda",
-    "amd": "unlisted-hip",
-    None: "unlisted",
-}
-"""The kinds of an image that stands in for code which is unreadable or in another file."""
 
-_VENDOR_BY_KIND: dict[str, Vendor] = {
-    UNLISTED["nvidia"]: "nvidia",
-    UNLISTED["amd"]: "amd",
-    "cubin": "nvidia",
-    "ptx": "nvidia",
-    "lto-ir": "nvidia",
-    "tile-ir": "nvidia",
-    "amdgpu": "amd",
-    "spirv": "amd",
+Absence = Literal["unlisted", "emptied", "absent"]
+"""Why there is no image: it is unreadable or elsewhere, was taken out, or was never there."""
+_PLATFORMS: dict[Vendor | None, str] = {"nvidia": "-cuda", "amd": "-hip", None: ""}
+_ABSENCES: tuple[Absence, ...] = ("unlisted", "emptied", "absent")
+_STAND_INS: dict[str, tuple[Absence, Vendor | None]] = {
+    absence + suffix: (absence, vendor)
+    for absence in _ABSENCES
+    for vendor, suffix in _PLATFORMS.items()
 }
 
 
 class Image(NamedTuple):
     kind: str
-    """A code object's kind as the report spells it: `cubin`, `ptx`, `amdgpu`, `spirv`, ..."""
+    """A code object's kind as the report spells it, or that of a `stand_in`."""
     target: str | None
     ptx_version: str | None = None
     """The PTX ISA version, such as `8.7`."""
@@ -39,12 +33,32 @@ class Image(NamedTuple):
     generic_version: int | None = None
     damaged: bool = False
     """Reading it failed, or it is not what its container declares."""
+    code_object_version: int | None = None
+    ccob_version: int | None = None
+    """That of the compressed bundle which holds it."""
+    is_32_bit: bool = False
+    lacks_string_table: bool = False
+    linked_at_load: bool = False
+    """It stands for the PTX of all the objects that went into a device link."""
+
+    @classmethod
+    def stand_in(cls, absence: Absence, vendor: Vendor | None) -> "Image":
+        return cls(absence + _PLATFORMS[vendor], None)
 
     @property
-    def vendor(self) -> Vendor | None:
+    def absence(self) -> Absence | None:
+        return _STAND_INS[self.kind][0] if self.kind in _STAND_INS else None
+
+    @property
+    def vendor(self) -> Maker | None:
         """Whose GPUs the image is for; None if neither its kind nor its target says."""
+        if self.kind in _STAND_INS:
+            return _STAND_INS[self.kind][1]
+        if self.target == SYCL:
+            return "other"
+        by_kind = KINDS[self.kind].vendor if self.kind in KINDS else None
         target = parse_target(self.target) if self.target else None
-        return _VENDOR_BY_KIND.get(self.kind) or (vendor_of(target) if target else None)
+        return vendor_of(target) if target and by_kind in (None, "other") else by_kind
 
     def may_be_for(self, vendor: Vendor) -> bool:
-        return self.target != SYCL and self.vendor in (None, vendor)
+        return self.vendor in (None, vendor)

@@ -10,6 +10,9 @@ _CAPABILITY = re.compile(r"(\d{1,3})\.?(\d)([af]?)", re.ASCII)
 # Processors contain dashes and `xnack-` ends in one, so a triple cannot be split on them.
 _AMD = re.compile(r"(?:^|-)(gfx\d[0-9a-z-]{0,32}|amdgcnspirv)((?::[a-z]{1,32}[+-]){0,8})\Z")
 
+ALL_PTX = "ptx"
+"""The selector for PTX of any target."""
+
 
 class CudaTarget(NamedTuple):
     sm: int
@@ -72,6 +75,11 @@ def natural_order(text: str | None) -> tuple[int, int, str]:
     return (4, 0, "") if text is None else (3, 0, text)
 
 
+def in_natural_order(selectors: Iterable[str]) -> list[str]:
+    """Each once, with PTX after the machine code of its target."""
+    return sorted(set(selectors), key=lambda text: (natural_order(text), text[:2] != "sm", text))
+
+
 @lru_cache(maxsize=512)
 def compare(
     declared: str | None, payload: str | None
@@ -107,6 +115,8 @@ def selector_for(kind: str, target: str | None) -> str:
 @lru_cache(maxsize=4096)
 def selects(selector: str, target: str | None, kind: str) -> bool:
     """Whether `selector`, as a user typed it, covers a code object of this target and kind."""
+    if selector.lower() == ALL_PTX:
+        return kind == "ptx"
     if target is None:
         return False
     wanted, actual = parse_target(selector), parse_target(target)

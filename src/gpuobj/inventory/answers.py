@@ -58,7 +58,12 @@ def selection_of(targets: Words = (), kinds: Words = (), object_ids: Words = ())
     wanted = [kind.lower() for kind in split_list(kinds)]
     if unknown := [kind for kind in wanted if kind not in CODE_KINDS]:
         raise RequestError(f"unknown kind {unknown[0]!r}; use {', '.join(sorted(CODE_KINDS))}")
-    return Selection(tuple(split_list(targets)), tuple(wanted), frozenset(split_list(object_ids)))
+    selectors = split_list(targets)
+    if selectors:
+        from gpuobj.gpus.build_lists import selectors_of
+
+        selectors = selectors_of(selectors)
+    return Selection(tuple(selectors), tuple(wanted), frozenset(split_list(object_ids)))
 
 
 def name_pattern(name: str | None) -> re.Pattern[str] | None:

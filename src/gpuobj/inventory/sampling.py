@@ -1,8 +1,88 @@
-"""The one image that speaks for a fatbin or bundle, as to whether it holds kernels."""
+"""How much of the code is decoded to make records, and the work that runs where the bytes are."""
 
 from collections.abc import Iterable, Sequence
+from typing import Literal
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpuobj.engine.reader_output import ReaderOutput
+from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
 from gpuobj.formats.base import Child
+from gpuobj.formats.hosts.linkage import Linkage, read_linkage
+from gpuobj.inventory.records import HostFacts, KernelNames
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
+from gpuobj.model.limits import Limits
+
+Depth = Literal["headers", "samples", "all"]
+
+
+class Survey(Struct, frozen=True):
+    """What the records must tell. It is also the probe that finds it out."""
+
+    depth: Depth
+    """Decode nothing, one image of each fatbin or bundle, or all that `selection` covers."""
+    selection: Selection = Selection()
+    linkage: Literal["none", "of-gpu-code", "of-all"] = "none"
+    remarks: bool = False
+    """Also tell which kernels are stubs, and which the host never registers."""
+    limits: Limits = Limits()
+
+    def request(self) -> Request:
+        return Request(
+            "inventory" if self.depth == "headers" else "kernels",
+            self.selection,
+            replace(NOTHING_EXTRA, stubs=self.remarks),
+            choose=samples if self.depth == "samples" else None,
+            probe=None if (self.depth, self.linkage) == ("headers", "none") else self,
+            keeps_kernels=False,
+        )
+
+    def __call__(self, visit: Visit) -> KernelNames | HostFacts | None:
+        row = visit.object
+        if row and row.kind in CODE_KINDS:
+            return KernelNames.of(visit.kernels)
+        return self.host_facts(visit)
+
+    def host_facts(self, visit: Visit) -> HostFacts | None:
+        if self.linkage == "none" or (self.linkage == "of-gpu-code" and not visit.children):
+            return None
+        linkage = linkage_of(visit, self.limits, find_compilers=self.linkage == "of-all")
+        if linkage and self.remarks and visit.children and visit.decoded:
+            from gpuobj.formats.hosts.registration import read_registrations
+
+            return HostFacts(
+                linkage, read_registrations(visit.decoded, self.limits, other_names=True)
+            )
+        return HostFacts(linkage) if linkage else None
+
+
+def linkage_of(visit: Visit, limits: Limits, *, find_compilers: bool) -> Linkage | None:
+    """A host whose tables are broken has none; the walk says what is wrong with it."""
+    if visit.decoded is not None and (visit.object is None or visit.object.kind in FILE_KINDS):
+        with ReaderOutput():
+            return read_linkage(visit.decoded, limits, find_compilers=find_compilers)
+    return None
+
+
+def code_of_vendors(vendors: Iterable[str]) -> Selection:
+    wanted = set(vendors)
+    return Selection(kinds=tuple(kind for kind in KERNEL_KINDS if KINDS[kind].vendor in wanted))
+
+
+def samples(children: Sequence[Child]) -> set[int]:
+    """The image that tells a container's kernels and toolkit, and every loose code object.
+
+    The entries of an archive such as kpack are alternatives if they share a name.
+    """
+    chosen: set[int] = set()
+    rivals: dict[tuple[str | None, str | None], list[int]] = {}
+    for at, child in enumerate(children):
+        if child.kind in KERNEL_KINDS and child.target is None:
+            chosen.add(at)
+        elif child.kind in KERNEL_KINDS:
+            rivals.setdefault((child.name, KINDS[child.kind].vendor), []).append(at)
+    return chosen.union(*(largest(children, positions) for positions in rivals.values()))
 
 
 def decoded_size(child: Child) -> int:
@@ -11,6 +91,9 @@ def decoded_size(child: Child) -> int:
 
 def largest(children: Sequence[Child], positions: Iterable[int]) -> list[int]:
     """At most one position, machine code first. A small image may be empty where others are not."""
-    ranked = ((children[at].kind != "ptx", decoded_size(children[at]), -at) for at in positions)
+    ranked = (
+        (KINDS[children[at].kind].is_machine_code, decoded_size(children[at]), -at)
+        for at in positions
+    )
     best = max(ranked, default=None)
     return [-best[-1]] if best else []

@@ -6,9 +6,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gpuobj.engine.request import Selection
 from gpuobj.gpus.targets import natural_order
+from gpuobj.inventory.records import FileRecord, stored_bytes
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.report import GpuObject, PayloadCoverage
+
+_ALL = Selection()
 
 
 class KindCounts(Struct, frozen=True):
@@ -38,21 +42,36 @@ class TargetRow(Struct, kw_only=True):
     other_kinds: dict[str, int]
     """What `by_kind.unknown` consists of, such as `lto-ir`."""
     relocatable_count: int
+    stored_bytes: int = 0
+    """Its share of the bytes in the file. `encoded_bytes` counts inside a compressed bundle."""
 
 
-def target_rows(path: str | None, objects: Iterable[tuple[GpuObject, int]]) -> list[TargetRow]:
-    """Sum up one file's objects, each given with its number of kernels."""
+def target_rows(
+    path: str | None, objects: Iterable[tuple[GpuObject, int]], selection: Selection = _ALL
+) -> list[TargetRow]:
+    """Sum up one file's objects and containers, each given with its number of kernels."""
+    objects = list(objects)
+    stored = stored_bytes(row for row, _ in objects)
     by_target: dict[str | None, list[tuple[GpuObject, int]]] = {}
     for row, kernels in objects:
-        if row.kind in CODE_KINDS:
+        if row.kind in CODE_KINDS and selection.covers(row.kind, row.target):
             by_target.setdefault(row.target, []).append((row, kernels))
     return [
-        _target_row(f"t{number}", path, by_target[target])
+        _target_row(f"t{number}", path, by_target[target], stored)
         for number, target in enumerate(sorted(by_target, key=natural_order))
     ]
 
 
-def _target_row(row_id: str, path: str | None, members: list[tuple[GpuObject, int]]) -> TargetRow:
+def target_rows_of(record: FileRecord, selection: Selection) -> list[TargetRow]:
+    counts = {at: kernels.count for at, kernels in record.kernels.items()}
+    return target_rows(
+        record.path, ((row, counts.get(row.id, 0)) for row in record.objects), selection
+    )
+
+
+def _target_row(
+    row_id: str, path: str | None, members: list[tuple[GpuObject, int]], stored: dict[str, float]
+) -> TargetRow:
     rows = [row for row, _ in members]
     kinds = Counter(row.kind for row in rows)
     others = {kind: count for kind, count in sorted(kinds.items()) if kind not in KERNEL_KINDS}
@@ -76,4 +95,5 @@ def _target_row(row_id: str, path: str | None, members: list[tuple[GpuObject, in
         by_kind=KindCounts(kinds["ptx"], kinds["cubin"], kinds["amdgpu"], sum(others.values())),
         other_kinds=others,
         relocatable_count=sum(row.relocatable for row in rows),
+        stored_bytes=round(sum(stored[row.id] for row in rows)),
     )

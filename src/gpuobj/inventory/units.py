@@ -1,250 +1,141 @@
-"""Which GPUs a file's code serves. Pure functions over the object rows of one file.
+"""Units: all that decides which kernels a GPU gets, in a form that is small enough to keep.
 
-A *unit* is a set of alternatives, of which a GPU needs one: a fatbin with its concatenated groups,
-a bundle, an offload binary, or the *pool* of the file's other code objects.
+A *unit* is a fatbin, a bundle, or the *pool* of some loose code.
 """
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
 
-from gpuobj.gpus.catalogue import Gpu, Vendor, catalogue
-from gpuobj.gpus.compatibility import choose, judge
-from gpuobj.gpus.drivers import DriverNeed, minimum_driver
-from gpuobj.gpus.image import SYCL, UNLISTED, Image
-from gpuobj.gpus.targets import parse_target
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import PROBLEMS
-from gpuobj.model.report import GpuObject, Producer
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.image import Image
+from gpuobj.inventory.alternatives import Member, Sorted
+from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load, linked_containers
 
-Verdict = Literal["native", "jit", "partial", "no", "unknown"]
-SERVING: tuple[Verdict, ...] = ("native", "jit")
-
-_UNIT_KINDS = frozenset({"cuda-fatbin", "hip-bundle", "offload-binary"})
-LINKED_KINDS = frozenset({*KERNEL_KINDS, "spirv"})
-_NO_PRODUCER = Producer()
+EXAMPLES = 3
 
 
-class Unit(Struct, frozen=True, array_like=True, gc=False):
-    """All that decides where some units run. Small enough to store, as equal ones are merged."""
+class KernelGroup(Struct, gc=False):
+    """The kernels of a unit that the same images hold."""
+
+    holders: tuple[Image, ...]
+    count: int = 0
+    """0 for code whose kernels could not be counted."""
+    examples: list[str] = []
+    stubs: dict[Image, int] = {}
+    """By image, how many of them only exit or trap there, and have a body in another."""
+    unregistered: int = 0
+
+
+class Unit(Struct, gc=False):
+    """It may stand for several units that have the same fate on every GPU."""
 
     images: tuple[Image, ...]
     count: int = 1
+    is_pool: bool = False
+    groups: list[KernelGroup] = []
+    uncounted: int = 0
+    """How many of the `count` may hold kernels that `groups` lacks."""
+    link_inputs: LinkInputs = ()
+
+    def concerns(self, gpu: Gpu) -> bool:
+        """Code that is all for another vendor counts neither for nor against a GPU."""
+        return any(image.may_be_for(gpu.vendor) for image in self.images)
+
+    @property
+    def kernel_groups(self) -> list[KernelGroup]:
+        return self.groups or [KernelGroup(self.images)]
 
 
-class Alternatives(NamedTuple):
-    """One unit, with the objects that it consists of."""
-
-    id: str | None
-    """The container's; None for the pool."""
-    objects: list[GpuObject]
-    images: tuple[Image, ...]
-    """One for each object, then one more if the container may hold code that is not listed."""
-
-    def is_empty(self, kernel_counts: Mapping[str, int]) -> bool:
-        """Whether it is known to hold no kernels. Only in a pool does no object speak for all."""
-        if len(self.images) > len(self.objects):
-            return False
-        counts = [kernel_counts.get(row.id) for row in self.objects]
-        return not any(counts) and (None not in counts if self.id is None else 0 in counts)
+def container_units(code: Sorted) -> Iterator[Unit]:
+    """One for each container, less those that are known to hold no kernels."""
+    linked = linked_containers(code)
+    inputs = link_inputs(code) if linked else ()
+    again = [Member(image) for image in linked_at_load(inputs)]
+    for position, members in enumerate(code.containers):
+        if unit := container_unit(members + again if position in linked else members):
+            unit.link_inputs = inputs if position in linked else ()
+            yield unit
 
 
-def image_of(row: GpuObject, toolkit: str | None = None, *, damaged: bool = False) -> Image:
-    """`toolkit` stands in for that of a cubin which was not decoded."""
-    producer = row.producer or _NO_PRODUCER
-    is_sycl = row.target is None and (row.bundle_id or "").startswith(SYCL)
-    unreadable = "unsupported" in (row.compression, row.inspection) and row.kind in KERNEL_KINDS
-    return Image(
-        row.kind,
-        SYCL if is_sycl else row.target,
-        producer.ptx_isa,
-        (producer.toolkit or toolkit) if row.kind == "cubin" else None,
-        row.compression,
-        row.relocatable,
-        producer.generic_version,
-        damaged
-        or unreadable
-        or row.inspection == "malformed"
-        or row.target_consistency == "conflict",
+def container_unit(members: Sequence[Member]) -> Unit | None:
+    """An image whose kernels were not all read is taken to hold those of the others."""
+    images = _images(members)
+    counts = [each.kernels.count for each in members if each.kernels]
+    if counts and not any(counts) and not any(image.absence for image in images):
+        return None
+    read = [each for each in members if each.names is not None]
+    if groups := _grouped(read, images, {each.image for each in members if each.names is None}):
+        return Unit(images, groups=groups)
+    fullest = max(
+        (each.kernels for each in members if each.kernels), key=lambda k: k.count, default=None
     )
+    if fullest is None or not fullest.count:
+        return Unit(images, groups=[KernelGroup(images)], uncounted=1)
+    return Unit(images, groups=[KernelGroup(images, fullest.count, list(fullest.names[:EXAMPLES]))])
 
 
-def alternatives_in(objects: Iterable[GpuObject]) -> list[Alternatives]:
-    """The units among one file's rows, containers included, with parents before children.
+def pools(members: Sequence[Member]) -> Iterator[Unit]:
+    """One for each vendor's loose code. Objects without kernels are left out."""
+    members = [each for each in members if each.names is None or each.names]
+    vendors = {each.image.vendor for each in members}
+    for vendor in sorted(vendors - {None}, key=str) or list(vendors):
+        ours = [each for each in members if each.image.vendor in (vendor, None)]
+        ours = [each for each in ours if not each.image.relocatable] or ours
+        images = _images(ours)
+        groups = _grouped([each for each in ours if each.names], images, set())
+        unread = _images(each for each in ours if each.names is None)
+        groups += [KernelGroup((image,)) for image in unread]
+        yield Unit(images, 1, True, groups, uncounted=int(bool(unread)))
 
-    Relocatable code is left out where the file holds linked code of the same vendor. A cubin whose
-    toolkit is not known takes the newest in its unit, or else in the file.
-    """
-    groups, broken = _grouped(objects)
-    code = [row for rows in groups.values() for row in rows]
-    linked = {(row.kind, row.target) for row in code if not row.relocatable}
-    vendors = {Image(*each).vendor for each in linked if each[0] in LINKED_KINDS}
-    toolkit = _newest_toolkit(code)
-    found = []
-    for unit_id, rows in groups.items():
-        kept = [row for row in rows if not (row.relocatable and _is_copy(row, vendors))]
-        fault = broken.get(unit_id)
-        damaged = fault is not None and fault.inspection == "malformed"
-        nearest = _newest_toolkit(kept) or toolkit
-        images = [image_of(row, nearest, damaged=damaged) for row in kept]
-        if fault and not (fault.relocatable and vendors):
-            images.append(Image(UNLISTED[_vendor_of_container(fault)], None))
-        if images:
-            found.append(Alternatives(unit_id, kept, tuple(images)))
-    return found
+
+def _images(members: Iterable[Member]) -> tuple[Image, ...]:
+    return tuple(dict.fromkeys(each.image for each in members))
 
 
 def _grouped(
-    objects: Iterable[GpuObject],
-) -> tuple[dict[str | None, list[GpuObject]], dict[str | None, GpuObject]]:
-    """The code objects by unit, and for each unit the container that could not be read whole."""
-    groups: dict[str | None, list[GpuObject]] = {}
-    broken: dict[str | None, GpuObject] = {}
-    owners: dict[str | None, str | None] = {}
-    offloaded = []
-    for row in objects:
-        owner = row.id if row.kind in _UNIT_KINDS else owners.get(row.parent_id)
-        if row.kind in CODE_KINDS:
-            groups.setdefault(owner, []).append(row)
-        elif row.kind not in FILE_KINDS:
-            owners[row.id] = owner
-            if row.kind == "offload-binary":
-                offloaded.append(row.id)
-            if row.inspection in PROBLEMS:
-                groups.setdefault(owner or row.id, [])
-                broken.setdefault(owner or row.id, row)
-    # Clang writes one offload binary for each target, so these are alternatives to each other.
-    for unit_id in offloaded:
-        if unit_id not in broken and len({row.target for row in groups.get(unit_id, ())}) == 1:
-            groups.setdefault(None, []).extend(groups.pop(unit_id))
-    return groups, broken
+    members: Sequence[Member], images: tuple[Image, ...], presumed: set[Image]
+) -> list[KernelGroup]:
+    bits = {image: 1 << position for position, image in enumerate(images)}
+    holders: dict[str, int] = {}
+    stubs: dict[str, int] = {}
+    examined, unregistered = 0, set[str]()
+    for member in members:
+        bit = bits[member.image]
+        for name in member.names or ():
+            holders[name] = holders.get(name, 0) | bit
+        unregistered.update((member.kernels and member.kernels.unregistered) or ())
+        if member.kernels and member.kernels.stubs is not None:
+            examined |= bit
+            for name in member.kernels.stubs:
+                stubs[name] = stubs.get(name, 0) | bit
+    groups: dict[int, KernelGroup] = {}
+    for name, mask in holders.items():
+        if (group := groups.get(mask)) is None:
+            held = tuple(image for image in images if bits[image] & mask or image in presumed)
+            group = groups[mask] = KernelGroup(held)
+        group.count += 1
+        group.unregistered += name in unregistered
+        group.examples += [name] * (group.count <= EXAMPLES)
+        if name in stubs and mask & examined & ~stubs[name]:
+            for image in (image for image in group.holders if bits[image] & stubs[name]):
+                group.stubs[image] = group.stubs.get(image, 0) + 1
+    return list(groups.values())
 
 
-def _is_copy(row: GpuObject, linked_vendors: Collection[Vendor | None]) -> bool:
-    if not linked_vendors:
-        return False
-    vendor = Image(row.kind, row.target).vendor
-    return vendor is None or vendor in linked_vendors
-
-
-def _newest_toolkit(rows: Iterable[GpuObject]) -> str | None:
-    toolkits = {row.producer.toolkit for row in rows if row.producer and row.producer.toolkit}
-    return max(toolkits, key=lambda text: (len(text), text), default=None)
-
-
-def _vendor_of_container(row: GpuObject) -> Vendor | None:
-    name = row.kind
-    if name in ("native-section", "external"):
-        name = (row.location.section_name or "").lstrip("._")
-    if name.startswith(("cuda", "nv_")):
-        return "nvidia"
-    return "amd" if name.startswith(("hip", "kpack")) else None
-
-
-def units_of(
-    objects: Iterable[GpuObject], kernel_counts: Mapping[str, int] | None = None
-) -> list[Unit]:
-    """One file's units, less those known to hold no kernels.
-
-    `kernel_counts` has the ids of the objects whose kernels were all read, those with none too.
-    """
-    shapes = Counter(
-        tuple(dict.fromkeys(each.images))
-        for each in alternatives_in(objects)
-        if not each.is_empty(kernel_counts or {})
-    )
-    return [Unit(images, count) for images, count in shapes.items()]
-
-
-def concerns(images: Iterable[Image], gpu: Gpu) -> bool:
-    """Code that is all for another vendor counts neither for nor against a GPU."""
-    return any(image.may_be_for(gpu.vendor) for image in images)
-
-
-def combine(verdicts: Iterable[Verdict]) -> Verdict:
-    """The verdict of units for their file, or of files overall. Of nothing, it is `no`."""
-    found = set(verdicts)
-    if found <= {"no"}:
-        return "no"
-    if found <= {"native", "jit"}:
-        return "jit" if "jit" in found else "native"
-    return "partial" if found & {"no", "partial"} else "unknown"
-
-
-def verdict_for(units: Iterable[Unit], gpu: Gpu, driver: int | None = None) -> Verdict:
-    """The units may come from any number of files."""
-    ours = (unit.images for unit in units if concerns(unit.images, gpu))
-    return combine(choose(gpu, images, driver).fit.verdict for images in ours)
-
-
-def driver_for(units: Iterable[Unit], gpu: Gpu, driver: int | None = None) -> DriverNeed | None:
-    """What the images that serve `gpu` need; None if none serves, or the GPU is not NVIDIA's.
-
-    A unit that `driver` keeps from serving counts with the image that a newer one would load.
-    """
-    needs = []
+def merged(units: Iterable[Unit]) -> list[Unit]:
+    """Alike units as one, so that the thousands of a large library are judged as a few."""
+    alike: dict[object, Unit] = {}
     for unit in units:
-        position, fit = choose(gpu, unit.images, driver)
-        if fit.verdict not in SERVING:
-            position, fit = choose(gpu, unit.images)
-        if position is not None and fit.verdict in SERVING:
-            needs.append(minimum_driver(unit.images[position]))
-    return _greatest_need(needs)
-
-
-def _greatest_need(needs: Iterable[DriverNeed | None]) -> DriverNeed | None:
-    """One unknown branch leaves the whole unknown, though the lower bounds still hold."""
-    present = [need for need in needs if need]
-    if not present:
-        return None
-    highest = max(present, key=lambda need: need.at_least)
-    unknown = next((need for need in present if need.branch is None), None)
-    return highest if unknown is None else unknown._replace(at_least=highest.at_least)
-
-
-def loaded_objects(
-    objects: Iterable[GpuObject], gpu: Gpu, driver: int | None = None
-) -> list[GpuObject]:
-    """The objects that `gpu` would load or, where that is open, might: the best of each unit.
-
-    A pool's objects hold different kernels, so it gives all that fit for the best architecture.
-    """
-    loaded = []
-    for unit in alternatives_in(objects):
-        position = choose(gpu, unit.images, driver).position
-        if position is None:
+        shape = unit.images, unit.link_inputs, tuple(group.holders for group in unit.groups)
+        if (first := alike.setdefault(id(unit) if unit.is_pool else shape, unit)) is unit:
             continue
-        best = unit.images[position]
-        for row, image in zip(unit.objects, unit.images, strict=False):
-            alike = image.target == best.target or (
-                unit.id is None and _architecture(image) == _architecture(best)
-            )
-            if alike and image.kind == best.kind and judge(gpu, image, driver).verdict != "no":
-                loaded.append(row)
-    return loaded
-
-
-def _architecture(image: Image) -> int | str | None:
-    """The SM number or the processor, without suffix or features."""
-    target = parse_target(image.target) if image.target else None
-    return target[0] if target else None
-
-
-def product_verdicts(units: Sequence[Unit]) -> dict[str, Verdict]:
-    """The verdict for every product of the catalogue, by name and in its order."""
-    verdicts: dict[str, Verdict] = {}
-    for text, names in catalogue().products.items():
-        if target := parse_target(text):
-            verdicts |= dict.fromkeys(names, verdict_for(units, Gpu(text, target)))
-    return verdicts
-
-
-def is_loss(was: Verdict, now: Verdict) -> bool:
-    return (was in SERVING and now not in SERVING) or (was, now) == ("partial", "no")
-
-
-def lost_products(before: Sequence[Unit], after: Sequence[Unit]) -> list[str]:
-    now = product_verdicts(after)
-    return [name for name, was in product_verdicts(before).items() if is_loss(was, now[name])]
+        first.count += unit.count
+        first.uncounted += unit.uncounted
+        for ours, theirs in zip(first.groups, unit.groups, strict=True):
+            ours.count += theirs.count
+            ours.unregistered += theirs.unregistered
+            ours.examples += theirs.examples[: EXAMPLES - len(ours.examples)]
+            for image, count in theirs.stubs.items():
+                ours.stubs[image] = ours.stubs.get(image, 0) + count
+    return list(alike.values())

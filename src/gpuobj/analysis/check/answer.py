@@ -2,8 +2,8 @@
 
 from msgspec import Struct
 
+from gpuobj.gpus.fit import Verdict
 from gpuobj.inventory.answers import FileCounts, FileStatus
-from gpuobj.inventory.units import Verdict
 
 
 class Tally(Struct, frozen=True):
@@ -39,7 +39,7 @@ class Judgement(Struct, kw_only=True):
     """The oldest NVIDIA branch that loads the code which serves; null if unknown or none serves."""
     min_driver_reason: str | None
     units: Tally
-    """Fatbins, bundles and pools, less those known to hold no kernels."""
+    """Fatbins, bundles and pools, less those known to hold no kernels, each by its worst kernel."""
     kernels: Tally
     """Counted in one image of each unit. Those of `uncounted_units` come on top."""
     uncounted_units: int
@@ -50,6 +50,11 @@ class Judgement(Struct, kw_only=True):
     """Such as `cubin sm_90`, the one with most kernels first."""
     conditions: list[str]
     """What must also hold, such as `the device runs with xnack-`."""
+    min_rocm: str | None = None
+    """The oldest ROCm known to load the code which serves; null if nothing is known to need one."""
+    min_rocm_reason: str | None = None
+    remarks: list[str] = []
+    """What is worth knowing, and changes no verdict."""
 
 
 class FileVerdict(Judgement, kw_only=True):
@@ -63,6 +68,10 @@ class FileVerdict(Judgement, kw_only=True):
     """Whether units are missing, and each of them only because of the given driver."""
     problems: list[str]
     """What could not be read, if that may change the verdict."""
+    stub_kernels: int | None = None
+    """With `deep`, the served kernels that only exit or trap, and have a body on another target."""
+    unregistered_kernels: int | None = None
+    """With `deep`, the served kernels that the host never registers; null if that is not known."""
 
 
 class GpuVerdict(Judgement, kw_only=True):
@@ -70,7 +79,7 @@ class GpuVerdict(Judgement, kw_only=True):
     target: str
     passed: bool
     gate_reason: str | None
-    """Why it did not pass, where `require_native` or `allow_partial` has a say in that."""
+    """Why it did not pass, where an option of the gate has a say in that."""
     remedies: list[str]
     files: list[FileVerdict]
     """Those that count for this GPU, the worst first."""
@@ -79,13 +88,26 @@ class GpuVerdict(Judgement, kw_only=True):
     """Left out because they hold only relocatable code, LTO-IR or bitcode."""
 
 
+class Expectation(Struct, frozen=True):
+    """How the targets of one file differ from those expected, in selector spelling."""
+
+    path: str | None
+    """Null for a vendor's targets when no file has code for that vendor."""
+    missing: list[str]
+    extra: list[str]
+
+
 class CheckAnswer(Struct, kw_only=True):
     verdicts: list[GpuVerdict]
     passed: bool | None
-    """Whether every GPU passes the gate; null if none was named."""
+    """Whether the gate is passed; null if neither a GPU nor a target was named."""
     driver: int | None
     """The NVIDIA branch that entered the verdicts."""
     files: list[FileStatus]
     counts: FileCounts
     ignored_files: int
     limitations: list[str]
+    rocm: str | None = None
+    deep: bool = False
+    expectation: list[Expectation] | None = None
+    """With `expect`, one for each file with GPU code."""

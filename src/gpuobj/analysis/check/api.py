@@ -4,13 +4,20 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from gpuobj.analysis.check.answer import CheckAnswer
-from gpuobj.analysis.check.judging import judge_records
-from gpuobj.analysis.check.question import Ignored, Question
-from gpuobj.analysis.index.opening import reading_for
+from gpuobj.analysis.check.expectation import expectations, is_met
+from gpuobj.analysis.check.gate import warnings
+from gpuobj.analysis.check.judging import judge_files
+from gpuobj.analysis.check.question import Gate, Ignored, Question
+from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import Inputs, as_list
+from gpuobj.engine.sources import Inputs
+from gpuobj.gpus.build_lists import built_targets
+from gpuobj.gpus.rocm import spelled
+from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
-from gpuobj.inventory.reading import file_records, sampling_request
+from gpuobj.inventory.code_files import code_files, with_moved_code_found
+from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.model.limits import Limits
 
 
 def check(
@@ -21,28 +28,49 @@ def check(
     ignore: str | Iterable[str] = (),
     require_native: bool = False,
     allow_partial: bool = False,
+    deep: bool = False,
+    rocm: str | None = None,
+    forward_compat: bool = False,
+    allow_empty: bool = False,
+    min_share: float | None = None,
+    expect: Words | None = None,
     **options: Unpack[ReadOptions],
 ) -> CheckAnswer:
     """Whether the GPU code in `inputs` runs on each of `gpus`, by default the well-known ones.
 
-    `driver` is an NVIDIA driver version; `gpus="auto"` detects it. `ignore` takes globs of files to
-    leave out. `require_native` and `allow_partial` move the line that `passed` draws. An index
-    may take the place of the inputs.
+    `driver` and `rocm` are versions; `gpus="auto"` detects the driver. `deep` judges kernel by
+    kernel. `ignore` takes globs of files to leave out. `require_native`, `allow_partial`,
+    `allow_empty` and `min_share` (a percentage) move the line that `passed` draws. With `expect`,
+    each file must ship exactly those targets. An index may take the place of the inputs.
     """
-    question = Question.of(gpus, driver, require_native=require_native, allow_partial=allow_partial)
+    expected = None if expect is None else built_targets(expect)
+    software = Software.of(driver, rocm, forward_compat=forward_compat)
+    gate = Gate(require_native, allow_partial, allow_empty, min_share)
+    question = Question.of(gpus, software, gate, has_expectation=expected is not None)
     ignored = Ignored(ignore)
-    inputs = as_list(inputs)
-    with reading_for(inputs, sampling_request(question.gpus), options) as reading:
-        sources = [source for source in reading.find(inputs) if ignored.keeps(source.shown)]
-        records = (each for each in file_records(reading, sources) if ignored.keeps(each.path))
-        verdicts = judge_records(records, question)
-    raise_if_nothing_read(reading.tracker)
+    survey = Survey(
+        "all" if deep else "samples",
+        code_of_vendors(gpu.vendor for gpu in question.gpus),
+        "of-gpu-code",
+        deep,
+        options.get("limits") or Limits(),
+    )
+    with open_inventory(inputs, survey, options, ignored.keeps) as (records, tracker):
+        files = code_files(records)
+    raise_if_nothing_read(tracker)
+    verdicts = judge_files(files, question)
+    expectation = None if expected is None else expectations(files, expected, gate)
+    passed = all(each.passed for each in verdicts) and is_met(expectation, files)
+    statuses = [file for file in file_statuses(tracker) if ignored.keeps(file.path)]
     return CheckAnswer(
         verdicts=verdicts,
-        passed=all(each.passed for each in verdicts) if question.is_gate else None,
-        driver=question.driver,
-        files=[file for file in file_statuses(reading.tracker) if ignored.keeps(file.path)],
-        counts=file_counts(reading.tracker),
+        passed=passed if question.is_gate else None,
+        driver=question.software.driver,
+        files=with_moved_code_found(statuses, files),
+        counts=file_counts(tracker),
         ignored_files=len(ignored.paths),
-        limitations=ignored.unmatched(),
+        limitations=[*ignored.unmatched(), *question.notes, *warnings(verdicts, gate)],
+        rocm=spelled(software.rocm) if software.rocm else None,
+        deep=deep,
+        expectation=expectation,
     )

@@ -1,4 +1,4 @@
-"""What is asked: which GPUs, with which driver, of which files, and where the gate's line is."""
+"""What is asked: which GPUs, with which software, of which files, and where the gate's line is."""
 
 import re
 from collections.abc import Iterable
@@ -7,37 +7,55 @@ from typing import NamedTuple, Self
 
 from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.detect import select_gpus
-from gpuobj.gpus.drivers import parse_driver
+from gpuobj.gpus.software import ANY_SOFTWARE, Software
+from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
 
+_PTX_SUFFIX = re.compile(r"\+ptx|-virtual", re.IGNORECASE)
+
+
+class Gate(NamedTuple):
+    """Where the line between passing and failing is drawn."""
+
+    require_native: bool = False
+    allow_partial: bool = False
+    allow_empty: bool = False
+    min_share: float | None = None
+    """In percent."""
+
 
 class Question(NamedTuple):
     gpus: tuple[Gpu, ...]
-    driver: int | None = None
+    software: Software = ANY_SOFTWARE
     is_gate: bool = True
     """False for the survey of well-known GPUs, which nothing is expected to pass."""
-    require_native: bool = False
-    allow_partial: bool = False
+    gate: Gate = Gate()
+    notes: tuple[str, ...] = ()
 
     @classmethod
     def of(
-        cls,
-        gpus: Words | None,
-        driver: int | str | None,
-        *,
-        require_native: bool = False,
-        allow_partial: bool = False,
+        cls, gpus: Words | None, software: Software, gate: Gate, *, has_expectation: bool = False
     ) -> Self:
         """An empty list of GPUs is refused, so that an unset variable cannot open a gate."""
-        branch = None if driver is None else parse_driver(str(driver))
-        if gpus is not None:
-            chosen = select_gpus(gpus)
-            return cls(chosen.gpus, branch or chosen.driver, True, require_native, allow_partial)
-        if require_native or allow_partial:
-            raise RequestError("a gate needs a GPU; name one, such as h100")
-        return cls(tuple(well_known_gpus()), branch, is_gate=False)
+        if gate.min_share is not None and not 0 <= gate.min_share <= 100:
+            raise RequestError(
+                f"the least share is a percentage from 0 to 100, not {gate.min_share}"
+            )
+        if gpus is None:
+            if gate != Gate(allow_empty=gate.allow_empty and has_expectation):
+                raise RequestError("a gate needs a GPU; name one, such as h100")
+            surveyed = () if has_expectation else tuple(well_known_gpus())
+            return cls(surveyed, software, has_expectation, gate)
+        names = split_list(gpus)
+        devices = select_gpus(names)
+        notes = [limitation("not-recorded", note) for note in devices.notes]
+        if not has_expectation and any(_PTX_SUFFIX.search(name) for name in names):
+            text = "--gpu names GPUs, so it does not check that PTX is shipped; --expect does"
+            notes.append(limitation("selector-unmatched", text))
+        software = software._replace(driver=software.driver or devices.driver)
+        return cls(devices.gpus, software, True, gate, tuple(notes))
 
 
 class Ignored:

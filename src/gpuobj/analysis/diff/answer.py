@@ -45,6 +45,14 @@ class DriverChange(Struct, frozen=True):
     gpus: list[str]
 
 
+class RocmChange(Struct, frozen=True):
+    """The oldest ROCm, for GPUs that both sides serve. Null where nothing is known to need one."""
+
+    old: str | None
+    new: str | None
+    gpus: list[str]
+
+
 class Amounts(Struct, frozen=True):
     """Null is unknown."""
 
@@ -135,6 +143,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     limitations: list[str]
     old: Side
     new: Side
+    min_rocm: list[RocmChange] = []
 
     @property
     def is_empty(self) -> bool:
@@ -142,7 +151,7 @@ class Diff(Struct, frozen=True, kw_only=True):
         kernels = self.kernels
         lists = (
             *(self.targets.added, self.targets.removed, self.paths.added, self.paths.removed),
-            *(self.gpus.gained, self.gpus.lost, self.min_driver),
+            *(self.gpus.gained, self.gpus.lost, self.min_driver, self.min_rocm),
             *(kernels.added, kernels.removed, kernels.signature_changed, kernels.changed),
         )
         return not any(lists)

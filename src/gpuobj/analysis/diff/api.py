@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from gpuobj.analysis.diff import reach
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import baseline_lines
-from gpuobj.analysis.diff.capture import NOT_DECODED
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
+from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.scope import Scope, loaded_slot
 from gpuobj.analysis.diff.sides import Opened, open_side, require_replaceable
@@ -21,9 +21,11 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
 from gpuobj.engine.writing import written_whole
 from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatched_messages
-from gpuobj.model.errors import RequestError
+from gpuobj.inventory.records import NOT_DECODED
+from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
 from gpuobj.model.limitations import limitation
 
 _Files = Mapping[str, FileFacts]
@@ -40,14 +42,17 @@ def diff(
     name: str | None = None,
     gpus: Words = (),
     include_relocatable: bool = False,
+    rocm: str | None = None,
     **options: Unpack[ReadOptions],
 ) -> Diff:
     """What changed from `old` to `new`. Each is any input, a saved report or a baseline.
 
     `fail_on` names gates, such as `spills` or `registers:8`; what fails them is in `violations`.
-    With `gpus`, the code that each of them would load is compared, whatever its target.
+    With `gpus`, the code that each of them would load is compared, whatever its target. With
+    `rocm`, a GPU is also lost if that release no longer loads its code.
     """
     gates, selection, devices = parse_gates(fail_on), selection_of(targets, kinds), _gpus(gpus)
+    software = Software.of(None, rocm)
     name_pattern(name)
     inputs = as_list(old), as_list(new)
     if all(STANDARD_INPUT in each for each in inputs):
@@ -60,11 +65,21 @@ def diff(
     filters = [Filter(selection.targets, selection.kinds, name), *saved]
     scope = Scope(filters, devices, include_relocatable=include_relocatable)
     sides = Sides(scope.narrow(before.snapshot), scope.narrow(after.snapshot))
-    files, products = pair_files(*sides), reach.products_of(devices)
-    served, size = reach.gpu_changes(sides, files, products), reach.size_change(sides)
+    files, compared, size = (
+        pair_files(*sides),
+        reach.gpus_to_compare(devices),
+        reach.size_change(sides),
+    )
     demangler = Demangler()
     gated = {gate.resource for gate in gates if gate.resource}
     kernels = KernelComparison(sides, files, scope, demangler, gated)
+    # Whether other GPUs keep a kernel shows only where their code is not filtered out.
+    every_gpu = Scope(filters, (), include_relocatable=include_relocatable)
+    whole = (
+        Sides(*(every_gpu.narrow(side.snapshot) for side in (before, after))) if devices else sides
+    )
+    as_format_1 = any(side.snapshot.format_version == 1 for side in (before, after))
+    served = gpu_changes(whole, kernels.renames, Asked(tuple(compared), software, as_format_1))
     judge = Judge(served, size, kernels, demangler, whole_files=not scope.selects_code)
     violations = [violation for gate in gates for violation in judge.violations(gate)]
     unread = [*_unread("OLD", sides.old), *_unread("NEW", sides.new)]
@@ -74,10 +89,12 @@ def diff(
     ]
     closed = [Violation("unreadable", text) for text in unread]
     closed += [Violation("no-kernels", text) for text in unmatched]
+    closed = closed or [each for gate in gates for each in judge.emptiness(gate)]
     return Diff(
         targets=reach.target_changes(sides),
         gpus=served,
-        min_driver=reach.driver_changes(sides, products),
+        min_driver=reach.driver_changes(sides, compared),
+        min_rocm=[] if as_format_1 else reach.rocm_changes(sides, compared),
         size=size,
         paths=NameChanges(_only_in(files.new, sides.new, sides.old), _only_in(files.old, *sides)),
         kernels=kernels.changes,
@@ -105,7 +122,8 @@ def save_baseline(
 ) -> SavedBaseline:
     """Write all that `diff` needs to know of `inputs`. The file appears whole or not at all.
 
-    The filters are saved with it, and apply to whatever it is compared with.
+    The filters are saved with it, and apply to whatever it is compared with. An existing baseline
+    is not replaced by one that is empty or could not be read whole.
     """
     selection = selection_of(targets, kinds)
     wanted = Filter(selection.targets, selection.kinds, name)
@@ -122,6 +140,7 @@ def save_baseline(
     names = scope.matching((n for file in files.values() for n in file.kernels), demangler)
     for at, facts in files.items():
         files[at] = replace(facts, kernels={n: k for n, k in facts.kernels.items() if n in names})
+    _keep_a_better_baseline(os.fspath(path), files, has_kernels=bool(names))
     with written_whole(path) as output:
         lines = baseline_lines(Snapshot(files, wanted, include_relocatable))
         output.writelines(f"{line}\n".encode() for line in lines)
@@ -134,6 +153,17 @@ def save_baseline(
         [limitation("kernel-coverage-unknown", text) for text in _unread("the input", files)]
         + [limitation("selector-unmatched", text) for text in unmatched],
     )
+
+
+def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> None:
+    """A broken build must not become what later ones are held to."""
+    if not os.path.isfile(path) or not os.path.getsize(path):
+        return
+    kept = f"so {shown_path(path)} is left as it was; remove it to save this all the same"
+    for text in _unread("the input", files):
+        raise MalformedError(f"{text}, {kept}")
+    if not has_kernels:
+        raise NotFoundError(f"no kernel is selected, {kept}")
 
 
 def _gpus(values: Words) -> Sequence[Gpu]:

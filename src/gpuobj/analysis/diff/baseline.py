@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 from msgspec.structs import asdict, replace
 
 from gpuobj.analysis.diff.snapshot import (
+    FORMAT_VERSION,
     FileFacts,
     Gap,
     ImageKey,
@@ -23,11 +24,22 @@ from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.kinds import KERNEL_KINDS
 
 MAGIC = "gpuobj-baseline"
-FORMAT_VERSION = 1
 
 _UNKNOWN, _EMPTY = "?", '""'
 _TEXT_FIELDS = frozenset({"layout", "ptx_version", "toolkit", "compression"})
-_IMAGE_FIELDS = ("ptx_version", "toolkit", "compression", "generic_version", "damaged")
+_IMAGE_FIELDS = (
+    "ptx_version",
+    "toolkit",
+    "compression",
+    "generic_version",
+    "damaged",
+    "code_object_version",
+    "ccob_version",
+    "is_32_bit",
+    "lacks_string_table",
+    "linked_at_load",
+)
+_LOOSE_ENDINGS = (".co", ".hsaco", ".kpack")
 _Fields = Mapping[str, Any]
 
 
@@ -71,7 +83,7 @@ _target_word = lru_cache(maxsize=512)(_word)
 
 
 def baseline_lines(snapshot: Snapshot) -> Iterator[str]:
-    yield f"{MAGIC} {FORMAT_VERSION}"
+    yield f"{MAGIC} {snapshot.format_version}"
     yield from (f"only target {_word(each)}" for each in sorted(snapshot.filter.targets))
     yield from (f"only kind {_word(each)}" for each in sorted(snapshot.filter.kinds))
     if snapshot.filter.name is not None:
@@ -79,23 +91,27 @@ def baseline_lines(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.has_relocatable:
         yield "with relocatable"
     for path in sorted(snapshot.files):
-        yield from _file_lines(path, snapshot.files[path])
+        yield from _file_lines(path, snapshot.files[path], snapshot.format_version)
     yield "end"
 
 
-def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
+def _file_lines(path: str, file: FileFacts, version: int) -> Iterator[str]:
     yield f"file {_word(path)}"
     if file.size is not None:
         yield f"  bytes {file.size}"
+    if file.is_loose and version > 1:
+        yield "  loose"
     yield from sorted(f"  unread {_word(gap.code)}" for gap in file.gaps if gap.slot is None)
     gaps = ((gap.slot, _spelled({"code": gap.code})) for gap in file.gaps if gap.slot)
     yield from _slot_lines("  unread ", gaps)
     yield from _slot_lines("  code ", ((slot, f" bytes={n}") for slot, n in file.stored.items()))
-    shapes = Counter[tuple[str, ...]]()
+    shapes = Counter[tuple[tuple[str, ...], bool]]()
     for unit in file.units:
-        shapes[tuple(_slot_lines("    image ", map(_image_row, unit.images)))] += unit.count
-    for images, count in sorted(shapes.items()):
-        yield f"  unit {count}"
+        shapes[tuple(_slot_lines("    image ", map(_image_row, unit.images))), unit.is_pool] += (
+            unit.count
+        )
+    for (images, is_pool), count in sorted(shapes.items()):
+        yield f"  unit {count}{' pool' * is_pool}"
         yield from images
     for name in sorted(file.kernels):
         kernel = file.kernels[name]
@@ -112,7 +128,8 @@ def _image_row(image: Image) -> tuple[ImageKey, str]:
 
 def parse_baseline(text: str) -> Snapshot:
     header, *lines = text.rstrip().split("\n")
-    if (version := header.removeprefix(MAGIC).strip()) != str(FORMAT_VERSION) and version.isdigit():
+    version = header.removeprefix(MAGIC).strip()
+    if version.isdigit() and version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise UnsupportedError(f"the baseline has format {version[:20]}; upgrade gpuobj")
     if not lines or lines.pop() != "end":
         raise MalformedError("the baseline is cut short: its last line is not `end`; save it again")
@@ -127,7 +144,17 @@ def parse_baseline(text: str) -> Snapshot:
         raise MalformedError(message) from error
     if any(not k.builds for file in parser.snapshot.files.values() for k in file.kernels.values()):
         raise MalformedError("the baseline names a kernel without its code; save it again")
+    parser.snapshot.format_version = int(version)
+    for path, file in parser.snapshot.files.items() if version == "1" else ():
+        file.is_loose = _looks_loose(path, file)
     return parser.snapshot
+
+
+def _looks_loose(path: str, file: FileFacts) -> bool:
+    """Format 1 does not say. A bare object is all code, and AMD's tools have their endings."""
+    is_bare = file.size == sum(file.stored.values())
+    is_single = len(file.stored) == 1 or path.endswith(".kpack")
+    return is_single and (is_bare or path.endswith(_LOOSE_ENDINGS))
 
 
 def _slots_and_fields(words: list[str]) -> tuple[list[ImageKey], dict[str, Any]]:
@@ -160,6 +187,7 @@ class _Parser:
             "with": self._with,
             "file": self._begin_file,
             "bytes": self._bytes,
+            "loose": self._loose,
             "unread": self._unread,
             "code": self._code,
             "unit": self._unit,
@@ -203,6 +231,9 @@ class _Parser:
     def _bytes(self, word: str) -> None:
         self._file[0].size = _count(word)
 
+    def _loose(self) -> None:
+        self._file[0].is_loose = True
+
     def _unread(self, first: str, *rest: str) -> None:
         if not rest:
             self._file[0].gaps.add(Gap(_text(first)))
@@ -214,8 +245,8 @@ class _Parser:
         slots, fields = _slots_and_fields(list(words))
         self._file[0].stored.update(dict.fromkeys(slots, fields["bytes"]))
 
-    def _unit(self, word: str) -> None:
-        self._file[0].units.append(Unit((), _count(word)))
+    def _unit(self, word: str, sort: str = "") -> None:
+        self._file[0].units.append(Unit((), _count(word), {"": False, "pool": True}[sort]))
 
     def _image(self, *words: str) -> None:
         slots, fields = _slots_and_fields(list(words))

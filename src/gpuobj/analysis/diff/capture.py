@@ -1,6 +1,6 @@
-"""Makes a snapshot of binaries as they are read, or of a saved report."""
+"""Makes a snapshot of the records of binaries, or of a saved report."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from gpuobj.analysis.diff.identity import RelativePaths, stable_name
 from gpuobj.analysis.diff.snapshot import (
@@ -12,35 +12,34 @@ from gpuobj.analysis.diff.snapshot import (
     Snapshot,
     build_of,
 )
-from gpuobj.engine.coverage import FileCoverage
-from gpuobj.engine.reading import Reading
-from gpuobj.engine.tasks import Source
-from gpuobj.gpus.image import SYCL
-from gpuobj.inventory.units import alternatives_in, image_of, units_of
+from gpuobj.engine.nodes import Node
+from gpuobj.inventory.alternatives import EXTERNAL, Sorted, image_of, sort_code
+from gpuobj.inventory.code_files import is_loose, moved_code_found, units_of
+from gpuobj.inventory.records import (
+    FileRecord,
+    KernelNames,
+    file_records,
+    stored_bytes,
+    why_kernels_may_be_missing,
+)
+from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
 from gpuobj.model.report import GpuObject, Report
 
-NOT_DECODED = "not-decoded"
-_HIDES_KERNELS = ("kernel-coverage-unknown", "truncated", "metadata-missing")
+_Kernels = list[tuple[str, KernelResources]]
 
 
-class _Collector:
-    """One file's objects and kernels. Of a kernel, only its name and its build are held."""
+class _Compactor:
+    """Of a kernel, only its name and its resources are held, and equal ones only once."""
 
-    def __init__(self, path: str, size: int | None) -> None:
-        self.path = path
-        self.facts = FileFacts(size)
-        self._rows: list[GpuObject] = []
-        self._kernels: dict[str, list[tuple[str, KernelResources]]] = {}
+    def __init__(self) -> None:
         self._names: dict[str, str] = {}
         self._builds: dict[KernelResources, KernelResources] = {}
 
-    def add(self, row: GpuObject, kernels: Sequence[Kernel]) -> None:
-        self._rows.append(row)
-        if kernels:
-            self._kernels[row.id] = [self._compact(kernel) for kernel in kernels]
+    def __call__(self, kernels: Sequence[Kernel]) -> _Kernels:
+        return list(map(self._compact, kernels))
 
     def _compact(self, kernel: Kernel) -> tuple[str, KernelResources]:
         name = self._names.get(kernel.name)
@@ -49,151 +48,140 @@ class _Collector:
         build = build_of(kernel)
         return name, self._builds.setdefault(build, build)
 
-    def finish(self, *, include_relocatable: bool) -> FileFacts:
-        rows, facts = self._rows, self.facts
-        readable = [row for row in rows if row.kind in KERNEL_KINDS]
-        if not include_relocatable and not all(row.relocatable for row in readable):
-            readable = [row for row in readable if not row.relocatable]
-        facts.stored = _stored_bytes(rows)
-        facts.gaps |= _gaps(rows, readable)
-        counts = {row.id: 0 for row in rows if row.inspection == "complete"}
-        facts.units = units_of(rows, counts | {at: len(each) for at, each in self._kernels.items()})
-        for row in readable:
-            self._enter_kernels(row)
-        self._note_absences()
-        return facts
 
-    def _enter_kernels(self, row: GpuObject) -> None:
-        slot, kernels = _slot(row), self.facts.kernels
-        for name, build in self._kernels.get(row.id, ()):
-            if name not in kernels:
-                kernels[name] = KernelFacts()
-            builds, key = kernels[name].builds, (slot, build)
-            builds[key] = builds.get(key, 0) + 1
-
-    def _note_absences(self) -> None:
-        for unit in alternatives_in(self._rows):
-            if unit.id is None:
-                continue
-            slots = frozenset(_slot(row) for row in unit.objects if row.inspection == "complete")
-            names = {name for row in unit.objects for name, _ in self._kernels.get(row.id, ())}
-            for name in names & self.facts.kernels.keys():
-                kernel = self.facts.kernels[name]
-                kernel.absent |= slots - kernel.slots
+def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: bool) -> FileFacts:
+    rows = [row for row in record.objects if not (has_moved_code and row.kind == EXTERNAL)]
+    readable = [row for row in rows if row.kind in KERNEL_KINDS]
+    if not include_relocatable and not all(row.relocatable for row in readable):
+        readable = [row for row in readable if not row.relocatable]
+    code = sort_code(record, without_external=has_moved_code)
+    facts = FileFacts(record.size, _stored(rows), gaps=_gaps(rows, readable))
+    facts.gaps.update(Gap(code_of(text)) for text in record.problems[:1])
+    facts.units = [Unit(unit.images, unit.count, unit.is_pool) for unit in units_of(code)]
+    facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
+    for row in readable:
+        _enter_kernels(facts, _key(row), record.kept.get(row.id, ()))
+    _note_absences(facts, code, record)
+    return facts
 
 
-def _slot(row: GpuObject) -> ImageKey:
+def _enter_kernels(facts: FileFacts, key: ImageKey, found: _Kernels) -> None:
+    for name, build in found:
+        if name not in facts.kernels:
+            facts.kernels[name] = KernelFacts()
+        builds = facts.kernels[name].builds
+        builds[key, build] = builds.get((key, build), 0) + 1
+
+
+def _note_absences(facts: FileFacts, code: Sorted, record: FileRecord) -> None:
+    for members in code.containers:
+        rows = [member.row for member in members if member.row]
+        keys = frozenset(_key(row) for row in rows if row.inspection == "complete")
+        names = {name for row in rows for name, _ in record.kept.get(row.id, ())}
+        for name in names & facts.kernels.keys():
+            kernel = facts.kernels[name]
+            kernel.absent |= keys - kernel.slots
+
+
+def _key(row: GpuObject) -> ImageKey:
     return ImageKey(row.kind, row.target, row.relocatable)
 
 
-def _stored_bytes(rows: list[GpuObject]) -> dict[ImageKey, int]:
-    """Code in a compressed container gets its share of what the container takes."""
-    ratios: dict[str | None, float] = {}
-    stored: dict[ImageKey, float] = {}
+def _stored(rows: list[GpuObject]) -> dict[ImageKey, int]:
+    sizes, stored = stored_bytes(rows), dict[ImageKey, float]()
     for row in rows:
-        ratio = ratios.get(row.parent_id, 1.0)
-        if row.kind in CODE_KINDS:
-            stored[_slot(row)] = stored.get(_slot(row), 0) + row.encoded_size * ratio
-        elif row.compression != "none" and row.decoded_size:
-            ratios[row.id] = ratio * row.encoded_size / row.decoded_size
-        else:
-            ratios[row.id] = ratio
-    return {slot: round(size) for slot, size in stored.items()}
+        if row.id in sizes:
+            stored[_key(row)] = stored.get(_key(row), 0) + sizes[row.id]
+    return {key: round(size) for key, size in stored.items()}
 
 
 def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Gap]:
     gaps = set()
     for row in rows:
-        if _is_sycl(row):
+        if _is_foreign(row):
             continue
         if row.kind in CODE_KINDS - {"unknown"}:
             # Intermediate code beside compiled code is another form of the same kernels.
             if not readable:
-                gaps.add(Gap("unsupported", _slot(row)))
+                gaps.add(Gap("unsupported", _key(row)))
         elif row.inspection in PROBLEMS:
             gaps.add(Gap(_first_problem(row.limitations) or row.inspection))
     for row in readable:
-        if code := _why_kernels_may_be_missing(row):
-            gaps.add(Gap(code, _slot(row) if row.target else None))
+        if code := why_kernels_may_be_missing(row):
+            gaps.add(Gap(code, _key(row) if row.target else None))
     return gaps
 
 
-def _is_sycl(row: GpuObject) -> bool:
-    """Such code is not read, yet hides no CUDA or HIP kernel."""
-    return image_of(row).target == SYCL
-
-
-def _why_kernels_may_be_missing(row: GpuObject) -> str | None:
-    if row.inspection in ("inventory", "not-selected"):
-        return NOT_DECODED
-    if row.inspection == "partial":
-        return next((c for c in map(code_of, row.limitations) if c in _HIDES_KERNELS), None)
-    return None if row.inspection == "complete" else row.inspection
+def _is_foreign(row: GpuObject) -> bool:
+    """Code for Intel or Vulkan is not read, yet hides no CUDA or HIP kernel."""
+    return row.kind in CODE_KINDS and image_of(row).vendor == "other"
 
 
 def _first_problem(limitations: Iterable[str]) -> str | None:
     return next(map(code_of, filter(is_problem, limitations)), None)
 
 
-def _snapshot(collectors: Iterable[_Collector], *, include_relocatable: bool) -> Snapshot:
+def _snapshot(
+    found: Iterable[FileRecord], paths: RelativePaths, *, include_relocatable: bool
+) -> Snapshot:
     snapshot = Snapshot(has_relocatable=include_relocatable)
+    records = [record for record in found if record.objects or record.problems]
+    moved = moved_code_found(records)
     uses: dict[str, int] = {}
-    for collector in collectors:
-        facts = collector.finish(include_relocatable=include_relocatable)
+    for record in records:
+        facts = _facts(
+            record, include_relocatable=include_relocatable, has_moved_code=record.path in moved
+        )
         if facts.stored or facts.gaps:
             # A static library may hold several members of one name.
-            path = collector.path
+            path = first = paths.of(record.path)
             while path in snapshot.files:
-                uses[collector.path] = uses.get(collector.path, 1) + 1
-                path = f"{collector.path}#{uses[collector.path]}"
+                uses[first] = uses.get(first, 1) + 1
+                path = f"{first}#{uses[first]}"
             snapshot.files[path] = facts
     return snapshot
 
 
 def of_binaries(
-    reading: Reading, sources: list[Source], paths: RelativePaths, *, include_relocatable: bool
+    nodes: Iterable[Node], paths: RelativePaths, *, include_relocatable: bool
 ) -> Snapshot:
-    collectors: dict[FileCoverage, _Collector] = {}
-
-    def collector_of(file: FileCoverage) -> _Collector:
-        if file not in collectors:
-            size = None if file.info.is_archive else file.info.size
-            collectors[file] = _Collector(paths.of(file.info.path), size)
-        return collectors[file]
-
-    for node in reading.nodes(sources):
-        if node.object and not node.file:
-            collector_of(reading.tracker.current).add(node.object, node.kernels)
-    for file in reading.tracker.files:
-        if code := file.error.code if file.error else _first_problem(file.info.limitations):
-            collector_of(file).facts.gaps.add(Gap(code))
-    return _snapshot(collectors.values(), include_relocatable=include_relocatable)
+    compact = _Compactor()
+    records = file_records(nodes, lambda node: compact(node.kernels) or None)
+    return _snapshot(records, paths, include_relocatable=include_relocatable)
 
 
 def of_report(report: Report, *, include_relocatable: bool) -> Snapshot:
-    kernels: dict[str, list[Kernel]] = {}
-    for kernel in report.kernels:
-        kernels.setdefault(kernel.object_id, []).append(kernel)
     # The report may come from another system, with another separator.
     name = (report.artifact.path or "-").replace("\\", "/").rpartition("/")[2]
-    paths = RelativePaths([name])
-    root = _Collector(name, report.artifact.file_size)
-    owners: dict[str | None, tuple[str, _Collector]] = {None: (name, root)}
-    for row in report.objects:
-        path, collector = owners[row.parent_id]
-        if row.kind not in FILE_KINDS:
-            collector.add(row, kernels.get(row.id, ()))
-        else:
-            path = f"{path}!{row.name}" if row.kind == "member" and row.name else path
-            collector = _Collector(paths.of(path), row.decoded_size)
-            if row.inspection in PROBLEMS:
-                collector.facts.gaps.add(Gap(_first_problem(row.limitations) or row.inspection))
-        owners[row.id] = path, collector
-    collectors = dict.fromkeys(collector for _, collector in owners.values())
-    snapshot = _snapshot(collectors, include_relocatable=include_relocatable)
+    records = _records_of(report, name)
+    snapshot = _snapshot(records, RelativePaths([name]), include_relocatable=include_relocatable)
     explained = any(gap.slot is None for file in snapshot.files.values() for gap in file.gaps)
-    explained = explained or any(map(_is_sycl, report.objects))
+    explained = explained or any(map(_is_foreign, report.objects))
     if report.coverage.discovery == "partial" and not explained:
         gap = Gap(_first_problem(report.limitations) or "partial")
         snapshot.files.setdefault(name, FileFacts()).gaps.add(gap)
     return snapshot
+
+
+def _records_of(report: Report, name: str) -> Iterator[FileRecord]:
+    kernels: dict[str, list[Kernel]] = {}
+    for kernel in report.kernels:
+        kernels.setdefault(kernel.object_id, []).append(kernel)
+    compact = _Compactor()
+    records = [FileRecord(name, format=report.format, size=report.artifact.file_size)]
+    holders: dict[str | None, FileRecord] = {None: records[0]}
+    for row in report.objects:
+        record = holders[row.parent_id]
+        if row.kind in FILE_KINDS:
+            path = f"{record.path}!{row.name}" if row.kind == "member" and row.name else record.path
+            record = FileRecord(path, size=row.decoded_size)
+            record.problems = list(filter(is_problem, row.limitations))
+            records.append(record)
+        else:
+            # A report does not give a member's format. A bare one starts with its own kind.
+            if record.format is None and not record.objects:
+                record.format = row.kind if row.found_by == "declaration" else "elf"
+            record.add(row, KernelNames.of(kernels.get(row.id, ())))
+            record.kept[row.id] = compact(kernels.get(row.id, ()))
+        holders[row.id] = record
+    yield from records

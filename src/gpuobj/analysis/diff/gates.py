@@ -110,6 +110,19 @@ class Judge(NamedTuple):
         else:
             yield from self._resources(gate)
 
+    def emptiness(self, gate: Gate) -> Iterator[Violation]:
+        """A gate that compared nothing has not been passed."""
+        if gate.name == "size":
+            return
+        if not self.kernels.old_count:
+            yield Violation(gate.name, "nothing was compared: OLD has no kernel")
+        elif (gate.resource or gate.name == "layout") and not self.kernels.compared[gate.name]:
+            where = "" if gate.name == "layout" else " for one target or GPU"
+            message = (
+                f"nothing was compared: no kernel records its {gate.name}{where} on both sides"
+            )
+            yield Violation(gate.name, message)
+
     def _removals(self, gate: Gate) -> Iterator[Violation]:
         for each in self.kernels.changes.removed:
             yield Violation(

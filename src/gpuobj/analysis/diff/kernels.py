@@ -60,7 +60,11 @@ class KernelComparison:
         self.layouts_become_unknown: list[KernelInFile] = []
         self.unknown = Counter[str]()
         """For each gated value, the kernels for which neither side knows it on some target."""
-        pairs, removed, added = self._in_scope(pair_kernels(sides, files, demangler))
+        self.compared = Counter[str]()
+        """For each gated value and for `layout`, whether both sides knew it of some kernel."""
+        pairing = pair_kernels(sides, files, demangler)
+        self.renames = {old.name: new.name for old, new in pairing.pairs if old.name != new.name}
+        pairs, removed, added = self._in_scope(pairing)
         self.old_count, self.new_count = len(pairs) + len(removed), len(pairs) + len(added)
         self.new_kernels = [
             sides.new[at].kernels[name] for at, name in [*dict(pairs).values(), *added]
@@ -105,6 +109,8 @@ class KernelComparison:
     def _compare(self, old_entry: KernelInFile, entry: KernelInFile) -> None:
         old, new = self._sides.facts(old_entry, entry)
         renamed = old_entry.name != entry.name
+        if not self.compared["layout"] and _layouts(old) and _layouts(new):
+            self.compared["layout"] += 1
         if old == new and not renamed and not self._gated:
             return
         before, after = builds_in(old), builds_in(new)
@@ -114,6 +120,7 @@ class KernelComparison:
             if match.new is None:
                 self._note_missing_code(entry, match)
                 continue
+            self._count_compared(match, before[match.old], after[match.new])
             builds = differing_builds(before[match.old], after[match.new])
             if match.old.kind != match.new.kind and not builds:
                 builds = [(build, build) for build in before[match.old]]
@@ -126,6 +133,16 @@ class KernelComparison:
         retyped = renamed and self._texts[old_entry.name] != self._texts[entry.name]
         self._compare_layouts(old_entry, entry, layouts, retyped=retyped)
         self._note_new_code(entry, new, old, found)
+
+    def _count_compared(
+        self, match: Match, old: Iterable[KernelResources], new: Iterable[KernelResources]
+    ) -> None:
+        assert match.new is not None
+        for field in (field for field in self._gated if not self.compared[field]):
+            self.compared[field] += all(
+                any(value_of(field, build, key.kind, match.device) is not None for build in builds)
+                for key, builds in ((match.old, old), (match.new, new))
+            )
 
     def _record(self, entry: KernelInFile, match: Match, changes: list[Delta]) -> None:
         target, new_target = match.old.label, match.new.label if match.new else None

@@ -1,22 +1,23 @@
-"""How the targets, the GPUs served, the minimum driver and the size changed."""
+"""How the targets, the minimum driver and ROCm, and the size changed."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
 from gpuobj.analysis.diff.answer import (
     Amounts,
     DriverChange,
-    GpuChanges,
     NameChanges,
+    RocmChange,
     SizeChange,
 )
-from gpuobj.analysis.diff.pairing import Pairing, Sides
+from gpuobj.analysis.diff.pairing import Sides
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey
-from gpuobj.gpus.catalogue import Gpu, catalogue
-from gpuobj.gpus.targets import natural_order, parse_target
-from gpuobj.inventory.units import Unit, Verdict, driver_for, is_loss, verdict_for
+from gpuobj.gpus.catalogue import Gpu, architecture_gpus, product_names
+from gpuobj.gpus.rocm import spelled
+from gpuobj.gpus.targets import natural_order
+from gpuobj.inventory.serving import Portion, driver_for, portions, rocm_for
+from gpuobj.inventory.units import Unit
 
 _Files = Mapping[str, FileFacts]
-_Products = dict[Gpu, list[str]]
 
 
 def is_blind(files: Iterable[FileFacts]) -> bool:
@@ -43,60 +44,38 @@ def _slots(files: _Files) -> set[ImageKey]:
     return {slot for file in files.values() for slot in file.stored}
 
 
-def products_of(gpus: Sequence[Gpu]) -> _Products:
-    """The names under which to report each GPU: by default, those of the whole catalogue."""
-    products = catalogue().products
-    if not gpus:
-        return {
-            Gpu(text, at): names for text, names in products.items() if (at := parse_target(text))
-        }
-    return {gpu: products.get(gpu.name) or [gpu.name] for gpu in gpus}
+def gpus_to_compare(gpus: Sequence[Gpu]) -> Sequence[Gpu]:
+    return gpus or architecture_gpus()
 
 
-def _units(files: Iterable[FileFacts]) -> list[Unit]:
-    shapes = dict.fromkeys(unit.images for file in files for unit in file.units)
-    return [Unit(images) for images in shapes]
+def _portions(files: _Files, gpu: Gpu) -> list[Portion]:
+    shapes = dict.fromkeys(unit.images for file in files.values() for unit in file.units)
+    return portions(map(Unit, shapes), gpu)
 
 
-def gpu_changes(sides: Sides, files: Pairing[str], products: _Products) -> GpuChanges:
-    """Paired files are also judged alone, as one that was already partial would hide the rest."""
-    groups = [(list(sides.old.values()), list(sides.new.values()))]
-    groups += [([sides.old[old]], [sides.new[new]]) for old, new in files.pairs]
-    lost: set[Gpu] = set()
-    gained: set[Gpu] = set()
-    for old, new in groups:
-        before, after = _units(old), _units(new)
-        for gpu in products if before != after else ():
-            was, now = verdict_for(before, gpu), verdict_for(after, gpu)
-            if _is_proven_loss(was, now, new):
-                lost.add(gpu)
-            elif _is_proven_loss(now, was, old):
-                gained.add(gpu)
-    return GpuChanges(_names(gained - lost, products), _names(lost, products))
+def _has_gaps(sides: Sides) -> bool:
+    """Code that was not decoded does not tell its versions."""
+    return any(file.gaps for files in sides for file in files.values())
 
 
-def _is_proven_loss(was: Verdict, now: Verdict, files: list[FileFacts]) -> bool:
-    """Code that could not be read, or is not known to hold kernels, proves no loss."""
-    if is_blind(files) or (now != "no" and any(file.gaps for file in files)):
-        return False
-    return is_loss(was, now)
-
-
-def _names(gpus: set[Gpu], products: _Products) -> list[str]:
-    return list(dict.fromkeys(name for gpu in products if gpu in gpus for name in products[gpu]))
-
-
-def driver_changes(sides: Sides, products: _Products) -> list[DriverChange]:
-    """Cubins that were not decoded do not tell their toolkit, so gaps leave this out."""
-    if any(file.gaps for files in sides for file in files.values()):
-        return []
-    before, after = _units(sides.old.values()), _units(sides.new.values())
-    changes: dict[tuple[int | None, int | None], list[str]] = {}
-    for gpu, names in products.items():
-        old, new = driver_for(before, gpu), driver_for(after, gpu)
+def driver_changes(sides: Sides, gpus: Sequence[Gpu]) -> list[DriverChange]:
+    changes: dict[tuple[int | None, int | None], list[Gpu]] = {}
+    for gpu in () if _has_gaps(sides) else gpus:
+        old, new = (driver_for(_portions(files, gpu), gpu) for files in sides)
         if old and new and old.branch != new.branch:
-            changes.setdefault((old.branch, new.branch), []).extend(names)
-    return [DriverChange(old, new, names) for (old, new), names in changes.items()]
+            changes.setdefault((old.branch, new.branch), []).append(gpu)
+    return [DriverChange(*change, product_names(alike)) for change, alike in changes.items()]
+
+
+def rocm_changes(sides: Sides, gpus: Sequence[Gpu]) -> list[RocmChange]:
+    changes: dict[tuple[str | None, str | None], list[Gpu]] = {}
+    for gpu in () if _has_gaps(sides) else gpus:
+        both = [_portions(files, gpu) for files in sides]
+        needs = (rocm_for(found, gpu) for found in both)
+        old, new = (spelled(need.release) if need else None for need in needs)
+        if old != new and all(any(each.fit.serves for each in found) for found in both):
+            changes.setdefault((old, new), []).append(gpu)
+    return [RocmChange(*change, product_names(alike)) for change, alike in changes.items()]
 
 
 def size_change(sides: Sides) -> SizeChange:

@@ -11,9 +11,10 @@ from gpuobj.engine.request import Selection
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import choose, judge
+from gpuobj.gpus.fit import SERVING
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.answers import name_pattern
-from gpuobj.inventory.units import SERVING, Unit
+from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 
@@ -68,6 +69,7 @@ class Scope:
             [narrowed for unit in file.units if (narrowed := self._narrow_unit(unit)).images],
             {name: kernel for name, kernel in kernels.items() if kernel.builds},
             {gap for gap in file.gaps if gap.slot is None or keeps(gap.slot)},
+            file.is_loose,
         )
 
     def _narrow_unit(self, unit: Unit) -> Unit:
@@ -78,7 +80,7 @@ class Scope:
             if image.kind not in CODE_KINDS
             or all(each.covers(image.kind, image.target) for each in self._selections)
         )
-        return Unit(tuple(images), unit.count)
+        return Unit(tuple(images), unit.count, unit.is_pool)
 
     def matching(self, names: Iterable[str], demangler: Demangler) -> set[str]:
         listed = list(dict.fromkeys(names))

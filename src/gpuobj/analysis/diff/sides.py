@@ -25,6 +25,7 @@ from gpuobj.inventory.answers import (
     name_pattern,
     raise_if_nothing_read,
 )
+from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
 
@@ -44,7 +45,10 @@ def open_side(
 ) -> Opened:
     if not inputs:
         raise RequestError("no input is given")
-    with Reading(Request("kernels", selection, _NEEDS), options) as reading:
+    probe = Survey(
+        "all", linkage="of-gpu-code", limits=options.get("limits") or Limits()
+    ).host_facts
+    with Reading(Request("kernels", selection, _NEEDS, probe=probe), options) as reading:
         sources = reading.find(inputs)
         if len(inputs) == 1 and len(sources) == 1 and sources[0].named and not sources[0].error:
             with naming(sources[0].shown), pinned(sources[0]) as contents:
@@ -53,7 +57,7 @@ def open_side(
                 return saved
         paths = RelativePaths([_shown(each) for each in inputs])
         snapshot = capture.of_binaries(
-            reading, sources, paths, include_relocatable=include_relocatable
+            reading.nodes(sources), paths, include_relocatable=include_relocatable
         )
     tracker = reading.tracker
     raise_if_nothing_read(tracker)

@@ -10,6 +10,7 @@ from gpuobj.gpus.targets import selector_for
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 
+FORMAT_VERSION = 2
 NO_ARGUMENTS = "none"
 
 
@@ -87,6 +88,8 @@ class FileFacts(Struct):
     kernels: dict[str, KernelFacts] = {}
     """By name, without the compiler's hashes."""
     gaps: set[Gap] = set()
+    is_loose: bool = False
+    """Its code is pooled with that of its neighbours."""
 
 
 class Filter(Struct, frozen=True):
@@ -102,6 +105,8 @@ class Snapshot(Struct):
     """What a baseline was limited to when it was saved."""
     has_relocatable: bool = False
     """Whether relocatable copies of linked code were kept."""
+    format_version: int = FORMAT_VERSION
+    """That of a baseline, which says what it cannot know."""
 
 
 def build_of(kernel: Kernel) -> KernelResources:

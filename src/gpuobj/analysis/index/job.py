@@ -12,7 +12,8 @@ from msgspec.structs import astuple, replace
 from gpuobj import __version__
 from gpuobj.analysis.index.change_scan import Input
 from gpuobj.analysis.index.layout import TABLES, Settings
-from gpuobj.analysis.index.probe import SAMPLING, probe
+from gpuobj.analysis.index.probe import Probed, probe
+from gpuobj.analysis.index.retrying import may_pass
 from gpuobj.analysis.index.store import InputState, Spooled, new_name
 from gpuobj.analysis.index.tables import (
     Declared,
@@ -30,13 +31,18 @@ from gpuobj.engine.tasks import Source
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
 from gpuobj.inventory.object_rows import Pruner
-from gpuobj.inventory.records import EXAMPLES
+from gpuobj.inventory.records import was_read_whole
+from gpuobj.inventory.sampling import samples
+from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error
-from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.report import GpuObject
 
-_WHOLE = Request("kernels", needs=Needs(sources=False, ptx_text=False, demangling=False))
-_PASSING_ERRORS = ("not-found", "access-denied", "changed")
+# Running llvm-objdump on every AMD code object would take far longer than all the rest.
+_NEEDS = Needs(
+    sources=False, ptx_text=False, demangling=False, stubs=True, features=True, disassembler=False
+)
+_WHOLE = Request("kernels", needs=_NEEDS)
+_SAMPLING = Request("kernels", choose=samples)
 
 
 class Job(Struct):
@@ -69,7 +75,7 @@ class _Recorder(Reading):
     def __init__(self, job: Job, resources: ExitStack) -> None:
         self._has_kernels = job.settings.analysis == "kernels"
         request = replace(
-            _WHOLE if self._has_kernels else SAMPLING, probe=partial(probe, job.settings.limits)
+            _WHOLE if self._has_kernels else _SAMPLING, probe=partial(probe, job.settings.limits)
         )
         options = ReadOptions(jobs=1, scan=job.settings.scan, limits=job.settings.limits)
         super().__init__(request, options)
@@ -83,7 +89,7 @@ class _Recorder(Reading):
         self._encode = msgspec.json.Encoder().encode
         self._longest_line = 0
         self._input_id = 0
-        self._files: list[tuple[FileCoverage, Opening, str | None]] = []
+        self._files: list[tuple[FileCoverage, Opening, Probed | None]] = []
         self._file_ids: dict[str, int] = {}
 
     def record(self) -> Spooled:
@@ -102,7 +108,7 @@ class _Recorder(Reading):
                 self._write_kernels(batch)
         rows = [self._file_row(number, *each) for number, each in enumerate(self._files)]
         self._write("files", rows)
-        passing = was_listed and any(row.error_code in _PASSING_ERRORS for row in rows)
+        passing = was_listed and (may_pass(rows) or self.names_gap is not None)
         return item.id, not (passing or self._job.failure)
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
@@ -119,6 +125,8 @@ class _Recorder(Reading):
                 indexed.declared = declared.get(row.parent_id, {}).pop(place, None)
                 if indexed.declared and indexed.declared.target is None and node.probed:
                     indexed.declared.limitations += node.probed.at_first_sight
+                if indexed.declared and indexed.declared.is_sample and node.kernels:
+                    indexed.kernel_names = [kernel.name for kernel in node.kernels]
                 self._write("objects", list(pruner.release(indexed)))
             yield node
 
@@ -134,13 +142,14 @@ class _Recorder(Reading):
                 info.limitations,
                 info.error,
             )
-            self._files.append((self.tracker.current, opening, node.probed and node.probed.sha256))
+            self._files.append((self.tracker.current, opening, node.probed))
 
     def _object_row(self, row: GpuObject, node: Node, position: int) -> IndexedObject:
         indexed = IndexedObject(*astuple(row))
         indexed.path, indexed.position = node.holder.path, position
+        indexed.package = node.holder.package
         indexed.input_id, indexed.file_id = self._input_id, self._input_id + len(self._files) - 1
-        if node.kernels or (row.inspection == "complete" and row.kind in KERNEL_KINDS):
+        if node.kernels or was_read_whole(row):
             indexed.kernel_count = len(node.kernels)
             indexed.kernel_examples = [kernel.name for kernel in node.kernels[:EXAMPLES]]
             self._file_ids[f"{indexed.path} {row.id}"] = indexed.file_id
@@ -152,7 +161,7 @@ class _Recorder(Reading):
         self._write("kernels", [IndexedKernel(*astuple(row) + ids) for row in batch.rows()])
 
     def _file_row(
-        self, number: int, file: FileCoverage, opening: Opening, digest: str | None
+        self, number: int, file: FileCoverage, opening: Opening, probed: Probed | None
     ) -> IndexedFile:
         info, error = file.info, file.error
         return IndexedFile(
@@ -160,7 +169,7 @@ class _Recorder(Reading):
             package=info.package,
             format=info.format,
             size=info.size,
-            sha256=None if error and error.code == "changed" else digest,
+            sha256=None if error and error.code == "changed" else probed and probed.sha256,
             status=_status(file),
             error_code=error.code if error else None,
             error=error.message if error else None,
@@ -170,6 +179,7 @@ class _Recorder(Reading):
             file_id=self._input_id + number,
             input_id=self._input_id,
             opening=opening,
+            linkage=probed.linkage if probed else None,
         )
 
     def _write(self, table: str, rows: Sequence[Struct]) -> None:

@@ -1,4 +1,4 @@
-"""What the index learns where the bytes are: digests, and what containers declare."""
+"""What the index learns where the bytes are: digests, linkage, and what containers declare."""
 
 from typing import NamedTuple
 
@@ -12,30 +12,28 @@ from gpuobj.engine.nodes import FileInfo
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
-from gpuobj.gpus.catalogue import well_known_gpus
-from gpuobj.inventory.reading import sampling_request
+from gpuobj.formats.hosts.linkage import Linkage
+from gpuobj.inventory.sampling import linkage_of, samples
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import GpuObject
 
-SAMPLING = sampling_request(well_known_gpus())
 
-
-class _Probed(NamedTuple):
+class Probed(NamedTuple):
     sha256: str | None
     declared: dict[int, Declared]
     """The code objects among the children, by position."""
     at_first_sight: list[str]
     """The limitations of a code object that show when only its target is read."""
+    linkage: Linkage | None = None
 
 
-def probe(limits: Limits, visit: Visit) -> _Probed | None:
+def probe(limits: Limits, visit: Visit) -> Probed | None:
     row = visit.object
     if row and row.kind in CODE_KINDS:
-        return _Probed(None, {}, _at_first_sight(row, visit, limits)) if row.limitations else None
-    assert SAMPLING.choose is not None
-    samples = SAMPLING.choose(visit.children)
+        return Probed(None, {}, _at_first_sight(row, visit, limits)) if row.limitations else None
+    sampled = samples(visit.children)
     declared = {
         position: Declared(
             child.target,
@@ -43,12 +41,13 @@ def probe(limits: Limits, visit: Visit) -> _Probed | None:
             bool(row and row.relocatable if child.relocatable is None else child.relocatable),
             child.producer,
             list(child.limitations),
-            position in samples,
+            position in sampled,
         )
         for position, child in enumerate(visit.children)
         if child.kind in CODE_KINDS
     }
-    return _Probed(_digest(visit) if row is None or row.kind in FILE_KINDS else None, declared, [])
+    digest = _digest(visit) if row is None or row.kind in FILE_KINDS else None
+    return Probed(digest, declared, [], linkage_of(visit, limits, find_compilers=True))
 
 
 def _at_first_sight(row: GpuObject, visit: Visit, limits: Limits) -> list[str]:

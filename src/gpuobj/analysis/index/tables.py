@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, inspect
 
 from gpuobj.engine.nodes import Failure
+from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.inventory.kernel_rows import KernelRow
 from gpuobj.inventory.object_rows import ObjectRow
 from gpuobj.model.report import Producer
@@ -40,6 +41,7 @@ class IndexedFile(Struct):
     file_id: int
     input_id: int
     opening: Opening
+    linkage: Linkage | None = None
 
 
 class Declared(Struct):
@@ -62,6 +64,9 @@ class IndexedObject(ObjectRow, gc=False):
     input_id: int = 0
     position: int = 0
     declared: Declared | None = None
+    package: str | None = None
+    kernel_names: list[str] | None = None
+    """Only of an object that `check` decodes."""
 
 
 class IndexedKernel(KernelRow, gc=False):

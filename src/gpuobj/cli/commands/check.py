@@ -1,6 +1,7 @@
 """`gpuobj check`."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -8,7 +9,17 @@ from gpuobj.analysis.check.api import check
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.check_page import print_answer
+from gpuobj.cli.software_options import software_options
 from gpuobj.engine.request import ReadOptions
+
+
+def _percentage(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> float | None:
+    try:
+        return None if text is None else float(text.strip().removesuffix("%"))
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is no percentage; give one such as 90") from None
 
 
 @click.command("check", short_help="Tell whether the code runs on a GPU.")
@@ -20,10 +31,25 @@ from gpuobj.engine.request import ReadOptions
     metavar="NAME",
     help="Such as rtx5090, mi300x, sm_90, 9.0, gfx90a:xnack- or auto. Repeat it, or use commas.",
 )
-@click.option("--driver", metavar="VERSION", help="The NVIDIA driver, such as 535 or 535.104.05.")
+@software_options
+@click.option("--forward-compat", is_flag=True, help="NVIDIA's cuda-compat package is installed.")
+@click.option("--deep", is_flag=True, help="Decode every image, and judge kernel by kernel.")
+@click.option(
+    "--expect",
+    multiple=True,
+    metavar="LIST",
+    help='Fail unless each file ships exactly these targets, such as "8.0;9.0+PTX" or gfx942.',
+)
 @click.option("--ignore", multiple=True, metavar="GLOB", help="Leave out these files or folders.")
 @click.option("--require-native", is_flag=True, help="Fail if anything is compiled at load.")
 @click.option("--allow-partial", is_flag=True, help="Pass if some kernels are missing.")
+@click.option(
+    "--min-share",
+    callback=_percentage,
+    metavar="PERCENT",
+    help="Pass if at least this share of the kernels is covered.",
+)
+@click.option("--allow-empty", is_flag=True, help="Pass if there is no GPU code at all.")
 @click.option("--all-files", is_flag=True, help="List every file, not only a screenful.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
@@ -32,22 +58,21 @@ def command(
     options: ReadOptions,
     paths: Sequence[str],
     gpus: Sequence[str],
-    driver: str | None,
-    ignore: Sequence[str],
-    require_native: bool,
-    allow_partial: bool,
+    expect: Sequence[str],
     all_files: bool,
+    **question: Any,
 ) -> Exit:
     """Tell whether the code runs on a GPU and, if not, why. Without --gpu, survey the common ones.
 
     \b
     Verdicts:
-      native   every kernel has machine code for the GPU
-      jit      every kernel is covered, some only by compiling at load
+      native   every fatbin or bundle has machine code for the GPU
+      jit      every one is covered, some only by compiling at load
       partial  some kernels are missing; large libraries hold code for single architectures
       no       no kernel is covered, or there is no GPU code
       unknown  unreadable code, or a rule that the vendor leaves open, could change the answer
 
+    This is the strict gate for your own build; `gpuobj doctor` judges installed packages.
     With --gpu, the exit status is 0 for native and jit, and otherwise 1. A folder made by
     `gpuobj index` can stand in for PATH.
 
@@ -55,17 +80,9 @@ def command(
     Examples:
       gpuobj check .venv --gpu auto
       gpuobj check libfoo.so --gpu rtx5090,h100,mi300x --driver 535
-      gpuobj check dist/*.whl --gpu "$TORCH_CUDA_ARCH_LIST" --require-native
+      gpuobj check dist/*.whl --expect "$TORCH_CUDA_ARCH_LIST"
     """
-    answer = check(
-        paths,
-        gpus=gpus or None,
-        driver=driver,
-        ignore=ignore,
-        require_native=require_native,
-        allow_partial=allow_partial,
-        **options,
-    )
+    answer = check(paths, gpus=gpus or None, expect=expect or None, **question, **options)
     print_answer(out, answer, all_files=all_files)
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)
     return status or (Exit.NO if answer.passed is False else Exit.ANSWERED)

@@ -15,6 +15,7 @@ from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_markdown import markdown_lines
 from gpuobj.cli.render.text import counted, escape_controls
+from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
 
@@ -40,6 +41,7 @@ _LINES_PER_ROW = 4
 )
 @shared.target_option
 @gpu_option
+@rocm_option
 @shared.kind_option
 @shared.name_option
 @shared.all_option
@@ -60,6 +62,7 @@ def command(
     fail_on: Sequence[str],
     gpus: Sequence[str],
     limit: int,
+    rocm: str | None,
     **filters: Any,
 ) -> Exit:
     """Show what changed from OLD to NEW: GPUs, driver, size, kernels and their resources.
@@ -68,7 +71,7 @@ def command(
 
     \b
     Gates for --fail-on:
-      gpu-lost        a GPU that was served is not any more
+      gpu-lost        a GPU lost a kernel that others keep, or is no longer served
       kernel-removed  a kernel is gone, or is gone for one target
       layout          a kernel's parameter types or argument layout changed
       spills          spills that OLD did not have
@@ -77,7 +80,7 @@ def command(
       shared          static shared memory, as in shared:1KiB or shared:10%
       size            the GPU code or its files, as in size:1MB or size:5%
 
-    Any gate also fails if a side cannot be read whole, no kernel is selected, or a gated value
+    Any gate also fails if a side cannot be read whole, it compared nothing, or a gated value
     has become unknown.
 
     \b
@@ -88,12 +91,14 @@ def command(
       gpuobj diff old/ new/ --gpu h100 --format markdown
     """
     if baseline is not None:
-        if fail_on or gpus:
-            raise RequestError("--fail-on and --gpu apply when comparing, not to --save-baseline")
+        if fail_on or gpus or rocm:
+            raise RequestError(
+                "--fail-on, --gpu and --rocm apply when comparing, not to --save-baseline"
+            )
         return _save(out, paths, baseline, {**filters, **options})
     if len(paths) != 2:
         raise RequestError("give two paths, OLD and NEW, or use --save-baseline FILE PATH...")
-    answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, **filters, **options)
+    answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, rocm=rocm, **filters, **options)
     if out.format == "json":
         out.json(answer)
     elif out.format == "markdown":

@@ -1,7 +1,7 @@
 """`gpuobj targets`."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import click
@@ -10,9 +10,9 @@ from gpuobj.analysis.listing.api import list_targets
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.table import Column, numeric
-from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
+from gpuobj.cli.render.text import cut_end, cut_start, escape_controls, human_size, number, shown
 from gpuobj.engine.request import ReadOptions
-from gpuobj.gpus.targets import natural_order
+from gpuobj.gpus.targets import in_natural_order, natural_order, parse_target, selector_for
 from gpuobj.inventory.answers import Listing
 from gpuobj.inventory.target_rows import TargetRow
 
@@ -22,6 +22,7 @@ from gpuobj.inventory.target_rows import TargetRow
 @shared.target_option
 @shared.kind_option
 @click.option("--kernels", "count_kernels", is_flag=True, help="Decode the code to count kernels.")
+@click.option("--list", "only_names", is_flag=True, help="Print only the targets, one a line.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(
@@ -31,6 +32,7 @@ def command(
     targets: Sequence[str],
     kinds: Sequence[str],
     count_kernels: bool,
+    only_names: bool,
 ) -> Exit:
     """List the GPU targets in files: as what, and how large. An index can stand in for PATH.
 
@@ -43,7 +45,9 @@ def command(
     answer = list_targets(
         paths, targets=targets, kinds=kinds, count_kernels=count_kernels, **options
     )
-    if out.format != "table":
+    if only_names:
+        _print_names(out, answer.rows)
+    elif out.format != "table":
         out.listing(answer, TargetRow)
     elif answer.rows:
         _print_files(out, answer)
@@ -53,19 +57,34 @@ def command(
     return out.finish(answer)
 
 
+def _print_names(out: Output, rows: list[TargetRow]) -> None:
+    """As `check --expect` takes them, so only NVIDIA's and AMD's."""
+    names = in_natural_order(name for row in rows for name in _selectors(row))
+    if out.format == "json":
+        out.json(names)
+    else:
+        out.lines(map(escape_controls, names))
+
+
+def _selectors(row: TargetRow) -> Iterator[str]:
+    if row.target and parse_target(row.target):
+        yield from [selector_for("ptx", row.target)] if row.by_kind.ptx else []
+        yield from [row.target] if row.object_count > row.by_kind.ptx else []
+
+
 def _print_files(out: Output, answer: Listing[TargetRow]) -> None:
     files = [(path, list(rows)) for path, rows in groupby(answer.rows, lambda row: row.path)]
     if len(files) == 1:
         if [(file.path, file.named) for file in answer.files] != [(files[0][0], True)]:
             out.line(cut_start(shown(files[0][0]), out.width))
         return
-    files.sort(key=lambda file: -sum(row.encoded_bytes for row in file[1]))
-    kept = files[:SCREENFUL] if out.is_terminal else files
+    files.sort(key=lambda file: -sum(row.stored_bytes for row in file[1]))
+    kept = files[:SCREENFUL]
     columns = [Column("FILE", shorten=cut_start), *numeric("STORED")]
     out.table(
         [*columns, Column("TARGETS", wrap=True)],
         [
-            [shown(path), human_size(sum(row.encoded_bytes for row in rows)), _compact(rows)]
+            [shown(path), human_size(sum(row.stored_bytes for row in rows)), _compact(rows)]
             for path, rows in kept
         ],
     )
@@ -101,7 +120,7 @@ def _print_targets(out: Output, rows: list[TargetRow], *, count_kernels: bool) -
                 _contents(same),
                 *([number(len(same))] if several_files else []),
                 *([_kernels(same)] if count_kernels else []),
-                human_size(sum(row.encoded_bytes for row in same)),
+                human_size(sum(row.stored_bytes for row in same)),
                 human_size(sum(sizes) if len(sizes) == len(same) else None),
             ]
         )

@@ -5,13 +5,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from gpuobj.analysis.check.answer import CheckAnswer, FileVerdict, GpuVerdict, Judgement
+from gpuobj.analysis.check.answer import (
+    CheckAnswer,
+    Expectation,
+    FileVerdict,
+    GpuVerdict,
+    Judgement,
+)
 from gpuobj.cli.output import Output
+from gpuobj.cli.render.expectation_page import differing, print_expectation
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.table import Column, numeric, table_lines
 from gpuobj.cli.render.text import counted, cut_end, cut_start, escape_controls, listed, shown
 from gpuobj.engine.sources import last_name
-from gpuobj.inventory.units import SERVING
+from gpuobj.gpus.fit import SERVING
 
 _COLOURS = {
     "native": "green",
@@ -36,25 +43,38 @@ class _Row(NamedTuple):
     min_driver: int | None = None
     share: float | None = None
     reason: str | None = None
+    min_rocm: str | None = None
 
 
 def print_answer(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
     if out.format == "json":
         out.json(answer)
+    elif out.format != "table" and not answer.verdicts:
+        out.rows(Expectation.__struct_fields__, answer.expectation or [])
     elif out.format != "table":
         out.rows(_Row._fields, [row for verdict in answer.verdicts for row in _rows(verdict)])
         for verdict in answer.verdicts:
             if verdict.gate_reason:
                 out.note(f"{verdict.gpu} did not pass: {verdict.gate_reason}")
+        for each in differing(answer):
+            out.note(f"{shown(each.path)}: missing {each.missing}, extra {each.extra}")
     else:
         _print_page(out, answer, all_files=all_files)
+        print_expectation(out, answer, all_files=all_files)
 
 
 def _rows(verdict: GpuVerdict) -> list[_Row]:
     start = verdict.gpu, verdict.target, verdict.verdict
     return [
         _Row(
-            *start, file.path, file.package, file.verdict, file.min_driver, file.share, file.reason
+            *start,
+            file.path,
+            file.package,
+            file.verdict,
+            file.min_driver,
+            file.share,
+            file.reason,
+            file.min_rocm,
         )
         for file in verdict.files
     ] or [_Row(*start, reason=verdict.reason)]
@@ -72,7 +92,7 @@ def _print_page(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
         if len(verdicts) > 1:
             out.line()
         rows = None if all_files else max(2, _FILE_ROWS // len(kept) - len(kept) + 1)
-        _explain(out, verdict, rows, brief=len(kept) > 1 and not all_files)
+        _explain(out, verdict, rows, brief=len(kept) > 1 and not all_files, deep=answer.deep)
     notes = list(_notes(answer, unexplained=len(explained) - len(kept)))
     if notes:
         out.line()
@@ -93,6 +113,8 @@ def _print_matrix(out: Output, verdicts: Sequence[GpuVerdict]) -> None:
 def _driver(verdict: GpuVerdict) -> str:
     if verdict.min_driver:
         return f">= {verdict.min_driver}"
+    if verdict.min_rocm:
+        return f"ROCm >= {verdict.min_rocm}"
     return "?" if verdict.min_driver_reason else "-"
 
 
@@ -110,11 +132,13 @@ def _file_counts(files: Sequence[FileVerdict]) -> str:
     return f"{counted(len(files), 'file')}: " + ", ".join(f"{n:,} {v}" for v, n in counts.items())
 
 
-def _explain(out: Output, verdict: GpuVerdict, rows: int | None, *, brief: bool) -> None:
+def _explain(
+    out: Output, verdict: GpuVerdict, rows: int | None, *, brief: bool, deep: bool
+) -> None:
     name = verdict.gpu if verdict.gpu == verdict.target else f"{verdict.gpu} ({verdict.target})"
     word = out.styled(verdict.verdict, _COLOURS[verdict.verdict])
     out.lines([f"{out.styled(escape_controls(name), 'bold')}: {word}"])
-    _paragraph(out, _summary(verdict))
+    _paragraph(out, _summary(verdict, deep=deep))
     if len(verdict.files) > 1:
         _print_files(out, verdict, rows)
     elif verdict.files and not brief:
@@ -126,24 +150,36 @@ def _explain(out: Output, verdict: GpuVerdict, rows: int | None, *, brief: bool)
             _fact(out, label, text)
 
 
-def _summary(verdict: GpuVerdict) -> str:
+def _leads_with_cause(verdict: GpuVerdict) -> bool:
+    is_partial = verdict.verdict == "partial"
+    return verdict.verdict in ("no", "unknown") or (
+        is_partial and bool(verdict.served_by) and not verdict.kernels.total
+    )
+
+
+def _summary(verdict: GpuVerdict, *, deep: bool) -> str:
     kernels = verdict.kernels
+    # Only a deep check has seen the kernels of the images that serve.
+    is_examined = deep and not verdict.uncounted_units
+    every = "Every kernel" if is_examined else "Every fatbin, bundle or set of loose code"
+    if verdict.passed and not verdict.files:
+        return "There are no GPU kernels, which --allow-empty passes."
     if verdict.verdict == "native":
-        return "Every kernel has machine code for this GPU."
+        return f"{every} has machine code for this GPU."
     if verdict.verdict == "jit":
-        return "Every kernel is covered, but the first start is slower: code is compiled at load."
-    if verdict.verdict == "partial" and not verdict.units.covered:
+        return f"{every} is covered, but some code is compiled at load."
+    if _leads_with_cause(verdict):
+        return f"Cause: {verdict.reason}."
+    if not verdict.served_by:
         return (
             "Nothing is known to serve this GPU. The verdict is partial, and not no, because some"
             " code is unreadable or might serve."
         )
-    if verdict.verdict != "partial" or not kernels.total:
-        return f"Cause: {verdict.reason}."
     text = f"{_percent(verdict.share)} of {counted(kernels.total, 'kernel')} are covered; "
     if verdict.best is None or verdict.best.share == verdict.share:
         text += "no well-known GPU has more."
     elif verdict.best.gpu == verdict.gpu:
-        text += f"with a newer driver, {_percent(verdict.best.share)}."
+        text += f"{_with_update(verdict)}, {_percent(verdict.best.share)}."
     else:
         text += f"the best-covered GPU, {verdict.best.gpu}, has {_percent(verdict.best.share)}."
     if unserved := sum(file.verdict == "no" for file in verdict.files):
@@ -166,6 +202,10 @@ def _facts(verdict: GpuVerdict, width: int) -> Iterator[tuple[str, str]]:
         yield "Driver", f"{verdict.min_driver} or later, for {verdict.min_driver_reason}"
     elif verdict.min_driver_reason:
         yield "Driver", f"the minimum is not known, because of {verdict.min_driver_reason}"
+    if verdict.min_rocm:
+        yield "ROCm", f"{verdict.min_rocm} or later, for {verdict.min_rocm_reason}"
+    for remark in verdict.remarks:
+        yield "Remark", remark
     if verdict.gate_reason:
         yield "Failed", verdict.gate_reason
     for remedy in verdict.remedies:
@@ -178,7 +218,7 @@ def _gap_facts(verdict: GpuVerdict, file: FileVerdict, width: int) -> Iterator[t
         yield "Blocked", f"the driver is too old for {_amount_missing(file)}{where}"
     else:
         yield "Missing", _missing(file, where, width)
-    if not _summary(verdict).startswith("Cause"):
+    if not _leads_with_cause(verdict):
         yield "Cause", file.reason
     if not file.only_driver_too_old:
         yield "Built for", listed(file.built_for, 12)
@@ -243,11 +283,17 @@ def _best(judgement: Judgement, gpu: str) -> str:
         return "-"
     if best.share == judgement.share:
         return "this GPU"
-    return f"{_percent(best.share)} {'with a newer driver' if best.gpu == gpu else best.gpu}"
+    return f"{_percent(best.share)} {_with_update(judgement) if best.gpu == gpu else best.gpu}"
+
+
+def _with_update(judgement: Judgement) -> str:
+    return "with a newer driver" if judgement.min_driver_reason else "with a newer ROCm"
 
 
 def _notes(answer: CheckAnswer, unexplained: int) -> Iterator[str]:
     verdicts = answer.verdicts
+    for each in verdicts if len(verdicts) > 1 and answer.passed is not None else ():
+        yield from (f"{each.gpu}: {remark}." for remark in each.remarks if each.passed)
     if unexplained:
         yield f"{counted(unexplained, 'more GPU')} did not pass; --all-files explains each."
     # Reassurance would mislead about a GPU that is far behind the best.
@@ -266,13 +312,18 @@ def _notes(answer: CheckAnswer, unexplained: int) -> Iterator[str]:
     if any(each.uncounted_units and each.verdict == "partial" for each in verdicts):
         yield "The shares leave out code whose kernels could not be counted."
     left_out = [
-        (max(each.link_only_files for each in verdicts), "with only input to a linker"),
+        (
+            max((each.link_only_files for each in verdicts), default=0),
+            "with only input to a linker",
+        ),
         (answer.ignored_files, "ignored"),
     ]
     if parts := [f"{counted(count, 'file')} {why}" for count, why in left_out if count]:
         yield f"Left out: {'; '.join(parts)}."
     if answer.driver:
         yield f"Judged for NVIDIA driver {answer.driver}."
+    if answer.rocm:
+        yield f"Judged for ROCm {answer.rocm}."
     if answer.passed is None:
         yield "--gpu NAME explains a verdict."
 

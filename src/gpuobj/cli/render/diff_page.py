@@ -41,6 +41,9 @@ def headline(answer: Diff) -> list[tuple[str, str]]:
     for each in answer.min_driver:
         old, new = each.old or "unknown", each.new or "unknown"
         facts.append(("Minimum driver", f"{old} -> {new} for {_gpus(each.gpus)}"))
+    for rocm in answer.min_rocm:
+        change = f"{rocm.old or 'any'} -> {rocm.new or 'any'}"
+        facts.append(("Minimum ROCm", f"{change} for {_gpus(rocm.gpus)}"))
     facts += [
         ("GPU code", _size(answer.size.code_bytes)),
         ("File size", _size(answer.size.file_bytes)),
@@ -147,7 +150,7 @@ def general_violations(answer: Diff) -> list[tuple[str, str]]:
     """Those that concern no single kernel."""
     lost = f"no longer serves {_gpus(answer.gpus.lost)}"
     return [
-        (each.gate, lost if each.gate == "gpu-lost" else each.message)
+        (each.gate, lost if each.gate == "gpu-lost" and answer.gpus.lost else each.message)
         for each in answer.violations
         if each.name is None
     ]

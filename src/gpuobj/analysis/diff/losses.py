@@ -1,0 +1,196 @@
+"""Which GPUs lost kernels, and which gained some. A gain is a loss with the sides exchanged."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from gpuobj.analysis.diff.answer import GpuChanges
+from gpuobj.analysis.diff.pairing import Sides, pair_files
+from gpuobj.analysis.diff.reach import is_blind
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts
+from gpuobj.gpus.catalogue import Gpu, product_names
+from gpuobj.gpus.compatibility import judge
+from gpuobj.gpus.fit import SERVING
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.software import Software
+from gpuobj.inventory.code_files import pool_key
+from gpuobj.inventory.serving import portion_of, portions, verdict_of
+from gpuobj.inventory.units import KernelGroup, Unit
+
+_Files = Mapping[str, FileFacts]
+_Gpus = frozenset[Gpu]
+
+
+class Reach(NamedTuple):
+    """The GPUs that get a kernel. Translation units may each bring a copy."""
+
+    all_copies: _Gpus = frozenset()
+    """Those that are known to get every copy."""
+    perhaps_all: _Gpus = frozenset()
+    """Those that are not known to miss one, be it because some code could not be read."""
+
+    def __or__(self, other: "Reach") -> "Reach":
+        return Reach(self.all_copies | other.all_copies, self.perhaps_all | other.perhaps_all)
+
+
+class Asked(NamedTuple):
+    gpus: tuple[Gpu, ...]
+    software: Software
+    as_format_1: bool
+    """One side is a baseline of format 1, so what that cannot know is left out of both."""
+
+
+def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
+    old, new = (_Side(files, asked) for files in sides)
+    pairs = pair_files(*sides).pairs
+    lost = _lost(old, new, pairs, renames)
+    gained = _lost(new, old, [(b, a) for a, b in pairs], {b: a for a, b in renames.items()}) - lost
+    return GpuChanges(
+        *(product_names(g for g in asked.gpus if g in each) for each in (gained, lost))
+    )
+
+
+class _Side:
+    """Its kernels by *holder*: a file, or a folder of loose code."""
+
+    def __init__(self, files: _Files, asked: Asked) -> None:
+        self.files, self.asked = files, asked
+        self.holder_of = {
+            path: f"{pool_key(path)}/" if file.is_loose else path for path, file in files.items()
+        }
+        self.kernels: dict[str, dict[str, Reach]] = {at: {} for at in self.holder_of.values()}
+        self.holders: dict[str, list[str]] = {}
+        self._reach = cache(self._reach_of_shape)
+        for path, file in files.items():
+            self._enter(self.holder_of[path], file)
+        self.unread = {self.holder_of[path] for path, file in files.items() if file.gaps}
+
+    def _enter(self, holder: str, file: FileFacts) -> None:
+        kernels, units = self.kernels[holder], tuple(self.units([file], pools=True))
+        unread = frozenset(gap.slot for gap in file.gaps if gap.slot)
+        shapes = tuple(dict.fromkeys(unit.images for unit in units))
+        by_shape = cache(lambda copies, absent: self._reach(copies, absent, unread, shapes))
+        for name, kernel in file.kernels.items():
+            reach = by_shape(_copies(kernel), kernel.absent)
+            if name not in kernels:
+                self.holders.setdefault(name, []).append(holder)
+            kernels[name] = kernels[name] | reach if name in kernels else reach
+
+    def units(self, files: Iterable[FileFacts], *, pools: bool) -> Iterable[Unit]:
+        for unit in (unit for file in files for unit in file.units if pools or not unit.is_pool):
+            images = tuple(_in_format_1(unit.images)) if self.asked.as_format_1 else unit.images
+            yield from [Unit(images)] if images else []
+
+    def _reach_of_shape(
+        self,
+        copies: frozenset[tuple[ImageKey, int]],
+        absent: frozenset[ImageKey],
+        unread: frozenset[ImageKey],
+        shapes: tuple[tuple[Image, ...], ...],
+    ) -> Reach:
+        counts, software = dict(copies), self.asked.software
+        images = _images(counts.keys() | absent, shapes)
+        held = tuple(each for each in images if _key(each) in counts or each.linked_at_load)
+        unit, group, most = Unit(images), KernelGroup(held), max(counts.values())
+        sure, perhaps = set(), set()
+        for gpu in self.asked.gpus:
+            portion = portion_of(unit, group, gpu, software)
+            fitting = (each for each in held if judge(gpu, each, software).serves)
+            if portion.fit.serves and portion.image:
+                sure.update([gpu] * (counts.get(_key(portion.image), most) == most))
+                perhaps.update([gpu] * (sum(counts.get(_key(i), most) for i in fitting) >= most))
+            if any(judge(gpu, Image(key.kind, key.target)).verdict != "no" for key in unread):
+                perhaps.add(gpu)
+        return Reach(frozenset(sure), frozenset(perhaps))
+
+    def served(self, holders: Iterable[str]) -> set[Gpu]:
+        reaches = {reach for holder in holders for reach in self.kernels[holder].values()}
+        return {gpu for reach in reaches for gpu in reach.perhaps_all}
+
+
+def _copies(kernel: KernelFacts) -> frozenset[tuple[ImageKey, int]]:
+    counts = Counter[ImageKey]()
+    for (key, _), copies in kernel.builds.items():
+        counts[key] += copies
+    return frozenset(counts.items())
+
+
+def _key(image: Image) -> ImageKey:
+    return ImageKey(image.kind, image.target, image.relocatable)
+
+
+def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[Image, ...]:
+    """Those of the unit that has exactly these, since they tell versions and a device link."""
+    for images in shapes:
+        if {_key(each) for each in images if not each.linked_at_load} == keys:
+            return tuple(image._replace(damaged=False) for image in images)
+    known = {_key(each): each for images in shapes for each in images if not each.linked_at_load}
+    plain = (
+        known.get(k) or Image(k.kind, k.target, relocatable=k.relocatable)
+        for k in sorted(keys, key=repr)
+    )
+    return tuple(image._replace(damaged=False) for image in plain)
+
+
+def _in_format_1(images: Iterable[Image]) -> Iterable[Image]:
+    known = (each for each in images if not each.linked_at_load and each.absence != "emptied")
+    return (
+        each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
+        for each in known
+    )
+
+
+def _lost(
+    old: _Side, new: _Side, pairs: list[tuple[str, str]], renames: Mapping[str, str]
+) -> set[Gpu]:
+    partners = {old.holder_of[before]: new.holder_of[after] for before, after in pairs}
+    partners |= {holder: holder for holder in old.kernels.keys() & new.kernels.keys()}
+    sources = {after: before for before, after in partners.items()}
+    blind = {new.holder_of[path] for path, file in new.files.items() if is_blind([file])}
+    lost: set[Gpu] = set()
+    for holder, kernels in old.kernels.items():
+        partner = partners.get(holder)
+        if partner in blind or (partner is None and blind):
+            continue
+        bereft: set[Gpu] = set()
+        for name, had in kernels.items():
+            now = renames.get(name, name)
+            # A copy that another file held all along does not make up for this one.
+            heirs = [
+                new.kernels[at][now].perhaps_all
+                for at in new.holders.get(now, ())
+                if at == partner or name not in old.kernels.get(sources.get(at, ""), ())
+            ]
+            (lost if heirs else bereft).update(had.all_copies.difference(*heirs))
+        # Kernels that are gone for everybody are a loss only to a GPU that is left with none.
+        if bereft and (partner not in new.unread if partner else not new.unread):
+            lost |= bereft - new.served([partner] if partner else new.kernels)
+    groups = [([old.files[before]], [new.files[after]]) for before, after in pairs]
+    for before, after in [(list(old.files.values()), list(new.files.values())), *groups]:
+        lost.update(_no_longer_whole(old, new, before, after))
+    return lost
+
+
+def _no_longer_whole(
+    old: _Side, new: _Side, before: list[FileFacts], after: list[FileFacts]
+) -> Iterable[Gpu]:
+    """Those that every fatbin and bundle served, and one does not any more. This needs no names."""
+    asked, files = old.asked, before + after
+    has_pools = any(file.is_loose or any(unit.is_pool for unit in file.units) for file in files)
+    if is_blind(after) or (asked.as_format_1 and has_pools):
+        return
+    was, now = _distinct(old.units(before, pools=False)), _distinct(new.units(after, pools=False))
+    for gpu in asked.gpus if was != now else ():
+        if verdict_of(portions(was, gpu, asked.software)) not in SERVING:
+            continue
+        found = portions(now, gpu, asked.software)
+        verdict = verdict_of(found)
+        # Code that could not be read, or is not known to hold kernels, proves no loss.
+        is_proven = verdict == "no" or not any(file.gaps for file in after)
+        if verdict not in SERVING and is_proven and (found or not has_pools):
+            yield gpu
+
+
+def _distinct(units: Iterable[Unit]) -> list[Unit]:
+    return list({unit.images: unit for unit in units}.values())

@@ -1,0 +1,212 @@
+"""The records of files, from an index instead of the binaries.
+
+Of a code object that the survey would not have decoded, only what its container declares is given.
+So an answer does not depend on where its records come from.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpuobj.analysis.index.database import absolute, opened, path_list
+from gpuobj.analysis.index.layout import STATE, Manifest, current_path, read_manifest, unfinished
+from gpuobj.analysis.index.tables import Declared, IndexedFile, IndexedObject
+from gpuobj.engine.coverage import CoverageTracker
+from gpuobj.engine.index_marker import MANIFEST
+from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.sources import shown_path
+from gpuobj.inventory.reading import Inventory, PathFilter
+from gpuobj.inventory.records import FileRecord, KernelNames
+from gpuobj.inventory.sampling import Survey
+from gpuobj.model.errors import MalformedError, RequestError
+from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
+from gpuobj.model.limitations import status_of
+from gpuobj.model.limits import Limits
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Row = TypeVar("Row", bound=Struct)
+_BATCH_ROWS = 2048
+_NAMES_OF_OBJECTS = (
+    " LEFT JOIN (SELECT file_id, object_id AS id, list(name) AS names FROM"
+    " (FROM kernels SELECT file_id, object_id, name) GROUP BY ALL) USING (file_id, id)"
+)
+
+
+@contextmanager
+def indexed_inventory(
+    folder: str, survey: Survey, options: ReadOptions, keeps: PathFilter
+) -> Iterator[Inventory]:
+    # This reading reads nothing: it checks the options, and applies the caller's `roots`.
+    with Reading(survey.request(), options) as reading:
+        for source in reading.find(os.path.join(folder, MANIFEST)):
+            if source.error:
+                raise source.error.as_error(shown_path(folder))
+        manifest = read_manifest(folder)
+        _refuse_other_settings(shown_path(folder), manifest, survey, options)
+        with opened(folder, manifest) as database:
+            tables = _Tables(folder, manifest, database, reading.tick)
+            records = _Records(tables, survey, reading.tracker).of_files(keeps)
+            yield Inventory((each for each in records if keeps(each.path)), reading.tracker)
+
+
+def _refuse_other_settings(
+    shown: str, manifest: Manifest, survey: Survey, options: ReadOptions
+) -> None:
+    settings = manifest.settings
+    if options.get("scan", True) != settings.scan:
+        how = "without" if settings.scan else "with"
+        raise RequestError(f"{shown} was made {how} --no-scan; ask the same way")
+    if options.get("limits") not in (None, Limits(), settings.limits):
+        raise RequestError(f"{shown} was made with other limits; give them to `gpuobj index`")
+    if survey.depth == "all" and settings.analysis == "inventory":
+        raise RequestError(f"{shown} is an inventory; index with --analysis kernels")
+    if survey.linkage == "of-all" and not manifest.is_current:
+        raise RequestError(f"{shown} does not record which libraries a file links; index again")
+
+
+class _Tables:
+    """Rows in the order in which a walk of the tree meets them."""
+
+    def __init__(
+        self,
+        folder: str,
+        manifest: Manifest,
+        database: "DuckDBPyConnection",
+        tick: Callable[[], None],
+    ) -> None:
+        self.folder, self.manifest, self._database, self._tick = folder, manifest, database, tick
+
+    def files(self) -> Iterator[IndexedFile]:
+        return (row for row, _ in self._in_order("files", IndexedFile, "file_id"))
+
+    def objects(self, *, with_names: bool) -> Iterator[tuple[IndexedObject, list[str] | None]]:
+        join = _NAMES_OF_OBJECTS if with_names else ""
+        return self._in_order("objects", IndexedObject, "file_id, position", join)
+
+    def _in_order(
+        self, table: str, row_type: type[Row], within_input: str, join: str = ""
+    ) -> Iterator[tuple[Row, list[str] | None]]:
+        if self.manifest.order is None:
+            return
+        order = path_list([current_path(absolute(self.folder), STATE, self.manifest.order)])
+        cursor = self._database.cursor().execute(
+            f"SELECT to_json(t), {'names' if join else 'NULL'} FROM {table} t{join}"
+            " LEFT JOIN (SELECT input_id, row_number() OVER () AS rank"
+            f" FROM read_csv({order}, columns = {{'input_id': 'BIGINT'}}, header = false,"
+            " auto_detect = false, hive_partitioning = false)) USING (input_id)"
+            f" ORDER BY rank, {within_input}"
+        )
+        decoder = msgspec.json.Decoder(row_type)
+        while batch := cursor.fetchmany(_BATCH_ROWS):
+            self._tick()
+            try:
+                yield from [(decoder.decode(text), names) for text, names in batch]
+            except msgspec.DecodeError as error:
+                raise self.damaged(str(error)) from error
+
+    def damaged(self, cause: str) -> MalformedError:
+        return MalformedError(
+            f"{shown_path(self.folder)}: the index is damaged ({cause}); remove it and index again"
+        )
+
+
+class _Records:
+    """Also tells the tracker of each file and object, which so arrives at the same coverage."""
+
+    def __init__(self, tables: _Tables, survey: Survey, tracker: CoverageTracker) -> None:
+        self._tables, self._survey, self._tracker = tables, survey, tracker
+
+    def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
+        tables, survey = self._tables, self._survey
+        # The objects' own rows name the kernels of the samples, from format 2 on.
+        is_old = survey.depth == "samples" and not tables.manifest.is_current
+        objects = tables.objects(with_names=survey.remarks or is_old)
+        row, is_wanted = next(objects, None), False
+        for file in tables.files():
+            is_wanted = keeps(file.path) if file.depth == 0 else is_wanted
+            record = self._begin(_info_of(file)) if is_wanted else None
+            while row and row[0].file_id == file.file_id:
+                if record and row[0].kind not in FILE_KINDS:
+                    self._add(record, *row)
+                row = next(objects, None)
+            if record:
+                record.linkage = file.linkage
+                yield record
+            if record and (abort := file.opening.abort):
+                self._tracker.observe(Node(abort=abort))
+                yield FileRecord(self._tracker.current.info.path, problems=[abort.as_limitation()])
+        if row:
+            raise tables.damaged("an object belongs to no file")
+        if not tables.manifest.complete:
+            # What has not been read yet must not pass for nothing there.
+            error = Failure("changed", unfinished(tables.folder))
+            yield self._begin(FileInfo(shown_path(tables.folder), named=True, error=error))
+        self._tracker.finish()
+
+    def _begin(self, info: FileInfo) -> FileRecord:
+        self._tracker.observe(Node(file=info))
+        return FileRecord.of(info)
+
+    def _add(self, record: FileRecord, row: IndexedObject, names: list[str] | None) -> None:
+        kernels = None
+        if row.declared and not self._would_decode(row, row.declared):
+            row = _undecoded(row, row.declared, decodes=self._survey.depth != "headers")
+        elif row.kernel_count is not None:
+            kernels = KernelNames(
+                row.kernel_count, row.kernel_names or names or row.kernel_examples
+            )
+        self._tracker.observe(Node(row))
+        record.add(row, kernels)
+
+    def _would_decode(self, row: IndexedObject, declared: Declared) -> bool:
+        survey = self._survey
+        if survey.depth == "headers" or not survey.selection.covers(row.kind, row.target):
+            return False
+        # Format 1 took no sample of relocatable code, whose names tie it to its device link.
+        is_old_input = declared.relocatable and not self._tables.manifest.is_current
+        return survey.depth == "all" or declared.is_sample or is_old_input
+
+
+def _undecoded(row: IndexedObject, declared: Declared, *, decodes: bool) -> IndexedObject:
+    if declared.target is None and row.kind in KERNEL_KINDS:
+        # A bare object is always opened, to learn its target.
+        row.limitations = list(dict.fromkeys(declared.limitations))
+    else:
+        row = replace(
+            row,
+            target=declared.target,
+            target_consistency="unexamined",
+            cuda_target_header=None,
+            decoded_size=declared.decoded_size,
+            relocatable=declared.relocatable,
+            producer=declared.producer,
+            limitations=declared.limitations,
+        )
+    row.inspection = status_of(row.limitations, "not-selected" if decodes else "inventory")
+    return row
+
+
+def _info_of(file: IndexedFile) -> FileInfo:
+    opening = file.opening
+    return FileInfo(
+        file.path,
+        file.depth,
+        opening.named,
+        file.size,
+        file.format,
+        opening.is_archive,
+        file.package,
+        opening.examined_sections,
+        opening.unknown_section_names,
+        opening.limitations,
+        opening.error,
+    )

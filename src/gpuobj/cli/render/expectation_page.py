@@ -1,0 +1,37 @@
+"""The answer of `check --expect`, for people."""
+
+from gpuobj.analysis.check.answer import CheckAnswer, Expectation
+from gpuobj.cli.output import SCREENFUL, Output
+from gpuobj.cli.render.text import counted, listed, shown
+
+_MOST_TARGETS = 40
+
+
+def differing(answer: CheckAnswer) -> list[Expectation]:
+    return [each for each in answer.expectation or () if each.missing or each.extra]
+
+
+def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
+    if answer.expectation is None:
+        return
+    if answer.verdicts:
+        out.line()
+    wrong = differing(answer)
+    kept = wrong if all_files else wrong[: SCREENFUL // 3]
+    for each in kept:
+        is_nowhere = each.path is None and not each.extra and each is answer.expectation[-1]
+        out.line("In the inputs as a whole" if is_nowhere else shown(each.path), "bold")
+        for label, targets in (("Missing:", each.missing), ("Extra:", each.extra)):
+            if targets:
+                out.line(f"  {label:9}{listed(targets, _MOST_TARGETS)}")
+    if len(kept) < len(wrong):
+        out.line(f"... and {counted(len(wrong) - len(kept), 'more file')}; --all-files lists all")
+    if wrong:
+        out.line("The targets are not those expected.", "red")
+    elif not answer.passed and all(each.passed for each in answer.verdicts):
+        out.line("What could be read has the expected targets, but some code could not.", "red")
+    elif answer.expectation:
+        files = counted(len(answer.expectation), "file")
+        out.line(f"The targets are exactly those expected, in {files}.", "green")
+    else:
+        out.line("There are no GPU kernels, which --allow-empty passes.")

@@ -1,0 +1,151 @@
+"""What a host needs in order to load: its CPU, other libraries, and code that was moved out."""
+
+import re
+from collections.abc import Iterator
+from itertools import count
+from struct import Struct as Layout
+
+from msgspec import Struct
+
+from gpuobj.binary.coff import coff_sections, is_pe_image
+from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_NOBITS, ElfFile
+from gpuobj.binary.region import Region, text_of
+from gpuobj.formats.amd.kpack import read_reference
+from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
+from gpuobj.model.errors import MalformedError
+from gpuobj.model.limits import MIB, Limits
+
+ARM = "aarch64"
+_ELF_CPUS = {3: "x86", 21: "ppc64", 40: "arm", 62: "x86-64", 183: ARM, 243: "riscv"}
+_PE_CPUS = {0x14C: "x86", 0x8664: "x86-64", 0xAA64: ARM}
+_SHT_DYNAMIC, _DT_NEEDED, _DT_SONAME = 6, 1, 14
+_DYNAMIC_64 = {1: Layout("<qQ"), 2: Layout(">qQ")}
+_WRAPPER = Layout("<4s12xI4x")
+_WORD = Layout("<I")
+_MOST_LIBRARIES = 1024
+_LONGEST_NAME = 512
+_CONSTANTS = (".rodata", ".rdata")
+_MOST_SEARCHED = 16 * MIB
+# A name ends a string, as the argument of `dlopen` does, or goes on in a format such as `%d`.
+_COMPILER_NAME = re.compile(rb"(nvrtc|nvvm|hiprtc)(?:\.so[\d.%dsu]*|[\d_%dsu]*\.dll)\0")
+
+
+class MovedCode(Struct, frozen=True):
+    """Where a library says that its code went."""
+
+    name: str
+    search_paths: list[str]
+    """Of kpack archives, relative to the library."""
+    translation_units: list[int]
+
+
+class Linkage(Struct, frozen=True):
+    cpu: str | None
+    soname: str | None = None
+    needed: list[str] = []
+    """The libraries without which it does not load."""
+    loaded_compilers: list[str] = []
+    """Of `nvrtc`, `nvvm` and `hiprtc`, those whose file name it holds, to open it at run time."""
+    moved_code: MovedCode | None = None
+
+
+def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Linkage | None:
+    """None for a file that is no ELF or PE host."""
+    if region.head.startswith(ELF_MAGIC):
+        elf = ElfFile(region, limits)
+        if elf.machine in (EM_CUDA, EM_AMDGPU):
+            return None
+        sections = {
+            elf.name_of(each): elf.contents(each)
+            for each in elf.sections[:_MOST_LIBRARIES]
+            if each.type != SHT_NOBITS and elf.holds(each)
+        }
+        cpu, names = _ELF_CPUS.get(elf.machine), list(_dynamic_names(elf))
+    elif is_pe_image(region):
+        image = _PeImage(region, limits)
+        sections, cpu, names = image.sections, image.cpu, list(image.imports())
+    else:
+        return None
+    constants = [sections[name] for name in _CONSTANTS if name in sections and find_compilers]
+    return Linkage(
+        cpu,
+        next((name for tag, name in names if tag == _DT_SONAME), None),
+        [name for tag, name in names if tag == _DT_NEEDED],
+        sorted({name for section in constants for name in _compilers_named(section)}),
+        _moved_code(sections),
+    )
+
+
+def _dynamic_names(elf: ElfFile) -> Iterator[tuple[int, str]]:
+    index = elf.index_of_type(_SHT_DYNAMIC)
+    if index is None or not elf.is_64 or elf.sections[index].link >= len(elf.sections):
+        return
+    table, layout = elf.sections[index], _DYNAMIC_64[elf.region.head[5]]
+    strings = elf.contents(elf.sections[table.link])
+    entries = min(table.size // layout.size, _MOST_LIBRARIES)
+    for tag, value in elf.region.table(layout, table.offset, entries, "the dynamic section"):
+        if not tag:
+            return
+        if tag in (_DT_NEEDED, _DT_SONAME):
+            yield tag, text_of(strings.cstring(value, _LONGEST_NAME, "a library's name"))
+
+
+class _PeImage:
+    _HEADER = Layout("<4xH18xH")
+    _IMPORT = Layout("<12xI4x")
+    _IMPORT_DIRECTORY = {0x10B: 128, 0x20B: 144}
+    _SECTION_ADDRESS = 12
+
+    def __init__(self, region: Region, limits: Limits) -> None:
+        self._region = region
+        self._start = self._word(0x3C)
+        machine, self._magic = region.unpack(self._HEADER, self._start, "the PE header")
+        self.cpu = _PE_CPUS.get(machine)
+        table = [s for s in coff_sections(region, limits) if region.holds(s.offset, s.size)]
+        self.sections = {s.name: region.sub(s.offset, s.size, "a section") for s in table}
+        self._places = [
+            (self._word(s.header.offset - region.offset + self._SECTION_ADDRESS), s)
+            for s in table[:96]
+        ]
+
+    def _word(self, offset: int) -> int:
+        return int(self._region.unpack(_WORD, offset, "the PE header")[0])
+
+    def _offset(self, address: int) -> int:
+        for start, section in self._places:
+            if start <= address < start + section.size:
+                return section.offset + address - start
+        raise MalformedError("the import table points outside the file")
+
+    def imports(self) -> Iterator[tuple[int, str]]:
+        directory = self._IMPORT_DIRECTORY.get(self._magic)
+        if directory is None or not (address := self._word(self._start + directory)):
+            return
+        offsets = count(self._offset(address), self._IMPORT.size)
+        for _, offset in zip(range(_MOST_LIBRARIES), offsets, strict=False):
+            (name,) = self._region.unpack(self._IMPORT, offset, "the import table")
+            if not name:
+                return
+            raw = self._region.cstring(self._offset(name), _LONGEST_NAME, "a library's name")
+            yield _DT_NEEDED, text_of(raw)
+
+
+def _compilers_named(constants: Region) -> set[str]:
+    data = constants.peek(0, _MOST_SEARCHED)
+    if b"rtc" not in data and b"nvvm" not in data:
+        return set()
+    return {name.decode() for name in _COMPILER_NAME.findall(data)}
+
+
+def _moved_code(sections: dict[str | None, Region]) -> MovedCode | None:
+    found = next((sections[name] for name in KPACK_REFERENCE if name in sections), None)
+    if found is None:
+        return None
+    reference = read_reference(found)
+    numbers = {
+        number
+        for wrappers in (sections[name] for name in HIP_WRAPPERS if name in sections)
+        for magic, number in wrappers.table(_WRAPPER, 0, wrappers.size // _WRAPPER.size, "wrappers")
+        if magic == MOVED_OUT_MAGIC
+    }
+    return MovedCode(reference.kernel_name, reference.kpack_search_paths, sorted(numbers))

@@ -1,0 +1,76 @@
+"""Device-linked code on a GPU that no linked cubin fits.
+
+The driver then compiles the PTX of every object that went into the link, and links again.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.compatibility import judge
+from gpuobj.gpus.drivers import parse_version
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.targets import CudaTarget, parse_cuda
+from gpuobj.inventory.alternatives import Member, Sorted
+
+LinkInputs = tuple[tuple[Image, ...], ...]
+"""The PTX of each object of a device link."""
+
+
+def linked_containers(code: Sorted) -> set[int]:
+    """The positions of the fatbins that a device link wrote.
+
+    They have no PTX, and of those that have none, they share the most kernels with an input.
+    Where no kernels were read, a lone fatbin without PTX is taken for it.
+    """
+    owners: dict[str, list[int]] = {}
+    unread = set()
+    for position, members in enumerate(code.containers if code.linker_input else ()):
+        if all(each.image.kind == "cubin" for each in members):
+            unread.update([position] if not any(each.kernels for each in members) else [])
+            for name in _names(members):
+                owners.setdefault(name, []).append(position)
+    found: set[int] = set()
+    for members in code.linker_input if owners else ():
+        votes = Counter(position for name in _names(members) for position in owners.get(name, ()))
+        found.update(position for position, _ in votes.most_common(1))
+    return found or (unread if len(unread) == 1 else set())
+
+
+def _names(members: Iterable[Member]) -> dict[str, None]:
+    return {name: None for each in members if each.kernels for name in each.kernels.names}
+
+
+def link_inputs(code: Sorted) -> LinkInputs:
+    inputs = (each for each in code.linker_input if any(m.image.vendor == "nvidia" for m in each))
+    ptx = (tuple(m.image for m in members if m.image.kind == "ptx") for members in inputs)
+    return tuple(dict.fromkeys(ptx))
+
+
+def linked_at_load(inputs: LinkInputs) -> list[Image]:
+    """An image for each target at which every input has PTX."""
+    images = []
+    for text in dict.fromkeys(image.target or "" for each in inputs for image in each):
+        target = parse_cuda(text)
+        parts = [_wherever(target, each) for each in inputs] if target else [None]
+        if found := [part for part in parts if part] if all(parts) else None:
+            newest = max(found, key=lambda part: parse_version(part.ptx_version) or (0, 0))
+            is_zstd = any(part.compression == "zstd" for part in found)
+            image = Image(
+                "ptx", text, newest.ptx_version, compression="zstd" if is_zstd else "none"
+            )
+            images.append(
+                image._replace(damaged=any(p.damaged for p in found), linked_at_load=True)
+            )
+    return images
+
+
+def _wherever(target: CudaTarget, images: Sequence[Image]) -> Image | None:
+    """The one of these that compiles wherever PTX for `target` does."""
+    gpu = Gpu(str(target), CudaTarget(target.sm))
+    for image in images:
+        own = parse_cuda(image.target or "")
+        is_as_wide = own is not None and (own.suffix in ("", target.suffix) or target.suffix == "a")
+        if is_as_wide and judge(gpu, Image("ptx", image.target)).serves:
+            return image
+    return None

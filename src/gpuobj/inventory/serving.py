@@ -1,0 +1,143 @@
+"""What a GPU gets from a unit. Every command that speaks of GPUs asks here."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from gpuobj.gpus.catalogue import Gpu, architecture_gpus
+from gpuobj.gpus.compatibility import choose
+from gpuobj.gpus.drivers import DriverNeed, greatest_need, minimum_driver
+from gpuobj.gpus.fit import Fit, Verdict, combine
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.rocm import RocmNeed, minimum_rocm
+from gpuobj.gpus.software import ANY_SOFTWARE, Software
+from gpuobj.gpus.targets import selector_for
+from gpuobj.inventory.device_link import linked_at_load
+from gpuobj.inventory.units import KernelGroup, Unit
+
+
+class Portion(NamedTuple):
+    """Some kernels that a GPU needs, and how it fares with them."""
+
+    unit: Unit
+    group: KernelGroup
+    fit: Fit
+    image: Image | None
+    """The one that serves, or might."""
+
+
+def portions(units: Iterable[Unit], gpu: Gpu, software: Software = ANY_SOFTWARE) -> list[Portion]:
+    return [
+        portion_of(unit, group, gpu, software)
+        for unit in units
+        if unit.concerns(gpu)
+        for group in (_needed_from_pool(unit, gpu) if unit.is_pool else unit.kernel_groups)
+    ]
+
+
+def portion_of(
+    unit: Unit, group: KernelGroup, gpu: Gpu, software: Software = ANY_SOFTWARE
+) -> Portion:
+    """A driver loads one image of a container, whatever it lacks. A pool offers each kernel."""
+    offered = group.holders if unit.is_pool else unit.images
+    position, fit = choose(gpu, offered, software)
+    image = None if position is None else offered[position]
+    if image and fit.serves and image not in group.holders:
+        label = selector_for(image.kind, image.target)
+        return Portion(
+            unit, group, Fit("no", f"the {label} code lacks kernels of other targets"), None
+        )
+    return Portion(unit, group, fit, image)
+
+
+def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
+    """What the GPU gets, and what it lacks beside a GPU that gets all of that and more.
+
+    Kernels beyond those are taken to be other GPUs' own, as Tensile's are.
+    """
+    groups = pool.kernel_groups
+    named = [group for group in groups if group.count]
+    unnamed = [(group, choose(gpu, group.holders).fit) for group in groups if not group.count]
+    holders = tuple(group.holders for group in named)
+    own = _served(gpu, holders)
+    unread = [group for group, fit in unnamed if fit.serves or fit.cause == "unread"]
+    if not own and not unread:
+        fits = (choose(gpu, each).fit for each in holders)
+        own = frozenset(at for at, fit in enumerate(fits) if fit.verdict != "no")
+        unread = [group for group, fit in unnamed if fit.verdict != "no"]
+    # Code whose kernels are not known may hold whatever seems to be missing.
+    rivals = () if unread else architecture_gpus(gpu.vendor)
+    fuller = (
+        theirs
+        for rival in rivals
+        if rival.target[0] != gpu.target[0] and (theirs := _served(rival, holders)) > own
+    )
+    needed = max(fuller, key=lambda each: sum(named[at].count for at in each), default=own)
+    return [named[at] for at in sorted(needed)] + unread or groups
+
+
+@lru_cache(maxsize=8192)
+def _served(gpu: Gpu, holders: tuple[tuple[Image, ...], ...]) -> frozenset[int]:
+    return frozenset(at for at, images in enumerate(holders) if choose(gpu, images).fit.serves)
+
+
+def verdict_of(found: Iterable[Portion]) -> Verdict:
+    return combine(portion.fit.verdict for portion in found)
+
+
+def needed_images(found: Iterable[Portion], gpu: Gpu) -> Iterator[Image]:
+    """Those that serve, and those that would with a newer driver or ROCm."""
+    for portion in found:
+        if not portion.fit.serves:
+            portion = portion_of(portion.unit, portion.group, gpu)
+        if portion.image and portion.fit.serves:
+            yield portion.image
+
+
+def driver_for(found: Iterable[Portion], gpu: Gpu) -> DriverNeed | None:
+    """None if nothing serves, or the GPU is not NVIDIA's."""
+    return greatest_need(map(minimum_driver, needed_images(found, gpu)))
+
+
+def rocm_for(found: Iterable[Portion], gpu: Gpu) -> RocmNeed | None:
+    return max(filter(None, map(minimum_rocm, needed_images(found, gpu))), default=None)
+
+
+class Losses(NamedTuple):
+    lost: list[Gpu]
+    """Those that lose a kernel."""
+    jit: list[Gpu]
+    """Of the others, those that lose machine code and compile the kernel at load instead."""
+
+
+def losses(
+    units: Sequence[Unit], is_dropped: Callable[[Image], bool], gpus: Iterable[Gpu] = ()
+) -> Losses:
+    """What taking some images out would do, by default to every target of the catalogue."""
+    pairs = [(unit, _without(unit, is_dropped)) for unit in units]
+    changed = [(before, after) for before, after in pairs if before.images != after.images]
+    found = Losses([], [])
+    for gpu in gpus or architecture_gpus():
+        fates = {
+            (portion_of(before, was, gpu).fit.verdict, portion_of(after, now, gpu).fit.verdict)
+            for before, after in changed
+            for was, now in zip(before.kernel_groups, after.kernel_groups, strict=True)
+        }
+        if any(was in ("native", "jit") and now in ("no", "unknown") for was, now in fates):
+            found.lost.append(gpu)
+        elif ("native", "jit") in fates:
+            found.jit.append(gpu)
+    return found
+
+
+def _without(unit: Unit, is_dropped: Callable[[Image], bool]) -> Unit:
+    inputs = tuple(tuple(i for i in each if not is_dropped(i)) for each in unit.link_inputs)
+    again = linked_at_load(inputs)
+
+    def kept(images: tuple[Image, ...]) -> tuple[Image, ...]:
+        return *(i for i in images if not i.linked_at_load and not is_dropped(i)), *again
+
+    groups = [replace(group, holders=kept(group.holders)) for group in unit.groups]
+    return replace(unit, images=kept(unit.images), groups=groups, link_inputs=inputs)
