@@ -280,7 +280,7 @@ def test_packed_bytes_follow_what_deflate_makes_of_each_entry():
 
 def test_workers_give_the_same_answer(monkeypatch):
     alone = size(PACKAGES["tar"], by=DIMENSIONS, drop="sm_80", jobs=1)
-    monkeypatch.setattr("gpuobj.engine.schedule.JOB_COST", 1)
+    monkeypatch.setattr("gpuobj.engine.jobs.JOB_COST", 1)
     monkeypatch.setattr("gpuobj.engine.schedule.POOL_COST", 1)
     assert size(PACKAGES["tar"], by=DIMENSIONS, drop="sm_80", jobs=2) == alone
 
@@ -317,6 +317,14 @@ def test_drop_names_the_gpus_that_fall_back_to_ptx():
     assert "B200" in size(data, drop="compute_80").drop.gpus_lost
 
 
+def test_drop_takes_all_ptx():
+    texts = [nvidia.ptx_entry(sm=80), nvidia.ptx_entry(sm=90)]
+    drop = size(nvidia.fatbin(SM_80, SM_90, *texts), drop="ptx").drop
+    assert drop.stored_bytes == sum(map(len, texts))
+    assert "B200" in drop.gpus_lost
+    assert not {"A100", "H100"} & set(drop.gpus_lost)
+
+
 def test_drop_covers_both_vendors():
     wheel = archives.zip_archive({"a.so": LIBRARY, "b.hipfb": BUNDLE})
     drop = size(wheel, drop="sm_90,gfx908").drop
@@ -339,3 +347,9 @@ def test_dropping_an_absent_target_warns():
     answer = size(LIBRARY, drop="sm_75")
     assert (answer.drop.stored_bytes, answer.drop.gpus_lost) == (0, [])
     assert answer.limitations == ["selector-unmatched: nothing is for sm_75; present: sm_80, sm_90"]
+
+
+def test_threads_give_the_same_packed_sizes(monkeypatch):
+    data = nvidia.library(nvidia.fatbin(nvidia.cubin_entry(random.Random(1).randbytes(400_000))))
+    monkeypatch.setattr("gpuobj.analysis.size.packing.THOROUGH", 1)
+    assert size(data, jobs=2) == size(data, jobs=1)

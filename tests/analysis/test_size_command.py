@@ -127,3 +127,10 @@ def test_only_what_prune_takes_gets_a_command(tmp_path, monkeypatch):
 def test_a_target_to_drop_that_is_not_utf_8_matches_nothing(tmp_path, form):
     result = run("size", HEADER, "--drop", "\udcff", "--format", form, "--html", tmp_path / "a")
     assert (result.status, "nothing is for \\udcff" in result.stderr) == (0, True)
+
+
+def test_a_long_list_of_gpus_starts_with_the_well_known():
+    printed = run("size", fixtures.EXAMPLE, "--drop", "sm_80").stdout
+    line = next(each for each in printed.splitlines() if each.startswith("These would lose"))
+    assert {"A100", "RTX 4090"} <= set(line.partition(": ")[2].split(", "))
+    assert "--json lists them all" in printed

@@ -132,10 +132,9 @@ def _planned(
     """Decode only what the question needs."""
     if not dropped.targets:
         return replace(request, payloads=decode_all), None
-    from gpuobj.analysis.size.drop import DropPlanner, largest_code
+    from gpuobj.analysis.size.drop import DropPlanner
 
-    choose = None if decode_all else largest_code
-    return replace(request, payloads=True, choose=choose), DropPlanner(dropped)
+    return replace(request, payloads=True), DropPlanner(dropped)
 
 
 def _read(

@@ -21,6 +21,7 @@ _SHORTENERS: dict[str, Callable[[str, int], str]] = {
     "section": cut_end,
     "target": cut_end,
 }
+_MOST_GPUS = 12
 _SIZES = ("STORED", "DECODED", "PACKED")
 
 
@@ -116,12 +117,16 @@ def _labels(row: SizeRow, by: Sequence[Dimension]) -> list[str]:
 
 
 def _drop_sentences(drop: Drop) -> Iterator[str]:
+    from gpuobj.cli.render.gpu_names import listed_gpus
+
     stored, _, packed = _sizes(drop)
     yield f"Dropping {', '.join(drop.targets)} saves {stored} stored and {packed} packed."
     if drop.gpus_lost:
-        yield f"These would lose support: {', '.join(drop.gpus_lost)}."
+        yield f"These would lose support: {listed_gpus(drop.gpus_lost, _MOST_GPUS)}."
     if drop.gpus_jit:
-        yield f"These would compile at load: {', '.join(drop.gpus_jit)}."
+        yield f"These would compile at load: {listed_gpus(drop.gpus_jit, _MOST_GPUS)}."
+    if max(len(drop.gpus_lost), len(drop.gpus_jit)) > _MOST_GPUS:
+        yield "--json lists them all."
     if not drop.gpus_lost and not drop.gpus_jit:
         yield "No GPU in the catalogue would lose support or start to compile at load."
     if drop.unjudged_objects:

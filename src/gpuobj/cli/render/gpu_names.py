@@ -1,0 +1,13 @@
+"""Long lists of GPU products, as people read them."""
+
+from collections.abc import Sequence
+
+from gpuobj.cli.render.text import listed
+from gpuobj.gpus.catalogue import catalogue
+
+
+def listed_gpus(names: Sequence[str], most: int) -> str:
+    """The well-known ones come first, and are all named, since they stand for their generations."""
+    known = [name for name in catalogue().well_known if name in names]
+    ordered = [*known, *(name for name in names if name not in known)]
+    return listed(ordered, max(len(known), most))
