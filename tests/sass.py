@@ -16,9 +16,11 @@ from collections import Counter, defaultdict
 from itertools import product
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile
 from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import Request, Selection
+from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection
 from gpuobj.formats.nvidia.opcodes import opcodes_of
 from gpuobj.model.limits import Limits
 from tests import oracles
@@ -53,9 +55,16 @@ def mixes(cubin):
         text = oracles.run("nvdisasm", "--no-dataflow", "--print-code", "input", cwd=folder)
     _, *parts = _SECTION.split(text)
     return {
-        name: dict(Counter(mnemonic for _, mnemonic, _ in _LINE.findall(listing)))
-        for name, listing in zip(parts[::2], parts[1::2], strict=True)
+        name: dict(Counter(mnemonic for _, mnemonic, _ in _LINE.findall(lines)))
+        for name, lines in zip(parts[::2], parts[1::2], strict=True)
     }
+
+
+def our_mixes(data):
+    """`{kernel: {mnemonic: count}}` of one code object, as gpuobj counts."""
+    with Reading(Request("kernels", needs=replace(NOTHING_EXTRA, mix=True)), {}) as reading:
+        nodes = reading.nodes(reading.find(data))
+        return {kernel.name: kernel.instruction_mix for node in nodes for kernel in node.kernels}
 
 
 def listing(nvdisasm, sm, words):
@@ -124,7 +133,7 @@ def rows_of(nvdisasm, sm, valid, deciding):
 
 
 def real_words(paths):
-    """One instruction for each opcode and form that the cubins in these files hold."""
+    """One instruction for each target and opcode that the cubins in these files hold."""
     words = {}
     with Reading(
         Request(selection=Selection(kinds=("cubin",)), payloads=True, probe=_words), {"jobs": 1}
@@ -145,7 +154,7 @@ def _words(visit):
     opcodes = opcodes_of(code, 0, len(code))
     places = [16 * opcodes.index(opcode) for opcode in set(opcodes)]
     words = [int.from_bytes(code[at : at + 16], "little") for at in places]
-    return {word & FORM: word for word in words}
+    return {(visit.object.target, word & FORM): word for word in words}
 
 
 def derive(old_nvdisasm, real):
@@ -155,7 +164,7 @@ def derive(old_nvdisasm, real):
     hints = {word & FORM: word for words in (*valid.values(), real) for word in words}
     forms = [word & ~0xE00 | form << 9 for word in hints.values() for form in range(8)]
     for sm, tool in tools.items():
-        found = mnemonics(tool, sm, forms) | valid[sm]
+        found = mnemonics(tool, sm, [*forms, *real]) | valid[sm]
         valid[sm] = dict({word & FORM: (word, name) for word, name in found.items()}.values())
     listed = (row for sm, tool in tools.items() for row in listing(tool, sm, valid[sm]))
     constants = {f"{word & 0xFFF:03x}" for word, _, operands in listed if "c[0x" in operands}

@@ -2,21 +2,21 @@
 
 from typing import Unpack
 
-from gpuobj.analysis.index.opening import kernels_of, reading_for
+from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.analysis.listing.answer import KernelAnswer
 from gpuobj.analysis.listing.finding import find_with
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
-from gpuobj.engine.sources import Inputs, as_list
+from gpuobj.engine.sources import Inputs
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
 from gpuobj.inventory.kernel_rows import (
     KernelRow,
 )
 from gpuobj.inventory.object_rows import ObjectRow, Pruner, object_request, object_row
-from gpuobj.inventory.target_rows import TargetRow, target_rows
-from gpuobj.model.report import GpuObject
+from gpuobj.inventory.sampling import Survey
+from gpuobj.inventory.target_rows import TargetRow, target_rows_of
 
 
 def list_targets(
@@ -32,18 +32,12 @@ def list_targets(
     An index may take the place of the inputs.
     """
     selection = selection_of(targets, kinds)
-    rows: list[TargetRow] = []
-    path, objects = None, list[tuple[GpuObject, int]]()
-    request = Request("kernels" if count_kernels else "inventory", selection)
-    inputs = as_list(inputs)
-    with reading_for(inputs, request, options) as reading:
-        for node in reading.nodes(reading.find(inputs)):
-            if node.file:
-                rows += target_rows(path, objects) if objects else []
-                path, objects = node.file.path, []
-            elif node.object and selection.covers(node.object.kind, node.object.target):
-                objects.append((node.object, kernels_of(node)[0]))
-    return listing_of(rows + target_rows(path, objects), reading.tracker, selection)
+    survey = Survey("all" if count_kernels else "headers", selection)
+    with open_inventory(inputs, survey, options) as (records, tracker):
+        rows = [
+            row for record in records if record.objects for row in target_rows_of(record, selection)
+        ]
+    return listing_of(rows, tracker, selection)
 
 
 def list_objects(

@@ -36,8 +36,8 @@ _FEATURES = {
     "local-memory": r"scratch_",
     "texture": r"image_(?!bvh)",
 }
-_BUFFER_ACCESS = ("buffer_load_", "buffer_store_")
-"""How most processors before gfx940 reach the stack."""
+_ANY_MEMORY = ("buffer_load_", "buffer_store_", "flat_load_", "flat_store_")
+"""These reach the stack too, and before gfx940 most code has no other way."""
 _RUNTIME_FUNCTIONS = {
     "__ockl_printf_begin": "printf",
     "__assert_fail": "assert",
@@ -89,7 +89,7 @@ def describe_amdgpu(
 def _features(kernel: Kernel, mnemonics: set[str]) -> set[str]:
     found = declared_features(kernel).union(*map(_features_of, mnemonics))
     has_stack = kernel.private_bytes or kernel.launch.dynamic_stack
-    if has_stack and any(each.startswith(_BUFFER_ACCESS) for each in mnemonics):
+    if has_stack and any(each.startswith(_ANY_MEMORY) for each in mnemonics):
         found.add("local-memory")
     return found
 

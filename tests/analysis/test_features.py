@@ -1,0 +1,209 @@
+"""Each fixture kernel is named for the feature that its source uses."""
+
+import json
+import shutil
+
+import pytest
+
+import gpuobj
+from gpuobj import RequestError, list_kernels
+from gpuobj.model.kernel import FEATURES
+from tests import fixtures, oracles, sass
+from tests.builders import nvidia
+from tests.command import run
+
+CUDA = fixtures.path("code/features.fatbin")
+AMD = fixtures.path("code/features.hipfb")
+FEATURELESS = ("plain", "exits", "traps", "traps_sometimes")
+
+
+def named_feature(name):
+    return [each for each in FEATURES if name.replace("_", "-").startswith(each)]
+
+
+def uses_of(source, **request):
+    rows = list_kernels(source, fields="name,uses", **request).rows
+    assert {row.name for row in rows} > set(FEATURELESS)
+    return {row.name: row.uses for row in rows}
+
+
+@pytest.fixture
+def no_tools(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("ROCM_PATH", str(fixtures.FOLDER))
+
+
+@pytest.mark.usefixtures("no_tools")
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "sm_100a", "sm_120", "compute_90a"])
+def test_nvidia_kernels_use_what_they_are_named_for(target):
+    found = uses_of(CUDA, targets=target)
+    assert found == {name: named_feature(name) for name in found}
+
+
+def test_every_nvidia_feature_has_a_kernel():
+    found = {feature for uses in uses_of(CUDA).values() for feature in uses}
+    assert found == set(FEATURES) - {"hostcall"}
+
+
+def test_features_follow_calls_into_other_sections():
+    found = uses_of(fixtures.path("code/features_rdc.fatbin"))
+    assert "fp64" in found.pop("fp64_in_callee")
+    assert found == {name: named_feature(name) for name in found}
+
+
+def test_a_cubin_without_a_call_graph_names_its_calls_in_its_records():
+    [cubin] = gpuobj.read_code_objects(CUDA, targets="sm_80").rows
+    graph_type = (0x70000001).to_bytes(4, "little")
+    assert cubin.data.count(graph_type) == 1
+    found = uses_of(cubin.data.replace(graph_type, bytes(4)))
+    assert found == {name: named_feature(name) for name in found}
+
+
+@pytest.mark.oracle
+def test_amd_kernels_use_what_they_are_named_for():
+    oracles.tool("llvm-objdump")
+    rows = list_kernels(AMD, fields="name,uses").rows
+    assert {feature for row in rows for feature in row.uses} == set(FEATURES)
+    for row in rows:
+        # A function that calls another saves its return address on the stack.
+        uses = [each for each in row.uses if each != "local-memory" or "callee" not in row.name]
+        assert uses == named_feature(row.name), (row.target, row.name)
+
+
+@pytest.mark.usefixtures("no_tools")
+def test_without_llvm_objdump_only_the_metadata_of_amd_code_speaks():
+    answer = list_kernels(AMD, targets="gfx1100", uses="hostcall,fp64")
+    assert [(row.name, row.uses, row.instructions) for row in answer.rows] == [
+        ("hostcall", None, None)
+    ]
+    [warning] = answer.limitations
+    assert warning.startswith("instructions-unknown: 14 kernels")
+    assert "needs llvm-objdump" in warning
+
+
+@pytest.mark.usefixtures("no_tools")
+@pytest.mark.parametrize("source", [CUDA, AMD])
+def test_stubs_are_the_kernels_that_only_exit_or_trap(source):
+    answer = list_kernels(source, fields="name,stub")
+    assert {(row.name, row.stub) for row in answer.rows} == {
+        (row.name, row.name in ("exits", "traps")) for row in answer.rows
+    }
+    assert answer.limitations == []
+
+
+def test_instructions_are_known_from_sm_70_on():
+    [volta] = gpuobj.find_kernel(fixtures.path("code/sm_70.cubin"), "add_one").rows
+    assert (volta.uses, volta.stub, volta.instruction_mix["EXIT"]) == ([], False, 1)
+    assert "unknown" not in volta.instruction_mix
+    answer = list_kernels(fixtures.path("code/sm_60.cubin"), fields="uses,stub,instructions")
+    assert [(row.uses, row.stub, row.instructions) for row in answer.rows] == [(None, None, None)]
+    assert "from sm_70 on" in answer.limitations[0]
+
+
+def test_an_architecture_newer_than_the_table_is_not_guessed_at():
+    answer = list_kernels(nvidia.cubin(sm=130), uses="tensor")
+    assert "the instructions of sm_130 are not known" in answer.limitations[0]
+
+
+def test_an_opcode_that_the_table_lacks_is_counted_as_unknown():
+    cubin = bytearray(fixtures.read("code/sm_70.cubin"))
+    [before] = gpuobj.find_kernel(bytes(cubin), "add_one").rows
+    cubin[before.code_location.offset : before.code_location.offset + 2] = b"\0\0"
+    [after] = gpuobj.find_kernel(bytes(cubin), "add_one").rows
+    assert (after.instruction_mix["unknown"], after.instructions) == (1, before.instructions)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "sm_100a", "sm_120"])
+def test_mixes_equal_nvdisasms(target):
+    [cubin] = gpuobj.read_code_objects(CUDA, targets=target, kinds="cubin").rows
+    assert sass.our_mixes(cubin.data) == sass.mixes(cubin.data)
+
+
+def test_ptx_counts_statements_and_not_what_only_looks_like_them():
+    text = nvidia.ptx(""".entry k(.param .u64 p) {
+        .reg .f64 atom; // atom.add.u32
+        .pragma "tex.1d;";
+    again:
+        .loc 1 2 3
+        mov.b64 {lo , hi}, %rd1; /* mma.sync; */
+        @!%p1 ld.shared::cta.f64 atom, [%r1];
+        { @q bra again; }
+        ret;
+    }""")
+    [row] = gpuobj.find_kernel(text, "k").rows
+    assert (row.instruction_mix, row.uses) == ({"bra": 1, "ld": 1, "mov": 1, "ret": 1}, [])
+
+
+def test_the_costly_fields_are_there_only_when_named():
+    costly = {"uses", "stub", "instructions", "code_sha256"}
+
+    def keys(*arguments):
+        return costly.intersection(run("kernels", CUDA, "--json", *arguments).json["rows"][0])
+
+    assert keys() == set()
+    assert keys("--uses", "fp64") == {"uses"}
+    assert keys("--sort", "instructions") == {"instructions"}
+    assert keys("--fields", "all") == costly
+
+
+def test_uses_keeps_kernels_with_any_of_the_features():
+    listed = run("kernels", CUDA, "--target=sm_80", "--uses=tensor,FP64", "--uses=printf")
+    names = {line.split()[-1] for line in listed.stdout.splitlines()[1:]}
+    assert names == {"tensor", "fp64", "fp64_in_callee", "printf_"}
+    nothing = run("kernels", CUDA, "--uses=hostcall").stdout
+    assert nothing == "No kernels are known to use hostcall.\n"
+    with pytest.raises(RequestError, match="unknown feature 'tensors'; use tensor, fp64"):
+        list_kernels(CUDA, uses="tensors")
+
+
+def test_amd_spills_say_where_they_go():
+    path = fixtures.path("code/spills.hsaco")
+    rows = {row.name: row for row in list_kernels(path).rows}
+    assert {name: (row.spills_to, row.dynamic_stack) for name, row in rows.items()} == {
+        "clean": (None, False),
+        "to_memory": ("memory", False),
+        "to_lanes": ("registers", False),
+        "grows": (None, True),
+    }
+    assert (rows["to_lanes"].vgpr_spills, rows["to_memory"].sgpr_spills) == (0, 0)
+    table = [line.split()[-2:] for line in run("kernels", path, "--spills").stdout.splitlines()]
+    assert table == [["TO", "KERNEL"], ["memory", "to_memory"], ["registers", "to_lanes"]]
+
+
+@pytest.fixture
+def triton_cache(tmp_path):
+    (tmp_path / "add.cubin").write_bytes(
+        nvidia.cubin([nvidia.Kernel("add", registers=32, shared=0)])
+    )
+    record = {"name": "add", "shared": 65536, "num_warps": 4, "num_stages": 3}
+    (tmp_path / "add.json").write_text(json.dumps(record))
+    return tmp_path
+
+
+def launch(source, **request):
+    [row] = list_kernels(source, gpus="h100", **request).rows
+    return row.block_size, row.block_size_source, row.dynamic_shared_bytes, row.occupancy
+
+
+def test_a_triton_kernels_launch_comes_from_its_json(triton_cache):
+    # Three blocks of 65 KiB fit into 228 KiB, and have 12 of the 64 warps.
+    assert launch(triton_cache) == (128, "triton", 65536, 12 / 64)
+    assert launch(triton_cache, block_size=256) == (256, "given", 65536, 24 / 64)
+    assert launch(triton_cache, dynamic_shared=1024) == (128, "triton", 1024, 1)
+    assert "65,536" in run("kernels", triton_cache, "--gpu", "h100").stdout
+
+
+@pytest.mark.parametrize("text", ['{"name": "other", "shared": 9, "num_warps": 4}', "[1", "{}"])
+def test_other_json_beside_a_cubin_is_no_launch(triton_cache, text):
+    (triton_cache / "add.json").write_text(text)
+    assert launch(triton_cache)[1:] == ("best", 0, 1)
+
+
+def test_tritons_json_is_not_read_outside_the_roots(triton_cache):
+    inner = triton_cache / "inner"
+    inner.mkdir()
+    shutil.copy(triton_cache / "add.cubin", inner)
+    (inner / "add.json").symlink_to(triton_cache / "add.json")
+    assert launch(inner)[1] == "triton"
+    assert launch(inner, roots=[inner])[1] == "best"
