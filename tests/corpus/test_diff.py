@@ -1,11 +1,23 @@
 """`diff` on real packages."""
 
+from collections import Counter
+
 import pytest
 
 from gpuobj.analysis.diff.api import diff, save_baseline
+from tests import oracles
 from tests.corpus.packages import SMALL, download, libraries
 
 EVERY_GATE = "gpu-lost,kernel-removed,layout,spills,occupancy,registers,shared,size"
+
+
+def vendor_kernels(package):
+    """From cuobjdump and llvm-cxxfilt: each kernel's signature, and its name without parameters."""
+    objects = [each for path in libraries(package) for each in oracles.cuda_objects(path)]
+    names = sorted({kernel["name"] for each in objects for kernel in each["kernels"]})
+    signatures = oracles.run("llvm-cxxfilt", *names).splitlines()
+    plain = oracles.run("llvm-cxxfilt", "--no-params", *names).splitlines()
+    return dict(zip(signatures, plain, strict=True))
 
 
 @pytest.mark.corpus
@@ -14,7 +26,12 @@ def test_nvjpeg_12_against_13():
     kernels = answer.kernels
     assert "V100" in answer.gpus.lost
     assert "T4" not in answer.gpus.lost
-    assert (len(kernels.signature_changed), len(kernels.removed), len(kernels.added)) == (96, 1, 2)
+    old, new = vendor_kernels("nvjpeg12"), vendor_kernels("nvjpeg13")
+    gone = Counter(old[name] for name in old.keys() - new.keys())
+    came = Counter(new[name] for name in new.keys() - old.keys())
+    expected = (gone & came).total(), (gone - came).total(), (came - gone).total()
+    assert (len(kernels.signature_changed), len(kernels.removed), len(kernels.added)) == expected
+    assert expected == (96, 1, 2)
     assert all(each.old_name != each.name for each in kernels.signature_changed)
     assert [(each.old, each.new) for each in answer.min_driver] == [(525, 580)]
     assert answer.paths.added == answer.paths.removed == []

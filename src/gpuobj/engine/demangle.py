@@ -2,15 +2,14 @@
 
 import atexit
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.limitations import limitation
+from gpuobj.model.stable_names import without_static_prefix as without_static_prefix
 
-_STATIC_PREFIX = re.compile(r"__nv_static_(\d{1,4})_")
 _LONGEST_NAME = 1 << 16
 _LONGEST_RESULT = 1 << 18
 # Back-references let a short name spell out a huge one. In PyTorch, none grows even 8 times.
@@ -27,12 +26,6 @@ _UNTRIED = "names were left mangled, so a search by name can miss them"
 
 def is_mangled(name: str) -> bool:
     return without_static_prefix(name).startswith("_Z")
-
-
-def without_static_prefix(name: str) -> str:
-    """In relocatable code, nvcc puts `__nv_static_<n>_<n characters>_` before an internal name."""
-    prefix = _STATIC_PREFIX.match(name)
-    return (name[prefix.end() + int(prefix[1]) + 1 :] or name) if prefix else name
 
 
 class Demangler:
