@@ -1,7 +1,7 @@
 """The functions and variables that a code object defines."""
 
 from collections.abc import Iterator
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import Literal
 
 from msgspec import Struct
@@ -13,9 +13,9 @@ from gpuobj.model.limits import Limits
 
 SymbolKind = Literal["kernel", "function", "global", "constant", "managed"]
 _READERS = {
-    "cubin": ("gpuobj.formats.nvidia.cubin_symbols", "read"),
-    "ptx": ("gpuobj.formats.nvidia.ptx.symbols", "ptx_symbols"),
-    "amdgpu": ("gpuobj.formats.amd.symbols", "read"),
+    "cubin": "gpuobj.formats.nvidia.cubin_symbols:read",
+    "ptx": "gpuobj.formats.nvidia.ptx.symbols:ptx_symbols",
+    "amdgpu": "gpuobj.formats.amd.symbols:read",
 }
 """Imported on first use, so that one vendor's code never loads the other's readers."""
 
@@ -42,8 +42,7 @@ def read_symbols(kind: str, region: Region, limits: Limits) -> Iterator[DeviceSy
     """Those of a decoded code object, in its own order. A fault keeps what came before it."""
     if kind not in _READERS:
         raise UnsupportedError(f"{kind} is listed; its symbols cannot be read")
-    module, function = _READERS[kind]
-    symbols: Iterator[DeviceSymbol] = getattr(import_module(module), function)(region, limits)
+    symbols: Iterator[DeviceSymbol] = resolve_name(_READERS[kind])(region, limits)
     return symbols
 
 

@@ -10,26 +10,35 @@ from msgspec import Meta, Struct
 from gpuobj.analysis.report.answer import View
 from gpuobj.analysis.size.answer import Dimension
 from gpuobj.engine.sources import STANDARD_INPUT
+from gpuobj.formats.symbols import SymbolKind
+from gpuobj.inventory.kernel_rows import KERNEL_FIELDS
+from gpuobj.model.kernel import FEATURES
 from gpuobj.model.errors import RequestError
 from gpuobj.model.report import Analysis
 
-_PLACE = "a binary, a wheel or other archive, or a folder"
-_SIDE = f"Absolute path of {_PLACE}; or of a saved gpuobj report or baseline."
-_GPU_NAMES = "Products or targets, such as h100, rtx5090, mi300x, sm_90 or gfx942."
+_PLACE = "a binary, an archive such as a wheel, or a folder"
+_SIDE = f"Absolute path of {_PLACE}; or of a saved report or baseline."
+_GPU_NAMES = "Such as h100, rtx5090, mi300x, sm_90 or gfx942."
 _PATH_FIELDS = ("path", "paths", "old", "new")
 
+Path = Annotated[str, Meta(description=f"Absolute path of {_PLACE}.")]
 Paths = Annotated[list[str], Meta(min_length=1, description=f"Absolute paths, each of {_PLACE}.")]
 Targets = Annotated[
     list[str],
-    Meta(
-        description="Decode only these targets. They are exact: sm_90 is not sm_90a. sm_90 covers"
-        " cubins and PTX, compute_90 only PTX, gfx90a all its feature variants."
-    ),
+    Meta(description="Only these, exactly: sm_90 is not sm_90a. compute_90 is PTX alone."),
 ]
-Kinds = Annotated[list[Literal["cubin", "ptx", "amdgpu"]], Meta(description="Only this code.")]
-Relocatable = Annotated[
-    bool, Meta(description="Include relocatable copies where a file also holds linked code.")
+Kinds = list[Literal["cubin", "ptx", "amdgpu"]]
+Relocatable = Annotated[bool, Meta(description="Also the inputs of a device link.")]
+Gpus = Annotated[list[str], Meta(description=f"Only the code that these GPUs load. {_GPU_NAMES}")]
+Pattern = Annotated[
+    str | None, Meta(description="A regular expression, searched in raw and demangled names.")
 ]
+Name = Annotated[
+    str,
+    Meta(description="A plain, demangled or mangled name; or a kernel's id or host address (0x…)."),
+]
+BlockSize = Annotated[int | None, Meta(description="Threads per block, for occupancy.")]
+Driver = Annotated[int | str | None, Meta(description="NVIDIA's, such as 535 or 535.104.05.")]
 
 
 class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -67,34 +76,60 @@ class InspectArguments(Arguments, frozen=True, kw_only=True):
 
 
 class PageRequest(Struct, frozen=True, forbid_unknown_fields=True):
-    """One page of a list that an earlier reply to the same arguments named under `cut`."""
-
-    at: Annotated[str, Meta(description="Such as rows, kernels.added or verdicts[0].files.")]
+    at: str
     offset: Annotated[int, Meta(ge=0)] = 0
-    limit: Annotated[
-        Annotated[int, Meta(ge=1)] | None,
-        Meta(description="This many rows, uncut. By default, as many as make a small reply."),
-    ] = None
+    limit: Annotated[int, Meta(ge=1)] | None = None
 
 
 class PagedArguments(Arguments, frozen=True, kw_only=True):
-    page: PageRequest | None = None
+    page: Annotated[
+        PageRequest | None,
+        Meta(description="More of a list that `cut` named `at`. With a limit, rows are uncut."),
+    ] = None
 
 
 class KernelArguments(PagedArguments, frozen=True, kw_only=True):
-    path: Annotated[str, Meta(description=f"Absolute path of {_PLACE}.")]
-    name: Annotated[
-        str, Meta(description="The kernel's plain, demangled or mangled name, or its id.")
-    ]
+    path: Path
+    name: Name
     targets: Targets = []
     kinds: Kinds = []
-    gpus: Annotated[
-        list[str], Meta(description=f"Only the code that these load, with occupancy. {_GPU_NAMES}")
-    ] = []
-    block_size: Annotated[int | None, Meta(description="Threads per block, for occupancy.")] = None
-    dynamic_shared: Annotated[
-        int, Meta(ge=0, description="Bytes of dynamic shared memory, for occupancy.")
-    ] = 0
+    gpus: Gpus = []
+    block_size: BlockSize = None
+    dynamic_shared: Annotated[int, Meta(ge=0, description="Bytes, for occupancy.")] = 0
+    include_relocatable: Relocatable = False
+
+
+class SearchArguments(PagedArguments, frozen=True, kw_only=True):
+    paths: Paths
+    name: Pattern = None
+    uses: Annotated[list[str], Meta(description=f"Any of {', '.join(FEATURES)}.")] = []
+    spills: Annotated[bool, Meta(description="Only kernels that spill registers.")] = False
+    targets: Targets = []
+    kinds: Kinds = []
+    gpus: Gpus = []
+    block_size: BlockSize = None
+    fields: Annotated[list[str], Meta(description=f"Of {', '.join(KERNEL_FIELDS)}.")] = []
+    sort: Annotated[str | None, Meta(description="A field; the largest come first.")] = None
+    reverse: bool = False
+    limit: Annotated[int, Meta(ge=0)] | None = None
+    include_relocatable: Relocatable = False
+
+
+class SymbolArguments(PagedArguments, frozen=True, kw_only=True):
+    paths: Paths
+    name: Pattern = None
+    targets: Targets = []
+    kinds: list[SymbolKind | Literal["cubin", "ptx", "amdgpu"]] = []
+    include_relocatable: Relocatable = False
+
+
+class DisassembleArguments(PagedArguments, frozen=True, kw_only=True):
+    path: Path
+    name: Name
+    targets: Targets = []
+    kinds: Kinds = []
+    gpus: Gpus = []
+    source_lines: Annotated[bool, Meta(description="Add file names and line numbers.")] = False
     include_relocatable: Relocatable = False
 
 
@@ -104,9 +139,7 @@ class CheckArguments(PagedArguments, frozen=True, kw_only=True):
         list[str] | None,
         Meta(description=f"{_GPU_NAMES} auto is this computer's. By default, the common GPUs."),
     ] = None
-    driver: Annotated[
-        int | str | None, Meta(description="The NVIDIA driver, such as 535 or 535.104.05.")
-    ] = None
+    driver: Driver = None
     ignore: Annotated[list[str], Meta(description="Globs of files or folders to leave out.")] = []
     require_native: Annotated[bool, Meta(description="The verdict jit does not pass.")] = False
     allow_partial: Annotated[bool, Meta(description="The verdict partial passes.")] = False
@@ -118,10 +151,11 @@ class SizeArguments(PagedArguments, frozen=True, kw_only=True):
         list[Dimension],
         Meta(min_length=1, description="What to group by; a row's key has one value for each."),
     ] = msgspec.field(default_factory=lambda: ["target"])
-    drop: Annotated[list[str], Meta(description="Targets whose removal to weigh.")] = []
+    drop: Annotated[list[str], Meta(description="Targets, or ptx, whose removal to weigh.")] = []
     duplicates: Annotated[
-        bool, Meta(description="Also list kernels held several times for one target.")
+        bool, Meta(description="Also list kernels and data that are held several times.")
     ] = False
+    budget: Annotated[int | None, Meta(description="The most bytes allowed on disk.")] = None
 
 
 class DiffArguments(PagedArguments, frozen=True, kw_only=True):

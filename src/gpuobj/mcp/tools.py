@@ -1,6 +1,7 @@
 """The tools: each is one library call, and a reply cut from its answer."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -21,6 +22,11 @@ from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.api import size
 from gpuobj.engine.request import ReadOptions
 from gpuobj.mcp import arguments as takes
+from gpuobj.mcp import schemas
+from gpuobj.mcp.answers import InstructionLines, KernelMatches, instruction_lines, search_kernels
+from gpuobj.analysis.symbols.api import list_symbols
+from gpuobj.inventory.answers import Listing
+from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.mcp.paging import PageReply, page_reply, summary_reply
 from gpuobj.mcp.session import Call, Session
 from gpuobj.mcp.trimming import SMALL_BYTES, Cut, shortened, small
@@ -31,10 +37,7 @@ Reply = dict[str, Any]
 Handler = Callable[[Session, Any, Call], Reply]
 
 _LONGEST_MESSAGE = 2000
-_PAGING = (
-    " Lists and texts that were shortened are named under `cut`; repeat the call with"
-    ' page={"at": ..., "offset": ...} to get the rest without reading again.'
-)
+_PAGING = " `cut` names what was shortened; repeat the call with `page` for the rest."
 
 
 class ToolError(Struct):
@@ -67,22 +70,20 @@ class Tool(NamedTuple):
     def run(self, session: Session, given: Mapping[str, Any], call: Call) -> Reply:
         return self.handler(session, takes.parsed(given, self.arguments), call)
 
-    def input_schema(self) -> dict[str, Any]:
-        return schema_of(self.arguments)
+    def input_schema(self) -> schemas.Schema:
+        return schemas.input_schema(self.arguments)
 
-    def output_schema(self) -> dict[str, Any]:
+    def output_schema(self) -> schemas.Schema:
         """Errors are in it too, since some clients check them against it."""
-        cuts = Annotated[list[Cut], Meta(description="Absent if nothing was shortened.")]
-        (cut, *forms), types = msgspec.json.schema_components([cuts, *self.replies, ErrorReply])
-        return {"type": "object", "properties": {"cut": cut}, "anyOf": forms, "$defs": types}
+        return schemas.output_schema([*self.replies, ErrorReply])
 
 
 def error_reply(error: GpuobjError) -> Reply:
-    partial = bounded(error.partial, SMALL_BYTES) if error.partial else None
-    if partial:
-        partial = replace(partial, limitations=list(dict.fromkeys(partial.limitations)))
+    seen = bounded(error.partial, SMALL_BYTES) if error.partial else None
+    if seen:
+        seen = replace(seen, limitations=list(dict.fromkeys(seen.limitations)))
     message = shortened(error.message, _LONGEST_MESSAGE)
-    reply: Reply = msgspec.to_builtins(ErrorReply(ToolError(error.code, message, partial)))
+    reply: Reply = msgspec.to_builtins(ErrorReply(ToolError(error.code, message, seen)))
     return reply
 
 
@@ -152,11 +153,38 @@ TOOLS = {
         "Show one GPU kernel",
         "Everything about one kernel whose name or id you know, in each code object that holds it:"
         " signature, argument offsets, sizes and types, registers, shared memory, stack, spills,"
-        " launch bounds and, with `gpus`, occupancy. An ambiguous or unknown name gives"
-        " `candidates` instead of `rows`. To list kernels, use inspect_gpu_code_objects." + _PAGING,
+        " launch bounds, instruction mix, compiler options and, with `gpus`, occupancy. A device"
+        " function or variable gives `symbols`, and an ambiguous or unknown name `candidates`,"
+        " instead of `rows`. To list kernels, use search_gpu_kernels." + _PAGING,
         takes.KernelArguments,
         (KernelReply, PageReply),
-        _paged(find_kernel, ("parameters",)),
+        _paged(partial(find_kernel, symbols=True), ("parameters",)),
+    ),
+    "search_gpu_kernels": Tool(
+        "Search GPU kernels",
+        "Which kernels match a name, use tensor cores, FP64 or another feature, spill, or take the"
+        " most registers? Searches any number of files and gives one short row for each code"
+        " object that holds a match; with `gpus`, also its occupancy." + _PAGING,
+        takes.SearchArguments,
+        (KernelMatches, PageReply),
+        _paged(search_kernels, ("rows",)),
+    ),
+    "list_gpu_symbols": Tool(
+        "List GPU symbols",
+        "The kernels, device functions and global, constant and managed variables, with their"
+        " sizes, whether the host exports them, and each kernel's host address." + _PAGING,
+        takes.SymbolArguments,
+        (Listing[SymbolRow], PageReply),
+        _paged(list_symbols, ("rows",)),
+    ),
+    "disassemble_gpu_code": Tool(
+        "Disassemble GPU code",
+        "The instructions of one kernel or device function (SASS, AMD code or PTX), or a variable's"
+        " initial bytes. Of several copies it takes machine code for the newest target. Machine"
+        " code needs nvdisasm or llvm-objdump on the server." + _PAGING,
+        takes.DisassembleArguments,
+        (InstructionLines, PageReply),
+        _paged(instruction_lines, ("lines",)),
     ),
     "check_gpu_compatibility": Tool(
         "Check GPU compatibility",
