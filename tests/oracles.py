@@ -271,3 +271,49 @@ def amd_objects(path):
 
 def fingerprint(payload):
     return {"size": len(payload), "sha256": hashlib.sha256(payload).hexdigest()}
+
+
+def cubin_symbols(path, *options):
+    """`cuobjdump -symbols`: for each cubin in file order, `[name, kind]` of what it defines.
+
+    The kind is `kernel`, `function`, `managed`, or `variable` for global and constant alike.
+    """
+    cubins = []
+    for line in run("cuobjdump", "-symbols", *options, path).splitlines():
+        if line == "symbols:":
+            cubins.append([])
+        elif row := re.fullmatch(r"(FUNC|OBJECT|CUDA_OBJECT) +\w+ +\w+ +(\S+) +(\S+)", line):
+            symbol_type, marks, name = row.groups()
+            if symbol_type == "FUNC":
+                cubins[-1].append([name, "kernel" if "ENTRY" in marks else "function"])
+            elif "SHARED" not in marks:
+                cubins[-1].append([name, "managed" if "MANAGED" in marks else "variable"])
+    return cubins
+
+
+def elf_symbols(data):
+    """`llvm-readelf` on a code object's bytes: `{name: (type, size, section)}` of what it defines."""
+    dump = _run_on_bytes(data, "llvm-readelf", "--sections", "--symbols", "--wide")
+    sections = dict(re.findall(r"^ +\[ *(\d+)\] (\S+)", dump, re.M))
+    row = r"^ +\d+: \w+ +(\d+) (FUNC|OBJECT|<processor specific>: 13) .* (\d+) (\S+)$"
+    return {
+        name: (symbol_type, int(size), sections[index])
+        for size, symbol_type, index, name in re.findall(row, dump, re.M)
+    }
+
+
+def registered_kernels(library):
+    """Loads a library beside a stand-in runtime: `[container's address, address, name]` in order."""
+    source = Path(__file__).parent / "fixtures" / "sources" / "recorder.c"
+    with tempfile.TemporaryDirectory() as folder:
+        recorder = Path(folder, "recorder")
+        run("gcc", "-rdynamic", source, "-o", recorder, "-ldl")
+        return recorded_by(recorder, Path(library).resolve())
+
+
+def recorded_by(program, library=""):
+    """What a program that holds recorder.c prints of a library, or else of itself."""
+    command = [program, library] if library else [program]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    rows = (line.split("\t") for line in printed.splitlines())
+    return [[int(a), int(b), name] for file, a, b, name in rows if file == str(library)]

@@ -56,9 +56,19 @@ class _ObjectSymbols(NamedTuple):
     """Why the rest of them could not be read."""
 
 
-class _Host(NamedTuple):
+class _Host(Struct):
     exports: frozenset[str] | None = None
     registrations: "Registrations | None" = None
+    section_offsets: dict[str | None, int] = {}
+    container_offsets: dict[str | None, int] = {}
+    """For each object, where in the host the fatbin or bundle starts that holds it."""
+
+    def place(self, row: GpuObject) -> None:
+        if row.kind == "native-section":
+            self.section_offsets[row.id] = row.location.offset
+        else:
+            own = self.section_offsets.get(row.parent_id, 0) + row.location.offset
+            self.container_offsets[row.id] = self.container_offsets.get(row.parent_id, own)
 
 
 class _Probe(Struct, frozen=True):
@@ -123,7 +133,6 @@ class SymbolSearch:
         )
         self._demangler = Demangler()
         self._hosts: dict[str | None, _Host] = {}
-        self._container_offsets: dict[tuple[str | None, str], int] = {}
         self._remarks: dict[str | None, dict[str, None]] = {}
 
     def batches(self, nodes: Iterable[Node]) -> Iterator[list[SymbolRow]]:
@@ -145,16 +154,16 @@ class SymbolSearch:
             self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed)])
         elif isinstance(node.probed, _ObjectSymbols) and node.probed.fault:
             self.remark(path, node.probed.fault)
-        if row and not node.file and self._hosts.get(path, _Host()).registrations:
-            outer = self._container_offsets.get((path, row.parent_id or ""))
-            self._container_offsets[path, row.id] = row.location.offset if outer is None else outer
+        if row and not node.file and path in self._hosts:
+            self._hosts[path].place(row)
         return node
 
     def _rows(
         self, path: str | None, row: GpuObject, symbols: list[DeviceSymbol]
     ) -> list[SymbolRow]:
-        exports, registrations = self._hosts.get(path, _Host())
-        container = self._container_offsets.get((path, row.id))
+        host = self._hosts.get(path, _Host())
+        exports, registrations = host.exports, host.registrations
+        container = host.container_offsets.get(row.id)
         if not registrations and "kernel" in self._probe.kinds:
             self.remark(path, NO_HOST_ADDRESSES)
         names = [source_name(each.name) for each in symbols]

@@ -66,7 +66,7 @@ class InstructionLines(Struct):
 def instruction_lines(inputs: Inputs, *, source_lines: bool, **request: Any) -> InstructionLines:
     found = disassemble(inputs, lines=source_lines, symbols=True, **request)
     row = found.rows[0] if found.rows else next(iter(found.symbols), None)
-    code = row and Code(row.path, row.object_id, row.target, row.name, row.demangled_name)
+    code = Code(row.path, row.object_id, row.target, row.name, row.demangled_name) if row else None
     lines = (" ".join(line.split()) for line in (found.text or "").split("\n"))
     return InstructionLines(
         found.outcome,

@@ -12,8 +12,8 @@ from gpuobj.analysis.size.answer import Dimension
 from gpuobj.engine.sources import STANDARD_INPUT
 from gpuobj.formats.symbols import SymbolKind
 from gpuobj.inventory.kernel_rows import KERNEL_FIELDS
-from gpuobj.model.kernel import FEATURES
 from gpuobj.model.errors import RequestError
+from gpuobj.model.kernel import FEATURES
 from gpuobj.model.report import Analysis
 
 _PLACE = "a binary, an archive such as a wheel, or a folder"

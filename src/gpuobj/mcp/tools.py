@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from gpuobj.analysis.check.answer import CheckAnswer
@@ -16,20 +16,20 @@ from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel
 from gpuobj.analysis.report.answer import Summary
 from gpuobj.analysis.report.api import inspect
-from gpuobj.analysis.report.storage import bounded, require_fit, schema_of
+from gpuobj.analysis.report.storage import bounded, require_fit
 from gpuobj.analysis.report.views import checked_view
 from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.api import size
+from gpuobj.analysis.symbols.api import list_symbols
 from gpuobj.engine.request import ReadOptions
+from gpuobj.inventory.answers import Listing
+from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.mcp import arguments as takes
 from gpuobj.mcp import schemas
 from gpuobj.mcp.answers import InstructionLines, KernelMatches, instruction_lines, search_kernels
-from gpuobj.analysis.symbols.api import list_symbols
-from gpuobj.inventory.answers import Listing
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.mcp.paging import PageReply, page_reply, summary_reply
 from gpuobj.mcp.session import Call, Session
-from gpuobj.mcp.trimming import SMALL_BYTES, Cut, shortened, small
+from gpuobj.mcp.trimming import SMALL_BYTES, shortened, small
 from gpuobj.model.errors import ErrorCode, GpuobjError, RequestError
 from gpuobj.model.report import PartialReport, Report
 
