@@ -292,7 +292,7 @@ def cubin_symbols(path, *options):
 
 
 def elf_symbols(data):
-    """`llvm-readelf` on a code object's bytes: `{name: (type, size, section)}` of what it defines."""
+    """`llvm-readelf` on a code object's bytes: each definition's `(type, size, section)`."""
     dump = _run_on_bytes(data, "llvm-readelf", "--sections", "--symbols", "--wide")
     sections = dict(re.findall(r"^ +\[ *(\d+)\] (\S+)", dump, re.M))
     row = r"^ +\d+: \w+ +(\d+) (FUNC|OBJECT|<processor specific>: 13) .* (\d+) (\S+)$"
@@ -303,7 +303,7 @@ def elf_symbols(data):
 
 
 def registered_kernels(library):
-    """Loads a library beside a stand-in runtime: `[container's address, address, name]` in order."""
+    """Loads a library beside a stand-in runtime: each `[container's address, address, name]`."""
     source = Path(__file__).parent / "fixtures" / "sources" / "recorder.c"
     with tempfile.TemporaryDirectory() as folder:
         recorder = Path(folder, "recorder")

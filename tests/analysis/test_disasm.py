@@ -5,7 +5,7 @@ import pytest
 
 from gpuobj import NotFoundError, UnsupportedError
 from gpuobj.analysis.code import disassemblers
-from gpuobj.analysis.code.api import disassemble
+from gpuobj.analysis.code.api import disassemble, disassemble_matching
 from tests import fixtures, oracles
 from tests.builders import amd, nvidia
 
@@ -144,3 +144,74 @@ def test_unlinked_kernels_at_one_address_are_told_apart(tmp_path):
     oracles.run("clang", *flags.split(), source, "-o", output)
     text = disassemble(output, "b").text
     assert re.findall(r"v_mov_b32_e32 v\d, (4\d)", text) == ["43"]
+
+
+SYMBOLS = fixtures.path("symbols")
+
+
+def instructions(text):
+    """The lines that have an address, without it."""
+    sass = re.findall(r"/\*[0-9a-f]{4}\*/\s+(.*?) ?;", text)
+    return sass or re.findall(r"^\t(\S.*?) +//", text, re.MULTILINE)
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("file", ["plain.cubin", "rdc.cubin", "plain.hsaco"])
+def test_many_at_once_equal_each_alone(file):
+    oracles.tool("nvdisasm" if "cubin" in file else "llvm-objdump")
+    rows = disassemble_matching(SYMBOLS / file, "grade").rows
+    # ptxas puts a copy of `graded` into each kernel, unless the code is relocatable.
+    assert len(rows) == (2 if file == "plain.cubin" else 3)
+    for row in rows:
+        alone = disassemble(SYMBOLS / file, row.name, symbols=True).text
+        # nvdisasm numbers its labels through all that it prints.
+        together, alone = (re.sub(r"\.L_x_\d+", "", text) for text in (row.text, alone))
+        assert instructions(together) == instructions(alone) != []
+
+
+@pytest.mark.oracle
+def test_a_function_within_a_kernel_is_printed_alone():
+    oracles.tool("nvdisasm")
+    name = "$_Z5gradePf$_Z6gradedf"
+    size = oracles.elf_symbols((SYMBOLS / "plain.cubin").read_bytes())[name][1]
+    found = instructions(disassemble(SYMBOLS / "plain.cubin", name, symbols=True).text)
+    assert len(found) == size // 16
+    assert any(each.startswith("RET") for each in found)
+    assert "EXIT" not in found
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("extension", ["cubin", "hsaco"])
+def test_source_lines_are_added_or_their_lack_is_explained(extension):
+    oracles.tool("nvdisasm" if extension == "cubin" else "llvm-objdump")
+    source = (fixtures.FOLDER / "sources" / "symbols.cu").read_text().splitlines()
+    [line] = [number for number, text in enumerate(source, 1) if "regrade" in text]
+    answer = disassemble(SYMBOLS / f"lines.{extension}", "regrade", lines=True)
+    assert re.search(rf'symbols\.cu(:|", line ){line}\b', answer.text)
+    assert answer.limitations == []
+    assert "symbols.cu" not in disassemble(SYMBOLS / f"lines.{extension}", "regrade").text
+    [why] = disassemble(SYMBOLS / f"plain.{extension}", "regrade", lines=True).limitations
+    assert "-lineinfo" in why
+
+
+@pytest.mark.oracle
+def test_the_tool_runs_once_for_each_code_object(monkeypatch):
+    oracles.tool("nvdisasm"), oracles.tool("llvm-objdump")
+    targets, run_tool = [], disassemblers.run_tool
+
+    def counted(tool, arguments, data, target):
+        targets.append(target)
+        return run_tool(tool, arguments, data, target)
+
+    monkeypatch.setattr(disassemblers, "run_tool", counted)
+    rows = disassemble_matching(EXAMPLE, "saxpy|matmul").rows
+    assert sorted(targets) == ["gfx1100", "gfx90a", "gfx942", "sm_80", "sm_90"]
+    assert (len(rows), all(row.text for row in rows)) == (12, True)
+
+
+def test_a_missing_tool_costs_only_its_own_code(install):
+    answer = disassemble_matching(SYMBOLS / "named.fatbin", "^regrade")
+    assert {row.object_kind: bool(row.text) for row in answer.rows} == {"cubin": False, "ptx": True}
+    assert any("needs nvdisasm" in text for text in answer.files[0].limitations)
+    with pytest.raises(NotFoundError, match="needs nvdisasm"):
+        disassemble_matching(SYMBOLS / "plain.cubin", "^regrade")

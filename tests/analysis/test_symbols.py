@@ -57,8 +57,10 @@ def test_a_variable_points_at_its_initial_value(name):
 def test_a_cubins_symbols_equal_the_tools(name):
     rows = list_symbols(FOLDER / name).rows
     [listed] = oracles.cubin_symbols(FOLDER / name)
-    sizes = oracles.elf_symbols((FOLDER / name).read_bytes())
-    assert [(row.name, row.size) for row in rows] == [(each, sizes[each][1]) for each, _ in listed]
+    facts = oracles.elf_symbols((FOLDER / name).read_bytes())
+    assert [(row.name, row.size) for row in rows] == [
+        (each, facts[each][1]) for each, _ in listed if ".shared" not in facts[each][2]
+    ]
 
 
 def test_ptx_declarations_in_their_less_common_forms():
@@ -100,7 +102,9 @@ def test_one_bad_object_costs_only_its_own_symbols():
 
 def test_rows_are_narrowed_by_kind_of_symbol_kind_of_code_and_name():
     def names(**filters):
-        return [(r.name, r.object_kind) for r in list_symbols(FOLDER / "named.fatbin", **filters).rows]
+        return [
+            (r.name, r.object_kind) for r in list_symbols(FOLDER / "named.fatbin", **filters).rows
+        ]
 
     assert sorted(names(kinds="managed")) == [("mailbox", "cubin"), ("mailbox", "ptx")]
     assert names(kinds="ptx,constant") == [("levels", "ptx")]
@@ -137,7 +141,10 @@ def test_each_host_in_a_wheel_keeps_its_own_addresses(tmp_path):
             wheel.write(FOLDER / host, host)
     rows = list_symbols(tmp_path / "a.whl", kinds="kernel", name="local").rows
     assert {(row.path.partition("!")[2], row.host_address) for row in rows} == {
-        (host, address) for host in hosts for _, address, name in REGISTERED[host] if "local" in name
+        (host, address)
+        for host in hosts
+        for _, address, name in REGISTERED[host]
+        if "local" in name
     }
 
 

@@ -21,3 +21,17 @@ def test_an_absent_kernel_is_a_no():
     result = run("disasm", fixtures.EXAMPLE, "saxpi")
     assert result.status == 1
     assert "saxpy" in result.stdout
+
+
+def test_many_functions_each_get_a_title():
+    result = run("disasm", fixtures.path("symbols/plain.ptx"), "--name", "^(re)?grade\\b")
+    assert [line for line in result.stdout.splitlines() if "object o0" in line] == [
+        "// grade(float*) (compute_80, object o0)",
+        "// regrade (compute_80, object o0)",
+    ]
+
+
+def test_a_pattern_that_matches_nothing_exits_1_and_two_names_are_wrong_usage():
+    path = fixtures.path("symbols/plain.ptx")
+    forms = [["--name", "absent"], [], ["grade", "--name", "grade"], ["--name", "("]]
+    assert [run("disasm", path, *each).status for each in forms] == [1, 2, 2, 2]

@@ -28,9 +28,10 @@ def test_cubin_symbols_equal_cuobjdumps(name):
         [[row.name, "variable" if row.kind in VARIABLES else row.kind] for row in rows]
         for rows in by_object(path, "cubin").values()
     ]
-    # Before sm_70, a kernel's parameters and shared variables have symbols of no marked sort.
-    theirs = list(filter(None, oracles.cubin_symbols(path)))
-    assert ours == theirs
+    # cuobjdump does not mark this variable as the shared memory that it is.
+    reserved = ["__nv_reservedSMEM_gb10b_war_var", "variable"]
+    theirs = [[row for row in rows if row != reserved] for rows in oracles.cubin_symbols(path)]
+    assert ours == list(filter(None, theirs))
 
 
 @pytest.mark.corpus

@@ -15,6 +15,9 @@ KERNEL = "show_gpu_kernel"
 CHECK = "check_gpu_compatibility"
 SIZE = "explain_gpu_code_size"
 DIFF = "diff_gpu_code"
+SEARCH = "search_gpu_kernels"
+SYMBOLS = "list_gpu_symbols"
+DISASSEMBLE = "disassemble_gpu_code"
 PATIENCE = 120
 
 

@@ -7,7 +7,17 @@ from jsonschema import Draft202012Validator
 from tests import fixtures
 from tests.builders import nvidia as nv
 from tests.command import run
-from tests.mcp.client import CHECK, DIFF, INSPECT, KERNEL, SIZE, serving
+from tests.mcp.client import (
+    CHECK,
+    DIFF,
+    DISASSEMBLE,
+    INSPECT,
+    KERNEL,
+    SEARCH,
+    SIZE,
+    SYMBOLS,
+    serving,
+)
 
 OLD, NEW = fixtures.path("cuda/libversions.so.1"), fixtures.path("cuda/libversions.so.2")
 KERNELS = {"collection": "kernels"}
@@ -24,7 +34,7 @@ def with_kernels(path, names):
 
 def test_tools_are_read_only_and_have_schemas(agent):
     tools = {tool.name: tool for tool in agent.tools()}
-    assert list(tools) == [INSPECT, KERNEL, CHECK, SIZE, DIFF]
+    assert list(tools) == [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, SIZE, DIFF]
     for tool in tools.values():
         assert tool.annotations.read_only_hint
         assert tool.input_schema["additionalProperties"] is False

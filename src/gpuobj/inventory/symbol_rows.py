@@ -67,7 +67,9 @@ class _Host(Struct):
         if row.kind == "native-section":
             self.section_offsets[row.id] = row.location.offset
         else:
-            own = self.section_offsets.get(row.parent_id, 0) + row.location.offset
+            # A compressed bundle's location leaves out its header.
+            start = (row.metadata_location or row.location).offset
+            own = self.section_offsets.get(row.parent_id, 0) + start
             self.container_offsets[row.id] = self.container_offsets.get(row.parent_id, own)
 
 

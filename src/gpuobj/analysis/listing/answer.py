@@ -38,6 +38,7 @@ class OccupancyDetail(KernelDetail, gc=False):
     block_size_source: str | None = None
     occupancy_limitation: str | None = None
     next_step: str | None = None
+    dynamic_shared_bytes: int = 0
 
 
 class KernelAnswer(Listing[KernelDetail]):

@@ -99,7 +99,8 @@ class Search(NamedTuple):
             answer.candidates = candidates or lookup.suggestions
             return answer, []
         wanted = {holder.place: holder for each in sorted(names) for holder in holders[each]}
-        request = replace(self.request, needs=self.request.needs)
+        needs = replace(self.request.needs, kernel_names=frozenset(names))
+        request = replace(self.request, needs=needs)
         places = [holder.place for holder in narrow(list(wanted.values()))]
         found = [
             (row, node.probed)
@@ -139,7 +140,7 @@ class Search(NamedTuple):
         # Which code a GPU loads depends on which objects have kernels at all.
         can_filter = filtered and not on and len(spellings) == 1
         part = raw_name_part(spellings[0]) if can_filter else ""
-        needs = replace(NOTHING_EXTRA, demangling=True)
+        needs = replace(NOTHING_EXTRA, demangling=True, name_part=part)
         request = Request("kernels", selection, needs, choose=on.choose if on else None)
         lookups = [Lookup(each) for each in spellings] if among is None else [Lookup(None)]
         holders: dict[str, list[Holder]] = {}
@@ -235,9 +236,12 @@ def _rows(
         yield detail
         return
     for gpu in holder.gpus:
-        rating = on.rating(kernel, gpu, relocatable=detail.relocatable)
-        step = None if rating.occupancy is None else on.next_step(kernel, gpu)
-        yield OccupancyDetail(**asdict(detail), **rating._asdict(), next_step=step)
+        rating = on.rating(kernel, gpu, relocatable=detail.relocatable, path=detail.path)
+        step = None if rating.occupancy is None else on.next_step(kernel, gpu, detail.path)
+        shared = on.dynamic_shared(kernel, detail.path)
+        yield OccupancyDetail(
+            **asdict(detail), **rating._asdict(), next_step=step, dynamic_shared_bytes=shared
+        )
 
 
 def _with_types(parameters: list[Parameter], demangled: str | None) -> list[Parameter]:

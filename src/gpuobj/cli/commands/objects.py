@@ -51,7 +51,7 @@ def command(
       gpuobj objects libfoo.so
       gpuobj objects foo.whl --target sm_90 --kind cubin
     """
-    answer = list_objects(paths, targets=targets, kinds=kinds, **options)
+    answer = list_objects(paths, targets=targets, kinds=kinds, builds=not quick, **options)
     if out.format != "table":
         out.listing(answer, ObjectRow)
     elif answer.rows:

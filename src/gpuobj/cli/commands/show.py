@@ -42,7 +42,7 @@ def command(out: Output, options: ReadOptions, path: str, name: str, **filters: 
       gpuobj show libfoo.so saxpy --gpu h100,mi300x --block-size 256
       gpuobj show libfoo.so 0x4ccf
     """
-    answer = find_kernel(path, name, **filters, **options)
+    answer = find_kernel(path, name, symbols=True, **filters, **options)
     if answer.symbols and out.format in ("csv", "jsonl"):
         out.rows(SymbolRow.__struct_fields__, answer.symbols)
     elif out.format != "table":

@@ -21,7 +21,12 @@ _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
 }
 _MOST_MNEMONICS = 8
 _AMD_ONLY = ("SGPR", "AGPR")
-_BLOCK_SOURCES = {"given": "given", "launch-bounds": "launch bounds", "best": "the best"}
+_BLOCK_SOURCES = {
+    "given": "given",
+    "launch-bounds": "launch bounds",
+    "best": "the best",
+    "triton": "from Triton's JSON",
+}
 
 
 def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
@@ -144,7 +149,10 @@ def _occupancy_lines(row: OccupancyDetail) -> tuple[str, ...]:
         return (f"{where}: unknown; {row.occupancy_limitation}",)
     source = _BLOCK_SOURCES[row.block_size_source or ""]
     limited = "" if row.occupancy_limiter == "none" else f", limited by {row.occupancy_limiter}"
-    first = f"{where}: {row.occupancy:.0%} at block size {row.block_size} ({source}){limited}"
+    launch = f"block size {row.block_size} ({source})"
+    if row.dynamic_shared_bytes:
+        launch += f" with {row.dynamic_shared_bytes:,} dynamic shared bytes"
+    first = f"{where}: {row.occupancy:.0%} at {launch}{limited}"
     return (first, f"    {row.next_step}") if row.next_step else (first,)
 
 

@@ -1,0 +1,55 @@
+"""The tools that search kernels, list symbols and disassemble."""
+
+import json
+
+from tests import fixtures
+from tests.mcp.client import DISASSEMBLE, KERNEL, SEARCH, SYMBOLS
+
+FOLDER = fixtures.path("symbols")
+
+
+def test_the_tool_list_is_under_40_kb(agent):
+    listed = [tool.model_dump(by_alias=True, exclude_none=True) for tool in agent.tools()]
+    assert len(json.dumps(listed)) < 40_000
+
+
+def test_kernels_are_searched_in_several_files_and_sorted(agent):
+    names = ["cuda/libvaried.so", "cuda/spills.cubin"]
+    registers = [kernel["registers"] for name in names for kernel in fixtures.kernels(name)]
+    paths = list(map(fixtures.path, names))
+    reply = agent.ask(SEARCH, paths=paths, kinds=["cubin"], sort="registers", limit=3)
+    assert [row["registers"] for row in reply["rows"]] == sorted(registers, reverse=True)[:3]
+    assert reply["matched"] == len(registers)
+
+
+def test_kernels_are_searched_by_feature_and_pattern(agent):
+    paths = [FOLDER / "plain.cubin"]
+    [row] = agent.ask(SEARCH, paths=paths, uses=["fp64"])["rows"]
+    assert (row["demangled_name"], row["uses"]) == ("grade(float*)", ["fp64"])
+    assert agent.ask(SEARCH, paths=paths, name="^re", fields=["name"])["rows"] == [
+        {"name": "regrade"}
+    ]
+    assert "tensor" in agent.error(SEARCH, paths=paths, uses=["tensors"])["message"]
+
+
+def test_symbols_are_listed_and_shown(agent):
+    path = FOLDER / "plain.hsaco"
+    [row] = agent.ask(SYMBOLS, paths=[path], kinds=["managed"])["rows"]
+    assert (row["name"], row["size"]) == ("mailbox", 20)
+    assert agent.ask(KERNEL, path=path, name="mailbox")["symbols"] == [row]
+
+
+def test_instructions_come_as_lines_that_can_be_paged(agent):
+    text = (FOLDER / "plain.ptx").read_text()
+    entry = text[text.index(".visible .entry regrade") :]
+    expected = [" ".join(line.split()) for line in entry.splitlines() if line.strip()]
+    request = {"path": FOLDER / "plain.ptx", "name": "regrade"}
+    assert agent.ask(DISASSEMBLE, **request)["lines"] == expected
+    pages = agent.pages(DISASSEMBLE, "page", {"at": "lines", "limit": 7}, **request)
+    assert [line for page in pages for line in page["rows"]] == expected
+
+
+def test_an_unknown_name_gives_candidates_and_no_lines(agent):
+    reply = agent.ask(DISASSEMBLE, path=FOLDER / "plain.ptx", name="regrad")
+    assert (reply["outcome"], reply["code"], reply["lines"]) == ("not-found", None, [])
+    assert reply["candidates"][0]["name"] == "regrade"
