@@ -39,6 +39,8 @@ Name = Annotated[
 ]
 BlockSize = Annotated[int | None, Meta(description="Threads per block, for occupancy.")]
 Driver = Annotated[int | str | None, Meta(description="NVIDIA's, such as 535 or 535.104.05.")]
+Rocm = Annotated[str | None, Meta(description="The ROCm runtime, such as 6.3.")]
+ForwardCompat = Annotated[bool, Meta(description="NVIDIA's cuda-compat package is installed.")]
 
 
 class Arguments(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -143,6 +145,17 @@ class CheckArguments(PagedArguments, frozen=True, kw_only=True):
     ignore: Annotated[list[str], Meta(description="Globs of files or folders to leave out.")] = []
     require_native: Annotated[bool, Meta(description="The verdict jit does not pass.")] = False
     allow_partial: Annotated[bool, Meta(description="The verdict partial passes.")] = False
+    deep: Annotated[bool, Meta(description="Judge kernel by kernel. It takes longer.")] = False
+    rocm: Rocm = None
+    forward_compat: ForwardCompat = False
+    allow_empty: Annotated[bool, Meta(description="Inputs without GPU code pass.")] = False
+    min_share: Annotated[
+        float | None, Meta(description="partial passes from this percentage of kernels upwards.")
+    ] = None
+    expect: Annotated[
+        list[str] | None,
+        Meta(description="Each file must ship exactly these targets, as in 8.0;9.0+PTX or gfx942."),
+    ] = None
 
 
 class SizeArguments(PagedArguments, frozen=True, kw_only=True):
@@ -175,6 +188,8 @@ class DiffArguments(PagedArguments, frozen=True, kw_only=True):
         ),
     ] = []
     include_relocatable: Relocatable = False
+    name: Pattern = None
+    rocm: Rocm = None
 
 
 Given = TypeVar("Given", bound=Arguments)

@@ -12,7 +12,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from gpuobj.binary.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, ElfFile
-from gpuobj.engine.tools import Tool, found_in, llvm_objdump, run_tool, search_path
+from gpuobj.engine.tools import Tool, llvm_objdump, run_tool
 from gpuobj.formats.amd.descriptor import STT_V2_KERNEL
 from gpuobj.formats.amd.processors import KNOWN_PROCESSORS
 from gpuobj.formats.amd.symbols import amdgpu_symbols, code_address
@@ -20,6 +20,7 @@ from gpuobj.formats.nvidia.cubin_symbols import cubin_symbols
 from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.extras import how_to_install
+from gpuobj.model.programs import find_programs, search_path
 
 _SECTION_FLAGS, _SYMBOL_INFO = 8, 4
 """Offsets in an ELF64 section header and symbol."""
@@ -176,7 +177,7 @@ def _nvdisasm_paths() -> list[str]:
     """The `disasm` extra's copy, which pip does not put on PATH, comes first."""
     patterns = (os.path.join(escape(entry), "nvidia", "*", "bin") for entry in _installed_paths())
     packaged = [folder for pattern in patterns for folder in sorted(glob(pattern), reverse=True)]
-    return found_in("nvdisasm", [*packaged, *search_path()])
+    return find_programs("nvdisasm", [*packaged, *search_path()])
 
 
 def _installed_paths() -> list[str]:

@@ -149,11 +149,9 @@ def _occupancy_lines(row: OccupancyDetail) -> tuple[str, ...]:
         return (f"{where}: unknown; {row.occupancy_limitation}",)
     source = _BLOCK_SOURCES[row.block_size_source or ""]
     limited = "" if row.occupancy_limiter == "none" else f", limited by {row.occupancy_limiter}"
-    launch = f"block size {row.block_size} ({source})"
-    if row.dynamic_shared_bytes:
-        launch += f" with {row.dynamic_shared_bytes:,} dynamic shared bytes"
-    first = f"{where}: {row.occupancy:.0%} at {launch}{limited}"
-    return (first, f"    {row.next_step}") if row.next_step else (first,)
+    first = f"{where}: {row.occupancy:.0%} at block size {row.block_size} ({source}){limited}"
+    shared = row.dynamic_shared_bytes and f"with {row.dynamic_shared_bytes:,} dynamic shared bytes"
+    return first, *(f"    {text}" for text in (shared, row.next_step) if text)
 
 
 def _resource(image: KernelDetail, title: str) -> str:
