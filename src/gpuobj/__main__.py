@@ -1,14 +1,15 @@
 """The `gpuobj` program, also as `python -m gpuobj`."""
 
+import atexit
 import gc
 import os
+import sys
 
 _INTERRUPTED = 130
 
 
 def main() -> None:
-    # Records form no cycles, so frequent collections would find nothing. Set before the imports,
-    # and with nothing left to collect on exit, it takes a tenth off a short run.
+    # Records form no cycles, so frequent collections would find nothing.
     gc.set_threshold(100_000)
     try:
         from gpuobj.engine.signals import on_stop_signal
@@ -19,10 +20,24 @@ def main() -> None:
         os._exit(_INTERRUPTED)
     from gpuobj.cli.main import run
 
+    statuses: list[int] = []
+    atexit.register(_leave, statuses)
     try:
         run()
-    finally:
-        gc.freeze()
+    except SystemExit as leaving:
+        statuses += [leaving.code] if isinstance(leaving.code, int) else []
+        raise
+
+
+def _leave(statuses: list[int]) -> None:
+    """The last exit handler. Freeing every module and record would add a tenth to a short run."""
+    for status in statuses:
+        try:
+            sys.stdout.flush()
+            sys.stderr.flush()
+        except OSError:
+            return
+        os._exit(status)
 
 
 if __name__ == "__main__":

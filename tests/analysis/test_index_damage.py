@@ -68,7 +68,6 @@ def test_the_list_of_inputs_alone_is_mended_without_reading(whole, tmp_path):
     assert list_targets(index) == list_targets(whole / "tree")
 
 
-@pytest.mark.xfail(reason="job.py does not ask may_pass yet")
 def test_a_shortage_is_tried_again_and_a_limit_is_not(tmp_path, monkeypatch):
     large = archives.stream(fixtures.read(CUDA) + bytes(40 << 20), "gzip")
     tree, index = write(tmp_path / "tree", {"large.so.gz": large}), tmp_path / "index"

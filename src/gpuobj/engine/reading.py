@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 from gpuobj.engine.coverage import CoverageTracker
-from gpuobj.engine.demangle import Demangler, is_mangled
 from gpuobj.engine.files import Roots
 from gpuobj.engine.index_marker import is_index
 from gpuobj.engine.nodes import Node
@@ -19,6 +19,9 @@ from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
+
+if TYPE_CHECKING:
+    from gpuobj.engine.demangle import Demangler
 
 # This process takes in every record, which is the bottleneck well before that many.
 _MOST_WORKERS = 16
@@ -46,11 +49,16 @@ class Reading:
         self.tracker = CoverageTracker(request.analysis, scan=self.plan.scan)
         self._options = options
         self._resources = ExitStack()
-        self._demangler = Demangler()
         self._packages = Packages(Roots(options.get("roots")))
         self._all_packages = all_packages
         self._ready: Scheduler | None = None
         self._done = self._total = 0.0
+
+    @cached_property
+    def _demangler(self) -> "Demangler":
+        from gpuobj.engine.demangle import Demangler
+
+        return Demangler()
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +122,8 @@ class Reading:
 
     def demangle(self, kernels: list[Kernel]) -> None:
         """Fill in `demangled_name`, for callers that want it for only some kernels."""
+        from gpuobj.engine.demangle import is_mangled
+
         names = self._demangler.demangle(kernel.name for kernel in kernels)
         for kernel, name in zip(kernels, names, strict=True):
             kernel.demangled_name = name

@@ -1,6 +1,5 @@
 """CSV in which no value can start a formula or send a control character."""
 
-import string
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ import msgspec
 
 from gpuobj.cli.render.text import escape_controls
 
-_HARMLESS = (string.ascii_letters + string.digits + "_.$:/!").encode()
+_HARMLESS = bytes(c for c in range(128) if chr(c).isalnum()) + b"_.$:/!"
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
