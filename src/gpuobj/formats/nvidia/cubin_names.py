@@ -14,7 +14,8 @@ def lacks_name(cubin: Region, part: str) -> bool:
     """True only if it is certain that no symbol's name holds `part`.
 
     The section table comes last, but NVIDIA's tools start a cubin with its two tables of names,
-    which open alike, and then its symbols, of which the first is all zeros.
+    which hold the same run of section names, and then its symbols. The first symbol is
+    all zeros.
     """
     try:
         # Whether other cubins are relocatable matters even without their kernels.
@@ -23,7 +24,7 @@ def lacks_name(cubin: Region, part: str) -> bool:
             return False
         start = cubin.find(_TABLE_START, _HEADER_SIZE + 1)
         end = cubin.find(_NULL_SYMBOL, start) if start > 0 else -1
-        return end > 0 and part.encode() not in cubin.peek(start, end - start)
+        return end > 0 and part.encode() not in cubin.peek(0, end)
     except CONTENT_ERRORS:
         # Reading the whole cubin will say what is wrong with it.
         return False
