@@ -1,13 +1,14 @@
 """What `diff` finds. Expected values come from the fixtures' sources and the builders' input."""
 
+import re
 import shutil
 
 import pytest
 
 import gpuobj
 from gpuobj.analysis.diff.api import diff, save_baseline
-from gpuobj.analysis.diff.identity import stable_name
 from gpuobj.analysis.diff.pairing import pair_files
+from gpuobj.model.stable_names import stable_name
 from tests import fixtures
 from tests.builders import archives, elf, nvidia
 from tests.builders.nvidia import Kernel
@@ -123,7 +124,8 @@ def test_a_wheel_equals_its_report_and_its_folder(tmp_path):
     texts = set()
     for source in (wheel, tmp_path / "tree", tmp_path / "report"):
         save_baseline(source, tmp_path / "baseline")
-        texts.add((tmp_path / "baseline").read_text())
+        # A report records no code.
+        texts.add(re.sub(r" +(un)?digest.*\n", "", (tmp_path / "baseline").read_text()))
     [text] = texts
     assert "file pkg/libb.so\n" in text
 

@@ -106,7 +106,7 @@ def test_relocatable_copies_count_only_when_asked_for(tmp_path):
     library, with_copies, without = fixtures.path("cuda/librdc.so"), tmp_path / "a", tmp_path / "b"
     save_baseline(library, with_copies, include_relocatable=True)
     save_baseline(library, without)
-    assert "registers" in with_copies.read_text().rpartition("relocatable=1")[2]
+    assert "relocatable=1 registers=" in with_copies.read_text()
     assert diff(with_copies, library).is_empty
     assert diff(with_copies, library, include_relocatable=True).is_empty
     with pytest.raises(gpuobj.RequestError, match="--all"):

@@ -27,7 +27,7 @@ def test_json_and_a_failed_gate():
     assert result.status == 1
     assert answer["targets"] == {"added": [], "removed": ["sm_75"]}
     assert set(answer["gpus"]) == {"gained", "lost"}
-    assert set(answer["kernels"]) == {"added", "removed", "signature_changed", "changed"}
+    assert set(answer["kernels"]) >= {"added", "removed", "signature_changed", "changed"}
     assert [(v["gate"], v["name"]) for v in answer["violations"]] == [("spills", "_Z9new_spillPf")]
 
 

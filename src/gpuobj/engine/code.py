@@ -63,7 +63,7 @@ class CodeReading:
             self._run(reader, findings, identity_only=True)
             target = findings.identity.target if findings.identity else None
             self.selected = is_selected(self._task, target and short_form(target), self._request)
-        if not self.selected:
+        if not self.selected or self._lacks_the_name():
             return
         if self._request.payloads or (reader and self._context.needs.digests):
             self.decoded = self._payload().in_memory()
@@ -73,6 +73,21 @@ class CodeReading:
             self._add_code_facts(findings)
         elif parse and not findings.limitations:
             raise UnsupportedError(f"{row.kind} is listed; its kernels cannot be read")
+
+    def _lacks_the_name(self) -> bool:
+        """Whether the start of a compressed cubin shows that the rest need not be decoded."""
+        task, part = self._task, self._context.needs.name_part
+        encoding = task.child.encoding
+        if not part or self.decoded is not None or not encoding or encoding.codec != "zstd":
+            return False
+        from gpuobj.binary.lazy import decoded_lazily
+        from gpuobj.formats.nvidia.cubin_names import lacks_name
+
+        size = encoding.decoded_size or 0
+        self._decoder.check(size, task.stored, "object_bytes")
+        if lacks := lacks_name(decoded_lazily(encoding, task.stored), part):
+            self._decoder._admit(size, task.stored, "object_bytes")
+        return lacks
 
     def _payload(self) -> Region:
         if self.decoded is None:

@@ -60,6 +60,6 @@ def _disassemble(target: str | None, data: bytes, *, allowed: bool) -> str:
 def _add_digests(kind: str, region: Region, kernels: Sequence[Kernel], context: Context) -> None:
     from gpuobj.formats.digests import read_digests
 
-    digests = read_digests(kind, region, context.limits)
+    digests = read_digests(kind, region, context.limits, context.needs.kernel_names)
     for kernel in kernels:
         kernel.code_sha256 = digests.of_code(kernel.name)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from gpuobj.engine.writing import translated_write_errors
 from gpuobj.model.errors import NotFoundError, UnsupportedError
+from gpuobj.model.programs import find_programs, search_path
 
 _TIMEOUT_SECONDS = 300
 _INPUT = "input"
@@ -45,17 +46,7 @@ def _objdump_paths() -> list[str]:
     }
     rocm = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "llvm", "bin")
     newest_first = sorted(versions, key=versions.__getitem__, reverse=True)
-    return [*filter(shutil.which, newest_first), *found_in("llvm-objdump", [*folders, rocm])]
-
-
-def search_path() -> list[str]:
-    return list(filter(os.path.isabs, os.get_exec_path()))
-
-
-def found_in(name: str, folders: list[str]) -> list[str]:
-    name += ".exe" if os.name == "nt" else ""
-    paths = (shutil.which(os.path.join(folder, name)) for folder in folders)
-    return list(dict.fromkeys(filter(None, paths)))
+    return [*filter(shutil.which, newest_first), *find_programs("llvm-objdump", [*folders, rocm])]
 
 
 def run_tool(tool: Tool, arguments: list[str], data: bytes, target: str | None) -> tuple[str, str]:

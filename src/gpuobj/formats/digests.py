@@ -15,6 +15,7 @@ from gpuobj.model.limits import Limits, RecordBudget
 from gpuobj.model.stable_names import stable_name
 
 Key = TypeVar("Key", bound=Hashable)
+Only = frozenset[str] | None
 
 _LITERAL_NAME = re.compile(
     r"\$str|_\$_str|\.str\b|\.L|__unnamed_\d|__T\d+\Z|__(?:PRETTY_FUNCTION|FUNCTION|func)__"
@@ -28,7 +29,7 @@ class Digests(NamedTuple):
     kernels: dict[str, str]
     """Each covers the functions that the kernel calls, and the literals that they use."""
     functions: dict[str, str]
-    """Of those that no kernel of this object is seen to call."""
+    """Likewise, of the device functions that are not part of a kernel."""
     data: dict[str, str]
     """Of the variables' sizes and initial values."""
 
@@ -37,11 +38,12 @@ class Digests(NamedTuple):
         return self.kernels.get(name) or self.functions.get(name)
 
 
-def read_digests(kind: str, region: Region, limits: Limits) -> Digests:
+def read_digests(kind: str, region: Region, limits: Limits, only: Only = None) -> Digests:
+    """With `only`, it may leave out all but the code of these names."""
     reader = KINDS[kind].digests
     if reader is None:
         raise UnsupportedError(f"{kind} is listed; its code cannot be read")
-    digests: Digests = resolve_name(reader)(region.in_memory(), limits)
+    digests: Digests = resolve_name(reader)(region.in_memory(), limits, only)
     return digests
 
 
@@ -68,18 +70,20 @@ def code_digests(
     functions: Mapping[str, Key],
     read: Callable[[Key], tuple[bytes, Iterable[Key]]],
     budget: RecordBudget,
+    only: Only,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """`Digests.kernels` and `functions`. `read` gives a function's own digest and its callees."""
-    own, called = cache(read), set[Key]()
+    own = cache(read)
 
+    @cache
     def whole(start: Key) -> str:
         order = reached(start, lambda key: own(key)[1], budget)
-        called.update(order)
         # Callees go by their position here, so that neither their names nor addresses count.
         numbers = {key: number for number, key in enumerate(order)}
         calls = [[numbers[callee] for callee in own(key)[1]] for key in order]
         return digest_of(b"".join(own(key)[0] for key in order), calls).hex()
 
-    of_kernels = {name: whole(key) for name, key in kernels.items()}
-    rest = {name: key for name, key in functions.items() if key not in called}
-    return of_kernels, {name: whole(key) for name, key in rest.items()}
+    def of(places: Mapping[str, Key]) -> dict[str, str]:
+        return {name: whole(key) for name, key in places.items() if only is None or name in only}
+
+    return of(kernels), of({name: key for name, key in functions.items() if name not in kernels})

@@ -2,13 +2,21 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
 
 Form = Literal["binaries", "report", "baseline"]
 Resource = Literal[
-    "spills", "occupancy", "registers", "shared", "private", "sgpr", "agpr", "max_threads"
+    "spills",
+    "occupancy",
+    "registers",
+    "shared",
+    "private",
+    "sgpr",
+    "agpr",
+    "max_threads",
+    "dynamic_stack",
 ]
 
 
@@ -74,6 +82,29 @@ class KernelName(Struct):
     demangled_name: str | None
     paths: list[str]
     targets: list[str]
+    namesakes: int = 0
+    """For an added or removed kernel, how many different kernels of this name both sides have."""
+
+
+class Rename(Struct):
+    """A kernel whose code and arguments are the same under another name."""
+
+    name: str
+    demangled_name: str | None
+    old_name: str
+    old_demangled_name: str | None
+    paths: list[str]
+
+
+class BuildChange(Struct, frozen=True):
+    """Flags or values that only one side's code records."""
+
+    field: str
+    """`options`, `debug`, `source` or `toolkit`."""
+    removed: list[str]
+    added: list[str]
+    targets: list[str]
+    paths: list[str]
 
 
 class SignatureChange(Struct):
@@ -116,6 +147,9 @@ class KernelChanges(Struct, frozen=True):
     signature_changed: list[SignatureChange]
     changed: list[ResourceChange]
     """Worst first."""
+    code_changed: list[KernelName] = []
+    """With the targets on which their instructions, or those of a function they call, differ."""
+    renamed: list[Rename] = []
 
 
 class Violation(Struct, frozen=True):
@@ -144,6 +178,15 @@ class Diff(Struct, frozen=True, kw_only=True):
     old: Side
     new: Side
     min_rocm: list[RocmChange] = []
+    data_changed: list[KernelName] = []
+    """The device variables whose size or initial value differs."""
+    functions_changed: list[KernelName] = []
+    """The device functions whose instructions differ, where they stand apart from kernels."""
+    symbols: NameChanges = field(default_factory=lambda: NameChanges([], []))
+    """The variables and those functions that only one side has."""
+    builds: list[BuildChange] = []
+    code_not_compared: int = 0
+    """How many kernels' instructions one side does not record."""
 
     @property
     def is_empty(self) -> bool:
@@ -153,6 +196,8 @@ class Diff(Struct, frozen=True, kw_only=True):
             *(self.targets.added, self.targets.removed, self.paths.added, self.paths.removed),
             *(self.gpus.gained, self.gpus.lost, self.min_driver, self.min_rocm),
             *(kernels.added, kernels.removed, kernels.signature_changed, kernels.changed),
+            *(kernels.code_changed, kernels.renamed, self.data_changed, self.functions_changed),
+            *(self.symbols.added, self.symbols.removed, self.builds),
         )
         return not any(lists)
 
@@ -162,3 +207,23 @@ class SavedBaseline(Struct, frozen=True):
     file_count: int
     source: Side
     limitations: list[str]
+
+
+class TargetCodeDiff(Struct, frozen=True):
+    target: str
+    changed: bool
+    text: str
+    """A unified diff. Empty although `changed` if only a callee or a literal differs."""
+
+
+class CodeDiff(Struct, frozen=True):
+    """One kernel's instructions on the targets that both sides have."""
+
+    name: str
+    demangled_name: str | None
+    targets: list[TargetCodeDiff]
+    only_old: list[str]
+    only_new: list[str]
+    limitations: list[str]
+    old: Side
+    new: Side

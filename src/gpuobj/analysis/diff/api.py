@@ -8,18 +8,24 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.diff import reach
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
-from gpuobj.analysis.diff.baseline import baseline_lines
+from gpuobj.analysis.diff.baseline import baseline_lines, forget_dynamic_stacks
+from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.scope import Scope, loaded_slot
-from gpuobj.analysis.diff.sides import Opened, open_side, require_replaceable
+from gpuobj.analysis.diff.sides import (
+    Opened,
+    open_side,
+    require_one_standard_input,
+    require_replaceable,
+)
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot
 from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
-from gpuobj.engine.writing import written_whole
+from gpuobj.engine.sources import Inputs, as_list, shown_path
+from gpuobj.engine.writing import standard_stream, written_whole
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import split_list
@@ -54,13 +60,14 @@ def diff(
     gates, selection, devices = parse_gates(fail_on), selection_of(targets, kinds), _gpus(gpus)
     software = Software.of(None, rocm)
     name_pattern(name)
-    inputs = as_list(old), as_list(new)
-    if all(STANDARD_INPUT in each for each in inputs):
-        raise RequestError("only one side can be standard input")
+    require_one_standard_input(old, new)
     before, after = (
-        open_side(each, selection, options, include_relocatable=include_relocatable)
-        for each in inputs
+        open_side(as_list(each), selection, options, include_relocatable=include_relocatable)
+        for each in (old, new)
     )
+    as_format_1 = any(side.snapshot.format_version == 1 for side in (before, after))
+    for side in (before, after) if as_format_1 else ():
+        forget_dynamic_stacks(side.snapshot)
     saved = [side.snapshot.filter for side in (before, after)]
     filters = [Filter(selection.targets, selection.kinds, name), *saved]
     scope = Scope(filters, devices, include_relocatable=include_relocatable)
@@ -73,14 +80,14 @@ def diff(
     demangler = Demangler()
     gated = {gate.resource for gate in gates if gate.resource}
     kernels = KernelComparison(sides, files, scope, demangler, gated)
+    code = CodeComparison(sides, kernels.pairs, files.pairs, scope, demangler)
     # Whether other GPUs keep a kernel shows only where their code is not filtered out.
     every_gpu = Scope(filters, (), include_relocatable=include_relocatable)
     whole = (
         Sides(*(every_gpu.narrow(side.snapshot) for side in (before, after))) if devices else sides
     )
-    as_format_1 = any(side.snapshot.format_version == 1 for side in (before, after))
     served = gpu_changes(whole, kernels.renames, Asked(tuple(compared), software, as_format_1))
-    judge = Judge(served, size, kernels, demangler, whole_files=not scope.selects_code)
+    judge = Judge(served, size, kernels, code, demangler, whole_files=not scope.selects_code)
     violations = [violation for gate in gates for violation in judge.violations(gate)]
     unread = [*_unread("OLD", sides.old), *_unread("NEW", sides.new)]
     unmatched = [
@@ -97,13 +104,19 @@ def diff(
         min_rocm=[] if as_format_1 else reach.rocm_changes(sides, compared),
         size=size,
         paths=NameChanges(_only_in(files.new, sides.new, sides.old), _only_in(files.old, *sides)),
-        kernels=kernels.changes,
+        kernels=replace(kernels.changes, code_changed=code.kernels),
+        data_changed=code.data,
+        functions_changed=code.functions,
+        symbols=code.symbols,
+        builds=code.builds,
+        code_not_compared=code.not_compared,
         gates=[gate.text for gate in gates],
         violations=closed + violations if gates else [],
         limitations=[
             *(limitation("kernel-coverage-unknown", text) for text in unread),
             *(limitation("selector-unmatched", text) for text in unmatched),
             *_remarks(kernels, saved),
+            *_code_not_compared(code.not_compared, before, after),
         ],
         old=_side(before, sides.old, kernels.old_count),
         new=_side(after, sides.new, kernels.new_count),
@@ -138,8 +151,13 @@ def save_baseline(
     files = dict(scope.narrow(side.snapshot))
     demangler = Demangler()
     names = scope.matching((n for file in files.values() for n in file.kernels), demangler)
+    others = scope.matching((k.name for file in files.values() for k in file.symbols), demangler)
     for at, facts in files.items():
-        files[at] = replace(facts, kernels={n: k for n, k in facts.kernels.items() if n in names})
+        files[at] = replace(
+            facts,
+            kernels={n: k for n, k in facts.kernels.items() if n in names},
+            symbols={key: code for key, code in facts.symbols.items() if key.name in others},
+        )
     _keep_a_better_baseline(os.fspath(path), files, has_kernels=bool(names))
     with written_whole(path) as output:
         lines = baseline_lines(Snapshot(files, wanted, include_relocatable))
@@ -157,7 +175,7 @@ def save_baseline(
 
 def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> None:
     """A broken build must not become what later ones are held to."""
-    if not os.path.isfile(path) or not os.path.getsize(path):
+    if not os.path.isfile(path) or not os.path.getsize(path) or standard_stream(path):
         return
     kept = f"so {shown_path(path)} is left as it was; remove it to save this all the same"
     for text in _unread("the input", files):
@@ -232,3 +250,15 @@ def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[str]:
         ]
         if parts:
             yield limitation("not-recorded", f"the baseline covers only {', '.join(parts)}")
+
+
+def _code_not_compared(count: int, *sides: Opened) -> Iterator[str]:
+    if any(side.snapshot.format_version == 1 for side in sides):
+        why = "a baseline of format 1 does not record it; save the baseline again"
+    elif any(side.form == "report" for side in sides):
+        why = "a report does not record it; compare the binary or a baseline"
+    else:
+        why = "it could not be read, or the baseline was made from a report"
+    if count:
+        kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
+        yield limitation("not-recorded", f"the code of {kernels} was not compared: {why}")

@@ -2,20 +2,23 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 from urllib.parse import quote, unquote
 
 from msgspec.structs import asdict, replace
 
 from gpuobj.analysis.diff.snapshot import (
+    DIGEST_LENGTH,
     FORMAT_VERSION,
+    BuildFact,
     FileFacts,
     Gap,
     ImageKey,
     KernelFacts,
     KernelResources,
     Snapshot,
+    SymbolKey,
 )
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
@@ -26,7 +29,8 @@ from gpuobj.model.kinds import KERNEL_KINDS
 MAGIC = "gpuobj-baseline"
 
 _UNKNOWN, _EMPTY = "?", '""'
-_TEXT_FIELDS = frozenset({"layout", "ptx_version", "toolkit", "compression"})
+_BUILD_FIELDS = ("options", "source", "debug", "toolkit")
+_TEXT_FIELDS = frozenset({"layout", "ptx_version", "toolkit", "compression", *_BUILD_FIELDS})
 _IMAGE_FIELDS = (
     "ptx_version",
     "toolkit",
@@ -113,12 +117,24 @@ def _file_lines(path: str, file: FileFacts, version: int) -> Iterator[str]:
     for (images, is_pool), count in sorted(shapes.items()):
         yield f"  unit {count}{' pool' * is_pool}"
         yield from images
+    if version > 1:
+        yield from _slot_lines("  undigested ", ((slot, "") for slot in file.undigested))
+    built = ((slot, f" {field}={_word(value, ',')}") for slot, (field, value) in file.build)
+    yield from _slot_lines("  built ", built)
+    for key in sorted(file.symbols):
+        yield f"  {key.sort} {_word(key.name)}"
+        yield from _digest_lines(file.symbols[key])
     for name in sorted(file.kernels):
         kernel = file.kernels[name]
         yield f"  kernel {_word(name)}"
         builds = ((slot, _build_text(build, n)) for (slot, build), n in kernel.builds.items())
         yield from _slot_lines("    ", builds)
         yield from _slot_lines("    absent ", ((slot, "") for slot in kernel.absent))
+        yield from _digest_lines(kernel.code)
+
+
+def _digest_lines(code: Iterable[tuple[ImageKey, str]]) -> list[str]:
+    return _slot_lines("    digest ", ((slot, f" {digest}") for slot, digest in code))
 
 
 def _image_row(image: Image) -> tuple[ImageKey, str]:
@@ -147,7 +163,19 @@ def parse_baseline(text: str) -> Snapshot:
     parser.snapshot.format_version = int(version)
     for path, file in parser.snapshot.files.items() if version == "1" else ():
         file.is_loose = _looks_loose(path, file)
+        file.undigested = set(file.stored)
     return parser.snapshot
+
+
+def forget_dynamic_stacks(snapshot: Snapshot) -> None:
+    """For a comparison with format 1, against which every one would look new."""
+    for kernel in (each for file in snapshot.files.values() for each in file.kernels.values()):
+        for slot, build in [key for key in kernel.builds if key[1].dynamic_stack]:
+            copies, key = (
+                kernel.builds.pop((slot, build)),
+                (slot, replace(build, dynamic_stack=False)),
+            )
+            kernel.builds[key] = kernel.builds.get(key, 0) + copies
 
 
 def _looks_loose(path: str, file: FileFacts) -> bool:
@@ -168,6 +196,11 @@ def _slots_and_fields(words: list[str]) -> tuple[list[ImageKey], dict[str, Any]]
     return [ImageKey(_text(kind), target, relocatable) for target in names], fields
 
 
+@lru_cache(maxsize=1024)
+def _slots(words: tuple[str, ...]) -> list[ImageKey]:
+    return _slots_and_fields(list(words))[0]
+
+
 def _count(word: str) -> int:
     if abs(value := int(word)) >> 96:
         raise ValueError(word)
@@ -181,6 +214,7 @@ class _Parser:
         self.snapshot = Snapshot()
         self._file: list[FileFacts] = []
         self._kernel: list[KernelFacts] = []
+        self._digests: list[set[tuple[ImageKey, str]]] = []
         self._known: dict[str, dict[tuple[ImageKey, KernelResources], int]] = {}
         self._handlers: dict[str, Callable[..., None]] = {
             "only": self._only,
@@ -194,6 +228,11 @@ class _Parser:
             "image": self._image,
             "kernel": self._begin_kernel,
             "absent": self._absent,
+            "undigested": self._undigested,
+            "built": self._built,
+            "function": partial(self._begin_symbol, "function"),
+            "data": partial(self._begin_symbol, "data"),
+            "digest": self._digest,
         }
 
     def read(self, line: str) -> None:
@@ -208,6 +247,7 @@ class _Parser:
         copies = fields.pop("copies", 1)
         if copies < 1 or slots[0].kind not in KERNEL_KINDS:
             raise ValueError(line)
+        fields["dynamic_stack"] = bool(fields.get("dynamic_stack"))
         build = KernelResources(**fields)
         self._known[line] = {(slot, build): copies for slot in slots}
         return self._known[line]
@@ -224,7 +264,7 @@ class _Parser:
         self.snapshot.has_relocatable = {"relocatable": True}[word]
 
     def _begin_file(self, word: str) -> None:
-        self._file, self._kernel = [FileFacts()], []
+        self._file, self._kernel, self._digests = [FileFacts()], [], []
         if self.snapshot.files.setdefault(_text(word), self._file[0]) is not self._file[0]:
             raise ValueError(word)
 
@@ -256,8 +296,26 @@ class _Parser:
 
     def _begin_kernel(self, word: str) -> None:
         self._kernel = [KernelFacts()]
+        self._digests = [self._kernel[0].code]
         if self._file[0].kernels.setdefault(_text(word), self._kernel[0]) is not self._kernel[0]:
             raise ValueError(word)
 
     def _absent(self, *words: str) -> None:
-        self._kernel[0].absent |= frozenset(_slots_and_fields(list(words))[0])
+        self._kernel[0].absent |= frozenset(_slots(words))
+
+    def _undigested(self, *words: str) -> None:
+        self._file[0].undigested.update(_slots(words))
+
+    def _built(self, *words: str) -> None:
+        slots, fields = _slots_and_fields(list(words))
+        [fact] = (BuildFact(field, fields[field]) for field in _BUILD_FIELDS if field in fields)
+        self._file[0].build.update((slot, fact) for slot in slots)
+
+    def _begin_symbol(self, sort: str, word: str) -> None:
+        self._kernel = []
+        self._digests = [self._file[0].symbols.setdefault(SymbolKey(sort, _text(word)), set())]
+
+    def _digest(self, *words: str) -> None:
+        if len(words[-1]) != DIGEST_LENGTH:
+            raise ValueError(words[-1])
+        self._digests[0].update((slot, words[-1]) for slot in _slots(words[:-1]))

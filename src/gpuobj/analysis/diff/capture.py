@@ -1,8 +1,10 @@
 """Makes a snapshot of the records of binaries, or of a saved report."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from gpuobj.analysis.diff.identity import RelativePaths, stable_name
+from gpuobj.analysis.diff.fingerprints import Fingerprints, build_facts, shortened
+from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import (
     FileFacts,
     Gap,
@@ -10,6 +12,7 @@ from gpuobj.analysis.diff.snapshot import (
     KernelFacts,
     KernelResources,
     Snapshot,
+    SymbolKey,
     build_of,
 )
 from gpuobj.engine.nodes import Node
@@ -27,8 +30,18 @@ from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
 from gpuobj.model.report import GpuObject, Report
+from gpuobj.model.stable_names import stable_name
 
-_Kernels = list[tuple[str, KernelResources]]
+
+class _Kept(NamedTuple):
+    """Of one code object."""
+
+    kernels: Sequence[tuple[str, KernelResources]] = ()
+    digests: Sequence[str | None] = ()
+    symbols: Sequence[tuple[SymbolKey, str]] | None = None
+
+
+_NOTHING = _Kept()
 
 
 class _Compactor:
@@ -38,8 +51,11 @@ class _Compactor:
         self._names: dict[str, str] = {}
         self._builds: dict[KernelResources, KernelResources] = {}
 
-    def __call__(self, kernels: Sequence[Kernel]) -> _Kernels:
-        return list(map(self._compact, kernels))
+    def __call__(self, kernels: Sequence[Kernel], probed: object = None) -> _Kept | None:
+        compact = list(map(self._compact, kernels))
+        if isinstance(probed, Fingerprints):
+            return _Kept(compact, *probed)
+        return _Kept(compact, [shortened(k.code_sha256) for k in kernels]) if kernels else None
 
     def _compact(self, kernel: Kernel) -> tuple[str, KernelResources]:
         name = self._names.get(kernel.name)
@@ -60,27 +76,33 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
     facts.units = [Unit(unit.images, unit.count, unit.is_pool) for unit in units_of(code)]
     facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
     for row in readable:
-        _enter_kernels(facts, _key(row), record.kept.get(row.id, ()))
+        _enter_object(facts, _key(row), record.kept.get(row.id) or _NOTHING)
+        facts.build.update((_key(row), fact) for fact in build_facts(row.producer))
     _note_absences(facts, code, record)
     return facts
 
 
-def _enter_kernels(facts: FileFacts, key: ImageKey, found: _Kernels) -> None:
-    for name, build in found:
-        if name not in facts.kernels:
-            facts.kernels[name] = KernelFacts()
-        builds = facts.kernels[name].builds
-        builds[key, build] = builds.get((key, build), 0) + 1
+def _enter_object(facts: FileFacts, key: ImageKey, kept: _Kept) -> None:
+    for (name, build), digest in zip(kept.kernels, kept.digests, strict=True):
+        if (kernel := facts.kernels.get(name)) is None:
+            kernel = facts.kernels[name] = KernelFacts()
+        kernel.builds[key, build] = kernel.builds.get((key, build), 0) + 1
+        if digest:
+            kernel.code.add((key, digest))
+    if kept.symbols is None:
+        facts.undigested.add(key)
+    for symbol, digest in kept.symbols or ():
+        facts.symbols.setdefault(symbol, set()).add((key, digest))
 
 
 def _note_absences(facts: FileFacts, code: Sorted, record: FileRecord) -> None:
+    slots = {name: kernel.slots for name, kernel in facts.kernels.items()}
     for members in code.containers:
         rows = [member.row for member in members if member.row]
         keys = frozenset(_key(row) for row in rows if row.inspection == "complete")
-        names = {name for row in rows for name, _ in record.kept.get(row.id, ())}
-        for name in names & facts.kernels.keys():
-            kernel = facts.kernels[name]
-            kernel.absent |= keys - kernel.slots
+        kept = (record.kept.get(row.id) or _NOTHING for row in rows)
+        for name in {name for each in kept for name, _ in each.kernels if name in slots}:
+            facts.kernels[name].absent |= keys - slots[name]
 
 
 def _key(row: GpuObject) -> ImageKey:
@@ -146,7 +168,7 @@ def of_binaries(
     nodes: Iterable[Node], paths: RelativePaths, *, include_relocatable: bool
 ) -> Snapshot:
     compact = _Compactor()
-    records = file_records(nodes, lambda node: compact(node.kernels) or None)
+    records = file_records(nodes, lambda node: compact(node.kernels, node.probed))
     return _snapshot(records, paths, include_relocatable=include_relocatable)
 
 

@@ -14,6 +14,7 @@ from gpuobj.analysis.diff.answer import (
     SizeChange,
     Violation,
 )
+from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.pairing import KernelInFile
 from gpuobj.analysis.diff.resources import worsening
@@ -22,10 +23,18 @@ from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 
-_PLAIN = ("gpu-lost", "kernel-removed", "layout")
-_RESOURCES = ("spills", "occupancy", "registers", "shared")
+_PLAIN = ("gpu-lost", "kernel-removed", "layout", "code")
+_RESOURCES = ("spills", "occupancy", "registers", "shared", "private")
 GATES = (*_PLAIN, *_RESOURCES, "size")
-_ALIASES = {"shared-memory": "shared", "shared-bytes": "shared", "regs": "registers"}
+_IN_BYTES = ("shared", "private", "size")
+_ALIASES = {
+    "stack": "private",
+    "scratch": "private",
+    "private-bytes": "private",
+    "shared-memory": "shared",
+    "shared-bytes": "shared",
+    "regs": "registers",
+}
 _SPELLING = re.compile(r"([a-z_-]+) ?(?:[:=>+] ?\+?(.+))?")
 _THRESHOLD = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(%|[kmg]i?b?|b)?", re.ASCII)
 _ROUNDING = 1e-9
@@ -67,7 +76,7 @@ def _parse_gate(text: str) -> Gate:
         raise RequestError(f"the gate {name} takes no threshold")
     threshold = _THRESHOLD.fullmatch(match[2])
     unit = (threshold[2] if threshold else None) or ""
-    units_fit = unit == "%" or name in ("shared", "size") or (not unit and name != "occupancy")
+    units_fit = unit == "%" or name in _IN_BYTES or (not unit and name != "occupancy")
     if threshold is None or not units_fit:
         example = {"shared": "1KiB or ", "size": "1MB or ", "occupancy": ""}.get(name, "8 or ")
         raise RequestError(f"{text!r} has no valid threshold; give one such as {example}10%")
@@ -79,6 +88,9 @@ def _parse_gate(text: str) -> Gate:
 
 def describe(delta: Delta) -> str:
     """`registers 10 -> 56`."""
+
+    if delta.field == "dynamic_stack":
+        return "the stack became dynamic" if delta.new else "the stack is no longer dynamic"
 
     def shown(value: float | None) -> str:
         if value is None:
@@ -92,6 +104,7 @@ class Judge(NamedTuple):
     gpus: GpuChanges
     size: SizeChange
     kernels: KernelComparison
+    code: CodeComparison
     demangler: Demangler
     whole_files: bool
     """Whether the files' sizes count: they say nothing of a selected part."""
@@ -104,6 +117,8 @@ class Judge(NamedTuple):
             yield from self._removals(gate)
         elif gate.name == "layout":
             yield from self._layouts(gate)
+        elif gate.name == "code":
+            yield from self._code(gate)
         elif gate.name == "size":
             yield from _growth(gate, "GPU code", self.size.code_bytes)
             yield from _growth(gate, "files", self.size.file_bytes) if self.whole_files else ()
@@ -116,6 +131,9 @@ class Judge(NamedTuple):
             return
         if not self.kernels.old_count:
             yield Violation(gate.name, "nothing was compared: OLD has no kernel")
+        elif gate.name == "code" and not self.code.compared:
+            message = "nothing was compared: no kernel has its code on both sides for one target"
+            yield Violation(gate.name, message)
         elif (gate.resource or gate.name == "layout") and not self.kernels.compared[gate.name]:
             where = "" if gate.name == "layout" else " for one target or GPU"
             message = (
@@ -125,8 +143,12 @@ class Judge(NamedTuple):
 
     def _removals(self, gate: Gate) -> Iterator[Violation]:
         for each in self.kernels.changes.removed:
+            message = "one kernel of this name was removed" if each.namesakes else "removed"
+            yield Violation(gate.name, message, each.name, each.demangled_name, None, each.paths[0])
+        for old in self.kernels.changes.renamed:
+            message = f"renamed to {old.demangled_name or old.name}"
             yield Violation(
-                gate.name, "removed", each.name, each.demangled_name, None, each.paths[0]
+                gate.name, message, old.old_name, old.old_demangled_name, None, old.paths[0]
             )
         for change in self.kernels.changes.changed:
             if change.new_target is None:
@@ -141,9 +163,24 @@ class Judge(NamedTuple):
             gate, [(entry, "the layout became unknown", None) for entry in entries]
         )
 
+    def _code(self, gate: Gate) -> Iterator[Violation]:
+        for message, rows in (
+            ("the code changed", self.code.kernels),
+            ("the device function changed", self.code.functions),
+            ("the data changed", self.code.data),
+        ):
+            for each in rows:
+                for target in each.targets:
+                    name, path = (each.name, each.demangled_name), each.paths[0]
+                    yield Violation(gate.name, message, *name, target, path)
+        entries = self.code.become_unknown
+        yield from self._about(gate, [(each, "the code became unknown", None) for each in entries])
+
     def _resources(self, gate: Gate) -> Iterator[Violation]:
         for change in self.kernels.changes.changed:
             for delta in change.changes:
+                if (gate.name, delta.field, delta.new) == ("private", "dynamic_stack", 1):
+                    yield _at(change, gate, describe(delta))
                 if delta.field != gate.name:
                     continue
                 worse_by = worsening(delta)
@@ -156,6 +193,10 @@ class Judge(NamedTuple):
                 if gate.is_exceeded(spills, 0)
             ]
             yield from self._about(gate, list(rows))
+        if gate.name == "private":
+            stacks = sorted(set(self.kernels.new_dynamic_stacks), key=repr)
+            message = "new code with a dynamic stack"
+            yield from self._about(gate, [(entry, message, slot.label) for entry, slot in stacks])
 
     def _about(
         self, gate: Gate, rows: list[tuple[KernelInFile, str, str | None]]

@@ -5,14 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gpuobj.engine.demangle import without_static_prefix
 from gpuobj.engine.sources import last_name
 
-# nvcc: namespaces such as `41_GLOBAL__N__<hash>_9_Unique_cu_<hash>`, led by their length.
-_NAMESPACE = re.compile(r"(\d{2,3})(_GLOBAL__N__|_INTERNAL_)(?:([0-9a-f]{8})_)?(\d{1,3})_")
-# clang: a suffix, spelled without dots for NVIDIA targets.
-_SUFFIX = re.compile(r"(?:\.(?:intern|static|anon|llvm|__uniq)\.|__(?:intern|static)__)[0-9a-f]+\Z")
-_LONGEST_SUFFIX = 64
 # CUB, Thrust and rocPRIM spell their version and the build's targets into an inline namespace.
 _BUILD_NAMESPACE = re.compile(r"\b(?:_INTERNAL_|(?:CUB|THRUST|ROCPRIM|HIPCUB|_V)_\d{6}_)\w*+::")
 
@@ -20,33 +14,6 @@ _BUILD_NAMESPACE = re.compile(r"\b(?:_INTERNAL_|(?:CUB|THRUST|ROCPRIM|HIPCUB|_V)
 _REPAIR_HASH = re.compile(r"(?:-(?=[a-f]*\d)[0-9a-f]{4,64}|[-.][0-9a-f]{8})(?=\.)")
 _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp\d|pypy\d|abi3)[\w-]*(?=\.)")
 _VERSION = re.compile(r"(?<=\.so)(?:\.\d+)+|[-_.]\d+(?:\.\d+)*(?=\.(?:so|dll|dylib)\b)")
-
-
-def stable_name(name: str) -> str:
-    """A kernel's raw name without the hashes of its build. A mangled name stays a valid one."""
-    name = without_static_prefix(name)
-    if suffix := _SUFFIX.search(name, max(1, len(name) - _LONGEST_SUFFIX)):
-        name = name[: suffix.start()]
-    return _without_namespace_hashes(name) if "_GLOBAL__" in name or "_INTERNAL_" in name else name
-
-
-def _without_namespace_hashes(name: str) -> str:
-    """The source file's name stays, as it tells apart equal names in different files."""
-    pieces, position = [], 0
-    while match := _NAMESPACE.search(name, position):
-        source_end = match.end() + int(match[4])
-        # The first of three digits may be the end of the identifier before this one.
-        lengths = (match[1][-2:], match[1])
-        digits = next((each for each in lengths if match.start(2) + int(each) >= source_end), None)
-        if digits is None:
-            pieces.append(name[position : match.end()])
-            position = match.end()
-            continue
-        # In the older form, without a leading hash, the file named here is a temporary one.
-        kept = match[2] + (name[match.end() : source_end] if match[3] else "")
-        pieces += [name[position : match.start(2) - len(digits)], str(len(kept)), kept]
-        position = match.start(2) + int(digits)
-    return "".join(pieces) + name[position:]
 
 
 def without_build_namespaces(demangled: str) -> str:

@@ -1,22 +1,25 @@
 """The kernels that were added, removed or changed."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from gpuobj.analysis.diff.answer import (
     Delta,
     KernelChanges,
     KernelName,
+    Rename,
     Resource,
     ResourceChange,
     SignatureChange,
 )
+from gpuobj.analysis.diff.code_changes import Named, lost_namesakes
 from gpuobj.analysis.diff.pairing import (
     KernelInFile,
     Pairing,
     Sides,
     comparable_names,
+    pair_by_code,
     pair_kernels,
 )
 from gpuobj.analysis.diff.resources import (
@@ -29,9 +32,12 @@ from gpuobj.analysis.diff.resources import (
     value_of,
 )
 from gpuobj.analysis.diff.scope import Scope, loaded_slot
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, KernelResources
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, KernelResources, by_slot
 from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import natural_order
+from gpuobj.model.kinds import KINDS
+
+_Pairs = list[tuple[KernelInFile, KernelInFile]]
 
 
 class NewSpill(NamedTuple):
@@ -57,14 +63,17 @@ class KernelComparison:
         self._signatures: dict[tuple[str, str], SignatureChange] = {}
         self._changed: list[ResourceChange] = []
         self.new_spills: list[NewSpill] = []
+        self.new_dynamic_stacks: list[tuple[KernelInFile, ImageKey]] = []
         self.layouts_become_unknown: list[KernelInFile] = []
         self.unknown = Counter[str]()
         """For each gated value, the kernels for which neither side knows it on some target."""
         self.compared = Counter[str]()
         """For each gated value and for `layout`, whether both sides knew it of some kernel."""
         pairing = pair_kernels(sides, files, demangler)
+        same_code = pair_by_code(sides, pairing, demangler)
         self.renames = {old.name: new.name for old, new in pairing.pairs if old.name != new.name}
         pairs, removed, added = self._in_scope(pairing)
+        self.pairs = pairs
         self.old_count, self.new_count = len(pairs) + len(removed), len(pairs) + len(added)
         self.new_kernels = [
             sides.new[at].kernels[name] for at, name in [*dict(pairs).values(), *added]
@@ -72,7 +81,7 @@ class KernelComparison:
         renamed = (entry.name for pair in pairs if pair[0].name != pair[1].name for entry in pair)
         self._texts = comparable_names(renamed, demangler)
         for old, new in pairs:
-            self._compare(old, new)
+            self._compare(old, new, has_same_code=(old, new) in same_code)
         gone = _surely_missing(removed, sides.old, sides.new, dict(files.pairs), files.new)
         come = _surely_missing(
             added, sides.new, sides.old, {b: a for a, b in files.pairs}, files.old
@@ -81,7 +90,11 @@ class KernelComparison:
         """The kernels seen on one side only, where the other side could not be read."""
         for entry in come:
             self._note_new_code(entry, sides.new[entry.path].kernels[entry.name])
-        self.changes = self._finish(_named(come, sides.new), _named(gone, sides.old))
+        self.changes = self._finish(
+            self._named(come, sides.new, _namesakes(sides, pairs, lost=False)),
+            self._named(gone, sides.old, _namesakes(sides, pairs, lost=True)),
+            [pair for pair in pairs if pair in same_code],
+        )
 
     def _in_scope(
         self, kernels: Pairing[KernelInFile]
@@ -106,12 +119,14 @@ class KernelComparison:
             [new for new in added if is_loaded(self._sides.new[new.path].kernels[new.name])],
         )
 
-    def _compare(self, old_entry: KernelInFile, entry: KernelInFile) -> None:
+    def _compare(
+        self, old_entry: KernelInFile, entry: KernelInFile, *, has_same_code: bool
+    ) -> None:
         old, new = self._sides.facts(old_entry, entry)
-        renamed = old_entry.name != entry.name
+        renamed = old_entry.name != entry.name and not has_same_code
         if not self.compared["layout"] and _layouts(old) and _layouts(new):
             self.compared["layout"] += 1
-        if old == new and not renamed and not self._gated:
+        if (old.builds, old.absent) == (new.builds, new.absent) and not renamed and not self._gated:
             return
         before, after = builds_in(old), builds_in(new)
         found = list(matches(old, new, self._scope.gpus))
@@ -187,9 +202,14 @@ class KernelComparison:
         compared = {match.new for match in found}
         loaded = {loaded_slot(gpu, new) for gpu in self._scope.gpus} or new.slots
         had = max((build.spills or 0 for _, build in old.builds), default=0) if old else 0
+        was_dynamic = old and any(build.dynamic_stack for _, build in old.builds)
         for slot, build in new.builds:
-            if slot in loaded and slot not in compared and (spills := build.spills or 0) > had:
+            if slot not in loaded or slot in compared:
+                continue
+            if (spills := build.spills or 0) > had:
                 self.new_spills.append(NewSpill(entry, slot, spills))
+            if build.dynamic_stack and not was_dynamic:
+                self.new_dynamic_stacks.append((entry, slot))
 
     def _count_unknown(self, new: KernelFacts, old: KernelFacts | None) -> None:
         for field in self._gated:
@@ -204,20 +224,44 @@ class KernelComparison:
             rows = [(s, b, at) for s, b in kernel.builds for slot, at in devices if slot == s]
         else:
             every = [(slot, build, slot.target) for slot, build in kernel.builds]
-            rows = [row for row in every if row[0].kind != "ptx"] or every
+            rows = [row for row in every if KINDS[row[0].kind].is_machine_code] or every
         return any(value_of(field, build, slot.kind, at) is None for slot, build, at in rows)
 
-    def _finish(self, added: list[KernelName], removed: list[KernelName]) -> KernelChanges:
+    def _named(
+        self,
+        entries: list[KernelInFile],
+        files: Mapping[str, FileFacts],
+        namesakes: Iterable[tuple[KernelInFile, list[ImageKey], int]],
+    ) -> list[KernelName]:
+        named, counts = Named(), {}
+        for path, name in entries:
+            named.add(name, path, files[path].kernels[name].slots)
+        for (path, name), slots, count in namesakes:
+            named.add(name, path, slots)
+            counts[name] = count
+        rows = named.rows(self._demangler)
+        for row in rows:
+            row.namesakes = counts.get(row.name, 0)
+        return rows
+
+    def _finish(
+        self, added: list[KernelName], removed: list[KernelName], renamed: _Pairs
+    ) -> KernelChanges:
         signatures = [self._signatures[key] for key in sorted(self._signatures)]
         self._changed.sort(key=lambda c: (severity(c), c.name, natural_order(c.target)))
-        named: list[KernelName | SignatureChange | ResourceChange]
-        named = [*added, *removed, *signatures, *self._changed]
+        renames: dict[tuple[str, str], Rename] = {}
+        for old, new in sorted(renamed):
+            rename = Rename(new.name, None, old.name, None, [])
+            renames.setdefault((old.name, new.name), rename).paths.append(new.path)
+        with_old_name: list[SignatureChange | Rename] = [*signatures, *renames.values()]
+        named: list[SignatureChange | Rename | ResourceChange] = [*with_old_name, *self._changed]
         demangle = self._demangler.demangle
         for each, text in zip(named, demangle(each.name for each in named), strict=True):
             each.demangled_name = text
-        for change, text in zip(signatures, demangle(s.old_name for s in signatures), strict=True):
+        old_texts = demangle(each.old_name for each in with_old_name)
+        for change, text in zip(with_old_name, old_texts, strict=True):
             change.old_demangled_name = text
-        return KernelChanges(added, removed, signatures, self._changed)
+        return KernelChanges(added, removed, signatures, self._changed, [], list(renames.values()))
 
 
 def _layouts(kernel: KernelFacts) -> set[str]:
@@ -248,13 +292,13 @@ def _surely_missing(
     return list(filter(is_missing, entries))
 
 
-def _named(entries: list[KernelInFile], files: Mapping[str, FileFacts]) -> list[KernelName]:
-    paths: dict[str, list[str]] = {}
-    for path, name in entries:
-        paths.setdefault(name, []).append(path)
-    rows = []
-    for name in sorted(paths):
-        labels = {slot.label for path in paths[name] for slot in files[path].kernels[name].slots}
-        targets = sorted(labels, key=lambda label: (natural_order(label), label))
-        rows.append(KernelName(name, None, sorted(paths[name]), targets))
-    return rows
+def _namesakes(
+    sides: Sides, pairs: _Pairs, *, lost: bool
+) -> Iterator[tuple[KernelInFile, list[ImageKey], int]]:
+    """The names that stand for fewer different kernels than before, or for more."""
+    for old, new in pairs:
+        more, fewer = sides.facts(old, new)[:: 1 if lost else -1]
+        unread = (sides.new[new.path] if lost else sides.old[old.path]).gaps
+        if not unread and (slots := lost_namesakes(more, fewer)):
+            left = max(len(by_slot(each).get(slots[0], ())) for each in (fewer.code, fewer.builds))
+            yield old if lost else new, slots, left

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import product
 from typing import Generic, NamedTuple, TypeVar
 
@@ -59,7 +60,7 @@ def pair_files(old: Iterable[str], new: Iterable[str]) -> Pairing[str]:
     return files
 
 
-def _if_as_many(old: list[str], new: list[str]) -> Iterable[tuple[str, str]]:
+def _if_as_many(old: list[Item], new: list[Item]) -> Iterable[tuple[Item, Item]]:
     return zip(old, new, strict=True) if len(old) == len(new) else ()
 
 
@@ -96,6 +97,42 @@ def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pai
             lambda old, new: _closest_overloads(old, new, texts),
         )
     return kernels
+
+
+def pair_by_code(
+    sides: Sides, kernels: Pairing[KernelInFile], demangler: Demangler
+) -> set[tuple[KernelInFile, KernelInFile]]:
+    """Of the kernels that are still single, pair those that differ in nothing but their name."""
+    if not (kernels.old and kernels.new):
+        return set()
+    old_slots, new_slots = ({s for f in side.values() for s in f.stored} for side in sides)
+    shared = old_slots & new_slots
+
+    def key(files: Mapping[str, FileFacts], entry: KernelInFile) -> Hashable:
+        kernel = files[entry.path].kernels[entry.name]
+        code = frozenset(each for each in kernel.code if each[0] in shared)
+        layouts = frozenset(build.layout for slot, build in kernel.builds if slot in shared)
+        return (code, layouts) if code else object()
+
+    known = len(kernels.pairs)
+    kernels.join(partial(key, sides.old), partial(key, sides.new), _if_one_name)
+    # Instances of a template may share their code, and then their arguments tell them apart.
+    texts = comparable_names((entry.name for entry in kernels.old + kernels.new), demangler)
+    arguments = {name: text.partition("<")[2] for name, text in texts.items()}
+    kernels.join(
+        lambda old: (key(sides.old, old), arguments[old.name]),
+        lambda new: (key(sides.new, new), arguments[new.name]),
+        _if_one_name,
+    )
+    return set(kernels.pairs[known:])
+
+
+def _if_one_name(
+    old: list[KernelInFile], new: list[KernelInFile]
+) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+    """Among several names with the same code, which became which would be a guess."""
+    is_clear = all(len({entry.name for entry in side}) == 1 for side in (old, new))
+    return _if_as_many(old, new) if is_clear else ()
 
 
 def comparable_names(names: Iterable[str], demangler: Demangler) -> dict[str, str]:

@@ -12,6 +12,7 @@ from gpuobj.analysis.diff.scope import loaded_slot
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import CudaTarget, parse_target
+from gpuobj.model.kinds import KINDS
 
 _RESOURCES: tuple[Resource, ...] = get_args(Resource)
 _MAX_THREADS = 1024
@@ -39,7 +40,7 @@ def matches(old: KernelFacts, new: KernelFacts, gpus: Sequence[Gpu]) -> Iterator
     for slot in sorted(old.slots, key=repr):
         if slot in remaining:
             yield Match(slot, slot)
-        elif slot.kind != "ptx" and (device := _device_of(slot.target)):
+        elif KINDS[slot.kind].is_machine_code and (device := _device_of(slot.target)):
             yield Match(slot, loaded_slot(device, new, surely=True))
 
 
@@ -83,6 +84,8 @@ def value_of(
         return build.occupancy(kind, device)
     if field == "max_threads":
         return build.required_threads or build.max_threads or _MAX_THREADS
+    if field == "dynamic_stack":
+        return int(build.dynamic_stack)
     value: int | None = getattr(build, field)
     return value
 

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
 
-from gpuobj.analysis.diff.snapshot import FileFacts, Filter, ImageKey, KernelFacts, Snapshot
+from gpuobj.analysis.diff.snapshot import FileFacts, Filter, ImageKey, KernelFacts, Snapshot, Value
 from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import Selection
-from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
+from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError, WorkerTimeoutError
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import choose, judge
 from gpuobj.gpus.fit import SERVING
@@ -17,6 +17,7 @@ from gpuobj.inventory.answers import name_pattern
 from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
+from gpuobj.model.names import name_matches
 
 _MATCHING_SECONDS = 60
 
@@ -70,6 +71,9 @@ class Scope:
             {name: kernel for name, kernel in kernels.items() if kernel.builds},
             {gap for gap in file.gaps if gap.slot is None or keeps(gap.slot)},
             file.is_loose,
+            {key: kept for key, code in file.symbols.items() if (kept := _narrow(code, keeps))},
+            set(filter(keeps, file.undigested)),
+            _narrow(file.build, keeps),
         )
 
     def _narrow_unit(self, unit: Unit) -> Unit:
@@ -84,17 +88,21 @@ class Scope:
 
     def matching(self, names: Iterable[str], demangler: Demangler) -> set[str]:
         listed = list(dict.fromkeys(names))
-        if not self._patterns:
+        if not (self._patterns and listed):
             return set(listed)
         pairs = list(zip(listed, demangler.demangle(listed), strict=True))
+        demangler.require_all_tried()
         # A baseline brings its own pattern, and nothing stops one that backtracks but a kill.
         try:
             with closing(Worker()) as worker:
                 return worker.call(_matching, self._patterns, pairs, deadline=_MATCHING_SECONDS)
         except NoWorkerError:
             return _matching(self._patterns, pairs)
-        except WorkerLostError as error:
+        except WorkerTimeoutError as error:
             message = f"matching the name filter took over {_MATCHING_SECONDS} s; simplify it"
+            raise CapacityError(message) from error
+        except WorkerLostError as error:
+            message = f"the process that matches the name filter died ({error})"
             raise CapacityError(message) from error
 
     def is_loaded(self, kernel: KernelFacts) -> bool:
@@ -105,13 +113,19 @@ def _matching(patterns: list[re.Pattern[str]], names: list[tuple[str, str | None
     return {
         name
         for name, demangled in names
-        if all(each.search(name) or each.search(demangled or name) for each in patterns)
+        if all(name_matches(each, name, demangled) for each in patterns)
     }
 
 
 def _narrow_kernel(kernel: KernelFacts, keeps: Callable[[ImageKey], bool]) -> KernelFacts:
     builds = {key: copies for key, copies in kernel.builds.items() if keeps(key[0])}
-    return KernelFacts(builds, frozenset(filter(keeps, kernel.absent)))
+    return KernelFacts(builds, frozenset(filter(keeps, kernel.absent)), _narrow(kernel.code, keeps))
+
+
+def _narrow(
+    pairs: set[tuple[ImageKey, Value]], keeps: Callable[[ImageKey], bool]
+) -> set[tuple[ImageKey, Value]]:
+    return {pair for pair in pairs if keeps(pair[0])}
 
 
 def loaded_slot(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> ImageKey | None:

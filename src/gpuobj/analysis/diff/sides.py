@@ -3,9 +3,10 @@
 import json
 import os
 from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
-from gpuobj.analysis.diff import capture
+from gpuobj.analysis.diff import capture, fingerprints
 from gpuobj.analysis.diff.answer import Form
 from gpuobj.analysis.diff.baseline import MAGIC, parse_baseline
 from gpuobj.analysis.diff.identity import RelativePaths
@@ -15,7 +16,9 @@ from gpuobj.binary.region import Region
 from gpuobj.engine.files import FileStore
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.sources import STANDARD_INPUT, Input, pinned, shown_path
+from gpuobj.engine.sources import STANDARD_INPUT, Input, Inputs, as_list, pinned, shown_path
+from gpuobj.engine.tasks import Source
+from gpuobj.engine.writing import standard_stream
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import (
     FileCounts,
@@ -45,10 +48,9 @@ def open_side(
 ) -> Opened:
     if not inputs:
         raise RequestError("no input is given")
-    probe = Survey(
-        "all", linkage="of-gpu-code", limits=options.get("limits") or Limits()
-    ).host_facts
-    with Reading(Request("kernels", selection, _NEEDS, probe=probe), options) as reading:
+    survey = Survey("all", linkage="of-gpu-code", limits=options.get("limits") or Limits())
+    request = Request("kernels", selection, _NEEDS, probe=partial(fingerprints.probe, survey))
+    with Reading(request, options) as reading:
         sources = reading.find(inputs)
         if len(inputs) == 1 and len(sources) == 1 and sources[0].named and not sources[0].error:
             with naming(sources[0].shown), pinned(sources[0]) as contents:
@@ -64,6 +66,18 @@ def open_side(
     return Opened(snapshot, "binaries", file_statuses(tracker), file_counts(tracker))
 
 
+def require_one_standard_input(old: Inputs, new: Inputs) -> None:
+    if all(STANDARD_INPUT in as_list(each) for each in (old, new)):
+        raise RequestError("only one side can be standard input")
+
+
+def require_binaries(sources: list[Source]) -> None:
+    if len(sources) == 1 and sources[0].named and not sources[0].error:
+        with naming(sources[0].shown), pinned(sources[0]) as contents:
+            if _start_of(contents)[0].startswith((MAGIC, "{")):
+                raise RequestError("a baseline or a report holds no instructions; give the binary")
+
+
 def _shown(each: Input) -> str:
     return shown_path(os.fspath(each)) if isinstance(each, str | os.PathLike) else STANDARD_INPUT
 
@@ -72,7 +86,8 @@ def _open_saved(contents: Region, limits: Limits, include_relocatable: bool) -> 
     start, encoding = _start_of(contents)
     if not start.startswith((MAGIC, "{")):
         return None
-    limits.check("container_bytes", contents.size, "bytes of a report or baseline")
+    # It is held in memory whole, as a code object is.
+    limits.check("object_bytes", contents.size, "bytes of a report or baseline")
     data, no_files = contents.read_all(), FileCounts(0, 0, 0)
     if start.startswith("{"):
         snapshot = capture.of_report(load_report(data), include_relocatable=include_relocatable)
@@ -89,7 +104,7 @@ def _open_saved(contents: Region, limits: Limits, include_relocatable: bool) -> 
 
 def require_replaceable(path: str) -> None:
     """`--save-baseline *.so` would otherwise replace the first library."""
-    if not os.path.isfile(path):
+    if not os.path.isfile(path) or standard_stream(path):
         return
     with closing(FileStore.open(path)) as store:
         start, _ = _start_of(store.region())

@@ -1,17 +1,22 @@
 """One side of a comparison, in one form for binaries, reports and baselines."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
 from gpuobj.gpus.kernel_occupancy import usage_of
 from gpuobj.gpus.occupancy import Usage, occupancy
-from gpuobj.gpus.targets import selector_for
+from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.kinds import KINDS
 
 FORMAT_VERSION = 2
 NO_ARGUMENTS = "none"
+DIGEST_LENGTH = 16
+"""Hexadecimal digits: enough against chance, and short enough for a baseline."""
+Value = TypeVar("Value")
 
 
 class ImageKey(NamedTuple):
@@ -24,6 +29,28 @@ class ImageKey(NamedTuple):
     @property
     def label(self) -> str:
         return selector_for(self.kind, self.target)
+
+
+def labels_of(slots: Iterable[ImageKey]) -> list[str]:
+    return sorted({slot.label for slot in slots}, key=lambda label: (natural_order(label), label))
+
+
+def by_slot(pairs: Iterable[tuple[ImageKey, Value]]) -> dict[ImageKey, set[Value]]:
+    found: dict[ImageKey, set[Value]] = {}
+    for slot, value in pairs:
+        found.setdefault(slot, set()).add(value)
+    return found
+
+
+class SymbolKey(NamedTuple):
+    sort: str
+    """`function` or `data`."""
+    name: str
+
+
+class BuildFact(NamedTuple):
+    field: str
+    value: str
 
 
 class KernelResources(Struct, frozen=True, gc=False):
@@ -42,14 +69,15 @@ class KernelResources(Struct, frozen=True, gc=False):
     wgp_mode: int | None = None
     max_threads: int | None = None
     required_threads: int | None = None
+    dynamic_stack: bool = False
     layout: str | None = None
     """`size@offset` for each argument that the caller passes."""
 
     def occupancy(self, kind: str, target: str | None) -> float | None:
-        if kind == "ptx" or target is None:
+        if not KINDS[kind].is_machine_code or target is None:
             return None
         usage = Usage(
-            registers=self.allocated_vgprs if kind == "amdgpu" else self.registers,
+            registers=self.allocated_vgprs if KINDS[kind].vendor == "amd" else self.registers,
             shared_bytes=self.shared,
             barriers=self.barriers,
             sgprs=self.sgpr,
@@ -66,6 +94,8 @@ class KernelFacts(Struct, gc=False):
     """How many copies there are of each: translation units may each bring their own."""
     absent: frozenset[ImageKey] = frozenset()
     """The images of its fatbins or bundles that lack it. A GPU may prefer one of those."""
+    code: set[tuple[ImageKey, str]] = set()
+    """The digests of its copies, where they are known."""
 
     @property
     def slots(self) -> frozenset[ImageKey]:
@@ -90,6 +120,11 @@ class FileFacts(Struct):
     gaps: set[Gap] = set()
     is_loose: bool = False
     """Its code is pooled with that of its neighbours."""
+    symbols: dict[SymbolKey, set[tuple[ImageKey, str]]] = {}
+    """The digests of its variables and device functions."""
+    undigested: set[ImageKey] = set()
+    """Where `symbols` may lack some."""
+    build: set[tuple[ImageKey, BuildFact]] = set()
 
 
 class Filter(Struct, frozen=True):
@@ -125,6 +160,7 @@ def build_of(kernel: Kernel) -> KernelResources:
         None if usage.wgp_mode is None else int(usage.wgp_mode),
         usage.max_block_size,
         usage.required_block_size,
+        bool(kernel.launch.dynamic_stack),
         _layout(kernel),
     )
 

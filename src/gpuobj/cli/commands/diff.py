@@ -17,6 +17,7 @@ from gpuobj.cli.render.diff_markdown import markdown_lines
 from gpuobj.cli.render.text import counted, escape_controls
 from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.writing import standard_stream
 from gpuobj.model.errors import RequestError
 
 _ROWS = 10
@@ -38,6 +39,11 @@ _LINES_PER_ROW = 4
     type=click.Path(readable=False),
     metavar="FILE",
     help="Compare nothing: write a baseline of the paths given, to use as OLD later.",
+)
+@click.option(
+    "--code",
+    metavar="NAME",
+    help="Show only how this kernel's instructions changed, as a unified diff.",
 )
 @shared.target_option
 @gpu_option
@@ -62,10 +68,11 @@ def command(
     fail_on: Sequence[str],
     gpus: Sequence[str],
     limit: int,
+    code: str | None,
     rocm: str | None,
     **filters: Any,
 ) -> Exit:
-    """Show what changed from OLD to NEW: GPUs, driver, size, kernels and their resources.
+    """Show what changed from OLD to NEW: GPUs, driver, size, kernels, resources and code.
 
     Each side is a binary, wheel or folder, a report saved by `gpuobj inspect`, or a baseline.
 
@@ -78,6 +85,8 @@ def command(
       occupancy       occupancy fell; occupancy:10% allows 10 points
       registers       any increase, or more than in registers:8 or registers:10%
       shared          static shared memory, as in shared:1KiB or shared:10%
+      private         stack or scratch, as in private:64, or a new dynamic stack
+      code            the instructions of a kernel or function, or device data
       size            the GPU code or its files, as in size:1MB or size:5%
 
     Any gate also fails if a side cannot be read whole, it compared nothing, or a gated value
@@ -89,15 +98,20 @@ def command(
       gpuobj diff --save-baseline gpu.baseline build/libfoo.so
       gpuobj diff gpu.baseline build/libfoo.so --fail-on gpu-lost,spills,registers:8
       gpuobj diff old/ new/ --gpu h100 --format markdown
+      gpuobj diff old/libfoo.so new/libfoo.so --code saxpy --target sm_90
     """
     if baseline is not None:
-        if fail_on or gpus or rocm:
+        if fail_on or gpus or rocm or code is not None:
             raise RequestError(
-                "--fail-on, --gpu and --rocm apply when comparing, not to --save-baseline"
+                "--fail-on, --gpu, --rocm and --code apply when comparing, not to --save-baseline"
             )
         return _save(out, paths, baseline, {**filters, **options})
     if len(paths) != 2:
         raise RequestError("give two paths, OLD and NEW, or use --save-baseline FILE PATH...")
+    if code is not None:
+        if fail_on or rocm or filters.pop("name") is not None:
+            raise RequestError("--code shows one kernel, and takes no --fail-on, --rocm or --name")
+        return _show_code(out, paths, code, {"gpus": gpus, **filters, **options})
     answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, rocm=rocm, **filters, **options)
     if out.format == "json":
         out.json(answer)
@@ -111,12 +125,27 @@ def command(
 
 def _save(out: Output, paths: Sequence[str], baseline: str, keywords: dict[str, Any]) -> Exit:
     saved = save_baseline(paths, baseline, **keywords)
-    if out.format == "json":
+    kernels, files = counted(saved.source.kernel_count, "kernel"), saved.file_count
+    message = f"Saved {kernels} of {counted(files, 'file')} to {saved.path}."
+    if standard_stream(baseline) == 1:
+        out.note(message)
+    elif out.format == "json":
         out.json(saved)
     else:
-        kernels, files = counted(saved.source.kernel_count, "kernel"), saved.file_count
-        out.line(f"Saved {kernels} of {counted(files, 'file')} to {saved.path}.")
+        out.line(message)
     return _report_coverage(out, [saved.source], saved.limitations)
+
+
+def _show_code(out: Output, paths: Sequence[str], name: str, keywords: dict[str, Any]) -> Exit:
+    from gpuobj.analysis.diff.instructions import diff_code
+    from gpuobj.cli.render.diff_code import print_code_diff
+
+    answer = diff_code(paths[0], paths[1], name, **keywords)
+    if out.format == "json":
+        out.json(answer)
+    else:
+        print_code_diff(out, answer)
+    return _report_coverage(out, [answer.old, answer.new], answer.limitations)
 
 
 def _report_coverage(out: Output, sides: list[Side], limitations: list[str]) -> Exit:

@@ -8,9 +8,10 @@ from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_page import Section
 from gpuobj.cli.render.table import fitted_cells
 from gpuobj.cli.render.text import cut_end, escape_controls
+from gpuobj.model.names import family
 
-# GitHub takes 65,536 characters. Five tables and the list above them stay below that.
-_TABLE_BYTES = 7000
+# GitHub takes 65,536 characters. The tables and the list above them stay below that.
+_BYTES_OF_TABLES = 35_000
 _MOST_FACTS = 40
 _LINE_WIDTH = 300
 _CELL_WIDTH = 160
@@ -28,13 +29,41 @@ def markdown_lines(answer: Diff) -> Iterator[str]:
         yield ""
     for label, value in facts[:_MOST_FACTS]:
         yield f"- **{label}:** {_code(cut_end(escape_controls(value), _LINE_WIDTH))}"
-    for section in (diff_page.violations(answer), *diff_page.sections(answer)):
-        if section.rows:
-            yield from _table(section)
+    sections = [x for x in (diff_page.violations(answer), *diff_page.sections(answer)) if x.rows]
+    for section in sections:
+        yield from _table(section, _BYTES_OF_TABLES // max(len(sections), 5))
 
 
-def _table(section: Section) -> Iterator[str]:
-    state = " open" if len(section.rows) <= _OPEN_ROWS else ""
+def _grouped(section: Section) -> list[list[str]]:
+    """A template's instances share the row of the first, which is the worst."""
+    titles = [column.title for column in section.columns]
+    at = next(number for number, title in enumerate(titles) if title != "GATE")
+    groups: dict[object, list[list[str]]] = {}
+    for number, row in enumerate(section.rows):
+        template = family(row[at])
+        is_instance = row[at].startswith("<", len(template)) and row[at].endswith(")")
+        groups.setdefault((*row[:at], template) if is_instance else number, []).append(row)
+    grouped = []
+    for rows in groups.values():
+        instances = len({row[at] for row in rows})
+        if instances == 1:
+            grouped += rows
+            continue
+        cells = [_joined(title, cells) for title, *cells in zip(titles, *rows, strict=True)]
+        cells[at] = f"{instances:,} instances of {family(rows[0][at])}"
+        grouped.append(cells)
+    return grouped
+
+
+def _joined(title: str, cells: list[str]) -> str:
+    if title == "TARGETS":
+        return " ".join(dict.fromkeys(" ".join(cells).split()))
+    return cells[0] if len(set(cells)) == 1 else f"such as {cells[0]}"
+
+
+def _table(section: Section, room: int) -> Iterator[str]:
+    rows = _grouped(section)
+    state = " open" if len(rows) <= _OPEN_ROWS else ""
     yield from (
         "",
         f"<details{state}><summary>{section.title} ({len(section.rows):,})</summary>",
@@ -42,12 +71,11 @@ def _table(section: Section) -> Iterator[str]:
     )
     yield f"| {' | '.join(column.title.capitalize() for column in section.columns)} |"
     yield "|---" * len(section.columns) + "|"
-    room = _TABLE_BYTES
     fitted = [
-        fitted_cells(column, [escape_controls(row[at]) for row in section.rows], _CELL_WIDTH)
+        fitted_cells(column, [escape_controls(row[at]) for row in rows], _CELL_WIDTH)
         for at, column in enumerate(section.columns)
     ]
-    for shown, row in enumerate(section.rows):
+    for shown, row in enumerate(rows):
         cells = (
             short.get(text) or cut_end(text, _CELL_WIDTH)
             for short, text in zip(fitted, map(escape_controls, row), strict=True)
@@ -55,7 +83,7 @@ def _table(section: Section) -> Iterator[str]:
         line = f"| {' | '.join(map(_cell, cells))} |"
         room -= len(line.encode()) + 1
         if room < 0:
-            yield from ("", f"... and {len(section.rows) - shown:,} more; `--json` lists all.")
+            yield from ("", f"... and {len(rows) - shown:,} more; `--json` lists all.")
             break
         yield line
     yield from ("", "</details>")

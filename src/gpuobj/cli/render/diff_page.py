@@ -6,22 +6,32 @@ from typing import NamedTuple
 
 from gpuobj.analysis.diff.answer import (
     Amounts,
+    BuildChange,
     Diff,
     KernelName,
+    Rename,
     ResourceChange,
     SignatureChange,
     Violation,
 )
 from gpuobj.analysis.diff.gates import describe
+from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, listed
 from gpuobj.engine.sources import last_name
-from gpuobj.gpus.catalogue import catalogue
 from gpuobj.model.names import parameter_types, split_signature
 
 _MOST_GPUS = 6
 _MOST_NAMES = 24
+_MOST_BUILDS = 8
+_BUILD_LABELS = {
+    "options": "Compiler options",
+    "debug": "Debug level",
+    "source": "Sources",
+    "toolkit": "Toolkit",
+}
+_DEBUG_LEVELS = {"lines": "line information", "full": "full debug information"}
 
 
 class Section(NamedTuple):
@@ -51,16 +61,37 @@ def headline(answer: Diff) -> list[tuple[str, str]]:
         ("Targets added", listed(answer.targets.added, _MOST_NAMES)),
         ("Files removed", listed(map(last_name, answer.paths.removed), _MOST_GPUS)),
         ("Files added", listed(map(last_name, answer.paths.added), _MOST_GPUS)),
+        *_build_changes(answer),
         ("Kernels", _kernel_counts(answer)),
+        ("Symbols removed", listed(answer.symbols.removed, _MOST_GPUS)),
+        ("Symbols added", listed(answer.symbols.added, _MOST_GPUS)),
     ]
     return [(label, value) for label, value in facts if value]
 
 
 def _gpus(names: Sequence[str]) -> str:
-    """The well-known ones stand for their generations."""
-    known = [name for name in catalogue().well_known if name in names]
-    ordered = [*known, *(name for name in names if name not in known)]
-    return listed(ordered, len(known) if known and len(names) > _MOST_GPUS else _MOST_GPUS)
+    return listed_gpus(names, _MOST_GPUS)
+
+
+def _build_changes(answer: Diff) -> Iterator[tuple[str, str]]:
+    several = len({path for each in answer.builds for path in each.paths}) > 1
+    for each in answer.builds[:_MOST_BUILDS]:
+        where = listed(each.targets, _MOST_GPUS) + f" of {_files(each.paths)}" * several
+        yield _BUILD_LABELS[each.field], f"{_build_change(each)} ({where})"
+    if len(answer.builds) > _MOST_BUILDS:
+        yield "Builds", f"{len(answer.builds) - _MOST_BUILDS:,} more changes; see --json"
+
+
+def _build_change(change: BuildChange) -> str:
+    words = _DEBUG_LEVELS if change.field == "debug" else {}
+    removed, added = (
+        listed([words.get(value, value) for value in values], _MOST_GPUS)
+        for values in (change.removed, change.added)
+    )
+    if change.field != "options" and removed and added:
+        return f"{removed} -> {added}"
+    parts = (("added", added), ("removed", removed))
+    return "; ".join(f"{verb} {values}" for verb, values in parts if values)
 
 
 def _size(size: Amounts) -> str:
@@ -79,6 +110,8 @@ def _kernel_counts(answer: Diff) -> str:
     counts = {
         "removed": len(kernels.removed),
         "added": len(kernels.added),
+        "renamed": len(kernels.renamed),
+        "with changed code": len(kernels.code_changed),
         "with a changed signature or layout": len(kernels.signature_changed),
         "with changed resources": len({change.name for change in kernels.changed}),
     }
@@ -93,7 +126,10 @@ def conclusion(answer: Diff) -> str | None:
         return None
     if not answer.new.kernel_count:
         return "No kernels to compare."
-    return f"No changes in targets, GPUs or {counted(answer.new.kernel_count, 'kernel')}."
+    kernels = counted(answer.new.kernel_count, "kernel")
+    if answer.code_not_compared:
+        return f"Targets, GPUs and the resources of {kernels} are the same; code was not compared."
+    return f"No changes in targets, GPUs or {kernels}."
 
 
 def verdict(answer: Diff) -> str | None:
@@ -106,7 +142,8 @@ def verdict(answer: Diff) -> str | None:
 
 def sections(answer: Diff) -> Iterator[Section]:
     kernels = answer.kernels
-    paths = {path for each in kernels.added for path in each.paths}
+    code = [*kernels.code_changed, *answer.functions_changed, *answer.data_changed]
+    paths = {path for each in (*kernels.added, *code) for path in each.paths}
     paths |= {path for each in kernels.signature_changed for path in each.paths}
     paths |= {change.path for change in kernels.changed}
     several = len(paths) > 1 or len({p for each in kernels.removed for p in each.paths}) > 1
@@ -122,6 +159,11 @@ def sections(answer: Diff) -> Iterator[Section]:
         section("Removed kernels", [_KERNEL], list(map(_name_row, kernels.removed))),
         section("Added kernels", [_KERNEL], list(map(_name_row, kernels.added))),
         section(
+            "Renamed kernels",
+            [_KERNEL, name_column("WAS")],
+            list(map(_rename_row, kernels.renamed)),
+        ),
+        section(
             "Changed signatures and layouts",
             [_KERNEL, change],
             list(map(_signature_row, kernels.signature_changed)),
@@ -130,6 +172,14 @@ def sections(answer: Diff) -> Iterator[Section]:
             "Changed resources, worst first",
             [_KERNEL, _TARGETS, change],
             _merged([_resource_row(each) for each in kernels.changed], 1),
+        ),
+        *(
+            section(title, [name_column(what), _TARGETS], list(map(_targets_row, rows)))
+            for title, what, rows in (
+                ("Changed code", "KERNEL", kernels.code_changed),
+                ("Changed device functions", "FUNCTION", answer.functions_changed),
+                ("Changed data", "VARIABLE", answer.data_changed),
+            )
         ),
     ]
     return (each for each in found if each.rows)
@@ -164,7 +214,7 @@ def _merged(rows: list[list[str]], targets: int) -> list[list[str]]:
     return [[*key[:targets], " ".join(found), *key[targets:]] for key, found in groups.items()]
 
 
-def _name(each: KernelName | SignatureChange | ResourceChange | Violation) -> str:
+def _name(each: KernelName | Rename | SignatureChange | ResourceChange | Violation) -> str:
     return (each.demangled_name or each.name or "").removeprefix("void ")
 
 
@@ -173,7 +223,17 @@ def _files(paths: Sequence[str]) -> str:
 
 
 def _name_row(each: KernelName) -> list[str]:
-    return [_name(each), _files(each.paths)]
+    others = f" (beside {each.namesakes:,} of this name)" if each.namesakes else ""
+    return [_name(each) + others, _files(each.paths)]
+
+
+def _targets_row(each: KernelName) -> list[str]:
+    return [_name(each), " ".join(each.targets), _files(each.paths)]
+
+
+def _rename_row(each: Rename) -> list[str]:
+    was = (each.old_demangled_name or each.old_name).removeprefix("void ")
+    return [_name(each), was, _files(each.paths)]
 
 
 def _violation_row(each: Violation) -> list[str]:

@@ -6,7 +6,14 @@ from functools import cache, cached_property
 from gpuobj.binary.elf import ET_REL, ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.formats.amd.program import Place, Program
-from gpuobj.formats.digests import Digests, code_digests, digest_of, is_literal, literal_digest
+from gpuobj.formats.digests import (
+    Digests,
+    Only,
+    code_digests,
+    digest_of,
+    is_literal,
+    literal_digest,
+)
 from gpuobj.formats.relocations import Relocation
 from gpuobj.model.limits import Limits, RecordBudget
 from gpuobj.model.stable_names import stable_name
@@ -15,8 +22,10 @@ _BUILD_MARK = "__hip_cuid_"
 """A variable that is named by a hash of the source's path."""
 
 
-def amdgpu_digests(region: Region, limits: Limits) -> Digests:
-    return _Digester(Program(ElfFile(region, limits), RecordBudget(limits, "references"))).digests()
+def amdgpu_digests(region: Region, limits: Limits, only: Only) -> Digests:
+    return _Digester(Program(ElfFile(region, limits), RecordBudget(limits, "references"))).digests(
+        only
+    )
 
 
 class _Digester:
@@ -24,14 +33,16 @@ class _Digester:
         self._program = program
         self._name = cache(self._read_name)
 
-    def digests(self) -> Digests:
+    def digests(self, only: Only) -> Digests:
         program = self._program
         data = {
             each.name: self._variable(place, each.size or 0)
             for place, each in program.symbols.items()
             if not (each.is_code or is_literal(each.name) or each.name.startswith(_BUILD_MARK))
         }
-        code = code_digests(program.kernels, program.functions, self._function, program.budget)
+        code = code_digests(
+            program.kernels, program.functions, self._function, program.budget, only
+        )
         return Digests(*code, data)
 
     def _function(self, start: Place) -> tuple[bytes, list[Place]]:

@@ -7,7 +7,14 @@ from functools import cached_property
 
 from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile
 from gpuobj.binary.region import Region
-from gpuobj.formats.digests import Digests, code_digests, digest_of, is_literal, literal_digest
+from gpuobj.formats.digests import (
+    Digests,
+    Only,
+    code_digests,
+    digest_of,
+    is_literal,
+    literal_digest,
+)
 from gpuobj.formats.nvidia.cubin_identity import read_origin
 from gpuobj.formats.nvidia.cubin_symbols import cubin_symbols
 from gpuobj.formats.nvidia.cubin_tables import TYPES_WITHOUT_BYTES
@@ -31,8 +38,8 @@ _FARTHEST_SETTER = 256
 """How many instructions before a load its index register is looked for."""
 
 
-def cubin_digests(region: Region, limits: Limits) -> Digests:
-    return _Cubin(ElfFile(region, limits), RecordBudget(limits, "references")).digests()
+def cubin_digests(region: Region, limits: Limits, only: Only) -> Digests:
+    return _Cubin(ElfFile(region, limits), RecordBudget(limits, "references")).digests(only)
 
 
 class _Cubin:
@@ -54,13 +61,13 @@ class _Cubin:
                     self._banks[int(bank[1])] = index
         self._literals: dict[tuple[int, int], str] = {}
 
-    def digests(self) -> Digests:
+    def digests(self, only: Only) -> Digests:
         code = [(each, each.section_index or 0) for each in self._symbols if each.is_code]
         kernels = {each.name: index for each, index in code if each.kind == "kernel"}
         functions = {each.name: index for each, index in code if not each.value}
         variables = (x for x in self._symbols if not x.is_code and not is_literal(x.name))
         data = {each.name: self._variable(each) for each in variables}
-        return Digests(*code_digests(kernels, functions, self._function, self._budget), data)
+        return Digests(*code_digests(kernels, functions, self._function, self._budget, only), data)
 
     def _read(self, index: int, offset: int = 0, size: int | None = None) -> bytes:
         section = self._elf.sections[index]

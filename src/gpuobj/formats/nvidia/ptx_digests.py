@@ -3,7 +3,14 @@
 import re
 
 from gpuobj.binary.region import Region, text_of
-from gpuobj.formats.digests import Digests, code_digests, digest_of, is_literal, literal_digest
+from gpuobj.formats.digests import (
+    Digests,
+    Only,
+    code_digests,
+    digest_of,
+    is_literal,
+    literal_digest,
+)
 from gpuobj.formats.nvidia.ptx.symbols import ptx_symbols
 from gpuobj.formats.nvidia.ptx_code import text_at
 from gpuobj.model.kernel import Location
@@ -19,8 +26,8 @@ _NUMBERED = re.compile(rb"\$?L_?_?BB\d|BB\d|\$L_|__local_depot\d|prototype_\d|_Z
 _NUMBER = re.compile(rb"\d++")
 
 
-def ptx_digests(region: Region, limits: Limits) -> Digests:
-    return _Module(region, limits).digests()
+def ptx_digests(region: Region, limits: Limits, only: Only) -> Digests:
+    return _Module(region, limits).digests(only)
 
 
 class _Module:
@@ -30,14 +37,14 @@ class _Module:
         self._symbols = {each.name.encode(): each for each in ptx_symbols(region, limits)}
         self._stand_ins: dict[bytes, bytes] = {}
 
-    def digests(self) -> Digests:
+    def digests(self, only: Only) -> Digests:
         kernels, functions, data = dict[str, bytes](), dict[str, bytes](), {}
         for key, symbol in self._symbols.items():
             if symbol.is_code:
                 (kernels if symbol.kind == "kernel" else functions)[symbol.name] = key
             elif not is_literal(symbol.name):
                 data[symbol.name] = self._read(key)[0].hex()
-        return Digests(*code_digests(kernels, functions, self._read, self._budget), data)
+        return Digests(*code_digests(kernels, functions, self._read, self._budget, only), data)
 
     def _text(self, location: Location | None) -> bytes:
         return text_at(self._region, location) if location else b""
