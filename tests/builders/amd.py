@@ -5,6 +5,7 @@ bytes, for gfx900: `ccob(bundle())`, `library(bundle_for("gfx90a:xnack+", "gfx11
 """
 
 import hashlib
+import lzma
 import struct
 from dataclasses import dataclass, field
 
@@ -315,11 +316,12 @@ class Image:
     flags: int = 0
 
 
-def offload_binary(*images, version=1, size=None):
-    """An LLVM OffloadBinary. Version 1 holds one image, version 2 any number."""
+def offload_binary(*images, version=1, size=None, codec=None):
+    """An LLVM OffloadBinary. Version 1 holds one image, 2 any number, and 3 may have a `codec`."""
     images = images or [Image()]
     row_size = 16 if version == 1 else 24
-    rows_start = 32 + 40 * len(images)
+    header_size = 40 if version == 3 else 32
+    rows_start = header_size + 40 * len(images)
     heap_start = rows_start + 2 * row_size * len(images)
     heap, entries, rows = StringTable(), b"", b""
     for image in images:
@@ -335,8 +337,11 @@ def offload_binary(*images, version=1, size=None):
         )
         heap.data += data
     body = pad(entries + rows + heap.data, 8)
-    fields = (version, given(size, 32 + len(body)), 32, 40 if version == 1 else len(images))
-    return b"\x10\xff\x10\xad" + struct.pack("<IQQQ", *fields) + body
+    inflated = header_size + len(body) if codec else 0
+    body = pad(compress(body, codec), 8) if codec else body
+    size, count = given(size, header_size + len(body)), 40 if version == 1 else len(images)
+    header = struct.pack("<4sI4Q", b"\x10\xff\x10\xad", version, size, header_size, count, inflated)
+    return header[:header_size] + body
 
 
 def offloading_host(*binaries, **elf_options):
@@ -391,3 +396,16 @@ def kpack_host(
         sections.append(elf.Section(".hipFatBinSegment", wrapper, flags=3, address=0x30000))
         sections.append(elf.Section(".rocm_kpack_ref", encoded, flags=2, address=address))
     return elf.elf(sections)
+
+
+def aks2(images=None, *, count=None):
+    """An AOTriton file of `{name: code object}`."""
+    images = given(images, {"variant0": code_object()})
+    directory, offset = b"", 0
+    for name, data in images.items():
+        directory += struct.pack("<5I", 0, 256, offset, len(data), len(name) + 1)
+        directory += as_bytes(name) + b"\0"
+        offset += len(data)
+    body = directory + b"".join(images.values())
+    sizes = len(body), given(count, len(images)), len(directory)
+    return b"AKS2" + struct.pack("<3I", *sizes) + lzma.compress(body, preset=0)

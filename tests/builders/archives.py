@@ -78,8 +78,9 @@ def raw_zip(name, data, codec, *, stored=None, size=None, flags=0, copies=1):
     name = as_bytes(name)
     if stored is None:
         stored = zlib.compress(data, wbits=-15) if codec == "deflate" else stream(data, codec)
+    method = 98 if codec == "ppmd" else ZIP_METHODS[codec]
     sizes = len(stored), given(size, len(data)), len(name), 0
-    shared = struct.pack("<HHH4xIIIHH", 20, flags, ZIP_METHODS[codec], zlib.crc32(data), *sizes)
+    shared = struct.pack("<HHH4xIIIHH", 20, flags, method, zlib.crc32(data), *sizes)
     body = b"PK\3\4" + shared + name + stored
     directory = (b"PK\1\2\x14\0" + shared + bytes(14) + name) * copies
     end = struct.pack("<4s4xHHII2x", b"PK\5\6", copies, copies, len(directory), len(body))
@@ -131,14 +132,20 @@ class OciLayout:
         digest = "sha256:" + hashlib.sha256(data).hexdigest()
         return {"mediaType": media_type, "digest": digest, "size": len(data)}
 
-    def image(self, layers, media_type=OCI + "layer.v1.tar"):
-        """`layers` are the bytes of each, from the bottom up."""
+    def image(self, layers, media_type=OCI + "layer.v1.tar", *, platform=None):
+        """`layers` are the bytes of each, from the bottom up; `platform` is as `linux/arm/v7`."""
+        keys = (
+            dict(zip(("os", "architecture", "variant"), platform.split("/"), strict=False))
+            if platform
+            else {}
+        )
         manifest = {
             "schemaVersion": 2,
-            "config": self.blob(b"{}", OCI + "config.v1+json"),
+            "config": self.blob(json.dumps(keys).encode(), OCI + "config.v1+json"),
             "layers": [self.blob(layer, media_type) for layer in layers],
         }
-        return self.blob(json.dumps(manifest).encode(), OCI + "manifest.v1+json")
+        descriptor = self.blob(json.dumps(manifest).encode(), OCI + "manifest.v1+json")
+        return descriptor | ({"platform": keys} if keys else {})
 
     def index(self, manifests):
         return self.blob(_index(manifests), OCI + "index.v1+json")
@@ -180,3 +187,8 @@ def old_docker_files(*images):
             files[path] = layer if first == path else Symlink(f"../{first}")
             stacks[-1].append(path)
     return files | _saved_manifest(stacks)
+
+
+def makeself(payload):
+    """A shell script that unpacks what follows its last line."""
+    return b'#!/bin/sh\nskip=4\ntail -n +$skip "$0" | tar x; exit\n' + payload

@@ -4,6 +4,7 @@ The default everywhere is the reference kernel, `add_one(pointer output, int val
 bytes, for sm_90: `fatbin(ptx_entry(), cubin_entry(codec="zstd"))`.
 """
 
+import hashlib
 import struct
 from dataclasses import dataclass
 
@@ -339,3 +340,8 @@ def fatbin(*entries, version=1, header_size=16, size=None):
 def library(*fatbins, **elf_options):
     """An ELF library whose `.nv_fatbin` (index 2) holds the fatbins back to back."""
     return elf.host({".nv_fatbin": b"".join(fatbins)}, **elf_options)
+
+
+def cupy_cache_file(code=None):
+    code = given(code, cubin())
+    return hashlib.sha1(code).hexdigest().encode() + code

@@ -1,5 +1,7 @@
 """Hostile inputs, each read by a process that may have 512 MiB of address space."""
 
+import os
+import random
 import struct
 import sys
 import zlib
@@ -7,7 +9,8 @@ import zlib
 import pytest
 import zstandard
 
-from tests.builders import amd, archives, elf
+import gpuobj
+from tests.builders import amd, archives, elf, others
 from tests.builders import nvidia as nv
 from tests.builders.common import patch
 from tests.command import run
@@ -68,6 +71,17 @@ def test_a_bomb_in_a_compressed_bundle(codec, version, declared, cause):
 
 def test_a_bomb_in_a_bare_frame_of_unstated_size():
     assert "expansion" in capped(elf.host({".rodata": bomb("zstd")}))[1]
+
+
+@pytest.mark.parametrize("filling", [b"\0", b"ab"], ids=["zeros", "pattern"])
+def test_a_large_bomb_is_refused_before_it_fills_the_disk(filling, monkeypatch):
+    noise = random.Random(1).randbytes(2 * MIB)
+    frame = archives.stream(filling * (8 * MIB // len(filling)), "zstd")
+    written, write = [], os.write
+    monkeypatch.setattr(os, "write", lambda *both: written.append(write(*both)) or written[-1])
+    with pytest.raises(gpuobj.CapacityError, match="expansion=500"):
+        gpuobj.inspect(archives.stream(CUBIN + noise, "zstd") + frame * 1000, jobs=1)
+    assert 2 * MIB < sum(written) < 70 * MIB
 
 
 def test_many_small_bombs_meet_the_limit_on_the_whole_input():
@@ -152,8 +166,14 @@ def test_deep_msgpack(key):
         b"__CLANG_OFFLOAD_BUNDLE__" + struct.pack("<Q", 30_000),
         nv.fatbin(size=MIB) + nv.entry(2, b"", stored_size=16),
         patch(CUBIN[:64], 60, "<H", 10_000),
+        b".version 7.0 .target sm_80 .entry k() { ",
+        b"\x1f\x8b\x08\x08",
+        others.spirv()[:28] + struct.pack("<I", 1 << 16) * 64,
+        others.spirv()[:28] + struct.pack("<I", 6 << 16),
+        others.tile_ir()[:12] + b"\2\xff\xff\1",
+        archives.stream(b" " * 40 * MIB, "zstd"),
     ],
-    ids=range(7),
+    ids=range(13),
 )
 def test_a_file_full_of_false_signatures(signature):
     data = elf.host(

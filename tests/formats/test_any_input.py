@@ -27,7 +27,8 @@ each_sample = pytest.mark.parametrize(
 
 
 def test_every_format_has_samples_that_are_recognised_as_it():
-    assert set(SAMPLES) == {each.name for each in FORMATS if each not in UNOPENED}
+    opened = {each.name for each in FORMATS if each not in UNOPENED}
+    assert set(SAMPLES) == opened | {"self-extracting", "unknown"}
     for name, samples in SAMPLES.items():
         for sample in samples:
             report = read(sample)

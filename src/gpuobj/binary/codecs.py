@@ -1,22 +1,26 @@
 """Decompression in bounded steps. Each codec's library is imported when it is first needed."""
 
-import io
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from struct import Struct as Layout
 from typing import Any, Literal
 
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
-from gpuobj.model.errors import GpuobjError, MalformedError, UnsupportedError
+from gpuobj.binary.streams import LARGEST_WINDOW, Inflater, RegionFile, XzReader, ZipLzmaReader
+from gpuobj.model.errors import CapacityError, GpuobjError, MalformedError, UnsupportedError
+from gpuobj.model.limits import Limits, check_expansion
 
-Codec = Literal["none", "zstd", "lz4", "zlib", "deflate", "gzip", "xz", "bzip2", "unsupported"]
+Codec = Literal[
+    "none", "zstd", "lz4", "zlib", "deflate", "gzip", "xz", "lzma", "bzip2", "unsupported"
+]
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+GZIP_MAGIC = b"\x1f\x8b\x08"
 _FIRST_CHUNK = 4096
 _LARGEST_CHUNK = 1 << 20
-# The offload bundler's window is its whole input, up to 2^27 bytes; xz -9 needs 65 MiB.
-_LARGEST_WINDOW = 1 << 30
+_WINDOW_BITS = {"zlib": 15, "deflate": -15, "gzip": 31}
 _ZSTD_START = Layout("<4sB")
 _SKIPPABLE_FRAME, _SKIPPABLE_MAGIC = Layout("<II"), 0x184D2A50
 
@@ -32,6 +36,8 @@ class Encoding(Struct, frozen=True):
     """The length of the compressed stream, where padding follows it."""
     crc32: int | None = None
     md5_prefix: bytes | None = None
+    single: bool = False
+    """The stream is one gzip member, whatever follows it."""
 
 
 def decode_chunks(encoding: Encoding, stored: Region) -> Iterator[bytes]:
@@ -90,6 +96,11 @@ def _translated(encoding: Encoding, read: Callable[[int], bytes], size: int) -> 
         raise MalformedError(f"the {encoding.codec} stream is truncated") from error
     # The libraries share no base class: OSError, ZstdError, LZMAError, zlib.error and more.
     except Exception as error:
+        if "too much memory" in str(error) or "Memory usage limit" in str(error):
+            raise CapacityError(
+                f"the {encoding.codec} stream needs a window of over {LARGEST_WINDOW:,} bytes;"
+                " decompress it first"
+            ) from error
         raise MalformedError(f"the {encoding.codec} stream is corrupt ({error})") from error
 
 
@@ -102,20 +113,20 @@ def _open(encoding: Encoding, stored: Region, *, whole: bool = False) -> Callabl
             import zstandard
 
             # The one-shot call ignores its output cap; the reader does not.
-            decompressor = zstandard.ZstdDecompressor(max_window_size=_LARGEST_WINDOW)
+            decompressor = zstandard.ZstdDecompressor(max_window_size=LARGEST_WINDOW)
             # Given a whole frame, it decodes straight into the output, without a window.
             source = stream.read_all() if whole else source
             return decompressor.stream_reader(source, 1 << 17, read_across_frames=True).read
-        case "zlib" | "deflate":
-            return _Inflater(source, raw=encoding.codec == "deflate").read
+        case "zlib" | "deflate" | "gzip" if encoding.codec != "gzip" or encoding.single:
+            return Inflater(source, _WINDOW_BITS[encoding.codec]).read
         case "gzip":
             from zlib_ng import gzip_ng
 
             return gzip_ng.GzipNGFile(fileobj=source, mode="rb").read  # type: ignore[no-untyped-call]
         case "xz":
-            import lzma
-
-            return lzma.LZMAFile(source).read
+            return XzReader(stream).read
+        case "lzma":
+            return ZipLzmaReader(stream, encoding.decoded_size or 0).read
         case "bzip2":
             import bz2
 
@@ -124,66 +135,31 @@ def _open(encoding: Encoding, stored: Region, *, whole: bool = False) -> Callabl
     raise UnsupportedError(f"the compression method{marker} is not one that gpuobj can decode")
 
 
-class RegionFile(io.RawIOBase):
-    """A region as a read-only file, for libraries that want one."""
-
-    def __init__(self, region: Region) -> None:
-        self._region = region
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        position = (0, self._position, self._region.size)[whence] + offset
-        if position < 0:
-            raise OSError("seek before the start")
-        self._position = position
-        return position
-
-    def read(self, size: int | None = -1) -> bytes:
-        wanted = self._region.size if size is None or size < 0 else size
-        data = self._region.peek(self._position, wanted)
-        self._position += len(data)
-        return data
-
-    def readinto(self, buffer: Any) -> int:
-        data = self.read(len(buffer))
-        buffer[: len(data)] = data
-        return len(data)
-
-
-class _Inflater:
-    def __init__(self, source: RegionFile, *, raw: bool) -> None:
-        from zlib_ng import zlib_ng
-
-        self._source = source
-        self.state = zlib_ng.decompressobj(-15 if raw else 15)
-
-    def read(self, size: int) -> bytes:
-        parts = []
-        while size and not self.state.eof:
-            data = self.state.unconsumed_tail or self._source.read(min(size, 1 << 17))
-            part = self.state.decompress(data, size)
-            if not part and not data:
-                raise EOFError
-            parts.append(part)
-            size -= len(part)
-        return b"".join(parts)
-
-
 def zlib_stream_size(stored: Region, most_decoded: int) -> int:
     """The length of the zlib stream that starts the region, found by decoding it."""
     source = RegionFile(stored)
-    inflater = _Inflater(source, raw=False)
+    inflater = Inflater(source, _WINDOW_BITS["zlib"])
     while not inflater.state.eof:
         most_decoded -= len(_translated(Encoding("zlib"), inflater.read, _LARGEST_CHUNK))
         if most_decoded < 0:
             raise MalformedError("the zlib stream holds more than its declared size")
     return source.tell() - len(inflater.state.unused_data)
+
+
+def gzip_member_sizes(stored: Region, limits: Limits) -> tuple[int, int, bool]:
+    """The stored and decoded length of the member that starts the region, and whether it is whole.
+
+    Decoding stops at a fault, or at the limit on expansion.
+    """
+    source = RegionFile(stored)
+    inflater, decoded, step = Inflater(source, _WINDOW_BITS["gzip"]), 0, _FIRST_CHUNK
+    with suppress(MalformedError, CapacityError):
+        while not inflater.state.eof:
+            check_expansion(limits, source.tell(), decoded)
+            decoded += len(_translated(Encoding("gzip"), inflater.read, step))
+            step = min(step * 2, _LARGEST_CHUNK)
+    state = inflater.state
+    return max(source.tell() - len(state.unused_data), len(GZIP_MAGIC)), decoded, state.eof
 
 
 def zstd_frame_sizes(stored: Region) -> tuple[int, int | None]:

@@ -16,7 +16,9 @@ from gpuobj.model.limits import Limits
 
 ELF_MAGIC = b"\x7fELF"
 ET_REL = 1
-EM_CUDA, EM_AMDGPU = 190, 224
+GPU_ELF_START = ELF_MAGIC + b"\x02\x01\x01"
+"""All GPU code in ELF that programs embed is of 64 bits and little-endian."""
+EM_CUDA, EM_INTELGT, EM_AMDGPU = 190, 205, 224
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB = 0, 1, 2, 3
 SHT_NOTE, SHT_NOBITS, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 7, 8, 11, 18
 SHF_EXECINSTR = 4
@@ -137,7 +139,17 @@ class ElfFile:
             count = Section(*self.region.unpack(layout, self._section_offset, what)).size
         self.region.require(self._section_offset, count * layout.size, what)
         self._limits.check("entries", count, "sections")
-        return list(starmap(Section, self.region.table(layout, self._section_offset, count, what)))
+        rows = self.region.table(layout, self._section_offset, count, what)
+        sections = list(starmap(Section, rows))
+        if count > 1 and not sections[-1].offset and not sections[-1].size:
+            last = self._section_offset + (count - 1) * layout.size
+            if (start := self.region.trailing_zeros_start()) < last + layout.size // 2:
+                raise MalformedError(f"there are only zeros from byte {start:,} on")
+        return sections
+
+    @property
+    def ends_with_section_table(self) -> bool:
+        return self._section_offset + self._section_count * self._section_size == self.region.size
 
     @cached_property
     def segments(self) -> list[Segment]:

@@ -13,21 +13,25 @@ _FARTHEST = 64 << 20
 class _LazyStore:
     def __init__(self, encoding: Encoding, stored: Region) -> None:
         self._chunks = decode_chunks(encoding, stored)
-        self._decoded = bytearray()
+        self.decoded = bytearray()
 
     def read(self, start: int, size: int) -> bytes:
         end = start + size
-        while len(self._decoded) < end and (chunk := next(self._chunks, None)):
-            if len(self._decoded) > _FARTHEST:
+        while len(self.decoded) < end and (chunk := next(self._chunks, None)):
+            if len(self.decoded) > _FARTHEST:
                 raise CapacityError(f"the directory reaches past {_FARTHEST:,} decoded bytes")
-            self._decoded += chunk
-        return bytes(self._decoded[start:end])
+            self.decoded += chunk
+        return bytes(self.decoded[start:end])
 
     def is_near(self, end: int) -> bool:
-        return end <= max(_NEAR, len(self._decoded))
+        return end <= max(_NEAR, len(self.decoded))
 
     def share(self, start: int, size: int) -> tuple[Store, int]:
         return MemoryStore(self.read(start, size)), 0
+
+
+def decoded_so_far(region: Region) -> int:
+    return len(region.store.decoded) if isinstance(region.store, _LazyStore) else 0
 
 
 def decoded_lazily(encoding: Encoding | None, stored: Region, space: str | None = None) -> Region:

@@ -124,6 +124,17 @@ class Region:
             offset += len(chunk)
         return self.size
 
+    def trailing_zeros_start(self) -> int:
+        """The offset from which there are only NULs; the size if the last byte is none."""
+        end, step = self.size, _ZERO_RUN
+        while end:
+            start = max(0, end - step)
+            chunk = self.peek(start, end - start)
+            if chunk != bytes(len(chunk)):
+                return start + len(chunk.rstrip(b"\0"))
+            end, step = start, min(step * 2, 1 << 20)
+        return 0
+
     def find(self, needle: bytes, offset: int) -> int:
         """The next occurrence at or after `offset`, or -1."""
         step = _ZERO_RUN
@@ -171,6 +182,12 @@ class Region:
 def text_of(raw: bytes) -> str:
     """A name from the input as text that JSON can carry, whatever its bytes."""
     return raw.decode("utf-8", "backslashreplace")
+
+
+def is_padding(content_end: int, size: int, slack: int, widest: int) -> bool:
+    """Whether the zeros after the content are at most `slack`, or only fill up to an alignment."""
+    alignment = min(size & -size, widest)
+    return size - content_end <= slack or size - content_end <= alignment
 
 
 def align_up(value: int, alignment: int) -> int:

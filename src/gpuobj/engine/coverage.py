@@ -3,12 +3,24 @@
 from collections import Counter
 
 from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.formats.hosts.opaque import SKIMMED
+from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
+from gpuobj.model.limitations import PROBLEMS, code_of, is_problem, limitation
 from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage
 
 _SCOPE = "supported-section-names-and-standalone-formats"
+_SKIMMED_SCOPE = f"-of-the-first-{SKIMMED >> 20}-mib-of-unknown-files"
 _MOST_PROBLEMS = 20
+
+
+def _skimmed_note(count: int) -> str:
+    files = "1 file" if count == 1 else f"{count:,} files"
+    return limitation(
+        "discovery-scope",
+        f"of {files} in no known format only the first {SKIMMED >> 20} MiB were searched;"
+        " a file that you name is searched whole",
+    )
 
 
 class FileCoverage:
@@ -25,6 +37,9 @@ class FileCoverage:
         self.has_problem = False
         self.examined_sections = 0
         self.unknown_section_names = 0
+        self.skimmed = 0
+        """The files in it of which only the start was searched."""
+        self.has_other_vendors = False
         self._problems: dict[str, tuple[str, str | None]] = {}
         self._repeats: Counter[str] = Counter()
 
@@ -32,6 +47,10 @@ class FileCoverage:
     def limitations(self) -> list[str]:
         """The file's own, and one line for each sort of problem that its objects have."""
         lines = list(self.info.limitations)
+        if self.has_other_vendors:
+            lines.append(OTHER_VENDOR)
+        if self.skimmed and not self.parent:
+            lines.append(_skimmed_note(self.skimmed))
         for key, (text, object_id) in self._problems.items():
             others = self._repeats[key] - 1
             more = f" and {others:,} more" if others else ""
@@ -65,6 +84,14 @@ class CoverageTracker:
         self.files_read = 0
         self.files_without_code = 0
         self.files_unreadable = 0
+        self._skimmed = 0
+        self._has_other_vendors = False
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out on purpose, said once for all inputs."""
+        notes = [_skimmed_note(self._skimmed)] if self._skimmed else []
+        return notes + [OTHER_VENDOR] * (self._has_other_vendors and self._analysis == "kernels")
 
     @property
     def current(self) -> FileCoverage:
@@ -94,7 +121,11 @@ class CoverageTracker:
         self.inputs += info.depth == 0
         if info.depth == 0 and (info.named or info.format):
             self._listed[file] = None
+        if info.skimmed:
+            self._skimmed += 1
+            self._listed[self._open[0]] = None
         for each in self._open:
+            each.skimmed += info.skimmed
             each.examined_sections += info.examined_sections
             each.unknown_section_names += info.unknown_section_names
         if info.error or any(map(is_problem, info.limitations)):
@@ -105,9 +136,12 @@ class CoverageTracker:
         if is_code:
             if not self.current.code_objects:
                 self._listed[self.current] = None
+            is_foreign = OTHER_VENDOR in row.limitations
+            if is_foreign:
+                self.current.has_other_vendors = self._has_other_vendors = True
             for each in self._open:
                 each.code_objects += 1
-                each.undecoded += row.inspection != "complete"
+                each.undecoded += row.inspection != "complete" and not is_foreign
             if row.target:
                 self.targets.add((row.target, row.kind))
         if row.inspection in PROBLEMS:
@@ -150,7 +184,7 @@ class CoverageTracker:
         partial = file.discovery_partial or interrupted
         payloads: PayloadCoverage = "partial" if partial or file.undecoded else "complete"
         return Coverage(
-            self._scope,
+            self._scope + (_SKIMMED_SCOPE if file.skimmed else ""),
             "partial" if partial else "complete",
             "not-requested" if self._analysis == "inventory" and not interrupted else payloads,
             file.examined_sections,

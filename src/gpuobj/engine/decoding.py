@@ -1,13 +1,16 @@
 """Decoding under the limits: refused before anything is allocated, and checked afterwards."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 from gpuobj.binary.codecs import Encoding, decode_chunks, decode_whole
 from gpuobj.binary.region import Region
 from gpuobj.engine.spool import Spool
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limits import FREE_EXPANSION, MIB, Limits, check_expansion
+
+_FREELY_KEPT = 64 * MIB
+_USUAL_EXPANSION = 16
 
 
 class Budget:
@@ -87,10 +90,13 @@ class Decoder:
         if declared is not None and encoding.codec != "unsupported":
             self._admit(declared, stored, limit)
         checksums = _Checksums(encoding)
-        size = 0
+        size, measured = 0, declared is not None
         for chunk in decode_chunks(encoding, stored):
             self._tick()
             size += len(chunk)
+            if not measured and size > max(_FREELY_KEPT, _USUAL_EXPANSION * stored.size):
+                measured = True
+                self._measure(encoding, stored, limit)
             if declared is None:
                 self.check(size, stored, limit)
                 self._budget.charge(len(chunk))
@@ -101,6 +107,16 @@ class Decoder:
             write(chunk)
         _check_size(encoding, size)
         checksums.verify()
+
+    def _measure(self, encoding: Encoding, stored: Region, limit: str) -> None:
+        """Decode a stream without keeping it, so that a bomb is refused before it fills a disk."""
+        size = 0
+        # What comes before a fault is still wanted.
+        with suppress(MalformedError):
+            for chunk in decode_chunks(encoding, stored):
+                self._tick()
+                size += len(chunk)
+                self.check(size, stored, limit)
 
 
 def _check_size(encoding: Encoding, size: int) -> None:

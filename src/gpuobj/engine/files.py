@@ -50,6 +50,11 @@ class Roots:
         return self._prefixes is None or os.path.join(real_path, "").startswith(self._prefixes)
 
 
+def last_name(path: str) -> str:
+    """`inside.so` for `outer.whl!path/inside.so`."""
+    return path.replace(os.sep, "/").replace("!", "/").rpartition("/")[2]
+
+
 def require_regular(mode: int) -> None:
     if stat.S_ISDIR(mode):
         raise UnsupportedError("this is a folder, and one file is needed")

@@ -1,14 +1,17 @@
 """Which reader lists the children of a file or a container."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from gpuobj.binary.region import Region
+from gpuobj.binary.region import Region, is_padding
 from gpuobj.engine.nodes import Failure, FileInfo
+from gpuobj.engine.placeholders import refuse_blank
 from gpuobj.engine.reader_output import ReaderOutput
-from gpuobj.formats import FORMATS
+from gpuobj.formats import FORMATS, TEXT_FORMATS
+from gpuobj.formats.archives.appended import SELF_EXTRACTING, appended_members
 from gpuobj.formats.base import (
     Child,
     CodeFormat,
@@ -19,12 +22,16 @@ from gpuobj.formats.base import (
     Reader,
     recognise,
 )
-from gpuobj.formats.hosts.opaque import OPAQUE
+from gpuobj.formats.hosts.opaque import OPAQUE, first_look, read_unnamed
 from gpuobj.formats.sequence import read_sequence
-from gpuobj.model.errors import MalformedError, UnsupportedError
+from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import failure
+from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limits import Limits
 
+_WITHOUT_SCAN = Context(Limits(), scan=False)
+_SHORTEST_TEXT = 64
+_LONGEST_PADDING, _BUNDLE_ALIGNMENT, _WIDEST_FILE_ALIGNMENT = 64, 4096, 1 << 20
 _CONTAINERS = [each for each in FORMATS if isinstance(each, ContainerFormat)]
 CONTAINER_FORMAT_NAMES = frozenset(each.name for each in _CONTAINERS)
 READERS_BY_KIND: dict[str, Reader] = {
@@ -33,22 +40,63 @@ READERS_BY_KIND: dict[str, Reader] = {
 }
 
 
-def file_reader(start: Region, info: FileInfo) -> Reader | None:
+def file_reader(start: Region, info: FileInfo, context: Context = _WITHOUT_SCAN) -> Reader | None:
     """Recognise a file by its first bytes, and note its format in `info`."""
-    found = recognise(start, FORMATS)
-    if found is None and info.named:
-        if not start.head:
-            raise UnsupportedError("the file is empty")
-        found = OPAQUE
-    if found is None or (
-        isinstance(found, CodeFormat) and found.general_purpose and not info.named
-    ):
+    head = start.head
+    is_ascii_text = len(head) >= _SHORTEST_TEXT and head.isascii() and 0 not in head
+    found = recognise(start, TEXT_FORMATS if is_ascii_text else FORMATS)
+    if found is None:
+        return _unknown_file_reader(start, info, context)
+    if isinstance(found, CodeFormat) and found.general_purpose and not info.named:
         return None
     info.format = found.name
     if isinstance(found, FileFormat):
         info.is_archive = found.is_archive
-        return found.read
+        return partial(_with_appended, found, info) if found.extent else found.read
     return partial(_bare_code, found) if isinstance(found, CodeFormat) else _bare_containers
+
+
+def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Reader | None:
+    if info.named and not start.head:
+        raise UnsupportedError("the file is empty")
+    refuse_blank(start, info.path or "")
+    if info.named:
+        info.format = OPAQUE.name
+        return partial(_with_appended, OPAQUE, info)
+    outlook = first_look(start, context) if context.scan else "nothing"
+    info.skimmed = outlook == "skimmed"
+    return partial(_unnamed_file, info) if outlook == "scan" else None
+
+
+def _unnamed_file(info: FileInfo, region: Region, context: Context) -> Iterator[Finding]:
+    """It keeps no format unless something is found in it."""
+    for finding in _with_appended(replace(OPAQUE, read=read_unnamed), info, region, context):
+        info.format = info.format or OPAQUE.name
+        yield finding
+
+
+def _with_appended(
+    found: FileFormat, info: FileInfo, region: Region, context: Context
+) -> Iterator[Finding]:
+    members, extent = None, region.size
+    if context.scan and found.extent:
+        # What is wrong with the file is for its own reader to say.
+        with suppress(*CONTENT_ERRORS):
+            extent = found.extent(region, context.limits)
+            members = appended_members(region, extent, context)
+    if members is not None:
+        info.format, info.is_archive = SELF_EXTRACTING, True
+        yield from members
+        return
+    yield from found.read(region, context)
+    if 0 < extent < region.size and region.skip_zeros(extent) == region.size:
+        yield from _blank_tail(region, extent, _WIDEST_FILE_ALIGNMENT)
+
+
+def _blank_tail(region: Region, start: int, widest_alignment: int) -> Iterator[str]:
+    if not is_padding(start, region.size, _LONGEST_PADDING, widest_alignment):
+        message = f"there are only zeros from byte {start:,} on, so GPU code may be missing"
+        yield limitation("truncated", message)
 
 
 def _bare_code(found: CodeFormat, region: Region, context: Context) -> Iterator[Finding]:
@@ -67,6 +115,8 @@ def _bare_containers(region: Region, context: Context) -> Iterator[Finding]:
         yield finding
     if len(children) == 1 and (fault := Failure.first_in(children[0].limitations)):
         raise fault.as_error(None)
+    end = max(children[-1].end, region.trailing_zeros_start()) if children else region.size
+    yield from _blank_tail(region, end, _BUNDLE_ALIGNMENT)
 
 
 def drop_impossible(size: int, findings: ReaderOutput) -> None:
@@ -77,7 +127,8 @@ def drop_impossible(size: int, findings: ReaderOutput) -> None:
             fault = failure(MalformedError("the entry lies outside its container"))
             findings.children[position] = replace(child, offset=0, size=0, limitations=[fault])
             continue
-        room -= 0 if child.kind in CODE_KINDS else child.size
+        # Platforms of one image may share a layer, which is charged each time.
+        room -= 0 if child.kind in CODE_KINDS or child.kind == "layer" else child.size
         if room < 0:
             del findings.children[position:]
             findings.fail(MalformedError(f"from number {position} on, its entries overlap"))

@@ -56,6 +56,8 @@ class FileInfo(Struct):
     limitations: list[str] = []
     error: Failure | None = None
     """Set if it could not be read at its root."""
+    skimmed: bool = False
+    """Its format is not known, and only its start was searched."""
 
 
 _NO_FILE = FileInfo(None)

@@ -9,13 +9,17 @@ from typing import TypeAlias
 
 from gpuobj.binary.region import Region, text_of
 from gpuobj.engine.files import FileStore, Roots, require_regular
+from gpuobj.engine.files import last_name as last_name
 from gpuobj.engine.nodes import Failure
+from gpuobj.engine.placeholders import promises_code
 from gpuobj.engine.spool import Spool
 from gpuobj.engine.tasks import Source
+from gpuobj.formats.archives import IMAGE_MARKERS
 from gpuobj.model.errors import (
     AccessDeniedError,
     CancelledError,
     GpuobjError,
+    NotFoundError,
     RequestError,
     from_os_error,
 )
@@ -50,11 +54,6 @@ def pinned(source: Source) -> Iterator[Region]:
         source.identity = store.identity
         yield store.region()
         store.require_unchanged()
-
-
-def last_name(path: str) -> str:
-    """`inside.so` for `outer.whl!path/inside.so`."""
-    return path.replace(os.sep, "/").replace("!", "/").rpartition("/")[2]
 
 
 class SourceFinder:
@@ -159,12 +158,18 @@ class SourceFinder:
         try:
             with os.scandir(real) as listing:
                 entries = sorted((entry.name, entry.is_symlink()) for entry in listing)
-            if ("oci-layout", False) in entries:
-                yield from self._image(path, real)
-                return
-        except (OSError, GpuobjError) as error:
+        except OSError as error:
             yield _unreadable(path, error, named=False)
             return
+        if any((marker, False) in entries for marker in IMAGE_MARKERS):
+            try:
+                layers = self._layers(path, real)
+            except (OSError, GpuobjError) as error:
+                yield _unreadable(path, error, named=False)
+            else:
+                yield from layers
+                # Other blobs are manifests, configurations, or left from images that are gone.
+                entries = [each for each in entries if not (layers and each[0] == "blobs")]
         for name, is_link in entries:
             if is_link:
                 links.append(os.path.join(path, name))
@@ -174,8 +179,11 @@ class SourceFinder:
     def _entry(
         self, path: str, real: str | None, folders: list[tuple[str, str]]
     ) -> Iterator[Source]:
-        if real is None and not os.path.exists(path):
-            return  # A dangling link or a loop has no content.
+        if real is None and _leads_nowhere(path):
+            if promises_code(path):
+                message = "it is a link to a file that does not exist"
+                yield _unreadable(path, NotFoundError(message), named=False)
+            return
         try:
             real = real or self._resolve(path)
             status = os.stat(real)
@@ -188,7 +196,8 @@ class SourceFinder:
             named = bool(status.st_ino) and (status.st_dev, status.st_ino) in self._named
             yield Source(shown_path(path), status.st_size, real, named=named)
 
-    def _image(self, path: str, real: str) -> Iterator[Source]:
+    def _layers(self, path: str, real: str) -> list[Source]:
+        """Those of the image that a folder holds, if any. They are not met again as files."""
         from gpuobj.formats.archives.image import plan_layers
         from gpuobj.formats.archives.manifests import LARGEST_DOCUMENT
 
@@ -202,13 +211,26 @@ class SourceFinder:
             with open(found, "rb") as file:
                 return file.read(LARGEST_DOCUMENT + 1)
 
-        for name, reader in plan_layers(read_file):
+        layers = []
+        for name, reader in plan_layers(read_file, blob):
             source = Source(shown_path(path), path=blob(name), named=False, layer=reader)
             if source.path is None:
                 source.error = Failure("not-found", f"the image's blob {name} is missing")
             else:
-                source.size = os.path.getsize(source.path)
-            yield source
+                status = os.stat(source.path)
+                source.size = status.st_size
+                self.is_new(status)
+            layers.append(source)
+        return layers
+
+
+def _leads_nowhere(link: str) -> bool:
+    try:
+        os.stat(link)
+    except OSError as error:
+        # Behind a folder that may not be entered there may be anything.
+        return not isinstance(error, PermissionError)
+    return False
 
 
 def _unreadable(path: str | None, error: Exception, *, named: bool) -> Source:

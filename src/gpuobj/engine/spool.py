@@ -36,7 +36,10 @@ class Spool:
         if self._file is None:
             self._file = self._create()
         for chunk in self._chunks:
-            rest = memoryview(chunk)
+            # A hole takes no room on the disk. The last byte is written, to set the file's size.
+            hole = len(chunk) - 1 if chunk and chunk[-1] == 0 and chunk == bytes(len(chunk)) else 0
+            os.lseek(self._file[0], hole, os.SEEK_CUR)
+            rest = memoryview(chunk)[hole:]
             while rest:
                 rest = rest[os.write(self._file[0], rest) :]
         self._chunks.clear()

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from gpuobj.binary.lazy import decoded_lazily
+from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
 from gpuobj.engine.code import CodeReading, needs_payload
 from gpuobj.engine.decoding import Budget, Decoder, sha256_of
@@ -22,7 +22,9 @@ from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Plan, Visit
 from gpuobj.engine.tasks import Source, Task
 from gpuobj.formats import FORMATS
+from gpuobj.formats.archives.appended import SELF_EXTRACTING
 from gpuobj.formats.base import Child, Context, Reader
+from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import condensed, status_of
@@ -88,7 +90,7 @@ class Walk:
                 layer = Child("layer", 0, region.size, encoding=layer_encoding(region))
                 layer.reader, layer.in_order = source.layer, True
                 findings.children.append(layer)
-            elif reader := file_reader(region, info):
+            elif reader := file_reader(region, info, self._context):
                 findings.collect(reader(region, self._context))
         drop_impossible(region.size, findings)
         tasks = self._tasks(None, info, region, findings)
@@ -98,8 +100,12 @@ class Walk:
         return Opened(node, tasks)
 
     def _read_code(self, task: Task) -> Node:
-        reading = CodeReading(task, self._request, self._context, self._decoder())
-        with ReaderOutput(task.child.limitations) as findings:
+        child, request = task.child, self._request
+        notes = [OTHER_VENDOR] if is_for_other_vendor(child.kind, child.target) else []
+        if notes or OTHER_VENDOR in child.limitations:
+            request = replace(request, analysis="inventory")
+        reading = CodeReading(task, request, self._context, self._decoder())
+        with ReaderOutput([*child.limitations, *notes]) as findings:
             reading.read(findings)
         node = reading.node(findings)
         decoded = reading.decoded if task.child.encoding else task.stored.as_space(task.id)
@@ -119,7 +125,9 @@ class Walk:
         whole = child.encoding is None
         with ReaderOutput(child.limitations) as findings:
             self._limits.check("depth", task.depth, "levels of nesting")
-            reader = _reader_of(child, region, info)
+            reader = _reader_of(child, region, info, self._context)
+            if info and not (reader and child.encoding):
+                self.budget.charge(decoded_so_far(region) or (child.kind == "layer") * child.size)
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
             if listing and not self._needs_bytes(task, region, listing):
                 findings.collect([*listing.children, *listing.limitations])
@@ -194,6 +202,8 @@ class Walk:
         chosen = request.choose(children) if request.choose and children else None
         owner = info or parent
         assert owner is not None
+        # What an installer holds may be in any format.
+        named = owner.named and not (info and info.format == SELF_EXTRACTING)
         inherited = parent.relocatable if parent else None
         tasks = []
         for position, child in enumerate(children):
@@ -210,7 +220,7 @@ class Walk:
                     region.sub(child.offset, child.size, "an entry") if at_hand else Region.of(b""),
                     parent.depth + 1 if parent else 1,
                     owner.path,
-                    owner.named,
+                    named,
                     True if relocatable is None and child.compiled_only else relocatable,
                     request.selection.covers_id(object_id)
                     and (chosen is None or position in chosen),
@@ -270,11 +280,13 @@ def _open_file(source: Source, resources: ExitStack) -> Region:
     return store.region()
 
 
-def _reader_of(child: Child, start: Region, info: FileInfo | None) -> Reader | None:
+def _reader_of(
+    child: Child, start: Region, info: FileInfo | None, context: Context
+) -> Reader | None:
     if info is None:
         return child.reader or READERS_BY_KIND.get(child.kind)
     if child.reader is None:
-        return file_reader(start, info)
+        return file_reader(start, info, context)
     info.format, info.is_archive = child.kind, True
     return child.reader
 

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from gpuobj.binary.codecs import Encoding
+from gpuobj.binary.elf import GPU_ELF_START
 from gpuobj.binary.region import Region
 from gpuobj.formats.needs import Needs
 from gpuobj.model.kernel import Kernel, Location
@@ -100,6 +101,8 @@ class FileFormat(Struct, frozen=True):
     sniff: Sniffer
     read: Reader
     is_archive: bool = False
+    extent: Callable[[Region, Limits], int] | None = None
+    """Where its own bytes end, for formats to which installers append an archive."""
 
 
 class ContainerFormat(Struct, frozen=True):
@@ -133,7 +136,11 @@ class CodeFormat(Struct, frozen=True):
     measure: Callable[[Region, Limits], int] | None = None
     """The length of the object that starts the region, for formats that the scan looks for."""
     general_purpose: bool = False
-    """Not only CUDA and HIP use it, so a file counts only if the user names it."""
+    """Not only GPUs use it, so a file counts only if the user names it."""
+    signature: bytes = GPU_ELF_START
+    """What the scan looks for."""
+    locate: Callable[[Region, int, Limits], tuple[int, int]] | None = None
+    """In place of `measure`: the range of an object that may start before its signature."""
 
 
 Format: TypeAlias = FileFormat | ContainerFormat | CodeFormat

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, Listed
-from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.limitations import failure, limitation
 
 
@@ -43,6 +43,8 @@ def read_sequence(region: Region, context: Context) -> Iterator[Finding]:
             child = Child(found.kind, offset, size, limitations=[failure(error)], reader=Listed())
         yield child
         offset = child.end
+    if region.size and not count:
+        raise MalformedError(f"its {region.size:,} bytes are all zeros, so its GPU code is lost")
 
 
 class _Upcoming:

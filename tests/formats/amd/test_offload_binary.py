@@ -47,7 +47,7 @@ def test_an_entry_without_an_image_is_no_object():
 @pytest.mark.parametrize(
     ("options", "error"),
     [
-        ({"version": 3}, UnsupportedError),
+        ({"version": 4}, UnsupportedError),
         ({"size": 8}, MalformedError),
         ({"size": 1 << 40}, MalformedError),
     ],
@@ -63,3 +63,13 @@ def test_a_bad_entry_does_not_cost_the_next(field):
     report = read(patch(data, 32 + field, "<Q", 1 << 60))
     assert [kernel.target for kernel in report.kernels] == ["gfx906"]
     assert "malformed" in statuses(report)
+
+
+@pytest.mark.parametrize("codec", [None, "zstd", "zlib"])
+@pytest.mark.parametrize("analysis", ["inventory", "kernels"])
+def test_version_3(codec, analysis):
+    binary = offload_binary(Image(), Image(arch="gfx906"), version=3, codec=codec)
+    report = read(binary * 2, analysis)
+    targets = [row.target for row in report.objects if row.kind == "amdgpu"]
+    assert (targets, report.coverage.discovery) == (["gfx900", "gfx906"] * 2, "complete")
+    assert len(report.kernels) == (4 if analysis == "kernels" else 0)

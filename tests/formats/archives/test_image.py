@@ -20,6 +20,10 @@ def final_files(files):
     return sorted(m for m in members if not m[0].endswith(BOOKKEEPING)), problems
 
 
+def plan(files):
+    return plan_layers(files.get, lambda path: path if path in files else None)
+
+
 CASES = {
     "whiteout": ([BASE, {"lib/.wh.a": b""}], {"lib/sub/b": OLD, "libc": OLD}),
     "whiteout of a folder": ([BASE, {".wh.lib": b""}], {"libc": OLD}),
@@ -118,9 +122,9 @@ def test_with_a_broken_index_the_layers_are_plain_members():
 def test_a_folders_plan_runs_top_down_and_survives_pickling():
     layers = [tar(BASE), tar({".wh.lib": b""})]
     files = archives.oci_files(layers)
-    plan = pickle.loads(pickle.dumps(plan_layers(files.get)))
-    assert [path for path, _ in plan] == [blob_path(layer) for layer in reversed(layers)]
-    assert [listing(files[path], reader) for path, reader in plan] == [
+    planned = pickle.loads(pickle.dumps(plan(files)))
+    assert [path for path, _ in planned] == [blob_path(layer) for layer in reversed(layers)]
+    assert [listing(files[path], reader) for path, reader in planned] == [
         ([], []),
         ([("libc", OLD)], []),
     ]
@@ -131,14 +135,55 @@ def test_no_path_leaves_the_folder(path):
     saved = {"manifest.json": json.dumps([{"Config": "", "Layers": [path]}]).encode()}
     for files in (saved, OciLayout().files([{"digest": f"sha256:{path}"}])):
         with pytest.raises(MalformedError, match=r"bad (path|digest)"):
-            plan_layers(files.get)
+            plan(files)
 
 
 def test_an_index_that_lists_itself_ends():
     files = OciLayout().files([{"digest": "sha256:self"}])
-    assert plan_layers((files | {"blobs/sha256/self": files["index.json"]}).get) == []
+    assert plan(files | {"blobs/sha256/self": files["index.json"]}) == []
 
 
 def test_too_many_layers_are_refused():
     with pytest.raises(CapacityError, match="4,096"):
-        plan_layers(archives.oci_files([b""] * 5000).get)
+        plan(archives.oci_files([b""] * 5000))
+
+
+def two_platforms():
+    layout, shared = OciLayout(), tar({"data": OLD})
+    own = {"linux/amd64": tar({"a": OLD}), "linux/arm/v7": tar({"a": NEW})}
+    images = [layout.image([shared, layer], platform=name) for name, layer in own.items()]
+    return layout.files([layout.index(images)]), images[1], own["linux/arm/v7"]
+
+
+def test_each_platform_has_paths_of_its_own():
+    assert final_files(two_platforms()[0]) == (
+        [
+            ("linux/amd64!a", OLD),
+            ("linux/amd64!data", OLD),
+            ("linux/arm/v7!a", NEW),
+            ("linux/arm/v7!data", OLD),
+        ],
+        [],
+    )
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_a_platform_that_was_not_pulled_is_no_gap(has_manifest):
+    files, manifest, layer = two_platforms()
+    del files[blob_path(layer)]
+    if not has_manifest:
+        del files["blobs/" + manifest["digest"].replace(":", "/")]
+    assert final_files(files) == ([("a", OLD), ("data", OLD)], [])
+
+
+def test_a_platform_that_lacks_one_of_its_own_layers_is_a_gap():
+    layout, lost = OciLayout(), tar({"b": NEW})
+    whole = layout.image([tar({"a": OLD})], platform="linux/amd64")
+    files = layout.files([whole, layout.image([lost, tar({"a": NEW})], platform="linux/arm64")])
+    del files[blob_path(lost)]
+    assert blob_path(lost) in final_files(files)[1][0]
+
+
+def test_a_legacy_image_one_folder_down():
+    files = archives.old_docker_files([tar(BASE), tar({".wh.lib": b""})])
+    assert final_files({f"image/{n}": c for n, c in files.items()}) == ([("libc", OLD)], [])

@@ -6,7 +6,7 @@ import pytest
 from gpuobj.binary.region import Region
 from gpuobj.formats.archives import ARCHIVES
 from gpuobj.formats.base import Child, recognise
-from gpuobj.model.errors import GpuobjError, UnsupportedError
+from gpuobj.model.errors import CapacityError, GpuobjError, UnsupportedError
 from tests.builders import archives, elf
 from tests.formats.archives.listing import findings, listing
 
@@ -77,3 +77,20 @@ def test_damage_gives_typed_errors_and_members_stay_inside(data):
             with contextlib.suppress(GpuobjError):
                 children = [f for f in findings(damaged, reader) if isinstance(f, Child)]
                 assert all(0 <= c.offset <= c.end <= len(damaged) for c in children)
+
+
+def test_zstd_after_several_skippable_frames():
+    data = b"\x5f\x2a\x4d\x18\4\0\0\0skip" * 100 + archives.stream(b"one", "zstd")
+    assert listing(data) == ([(None, b"one")], [])
+
+
+def test_xz_streams_with_padding():
+    data = archives.stream(b"one", "xz") + bytes(8) + archives.stream(b"two", "xz") + bytes(4)
+    assert listing(data) == ([(None, b"onetwo")], [])
+
+
+def test_a_zstd_window_over_the_limit_is_not_corruption():
+    # A window of 2 GiB, as `zstd --long=31` asks for, and one raw block.
+    frame = b"\x28\xb5\x2f\xfd\0" + bytes([21 << 3]) + b"\x09\0\0x"
+    with pytest.raises(CapacityError, match="window"):
+        listing(frame)

@@ -41,6 +41,7 @@ PACKAGED = {
         "tar",
         [],
     ),
+    "zip-lzma": (zip_archive(FILES, zipfile.ZIP_LZMA), "zip", []),
     "ar": (archives.ar(FILES), "ar", []),
     "deb": (archives.deb(FILES), "ar", ["data.tar.xz"]),
     "conda": (archives.conda(FILES), "zip", ["pkg-sample.tar.zst"]),
@@ -118,7 +119,7 @@ def test_an_lfs_pointer_is_not_nothing():
 @pytest.mark.parametrize(
     ("data", "status"),
     [
-        (zip_archive({"gpu.so": LIBRARY}, zipfile.ZIP_LZMA), "unsupported"),
+        (archives.raw_zip("gpu.so", LIBRARY, "ppmd", stored=b"x"), "unsupported"),
         (archives.raw_zip("gpu.so", LIBRARY, "none", flags=1), "unsupported"),
         (archives.raw_zip("gpu.so", LIBRARY[:-1] + b"x", "none", stored=LIBRARY), "malformed"),
         (archives.raw_zip("gpu.so", LIBRARY, "deflate", size=2000), "malformed"),

@@ -61,8 +61,8 @@ def test_a_bad_member_does_not_cost_the_others():
 
 
 def test_unknown_methods_and_encryption_are_unsupported():
-    (lzma,) = findings(archives.zip_archive({"a": b"x"}, zipfile.ZIP_LZMA))
-    assert (lzma.encoding.codec, lzma.encoding.marker) == ("unsupported", 14)
+    (ppmd,) = findings(archives.raw_zip("a", b"x", "ppmd", stored=b"x"))
+    assert (ppmd.encoding.codec, ppmd.encoding.marker) == ("unsupported", 98)
     (encrypted,) = findings(archives.raw_zip("a", b"x", "none", flags=1))
     assert encrypted.encoding.codec == "unsupported"
     assert "encrypted" in encrypted.limitations[0]

@@ -89,10 +89,11 @@ def test_rdc_sections_hold_relocatable_bitcode():
     assert [(row.target, row.relocatable) for row in rows] == [("gfx90a", True), ("gfx1100", True)]
 
 
-def test_sycl_code_is_present_but_unsupported():
-    report = read(
-        elf.host({"__CLANG_OFFLOAD_BUNDLE__sycl-spir64": b"\x28\xb5\x2f\xfd"}), "inventory"
-    )
+@pytest.mark.parametrize(
+    ("triple", "code", "payloads"),
+    [("spir64", "other-vendor", "complete"), ("nvptx64-nvidia-cuda", "unsupported", "partial")],
+)
+def test_sycl_code_is_a_gap_only_if_it_is_for_nvidia_or_amd(triple, code, payloads):
+    report = read(elf.host({f"__CLANG_OFFLOAD_BUNDLE__sycl-{triple}": b"\x28\xb5\x2f\xfd"}))
     [row] = of_kind(report, "unknown")
-    assert (row.target, row.inspection) == ("sycl", "unsupported")
-    assert "SYCL" in row.limitations[0]
+    assert (row.target, codes(row), report.coverage.payloads) == ("sycl", [code], payloads)

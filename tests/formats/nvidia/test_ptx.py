@@ -1,5 +1,7 @@
 """The PTX reader, on text whose facts are written in the test or confirmed by ptxas."""
 
+import random
+
 import pytest
 
 from gpuobj.binary.region import MemoryStore, Region
@@ -116,6 +118,25 @@ def test_latin_1_costs_only_the_text():
     assert codes(read(data)) == ["ptx-not-utf8"]
     assert not any(isinstance(each, PtxText) for each in read(data))
     assert codes(read(data, needs=Needs(ptx_text=False))) == []
+
+
+def test_a_cut_after_the_comment_that_announces_a_kernel():
+    with pytest.raises(MalformedError, match="announces"):
+        kernels(ptx(".entry a {}\n\t// .globl\tb\n"))
+
+
+def test_without_resources_the_names_and_places_are_the_same():
+    bodies = [
+        "{ // }\n}",
+        '{ .pragma "}/*"; {{ }} }',
+        "{ /* { */ .reg .b32 r; a / b; {\n}\n}",
+        "{}",
+    ]
+    data = ptx("".join(f".entry k{n}() {each} .func f{n} {each}" for n, each in enumerate(bodies)))
+    quick = kernels(data, needs=Needs(resources=False))
+    assert [(k.name, k.location) for k in quick] == [(k.name, k.location) for k in kernels(data)]
+    assert {(k.shared_bytes, k.registers.virtual) for k in quick} == {(None, None)}
+    assert len(quick) == len(bodies)
 
 
 def test_nuls():
@@ -329,3 +350,21 @@ def test_the_last_of_several_targets_counts(targets, tmp_path):
     assert next(read(source.read_bytes())).target == "sm_90"
     source.write_bytes(source.read_bytes().replace(b", debug", b""))
     oracles.run("ptxas", "-arch=sm_90", source, "-o", tmp_path / "k.cubin")
+
+
+def test_both_ways_through_a_body_agree():
+    dice = random.Random(1)
+    lines = ["add.u32 a, b, c;"] * 200 + ["{ a; }", "// note", '.pragma "x";'] * 20
+    lines += ["// }", '// "', "/* }\n*/", '.pragma "}\n//";', "a / b;", "x; " * 6000]
+
+    def block(depth):
+        inner = (
+            block(depth - 1) if depth and dice.random() < 0.02 else dice.choice(lines)
+            for _ in range(dice.randrange(200))
+        )
+        return "{\n" + "\n".join(inner) + "\n}"
+
+    bodies = [f".entry k{n} {block(2)}" for n in range(60)]
+    data = ptx("\n".join(bodies))
+    found = kernels(data, needs=Needs(resources=False))
+    assert [cut(data, each.location).decode() for each in found] == bodies

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from struct import Struct as Layout
 from typing import NamedTuple
 
-from gpuobj.binary.elf import EM_AMDGPU, EM_CUDA, elf_machine
+from gpuobj.binary.elf import elf_machine
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, code_kind
 from gpuobj.gpus.targets import parse_amd, parse_cuda
@@ -32,7 +32,7 @@ def _read_entry(bundle: Region, position: int, limits: Limits) -> _DirectoryReco
     limits.check("bundle_id_bytes", id_size, "bytes of a bundle entry's id")
     raw_id = bundle.read(id_offset, id_size, "a bundle entry's id")
     # Directories inside directories would make a signature scan read each record many times.
-    if not raw_id or BUNDLE_MAGIC in raw_id:
+    if not raw_id or raw_id.endswith(b"\0") or BUNDLE_MAGIC in raw_id:
         raise MalformedError("a bundle entry has no valid id")
     try:
         entry_id = raw_id.decode()
@@ -120,9 +120,7 @@ def entry_for(
 
 def payload_kind(payload: Region, context: Context) -> str:
     """OpenMP can offload to a CPU, so a device image may be host code."""
-    if elf_machine(payload.head) not in (None, EM_AMDGPU, EM_CUDA):
-        return "host"
-    return code_kind(payload, context) or "unknown"
+    return code_kind(payload, context) or ("host" if elf_machine(payload.head) else "unknown")
 
 
 def _presumed_kind(bundle_id: str, compiled: bool) -> str:

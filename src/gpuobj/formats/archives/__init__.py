@@ -10,6 +10,9 @@ from gpuobj.formats.archives.unopened import UNOPENED
 from gpuobj.formats.archives.zip import ZIP
 from gpuobj.formats.base import Context, FileFormat, Finding
 
+IMAGE_MARKERS = ("oci-layout", "manifest.json")
+"""The files at the root of an image: as OCI lays it out, and as older Docker did."""
+
 
 def _read_tar(region: Region, context: Context) -> Iterator[Finding]:
     """A saved image is a tar too, and only its whole listing tells the two apart."""

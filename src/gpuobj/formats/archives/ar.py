@@ -33,7 +33,7 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         )
         return
     long_names = Region.of(b"")
-    offset, count = len(_MAGIC), 0
+    offset, count, last_indexed = len(_MAGIC), 0, 0
     while region.holds(offset, _HEADER.size):
         count += 1
         context.limits.check("entries", count, "ar members")
@@ -42,6 +42,8 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         end = start + size
         if field == _NAME_TABLE:
             long_names = region.sub(start, min(size, region.size - start), "the ar name table")
+        elif field == b"/" and count == 1 and end <= region.size:
+            last_indexed = _last_indexed(region.sub(start, size, "the ar index"))
         elif field not in _SYMBOL_TABLES:
             yield from _member(region, offset, field, size, long_names)
         if end > region.size:
@@ -50,6 +52,14 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         offset = align_up(end, 2)
     if region.peek(offset, _HEADER.size).strip(b"\n\0"):
         yield cut_short("ar", "inside a header")
+    elif last_indexed >= region.size:
+        yield cut_short("ar", "before the last member that its index names")
+
+
+def _last_indexed(index: Region) -> int:
+    """The index is a count, and then for each symbol the offset of its member, in order."""
+    count = int.from_bytes(index.peek(0, 4), "big")
+    return int.from_bytes(index.peek(4 * count, 4), "big")
 
 
 def _header(region: Region, offset: int) -> tuple[bytes, int]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region
+from gpuobj.formats.archives import IMAGE_MARKERS
 from gpuobj.formats.archives.layers import clean_path, layer_readers
 from gpuobj.formats.archives.manifests import LARGEST_DOCUMENT, Images, ReadFile
 from gpuobj.formats.archives.streams import stream_encoding
@@ -17,14 +18,26 @@ from gpuobj.model.limitations import failure, limitation
 _MOST_LINKS = 8
 
 
-def plan_layers(read_file: ReadFile) -> list[tuple[str, Reader]]:
-    """The blobs of an image folder, each with the reader of its decoded bytes.
+def plan_layers(
+    read_file: ReadFile, resolve: Callable[[str], str | None]
+) -> list[tuple[str, Reader]]:
+    """The blobs of an image, each with the reader of its decoded bytes.
 
-    The readers share state: run them in this order, in one process. No path leaves the folder.
+    `resolve` follows a path's links, and gives None if there is no such file. The readers share
+    state: run them in this order, in one process. No path leaves the image's root.
     Blobs that are absent, manifests too, are listed all the same, for the caller to report.
     Raises `MalformedError` or `CapacityError` if the index cannot be used.
     """
-    return _plan(Images(read_file), lambda path: path)
+    images = Images(read_file, lambda path: resolve(path) is not None)
+    platforms: dict[str | None, list[list[str]]] = {}
+    for platform, layers in images.stacks:
+        platforms.setdefault(platform, []).append([resolve(path) or path for path in layers])
+    plan = []
+    for platform, stacks in platforms.items():
+        plan += layer_readers(stacks, f"{platform or 'unknown'}!" if len(platforms) > 1 else "")
+    planned = {path for path, _ in plan}
+    refused = {resolve(path) or path: reason for path, reason in images.unreadable.items()}
+    return plan + [(path, Refusal(why)) for path, why in refused.items() if path not in planned]
 
 
 def layer_encoding(region: Region) -> Encoding | None:
@@ -36,7 +49,7 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
     """The layers of the image in a tar archive, if it has one, and the files that lie beside it."""
     layout = _Layout(region, entries)
     try:
-        plan = _plan(Images(layout.read_file), layout.resolve)
+        plan = plan_layers(layout.read_file, layout.resolve)
     except (MalformedError, CapacityError) as error:
         plan = []
         yield f"{failure(error)}; its layers are read as plain archives, deleted files included"
@@ -49,13 +62,6 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
             yield entry.as_member(region, entry.name)
 
 
-def _plan(images: Images, resolve: Callable[[str], str]) -> list[tuple[str, Reader]]:
-    readers = dict(layer_readers([[resolve(path) for path in stack] for stack in images.stacks]))
-    for path, reason in images.unreadable.items():
-        readers.setdefault(resolve(path), Refusal(reason))
-    return list(readers.items())
-
-
 class _Layout:
     """The entries of a tar archive, by their paths from the root of the image that it may hold."""
 
@@ -63,15 +69,18 @@ class _Layout:
         self._region = region
         paths = {clean_path(entry.name): entry for entry in entries}
         # `tar cf image.tar folder` puts the layout one level down.
-        markers = [path for path in paths if posixpath.basename(path) == "oci-layout"]
-        self._root = markers[0].removesuffix("oci-layout") if len(markers) == 1 else ""
+        self._root = ""
+        for marker in IMAGE_MARKERS:
+            if found := [path for path in paths if posixpath.basename(path) == marker]:
+                self._root = found[0].removesuffix(marker) if len(found) == 1 else ""
+                break
         self._entries = {
             path.removeprefix(self._root): entry
             for path, entry in paths.items()
             if path.startswith(self._root)
         }
 
-    def resolve(self, path: str) -> str:
+    def resolve(self, path: str) -> str | None:
         """Follow links, by which older Docker stores a layer's second copy."""
         for _ in range(_MOST_LINKS):
             entry = self._entries.get(path)
@@ -81,7 +90,7 @@ class _Layout:
                 path = clean_path(posixpath.join(posixpath.dirname(path), entry.link))
             else:
                 path = clean_path(entry.link).removeprefix(self._root)
-        return path
+        return path if self.file(path) else None
 
     def file(self, path: str) -> Entry | None:
         entry = self._entries.get(path)
@@ -91,7 +100,7 @@ class _Layout:
         return clean_path(entry.name).startswith(self._root + "blobs/")
 
     def read_file(self, path: str) -> bytes | None:
-        entry = self.file(self.resolve(path))
+        entry = self.file(self.resolve(path) or "")
         if entry is None:
             return None
         return self._region.peek(entry.offset, min(entry.size, LARGEST_DOCUMENT + 1))

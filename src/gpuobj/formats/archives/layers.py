@@ -76,6 +76,8 @@ class _LayerReader(Struct, frozen=True):
     layer: int
     above: frozenset[int]
     """For each image that has this layer, the layers above it."""
+    prefix: str
+    """Starts each member's name."""
 
     def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
         if any(layers & ~self.overlay.layers_read for layers in self.above):
@@ -86,7 +88,7 @@ class _LayerReader(Struct, frozen=True):
             )
         entries, problems = list_tar(region, context.limits)
         for entry, name in sorted(self._survivors(entries).items(), key=lambda f: f[0].offset):
-            yield entry.as_member(region, name)
+            yield entry.as_member(region, self.prefix + name)
         yield from problems
         for entry in entries:
             if path := clean_path(entry.name):
@@ -119,7 +121,7 @@ class _LayerReader(Struct, frozen=True):
         return any(not hiding & layers for layers in self.above)
 
 
-def layer_readers(stacks: list[list[str]]) -> list[tuple[str, Reader]]:
+def layer_readers(stacks: list[list[str]], prefix: str) -> list[tuple[str, Reader]]:
     """Each layer once, in reading order, from each image's layers listed bottom up."""
     # A layer listed twice adds nothing in its lower place, as it replaces all of that itself.
     top_down = [list(dict.fromkeys(reversed(stack))) for stack in stacks]
@@ -131,7 +133,9 @@ def layer_readers(stacks: list[list[str]]) -> list[tuple[str, Reader]]:
             above[path].add(layers)
             layers |= bits[path]
     overlay = _Overlay()
-    return [(path, _LayerReader(overlay, bits[path], frozenset(above[path]))) for path in bits]
+    return [
+        (path, _LayerReader(overlay, bits[path], frozenset(above[path]), prefix)) for path in bits
+    ]
 
 
 def _reading_order(top_down: list[list[str]]) -> list[str]:

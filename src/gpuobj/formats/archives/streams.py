@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from gpuobj.binary.codecs import ZSTD_MAGIC, Codec, Encoding
+from gpuobj.binary.codecs import GZIP_MAGIC, ZSTD_MAGIC, Codec, Encoding
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Child, Context, FileFormat, Finding, Sniffer
 
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
+_MOST_SKIPPABLE_FRAMES = 64
 
 
 def _is_gzip(region: Region) -> bool:
     # Deflate is the only method, and the top three flags are reserved.
-    return region.head.startswith(b"\x1f\x8b\x08") and region.head[3:4] < b"\x20"
+    return region.head.startswith(GZIP_MAGIC) and region.head[3:4] < b"\x20"
 
 
 def _is_xz(region: Region) -> bool:
@@ -26,10 +27,15 @@ def _is_bzip2(region: Region) -> bool:
 
 
 def _is_zstd(region: Region) -> bool:
-    head = region.head
-    # pzstd starts its output with a frame that decoders skip.
-    if _SKIPPABLE_FRAME.match(head):
-        head = region.peek(8 + int.from_bytes(head[4:8], "little"), 5)
+    head, offset = region.head, 0
+    # pzstd and others start their output with frames that decoders skip.
+    for _ in range(_MOST_SKIPPABLE_FRAMES):
+        if not _SKIPPABLE_FRAME.match(head):
+            break
+        offset += 8 + int.from_bytes(head[4:8], "little")
+        head = region.peek(offset, 8)
+    else:
+        return True
     return head.startswith(ZSTD_MAGIC) and len(head) > 4 and not head[4] & 0x08
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from struct import Struct as Layout
 from typing import Literal, NamedTuple
 
-from gpuobj.binary.region import Region, align_up
+from gpuobj.binary.region import Region, align_up, is_padding
 from gpuobj.formats.archives.members import cut_short, member_name, stored_member
 from gpuobj.formats.archives.unopened import Refusal
 from gpuobj.formats.base import Child
@@ -19,6 +19,7 @@ from gpuobj.model.limits import MIB, Limits
 EntryType = Literal["file", "sparse", "folder", "symlink", "hardlink", "special"]
 
 _BLOCK = 512
+_RECORD, _LARGEST_RECORD = 20 * _BLOCK, MIB
 _END_MARKER = bytes(_BLOCK)
 _HEADER = Layout("100s24x12s20xc100s6s82x155s12x")
 _CHECKSUM = slice(148, 156)
@@ -122,6 +123,8 @@ def _walk(region: Region, limits: Limits) -> Iterator[Entry | str]:
         yield limitation(
             "unrecognised-bytes", f"data follows the tar archive's end, from offset {more:,}"
         )
+    elif not is_padding(offset + 2 * _BLOCK, region.size, _RECORD, _LARGEST_RECORD):
+        yield cut_short("tar", f"in {region.size - offset:,} zeros")
 
 
 def _has_checksum(block: bytes) -> bool:

@@ -6,6 +6,7 @@ name, and tell neither where a record lies nor where a member's data starts.
 
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from struct import Struct as Layout
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from gpuobj.formats.base import Child, Context, FileFormat, Finding
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import limitation
 
-_LOCAL_MAGIC = b"PK\3\4"
+LOCAL_MAGIC = b"PK\3\4"
 _RECORD_MAGIC = b"PK\1\2"
 _END_MAGIC = b"PK\5\6"
 _SPLIT_MAGIC = b"PK\7\x08PK\3\4"
@@ -26,14 +27,14 @@ _LOCAL = Layout("<4s22xHH")
 _RECORD = Layout("<4sxB2xHH4xIIIHHH4xII")
 _END = Layout("<4xH4xHII2x")
 _LOCATOR64 = Layout("<4s4xQ4x")
-_END64 = Layout("<4s12xI12xQQQ")
+_END64 = Layout("<16xI12xQQQ")
 _EXTRA = Layout("<HH")
 _LONGEST_COMMENT = 0xFFFF
 _IN_ZIP64 = 0xFFFFFFFF
 _UNIX = 3
 _ENCRYPTED = 0x1
 _UTF8_NAME = 0x800
-_CODECS: dict[int, Codec] = {0: "none", 8: "deflate", 12: "bzip2", 93: "zstd", 95: "xz"}
+_CODECS: dict[int, Codec] = {0: "none", 8: "deflate", 12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz"}
 
 
 class _Directory(Struct, frozen=True):
@@ -63,13 +64,35 @@ class _Record(NamedTuple):
 
 
 def _sniff(region: Region) -> bool:
-    return region.head.startswith((_LOCAL_MAGIC, _SPLIT_MAGIC, _END_MAGIC + bytes(16)))
+    return region.head.startswith((LOCAL_MAGIC, _SPLIT_MAGIC, _END_MAGIC + bytes(16)))
 
 
 def _read(region: Region, context: Context) -> Iterator[Finding]:
-    directory = _find_directory(region)
+    return _members(region, _find_directory(region), 0, context)
+
+
+def zip_behind_prefix(region: Region, context: Context) -> tuple[int, Iterator[Finding]] | None:
+    """Where the zip starts that ends this file, and its members.
+
+    Its offsets count from its own start if it was appended, and else from the file's.
+    """
+    for directory, end in _directories(region):
+        shift = end - directory.size - directory.offset
+        if shift >= 0 and region.peek(end - directory.size, 4) == _RECORD_MAGIC:
+            with suppress(MalformedError):
+                first = _Record._make(region.unpack(_RECORD, end - directory.size, "a record"))
+                start = first.local_offset + shift
+                if region.peek(start, 4) == LOCAL_MAGIC:
+                    return start, _members(region, directory, shift, context)
+    return None
+
+
+def _members(
+    region: Region, directory: _Directory, shift: int, context: Context
+) -> Iterator[Finding]:
     context.limits.check("entries", directory.entries, "zip members")
-    offset, end, count = directory.offset, directory.offset + directory.size, 0
+    offset, count = directory.offset + shift, 0
+    end = offset + directory.size
     # The size decides, since writers without zip64 let the count wrap at 65,536.
     while offset < end:
         count += 1
@@ -78,7 +101,7 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         if record.magic != _RECORD_MAGIC:
             raise MalformedError(f"the zip directory is corrupt at offset {offset:,}")
         try:
-            yield from _member(region, record, offset)
+            yield from _member(region, record, offset, shift)
         except MalformedError as error:
             yield limitation("malformed", f"zip member {count:,} is skipped: {error.message}")
         offset += record.size
@@ -86,14 +109,21 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         raise MalformedError(f"the zip directory holds {count:,} of {directory.entries:,} members")
 
 
-def _find_directory(region: Region) -> _Directory:
+def _directories(region: Region) -> Iterator[tuple[_Directory, int]]:
+    """What each possible end record declares, the last one first."""
     start = max(0, region.size - _END.size - _LONGEST_COMMENT)
     tail = region.peek(start, region.size)
     found = max(0, len(tail) - _END.size + len(_END_MAGIC))
     # A comment can hold the magic, and so does a zip stored in a truncated one.
     while (found := tail.rfind(_END_MAGIC, 0, found)) >= 0:
         directory, end = _directory_at(region, start + found)
-        if directory.offset + directory.size == end and not directory.disk:
+        if not directory.disk:
+            yield directory, end
+
+
+def _find_directory(region: Region) -> _Directory:
+    for directory, end in _directories(region):
+        if directory.offset + directory.size == end:
             return directory
     if region.head.startswith(_SPLIT_MAGIC):
         raise UnsupportedError("this is one part of a split zip; join the parts with `zip -s 0`")
@@ -106,15 +136,16 @@ def _find_directory(region: Region) -> _Directory:
 def _directory_at(region: Region, end: int) -> tuple[_Directory, int]:
     """What the end record at this offset declares, and where that directory must stop."""
     if end >= _LOCATOR64.size:
-        magic, end64 = region.unpack(_LOCATOR64, end - _LOCATOR64.size, "the zip64 locator")
-        if magic == b"PK\6\7" and region.holds(end64, _END64.size):
-            magic, *fields = region.unpack(_END64, end64, "the zip64 end record")
-            if magic == b"PK\6\6":
-                return _Directory(*fields), end64
+        locator = end - _LOCATOR64.size
+        magic, stated = region.unpack(_LOCATOR64, locator, "the zip64 locator")
+        # Behind a prefix the stated offset is off, and the record is right before the locator.
+        for end64 in (stated, locator - _END64.size) if magic == b"PK\6\7" else ():
+            if region.holds(end64, _END64.size) and region.peek(end64, 4) == b"PK\6\6":
+                return _Directory(*region.unpack(_END64, end64, "the zip64 end record")), end64
     return _Directory(*region.unpack(_END, end, "the zip end record")), end
 
 
-def _member(region: Region, record: _Record, offset: int) -> Iterator[Child]:
+def _member(region: Region, record: _Record, offset: int, shift: int) -> Iterator[Child]:
     text = region.read(offset + _RECORD.size, record.name_size + record.extra_size, "its name")
     raw_name, extra = text[: record.name_size], text[record.name_size :]
     record = _widened(record, extra)
@@ -122,10 +153,10 @@ def _member(region: Region, record: _Record, offset: int) -> Iterator[Child]:
         return
     name = member_name(_as_utf8(raw_name, record))
     what = f"the header of {name!r}"
-    magic, name_size, extra_size = region.unpack(_LOCAL, record.local_offset, what)
-    if magic != _LOCAL_MAGIC:
+    magic, name_size, extra_size = region.unpack(_LOCAL, record.local_offset + shift, what)
+    if magic != LOCAL_MAGIC:
         raise MalformedError(f"{what} is not where the directory says")
-    start = record.local_offset + _LOCAL.size + name_size + extra_size
+    start = record.local_offset + shift + _LOCAL.size + name_size + extra_size
     region.require(start, record.stored_size, f"the data of {name!r}")
     header = region.location(offset, record.size)
     member = Child("member", start, record.stored_size, header, _encoding(record), name)

@@ -18,6 +18,7 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.base import Context, FileFormat, Finding
 from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncation
 from gpuobj.model.errors import MalformedError
+from gpuobj.model.limits import Limits
 
 _SHT_RELA, _SHT_REL = 4, 9
 _SHF_ALLOC = 2
@@ -62,4 +63,11 @@ def _cut_short(elf: ElfFile, sections: list[HostSection]) -> str | None:
     return truncation(elf.region, end)
 
 
-ELF = FileFormat("elf", lambda region: region.head.startswith(ELF_MAGIC), _read)
+def _extent(region: Region, limits: Limits) -> int:
+    elf = ElfFile(region, limits)
+    if elf.ends_with_section_table:
+        return region.size
+    return max([elf.extent(), *(each.offset + each.size for each in elf.segments)])
+
+
+ELF = FileFormat("elf", lambda region: region.head.startswith(ELF_MAGIC), _read, extent=_extent)

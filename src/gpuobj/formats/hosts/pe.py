@@ -2,10 +2,18 @@
 
 from collections.abc import Iterator
 
-from gpuobj.binary.coff import coff_sections, is_coff_object, is_pe_image
+from gpuobj.binary.coff import CoffSection, coff_sections, is_coff_object, is_pe_image
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Context, FileFormat, Finding
 from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncation
+from gpuobj.model.limits import Limits
+
+_NEVER_BLANK = frozenset(
+    {".text", ".rdata", ".pdata", ".idata", ".edata", ".rsrc", ".reloc", ".nvFatBi", ".hipFatB"}
+)
+_OBJECT_PADDING = 64
+_FLAGS_SIZE = 4
+"""A section's header ends with its flags, which are never all 0."""
 
 
 def _read(region: Region, context: Context) -> Iterator[Finding]:
@@ -14,10 +22,33 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         HostSection(index, each.name, each.offset, each.size, each.header, each.raw_size > 0)
         for index, each in enumerate(table)
     ]
-    end = max((each.offset + each.size for each in table if each.size), default=0)
-    damage = truncation(region, end)
+    damage = truncation(region, _end_of(table)) or _zeroed(region, table)
     return read_host(region, context, Host(sections, not is_pe_image(region), damage))
 
 
-PE = FileFormat("pe", is_pe_image, _read)
+def _zeroed(region: Region, table: list[CoffSection]) -> str | None:
+    """The section table comes first, so it outlives a download that stopped in a file of zeros."""
+    start = region.trailing_zeros_start()
+    if is_pe_image(region):
+        lost = any(
+            each.header.offset + each.header.size - _FLAGS_SIZE >= start
+            or (each.size and each.offset >= start and each.name in _NEVER_BLANK)
+            for each in table
+        )
+    else:
+        # An object ends with its symbols and their names.
+        lost = start < min(region.size - _OBJECT_PADDING, _end_of(table))
+    message = f"there are only zeros from byte {start:,} on; the file may be an incomplete download"
+    return message if lost else None
+
+
+def _extent(region: Region, limits: Limits) -> int:
+    return _end_of(list(coff_sections(region, limits))) or region.size
+
+
+def _end_of(table: list[CoffSection]) -> int:
+    return max((each.offset + each.raw_size for each in table if each.raw_size), default=0)
+
+
+PE = FileFormat("pe", is_pe_image, _read, extent=_extent)
 COFF = FileFormat("coff", is_coff_object, _read)

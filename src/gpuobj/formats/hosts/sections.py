@@ -9,6 +9,7 @@ from gpuobj.formats.amd.bundle import entry_for
 from gpuobj.formats.amd.kpack import describe_reference
 from gpuobj.formats.base import Child, Context, Finding, Listed, SectionCount
 from gpuobj.formats.hosts.scan import scan
+from gpuobj.formats.others import OTHER_VENDOR, SYCL
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.kernel import Location
 from gpuobj.model.limitations import limitation
@@ -22,6 +23,9 @@ KPACK_REFERENCE = frozenset({".rocm_kpack_ref", ".kpackrf"})
 _BUNDLE_PREFIX = "__CLANG_OFFLOAD_BUNDLE__"
 _MERGED_SYCL = _BUNDLE_PREFIX[:8]
 MOVED_OUT_MAGIC = b"HIPK"
+_REMNANT = 512
+"""What a DLL keeps of its section when the code is moved out."""
+_PYINSTALLER = "pydata"
 
 
 class HostSection(Struct, frozen=True):
@@ -64,6 +68,9 @@ def read_host(region: Region, context: Context, host: Host) -> Iterator[Finding]
         for hit in scan(region, context, skipped, salvaging=host.damage is not None):
             found = True
             yield _placed(hit, host, trust_names=bool(host.sections) and not unnamed)
+    if any(section.name == _PYINSTALLER and section.has_bytes for section in host.sections):
+        message = "this is a PyInstaller program; unpack its libraries with `pyi-archive_viewer`"
+        yield limitation("unsupported", message)
     if host.damage and not found:
         raise MalformedError(host.damage)
     if host.damage:
@@ -84,12 +91,15 @@ def _placed(hit: Child, host: Host, *, trust_names: bool) -> Child:
 def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
     seen: set[tuple[int, int]] = set()
     external = host.is_debug_file
+    wrappers = next((s for s in host.sections if s.name in HIP_WRAPPERS and s.has_bytes), None)
+    moved_out = wrappers is not None and region.peek(wrappers.offset, 4) == MOVED_OUT_MAGIC
     for section in host.sections:
         name = section.name or ""
         is_bundle = name.startswith(_BUNDLE_PREFIX) or name == _MERGED_SYCL
         if not (is_bundle or name in _LINKED or name in _RELOCATABLE or name in _OFFLOADING):
             continue
-        if not section.has_bytes:
+        is_remnant = moved_out and name.startswith(".hip_fat") and section.size <= _REMNANT
+        if is_remnant or not section.has_bytes:
             if not external:
                 yield _external(region, section, host)
             external = True
@@ -100,8 +110,7 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
             if is_bundle:
                 child.reader = Listed((_bundle_entry(region, child, name, context),))
             yield child
-    wrappers = next((s for s in host.sections if s.name in HIP_WRAPPERS and s.has_bytes), None)
-    if wrappers and not external and region.peek(wrappers.offset, 4) == MOVED_OUT_MAGIC:
+    if wrappers and moved_out and not external:
         yield _external(region, wrappers, host)
 
 
@@ -121,9 +130,12 @@ def _bundle_entry(region: Region, section: Child, name: str, context: Context) -
     bundle_id = name.removeprefix(_BUNDLE_PREFIX)
     if name != _MERGED_SYCL and not bundle_id.startswith("sycl"):
         return entry_for(bundle_id, region.sub(section.offset, section.size, name), 0, context)
-    entry = Child("unknown", 0, section.size, target="sycl")
+    entry = Child("unknown", 0, section.size, target=SYCL)
     entry.bundle_id = None if name == _MERGED_SYCL else bundle_id
-    entry.limitations.append(limitation("unsupported", "SYCL code is present and is not read"))
+    if "nvptx" in bundle_id or "amdgcn" in bundle_id:
+        entry.limitations.append(limitation("unsupported", "SYCL code is present and is not read"))
+    else:
+        entry.limitations.append(OTHER_VENDOR)
     return entry
 
 

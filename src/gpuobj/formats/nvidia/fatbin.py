@@ -130,6 +130,8 @@ def _child(entry: _EntryHeader, header: Region, offset: int) -> Child:
 def _members(group: _EntryHeader, header: Region, context: Context) -> Iterator[Child]:
     """A group's directory is in its header, so its targets are known without decoding it."""
     count, size = header.unpack(_PAIR, group.options_offset, "a group's directory")
+    if not count:
+        raise MalformedError("the group has no members")
     context.limits.check("entries", count, "members of a group")
     table = header.sub(group.options_offset, size, "a group's directory")
     offset = _PAIR.size

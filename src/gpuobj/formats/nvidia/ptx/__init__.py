@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import CodeFormat, Context, Finding
 from gpuobj.formats.nvidia.ptx.header import read_header, sniff
+from gpuobj.model.limits import Limits
 
 
 def read(region: Region, context: Context) -> Iterator[Finding]:
@@ -19,4 +20,10 @@ def read(region: Region, context: Context) -> Iterator[Finding]:
     yield from read_module(region, context, identity)
 
 
-PTX = CodeFormat("ptx", sniff, read)
+def _locate(region: Region, offset: int, limits: Limits) -> tuple[int, int]:
+    from gpuobj.formats.nvidia.ptx.embedded import locate
+
+    return locate(region, offset, limits)
+
+
+PTX = CodeFormat("ptx", sniff, read, signature=b".version", locate=_locate)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from gpuobj.binary.region import Region
+from gpuobj.binary.region import Region, is_padding
 from gpuobj.formats.base import Context, Finding, Identity, PtxText
 from gpuobj.formats.nvidia.build_facts import with_ptx_facts
 from gpuobj.formats.nvidia.ptx.launch import read_launch
@@ -16,6 +16,7 @@ from gpuobj.model.kernel import Kernel, Location, Registers, Sources, VirtualReg
 from gpuobj.model.limitations import limitation
 
 _PADDING = re.compile(rb"[\0\s]*+")
+_LONGEST_PADDING, _WIDEST_ALIGNMENT = 16, 64
 _UNKNOWN_REGISTERS = limitation(
     "registers-unknown",
     "a .reg declaration is an array, too large or not valid, so it has no count",
@@ -39,7 +40,11 @@ def read_module(region: Region, context: Context, identity: Identity) -> Iterato
     elif not _PADDING.fullmatch(text, end):
         message = f"a NUL ends the PTX at offset {end:,}, and what follows it was not read"
         yield limitation("unrecognised-bytes", message)
-    yield from map(_KernelMaker(region, text, context).make, EntryFinder(text, end, context.limits))
+    elif not is_padding(end, len(text), _LONGEST_PADDING, _WIDEST_ALIGNMENT):
+        message = f"the PTX has only zeros from offset {end:,} on, so kernels may be missing"
+        yield limitation("truncated", message)
+    entries = EntryFinder(text, end, context.limits, declarations=context.needs.resources)
+    yield from map(_KernelMaker(region, text, context).make, entries)
 
 
 def _decode(text: bytes) -> PtxText | str:
@@ -62,7 +67,7 @@ class _KernelMaker:
 
     def make(self, entry: Entry) -> Kernel:
         virtual = [self._registers(self._text[start : end - 1]) for start, end in entry.registers]
-        shared: int | None = 0
+        shared: int | None = 0 if self._needs.resources else None
         for span in entry.shared:
             shared = plus(shared, self._shared_bytes(span))
         kernel = Kernel(
@@ -73,7 +78,7 @@ class _KernelMaker:
             name=entry.name,
             symbol=entry.name,
             location=self._locate(entry.whole),
-            registers=Registers(virtual=virtual),
+            registers=Registers(virtual=virtual if self._needs.resources else None),
             shared_bytes=shared,
             static_shared_bytes=shared,
         )
@@ -81,7 +86,7 @@ class _KernelMaker:
             self._add_details(kernel, entry)
         if any(row.count is None for row in virtual):
             kernel.limitations.append(_UNKNOWN_REGISTERS)
-        if shared is None:
+        if shared is None and self._needs.resources:
             kernel.limitations.append(_UNKNOWN_SHARED)
         if self._needs.sources:
             kernel.code_location = self._locate((entry.directives[1], entry.whole[1]))

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpuobj.formats.nvidia.ptx.blocks import BRACES, LEAF_BLOCK, depth_change, skip_block
 from gpuobj.formats.nvidia.ptx.tokens import (
     COMMENT,
     GAP,
@@ -19,9 +20,6 @@ from gpuobj.model.limits import Limits, RecordBudget
 
 Span = tuple[int, int]
 
-_BLOCK_TEXT = any_but(b'{}/"')
-_LEAF_BLOCK = rb"\{%b*+\}" % _BLOCK_TEXT
-_BRACES = rb"(?P<open>\{++)|(?P<close>\})"
 _ENTRY = rb"(?:\.(?:visible|weak|extern)%b)?\.entry\b" % GAP
 _MODULE_TEXT = run_of(rb'[^.{}/";]++', rb"(?!%b)\." % _ENTRY, OPAQUE)
 _MODULE_STEP = re.compile(
@@ -33,9 +31,8 @@ _WHOLE_LINES = re.compile(
     rb"(?:\xef\xbb\xbf)?"
     + run_of(rb"\s++", COMMENT, rb"(?:\.version|\.target|\.address_size|\.file|@@|#)[^\r\n]*+")
 )
-_BLOCK_STEP = re.compile(
-    rb"%b(?:%b)?" % (run_of(_BLOCK_TEXT + b"++", OPAQUE, _LEAF_BLOCK), _BRACES)
-)
+_ANNOUNCEMENT = re.compile(rb"\t// \.globl\t")
+"""Compilers write this comment before each exported function."""
 
 _NAME = re.compile(rb"%b(%b)%b" % (GAP, NAME, GAP))
 _PARAMETERS = re.compile(rb"\(%b\)" % run_of(rb'[^(){};/"]++', OPAQUE, rb'\([^(){};/"]*+\)'))
@@ -63,7 +60,7 @@ _SKIPPED = run_of(
 )
 _BODY_STEP = re.compile(
     rb"%b(?:%b|(?P<declaration>%b(?P<reg>reg)?%b;))?"
-    % (_SKIPPED, _BRACES, _DECLARES, run_of(rb'[^{}/";]++', OPAQUE, _LEAF_BLOCK))
+    % (_SKIPPED, BRACES, _DECLARES, run_of(rb'[^{}/";]++', OPAQUE, LEAF_BLOCK))
 )
 
 
@@ -80,10 +77,14 @@ class Entry(NamedTuple):
 
 
 class EntryFinder:
-    """Tracks brace depth through a module, and counts what it finds against the record limit."""
+    """Tracks brace depth through a module, and counts what it finds against the record limit.
 
-    def __init__(self, text: bytes, end: int, limits: Limits) -> None:
+    Without `declarations` it finds no registers or shared memory, and is several times as fast.
+    """
+
+    def __init__(self, text: bytes, end: int, limits: Limits, *, declarations: bool = True) -> None:
         self._cursor = Cursor(text, end)
+        self._declarations = declarations
         self._budget = RecordBudget(limits, "PTX kernels and declarations")
 
     def __iter__(self) -> Iterator[Entry]:
@@ -91,7 +92,7 @@ class EntryFinder:
         while True:
             step = cursor.expect(_MODULE_STEP, "the module")
             if step.lastgroup == "open":
-                self._skip_block()
+                skip_block(cursor, "a function, an initialiser or a section")
             elif step.lastgroup != "entry":
                 break
             elif entry := self._read_entry(step.start("entry")):
@@ -100,19 +101,10 @@ class EntryFinder:
             raise cursor.fault("the module")
         if not _WHOLE_LINES.fullmatch(cursor.text, *step.span("rest")):
             raise MalformedError("the PTX ends inside a declaration: it is truncated")
-
-    def _skip_block(self) -> None:
-        depth = 1
-        while depth:
-            step = self._cursor.expect(_BLOCK_STEP, "a block")
-            depth += self._depth_change(step, "a function, an initialiser or a section")
-
-    def _depth_change(self, step: re.Match[bytes], what: str) -> int:
-        if step.lastgroup == "open":
-            return step.end() - step.start("open")
-        if step.lastgroup == "close":
-            return -1
-        raise self._cursor.fault(what)
+        if _ANNOUNCEMENT.search(cursor.text, *step.span("rest")):
+            raise MalformedError(
+                "the PTX ends before a function that it announces: it is truncated"
+            )
 
     def _read_entry(self, start: int) -> Entry | None:
         """None for a prototype."""
@@ -131,6 +123,9 @@ class EntryFinder:
     def _read_body(self, what: str) -> tuple[list[Span], list[Span]]:
         registers: list[Span] = []
         shared: list[Span] = []
+        if not self._declarations:
+            skip_block(self._cursor, what)
+            return registers, shared
         depth = 1
         while depth:
             step = self._cursor.expect(_BODY_STEP, what)
@@ -138,5 +133,5 @@ class EntryFinder:
                 self._budget.spend(1)
                 (registers if step["reg"] else shared).append(step.span("declaration"))
             else:
-                depth += self._depth_change(step, what)
+                depth += depth_change(self._cursor, step, what)
         return registers, shared

@@ -1,0 +1,60 @@
+"""SPIR-V modules."""
+
+from array import array
+from collections.abc import Iterator
+from struct import Struct as Layout
+from sys import byteorder
+
+from gpuobj.binary.region import Region
+from gpuobj.formats.base import CodeFormat
+from gpuobj.model.errors import MalformedError
+from gpuobj.model.limits import Limits
+
+_MAGIC = b"\x03\x02\x23\x07"
+_START = Layout("<4xI4xIII")
+_HEADER_WORDS = 5
+# An instruction's first word has its length in the upper half, and its opcode in the lower.
+_CAPABILITY, _FUNCTION, _FUNCTION_END = 0x20011, 0x50036, 0x10038
+_BETWEEN_FUNCTIONS = frozenset({8, 12, 317})
+"""OpLine, OpExtInst and OpNoLine."""
+_FIRST_READ, _LARGEST_READ = 1 << 12, 1 << 16
+
+
+def _sniff(region: Region) -> bool:
+    """In either byte order."""
+    return region.head.startswith((_MAGIC, _MAGIC[::-1]))
+
+
+def _measure(region: Region, limits: Limits) -> int:
+    """No field holds the length: a module ends with its last function."""
+    version, bound, reserved, first = region.unpack(_START, 0, "the SPIR-V header")
+    if version & ~0xFF00 != 0x10000 or not bound or reserved or first != _CAPABILITY:
+        raise MalformedError("the data is not a SPIR-V module")
+    if end := max(_function_ends(region), default=0):
+        return end
+    raise MalformedError("the SPIR-V module has no function")
+
+
+def _function_ends(region: Region) -> Iterator[int]:
+    offset, size, between = 4 * _HEADER_WORDS, _FIRST_READ, False
+    while len(data := region.peek(offset, size)) >= 4:
+        words = array("I", data[: len(data) & ~3])
+        if byteorder == "big":
+            words.byteswap()
+        index, count = 0, len(words)
+        while index < count:
+            word = words[index]
+            if word == _FUNCTION_END:
+                between = True
+                yield offset + 4 * index + 4
+            elif word < 0x10000:
+                return
+            elif between:
+                between = word != _FUNCTION
+                if between and word & 0xFFFF not in _BETWEEN_FUNCTIONS:
+                    return
+            index += word >> 16
+        offset, size = offset + 4 * index, min(2 * size, _LARGEST_READ)
+
+
+SPIRV = CodeFormat("spirv", _sniff, measure=_measure, signature=_MAGIC)
