@@ -104,7 +104,18 @@ LARGE = {
     "bitsandbytes": Package("bitsandbytes==0.50.2", "amd", 19_075),
     "bitsandbytes-windows": Package("bitsandbytes==0.50.2", "amd", 8_925, platforms=WINDOWS),
 }
-PACKAGES = SMALL | LARGE
+# These have no figures for compiled kernels; the tests that use them hold their own.
+OTHERS = {
+    "torchvision": Package("torchvision==0.29.1", "nvidia", python="3.11"),
+    "ctranslate2": Package("ctranslate2==4.9.4", "nvidia", python="3.11"),
+    "mojolearn": Package("mojolearn-nvidia-ptx==0.8.62", "nvidia"),
+    "libavfilter8": Package("libavfilter8", "nvidia", debian=True),
+    "libhsa-runtime": Package("libhsa-runtime64-1=5.2.3-3", "amd", debian=True),
+    "gcc-offload": Package("gcc-12-offload-amdgcn", "amd", debian=True),
+    "onemkl-dft": Package("onemkl-sycl-dft==2026.2.0", "other"),
+    "cyllama": Package("cyllama-vulkan==0.7.0", "other"),
+}
+PACKAGES = SMALL | LARGE | OTHERS
 
 
 def cache_folder():

@@ -177,6 +177,18 @@ class CoverageTracker:
             self._listed.pop(file, None)
             file.error, file.info.is_archive = None, True
 
+    def absorb(self, later: "CoverageTracker") -> None:
+        """Add the finished account of the inputs that come next, which were read elsewhere."""
+        self._close(0)
+        self._listed |= later._listed
+        self.targets |= later.targets
+        self.inputs += later.inputs
+        self.files_read += later.files_read
+        self.files_without_code += later.files_without_code
+        self.files_unreadable += later.files_unreadable
+        self._skimmed += later._skimmed
+        self._has_other_vendors |= later._has_other_vendors
+
     def finish(self) -> None:
         self._close(0)
 

@@ -30,6 +30,8 @@ Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 Inputs: TypeAlias = Input | Iterable[Input]
 
 STANDARD_INPUT = "-"
+# Blobs other than layers are manifests, configurations, or left from images that are gone.
+_IMAGE_PARTS = ("blobs", "index.json", *IMAGE_MARKERS)
 
 
 def as_list(inputs: Inputs) -> list[Input]:
@@ -168,8 +170,7 @@ class SourceFinder:
                 yield _unreadable(path, error, named=False)
             else:
                 yield from layers
-                # Other blobs are manifests, configurations, or left from images that are gone.
-                entries = [each for each in entries if not (layers and each[0] == "blobs")]
+                entries = [each for each in entries if not (layers and each[0] in _IMAGE_PARTS)]
         for name, is_link in entries:
             if is_link:
                 links.append(os.path.join(path, name))

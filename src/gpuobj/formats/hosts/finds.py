@@ -37,7 +37,7 @@ def _is_scanned(found: Format) -> bool:
 
 
 class Finder:
-    """For one scan of `size` bytes. When `salvaging` a truncated file, a container that is cut counts too."""
+    """For one scan of `size` bytes. When `salvaging` a cut file, a cut container counts too."""
 
     def __init__(self, context: Context, size: int = 0, *, salvaging: bool = False) -> None:
         self._context = context
