@@ -19,6 +19,7 @@ from gpuobj.analysis.size.answer import Dimension, SizeAnswer
 from gpuobj.analysis.size.api import size
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
+from tests.samples import SAMPLES
 
 DIMENSIONS = get_args(Dimension)
 GROUPINGS = [*DIMENSIONS, *combinations(DIMENSIONS, 2), DIMENSIONS]
@@ -49,6 +50,23 @@ def test_every_fixture_adds_up_under_every_grouping(name):
         assert_adds_up(answer, len(data))
         totals.add((answer.decoded_bytes, answer.packed_bytes))
     assert len(totals) == 1
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_every_format_adds_up_under_every_dimension(name):
+    for data in SAMPLES[name]:
+        answers = [size(data, by=by, duplicates=True, jobs=1) for by in (*DIMENSIONS, DIMENSIONS)]
+        # An archive counts as its members, whose sizes other tests know.
+        is_archive = name in ("zip", "tar", "ar", "self-extracting", *archives.STREAM_CODECS)
+        for answer in answers:
+            assert_adds_up(answer, answers[0].file_bytes if is_archive else len(data))
+            assert not any("unreadable" in row.key for row in answer.rows)
+
+
+def test_a_program_with_an_appended_archive_counts_as_itself_and_the_members():
+    program = elf.host({})
+    answer = size(program + archives.zip_archive(FILES), by=DIMENSIONS)
+    assert_adds_up(answer, len(program) + sum(map(len, FILES.values())))
 
 
 @settings(max_examples=200, deadline=None)

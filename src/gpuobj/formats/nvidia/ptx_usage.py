@@ -15,7 +15,7 @@ def ptx_usage(region: Region, limits: Limits) -> Usage:
     text, usage = region.read_all(), Usage(region.size)
     end = text.find(0) if 0 in text else len(text)
     last = 0
-    for entry in EntryFinder(text, end, limits):
+    for entry in EntryFinder(text, end, limits, declarations=False):
         start, last = entry.whole
         usage.move(last - start, OVERHEAD, usage.of(entry.name), CODE)
     if debug := _DEBUG_SECTION.search(text, last, end):
