@@ -29,9 +29,9 @@ def test_ptx_in_a_hosts_data(name, kernels, target, tmp_path):
     for module in random.Random(1).sample(small, 3):
         (tmp_path / "k.ptx").write_text(module.text)
         oracles.run("ptxas", "-arch=sm_90", "k.ptx", "-o", "k.cubin", cwd=tmp_path)
-        listed = oracles.run("cuobjdump", "-symbols", tmp_path / "k.cubin")
+        listed = oracles.run("cuobjdump", "-res-usage", tmp_path / "k.cubin")
         ours = [kernel.name for kernel in report.kernels if kernel.object_id == module.object_id]
-        assert sorted(re.findall(r"STO_ENTRY\s+(\S+)", listed)) == sorted(ours)
+        assert sorted(re.findall(r"Function (\S+):", listed)) == sorted(ours)
 
 
 def test_amd_code_objects_of_version_1():

@@ -47,14 +47,15 @@ class Decoder:
         self._limits.check(limit, size, "decoded bytes")
         check_expansion(self._limits, stored.size, size)
 
-    def _admit(self, size: int, stored: Region, limit: str) -> None:
+    def admit(self, size: int, stored: Region, limit: str) -> None:
+        """Check the size against the limits, and charge it to the input."""
         self.check(size, stored, limit)
         self._budget.charge(size)
 
     def code(self, encoding: Encoding | None, stored: Region, space: str) -> Region:
         """A code object's bytes: in memory if they were compressed."""
         if encoding is None or encoding.codec == "none":
-            self._admit(stored.size, stored, "object_bytes")
+            self.admit(stored.size, stored, "object_bytes")
             return stored.as_space(space)
         size = encoding.decoded_size
         if size is None:
@@ -62,7 +63,7 @@ class Decoder:
             self._stream(encoding, stored, "object_bytes", chunks.append)
             return Region.of(b"".join(chunks), space)
         if encoding.codec != "unsupported":
-            self._admit(size, stored, "object_bytes")
+            self.admit(size, stored, "object_bytes")
         data = decode_whole(encoding, stored, size)
         _check_size(encoding, len(data))
         return Region.of(data, space)
@@ -88,7 +89,7 @@ class Decoder:
     ) -> None:
         declared = encoding.decoded_size
         if declared is not None and encoding.codec != "unsupported":
-            self._admit(declared, stored, limit)
+            self.admit(declared, stored, limit)
         checksums = _Checksums(encoding)
         size, measured = 0, declared is not None
         for chunk in decode_chunks(encoding, stored):
