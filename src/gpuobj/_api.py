@@ -12,6 +12,8 @@ from gpuobj.analysis.code.answer import (
 from gpuobj.analysis.code.api import disassemble, disassemble_matching, extract, read_code_objects
 from gpuobj.analysis.diff.answer import Diff, SavedBaseline
 from gpuobj.analysis.diff.api import diff, save_baseline
+from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
+from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
@@ -55,12 +57,14 @@ __all__ = [
     "Diff",
     "DisassembledSymbol",
     "Disassembly",
+    "DoctorAnswer",
     "Expectation",
     "ExtractedFile",
     "ExtractedObject",
     "FileCounts",
     "FileStatus",
     "FileVerdict",
+    "GpuDiagnosis",
     "GpuObject",
     "GpuVerdict",
     "GpuobjError",
@@ -78,6 +82,7 @@ __all__ = [
     "ObjectRow",
     "OccupancyDetail",
     "OccupancyRow",
+    "PackageDiagnosis",
     "Page",
     "Parameter",
     "PartialReport",
@@ -101,6 +106,7 @@ __all__ = [
     "diff",
     "disassemble",
     "disassemble_matching",
+    "doctor",
     "extract",
     "find_kernel",
     "inspect",

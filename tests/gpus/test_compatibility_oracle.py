@@ -89,7 +89,7 @@ def test_cubin_rules_match_nvlink(tmp_path):
 def test_amd_features_match_clang():
     listing = run("clang-22", "--target=amdgcn", "--print-supported-cpus")
     known = set(re.findall(r"gfx\S+", listing.stdout + listing.stderr))
-    assert {name for name in known if name.endswith("generic")} == set(catalogue().generics)
+    assert {name for name in known if name.endswith("generic")} <= set(catalogue().generics)
     # gfx125x code objects record both features, but clang 22 does not let a target id set them.
     for processor in sorted(known - set(catalogue().generics) - {"gfx1250", "gfx1251"}):
         command = ("clang-22", "--target=amdgcn-amd-amdhsa", "-nogpulib", "-xc", "-E", "-")

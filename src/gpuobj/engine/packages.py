@@ -1,59 +1,116 @@
-"""Which Python package a file belongs to."""
+"""Which package a file belongs to: by its archive's name, or by the lists of an installation."""
 
 import os
 import re
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from gpuobj.engine.files import Roots
 from gpuobj.model.errors import encodable
 
-_WHEEL = r"([^-/\\!]+)-(\d[^-/\\!]*)(?:-[^-/\\!]+){3,4}\.whl(?=!|\Z)"
+if TYPE_CHECKING:
+    from gpuobj.engine.package_lists import Owners, PackageList
+
+_ARCHIVES = (
+    (".whl", r"([^-/\\!]+)-(\d[^-/\\!]*)(?:-[^-/\\!]+){3,4}\.whl"),
+    (".conda", r"([^/\\!]+)-(\d[^-/\\!]*)-[^-/\\!]+\.conda"),
+    (".tar.bz2", r"([^/\\!]+)-(\d[^-/\\!]*)-(?:[^-/\\!]*_)?\d+\.tar\.bz2"),
+    (".deb", r"([^_/\\!]+)_(\d[^_/\\!]*)_[^_/\\!]+\.deb"),
+)
+_DPKG_INFO = "var/lib/dpkg/info"
+_DPKG_FOLDERS = ("usr/", "opt/", "lib", "bin/", "sbin/")
+_TABLES_KEPT = 8
+
+_Installation = tuple[str, tuple[str, ...]]
+"""A folder, and those of its entries that hold lists of files."""
+
+
+def package_of_archive(shown: str | None) -> str | None:
+    """For a wheel, a conda package or a .deb, and for whatever is inside one."""
+    for ending, pattern in _ARCHIVES if shown else ():
+        assert shown is not None
+        if ending in shown and (found := re.findall(rf"{pattern}(?=!|\Z)", shown[-1024:])):
+            name, version = found[-1]
+            name = name.replace("_", "-") if ending == ".whl" else name
+            return encodable(f"{name}=={version.replace('%3a', ':')}")
+    return None
 
 
 class Packages:
-    """Answers `name==version`, from the `RECORD` files of an environment or a wheel's name."""
+    """Answers `name==version`."""
 
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
-        self._records: dict[str, list[tuple[str, bytes]]] = {}
+        self._around: dict[str, tuple[_Installation, ...]] = {}
+        self._owners = lru_cache(_TABLES_KEPT)(self._read_owners)
 
     def owner(self, shown: str | None, real_path: str | None) -> str | None:
-        if shown and ".whl" in shown and (wheels := re.findall(_WHEEL, shown[-1024:])):
-            return _requirement(*wheels[-1])
-        folder = real_path or ""
-        while (parent := os.path.dirname(folder)) != folder and self._roots.allow(parent):
-            folder = parent
-            if records := self._records_in(folder):
-                assert real_path is not None
-                relative = os.fsencode(os.path.relpath(real_path, folder).replace(os.sep, "/"))
-                lines = b"\n" + relative + b",", b'\n"' + relative + b'",'
-                return next((name for name, text in records if any(x in text for x in lines)), None)
+        if (found := package_of_archive(shown)) or real_path is None:
+            return found
+        for folder, entries in self._installations(os.path.dirname(real_path)):
+            relative = real_path[len(os.path.join(folder, "")) :].replace(os.sep, "/")
+            # Reading all of a system's lists takes a while, and cannot help with a file elsewhere.
+            is_system = relative.startswith(_DPKG_FOLDERS) and not relative.startswith("usr/local/")
+            entries = tuple(each for each in entries if is_system or each != _DPKG_INFO)
+            if entries and (found := self._owners(folder, entries).of(relative)):
+                return found
         return None
 
-    def _records_in(self, folder: str) -> list[tuple[str, bytes]]:
-        if folder not in self._records:
-            if len(self._records) > 256:
-                self._records.clear()
-            self._records[folder] = _read_records(folder, self._roots)
-        return self._records[folder]
+    def _installations(self, folder: str) -> tuple[_Installation, ...]:
+        """The nearest first. Each folder is listed once, however deep the tree."""
+        passed = []
+        while folder not in self._around and self._roots.allow(folder):
+            passed.append(folder)
+            if (parent := os.path.dirname(folder)) == folder:
+                break
+            folder = parent
+        found = self._around.get(folder, ())
+        for each in reversed(passed):
+            if entries := tuple(_entries_with_lists(each)):
+                found = ((each, entries), *found)
+            self._around[each] = found
+        return found
+
+    def _read_owners(self, folder: str, entries: tuple[str, ...]) -> "Owners":
+        from gpuobj.engine.package_lists import DPKG_STATUS, Owners
+
+        paths = [DPKG_STATUS] * (_DPKG_INFO in entries)
+        for entry in entries:
+            is_wheel = entry.endswith(".dist-info")
+            names = ["RECORD"] if is_wheel else _listing(os.path.join(folder, entry))
+            paths += (f"{entry}/{name}" for name in names)
+        return Owners(filter(None, (self._read_list(folder, path) for path in paths)))
+
+    def _read_list(self, folder: str, path: str) -> "PackageList | None":
+        from gpuobj.engine.package_lists import LARGEST_LIST, is_package_list, parse_package_list
+
+        whole = os.path.join(folder, path)
+        try:
+            if (
+                is_package_list(path)
+                and os.path.isfile(whole)
+                and self._roots.allow(os.path.realpath(whole))
+            ):
+                with open(whole, "rb") as file:
+                    return parse_package_list(
+                        path, file.read(min(os.path.getsize(whole), LARGEST_LIST))
+                    )
+        except OSError:
+            pass  # Its files then belong to no package.
+        return None
 
 
-def _read_records(folder: str, roots: Roots) -> list[tuple[str, bytes]]:
+def _entries_with_lists(folder: str) -> Iterator[str]:
+    for name in _listing(folder):
+        if name.endswith(".dist-info") or name == "conda-meta":
+            yield name
+        elif name == "var" and os.path.isdir(os.path.join(folder, _DPKG_INFO)):
+            yield _DPKG_INFO
+
+
+def _listing(folder: str) -> list[str]:
     try:
-        names = sorted(name for name in os.listdir(folder) if name.endswith(".dist-info"))
+        return sorted(os.listdir(folder))
     except OSError:
         return []
-    records = []
-    for name in names:
-        project, _, version = name.removesuffix(".dist-info").partition("-")
-        path = os.path.join(folder, name, "RECORD")
-        try:
-            if os.path.isfile(path) and roots.allow(os.path.realpath(path)):
-                with open(path, "rb") as file:
-                    records.append((_requirement(project, version), b"\n" + file.read(64 << 20)))
-        except OSError:
-            continue
-    return records
-
-
-def _requirement(project: str, version: str) -> str:
-    return encodable(f"{project.replace('_', '-')}=={version}")

@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from gpuobj.gpus.targets import AmdTarget, CudaTarget, parse_target
 
 Vendor = Literal["nvidia", "amd"]
+VENDOR_NAMES: dict[Vendor, str] = {"nvidia": "NVIDIA", "amd": "AMD"}
+PLATFORMS: dict[Vendor, str] = {"nvidia": "CUDA", "amd": "ROCm"}
 
 
 class Gpu(NamedTuple):
@@ -23,6 +25,13 @@ class Gpu(NamedTuple):
     @property
     def tegra(self) -> bool:
         return str(self.target) in catalogue().tegra
+
+    @property
+    def generation(self) -> str:
+        """Such as `Volta`; the target where it has no such name."""
+        named = catalogue().architectures.items()
+        found = (name.partition("+")[0] for name, members in named if str(self.target) in members)
+        return next(found, str(self.target))
 
     @property
     def needs_arm_cpu(self) -> bool:

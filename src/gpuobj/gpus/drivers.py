@@ -26,16 +26,12 @@ _BRANCH_BY_OLD_TOOLKIT: dict[_Version, int] = {
     (9, 0): 384, (9, 1): 387, (9, 2): 396, (10, 0): 400, (10, 1): 418, (10, 2): 440,
 }  # fmt: skip
 _BRANCH_BY_TOOLKIT_MAJOR = {11: 450, 12: 525, 13: 580}
-# Model-labelled: by SM number, the branch that came with the first toolkit to know the target.
-# Tegra is left out, as its driver is part of the system.
-_BRANCH_BY_SM = {
-    70: 384,  # CUDA 9.0
-    75: 410,  # CUDA 10.0
-    80: 450,  # CUDA 11.0
-    86: 455,  # CUDA 11.1
-    89: 520, 90: 520,  # CUDA 11.8
-    100: 570, 120: 570,  # CUDA 12.8
-    103: 575, 121: 575,  # CUDA 12.9
+# Model-labelled: by SM number, the first toolkit to know the target, and the branch that it came
+# with. Tegra is left out, as its driver is part of the system.
+_FIRST_BY_SM = {
+    70: (384, "9.0"), 75: (410, "10.0"), 80: (450, "11.0"), 86: (455, "11.1"),
+    89: (520, "11.8"), 90: (520, "11.8"), 100: (570, "12.8"), 120: (570, "12.8"),
+    103: (575, "12.9"), 121: (575, "12.9"),
 }  # fmt: skip
 # Up to which SM number, the last branch and the next. A branch's own numbers run above it.
 _LAST_BRANCHES = ((37, 470, 495), (70, 580, 590))
@@ -67,7 +63,21 @@ def parse_driver(text: str) -> int:
 
 def first_branch(device: CudaTarget | AmdTarget) -> int | None:
     """No older branch knows the architecture, whatever the code. A product may need a later one."""
-    return _BRANCH_BY_SM.get(device.sm) if isinstance(device, CudaTarget) else None
+    return _first(device)[0]
+
+
+def first_toolkit(device: CudaTarget | AmdTarget) -> str | None:
+    return _first(device)[1]
+
+
+def _first(device: CudaTarget | AmdTarget) -> tuple[int | None, str | None]:
+    return _FIRST_BY_SM.get(device.sm if isinstance(device, CudaTarget) else 0, (None, None))
+
+
+def newest_toolkit(driver: int) -> int | None:
+    """The newest major version of CUDA whose cubins this branch loads."""
+    majors = (major for major, branch in _BRANCH_BY_TOOLKIT_MAJOR.items() if branch <= driver)
+    return max(majors, default=None)
 
 
 def last_branch(gpu: Gpu) -> int | None:

@@ -21,7 +21,7 @@ from gpuobj.model.limitations import code_of, is_problem
 MOVED_OUT = "external-code"
 _KPACK = "kpack"
 _LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
-_HOSTS = ("elf", "pe", "coff")
+HOST_FORMATS = ("elf", "pe", "coff")
 _LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")
 _TARGET_IN_NAME = re.compile(
     r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])"
@@ -41,6 +41,7 @@ class CodeFile(Struct):
     linkage: Linkage | None = None
     has_moved_code: bool = False
     """Its units are those of the kpack archives that it refers to."""
+    is_folder: bool = False
     knows_stubs: bool = False
     knows_registrations: bool = False
 
@@ -127,7 +128,7 @@ def _found(status: FileStatus) -> FileStatus:
 def is_loose(record: FileRecord) -> bool:
     """Whether a program opens the file by name, so that its neighbours are its alternatives."""
     return record.format in _LOOSE_FORMATS or (
-        record.format not in _HOSTS and len(record.objects) == 1
+        record.format not in HOST_FORMATS and len(record.objects) == 1
     )
 
 
@@ -135,10 +136,10 @@ def pool_key(path: str | None) -> str | None:
     """The folder. Those that differ only in a target, such as `gfx942` and `gfx950`, are one."""
     if path is None:
         return None
-    return _TARGET_IN_NAME.sub("*", _folder(path))
+    return _TARGET_IN_NAME.sub("*", folder_of(path))
 
 
-def _folder(path: str) -> str:
+def folder_of(path: str) -> str:
     return _LAST_NAME.sub("", path, count=1) or "."
 
 
@@ -192,11 +193,13 @@ def _with_moved_code(record: FileRecord, archives: Archives) -> CodeFile:
 def _pooled(key: str | None, files: list[tuple[FileRecord, list[Member]]]) -> CodeFile:
     records = [record for record, _ in files]
     members = [member for _, loose in files for member in loose]
-    folders = {_folder(record.path) for record in records if record.path}
+    folders = {folder_of(record.path) for record in records if record.path}
     path = records[0].path if len(records) == 1 else folders.pop() if len(folders) == 1 else key
     packages = {record.package for record in records}
     package = packages.pop() if len(packages) == 1 else None
-    return _of_members(path, package, list(pools(members)), records, members)
+    file = _of_members(path, package, list(pools(members)), records, members)
+    file.is_folder = len(records) > 1
+    return file
 
 
 def _targets(members: Iterable[Member]) -> set[str]:

@@ -15,6 +15,7 @@ from gpuobj.model.limitations import FAILURES, code_of, is_problem
 from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
+    from gpuobj.engine.package_lists import PackageList
     from gpuobj.formats.hosts.registration import Registrations
 
 
@@ -45,6 +46,7 @@ class HostFacts(Struct, frozen=True):
 
     linkage: Linkage | None
     registrations: "Registrations | None" = None
+    package_list: "PackageList | None" = None
 
 
 class FileRecord(Struct):
@@ -60,6 +62,8 @@ class FileRecord(Struct):
     kernels: dict[str, KernelNames] = {}
     """By object id. An object is absent unless it has kernels or is known to have none."""
     linkage: Linkage | None = None
+    package_list: "PackageList | None" = None
+    """What the file says, if it is a member that lists the files of a package."""
     kept: dict[str, Any] = {}
     """By object id, what the caller keeps of a node. The file's own goes by the empty id."""
 
@@ -100,7 +104,7 @@ def file_records(
             yield from [record] if record else []
             record = FileRecord.of(node.file)
             host = node.probed if isinstance(node.probed, HostFacts) else HostFacts(None)
-            record.linkage = host.linkage
+            record.linkage, record.package_list = host.linkage, host.package_list
         assert record is not None
         if node.abort:
             yield FileRecord(node.holder.path, problems=[node.abort.as_limitation()])

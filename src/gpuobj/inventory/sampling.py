@@ -32,7 +32,7 @@ class Survey(Struct, frozen=True):
         return Request(
             "inventory" if self.depth == "headers" else "kernels",
             self.selection,
-            replace(NOTHING_EXTRA, stubs=self.remarks),
+            replace(NOTHING_EXTRA, stubs=self.remarks, resources=self.depth == "all"),
             choose=samples if self.depth == "samples" else None,
             probe=None if (self.depth, self.linkage) == ("headers", "none") else self,
             keeps_kernels=False,
@@ -53,6 +53,12 @@ class Survey(Struct, frozen=True):
 
             return HostFacts(
                 linkage, read_registrations(visit.decoded, self.limits, other_names=True)
+            )
+        if linkage is None and self.linkage == "of-all" and visit.object:
+            from gpuobj.inventory.member_packages import package_list_of
+
+            return (
+                HostFacts(None, package_list=found) if (found := package_list_of(visit)) else None
             )
         return HostFacts(linkage) if linkage else None
 

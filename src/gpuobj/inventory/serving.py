@@ -69,10 +69,11 @@ def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
         unread = [group for group, fit in unnamed if fit.verdict != "no"]
     # Code whose kernels are not known may hold whatever seems to be missing.
     rivals = () if unread else architecture_gpus(gpu.vendor)
+    replaced = _served(gpu, tuple(group.variants for group in named)) - own
     fuller = (
         theirs
         for rival in rivals
-        if rival.target[0] != gpu.target[0] and (theirs := _served(rival, holders)) > own
+        if rival.target[0] != gpu.target[0] and (theirs := _served(rival, holders) - replaced) > own
     )
     needed = max(fuller, key=lambda each: sum(named[at].count for at in each), default=own)
     return [named[at] for at in sorted(needed)] + unread or groups

@@ -3,6 +3,7 @@
 A *unit* is a fatbin, a bundle, or the *pool* of some loose code.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load, linked_containers
 
 EXAMPLES = 3
+_TARGET_IN_NAME = re.compile(r"(?:sm_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])", re.IGNORECASE)
 
 
 class KernelGroup(Struct, gc=False):
@@ -25,6 +27,8 @@ class KernelGroup(Struct, gc=False):
     stubs: dict[Image, int] = {}
     """By image, how many of them only exit or trap there, and have a body in another."""
     unregistered: int = 0
+    variants: tuple[Image, ...] = ()
+    """In a pool, the other images that hold them under their own target's name, as `gemm_sm90`."""
 
 
 class Unit(Struct, gc=False):
@@ -83,7 +87,7 @@ def pools(members: Sequence[Member]) -> Iterator[Unit]:
         ours = [each for each in members if each.image.vendor in (vendor, None)]
         ours = [each for each in ours if not each.image.relocatable] or ours
         images = _images(ours)
-        groups = _grouped([each for each in ours if each.names], images, set())
+        groups = _grouped([each for each in ours if each.names], images, set(), is_pool=True)
         unread = _images(each for each in ours if each.names is None)
         groups += [KernelGroup((image,)) for image in unread]
         yield Unit(images, 1, True, groups, uncounted=int(bool(unread)))
@@ -94,7 +98,11 @@ def _images(members: Iterable[Member]) -> tuple[Image, ...]:
 
 
 def _grouped(
-    members: Sequence[Member], images: tuple[Image, ...], presumed: set[Image]
+    members: Sequence[Member],
+    images: tuple[Image, ...],
+    presumed: set[Image],
+    *,
+    is_pool: bool = False,
 ) -> list[KernelGroup]:
     bits = {image: 1 << position for position, image in enumerate(images)}
     holders: dict[str, int] = {}
@@ -109,11 +117,14 @@ def _grouped(
             examined |= bit
             for name in member.kernels.stubs:
                 stubs[name] = stubs.get(name, 0) | bit
-    groups: dict[int, KernelGroup] = {}
+    variants = _variants(holders) if is_pool and len(images) > 1 else {}
+    groups: dict[tuple[int, int], KernelGroup] = {}
     for name, mask in holders.items():
-        if (group := groups.get(mask)) is None:
+        others = variants.get(name, 0)
+        if (group := groups.get((mask, others))) is None:
             held = tuple(image for image in images if bits[image] & mask or image in presumed)
-            group = groups[mask] = KernelGroup(held)
+            group = groups[mask, others] = KernelGroup(held)
+            group.variants = tuple(image for image in images if bits[image] & others)
         group.count += 1
         group.unregistered += name in unregistered
         group.examples += [name] * (group.count <= EXAMPLES)
@@ -121,6 +132,14 @@ def _grouped(
             for image in (image for image in group.holders if bits[image] & stubs[name]):
                 group.stubs[image] = group.stubs.get(image, 0) + 1
     return list(groups.values())
+
+
+def _variants(holders: dict[str, int]) -> dict[str, int]:
+    stems = {name: _TARGET_IN_NAME.sub("", name) for name in holders}
+    by_stem: dict[str, int] = {}
+    for name, mask in holders.items():
+        by_stem[stems[name]] = by_stem.get(stems[name], 0) | mask
+    return {name: by_stem[stems[name]] & ~mask for name, mask in holders.items()}
 
 
 def merged(units: Iterable[Unit]) -> list[Unit]:

@@ -9,9 +9,9 @@ from msgspec.structs import asdict
 from gpuobj.analysis.check.answer import BestCovered, FileVerdict, GpuVerdict, Judgement, Tally
 from gpuobj.analysis.check.gate import outcome
 from gpuobj.analysis.check.question import Question
-from gpuobj.analysis.check.remedies import PLATFORMS, lacking_code, remedies
+from gpuobj.analysis.check.remedies import lacking_code, remedies
 from gpuobj.engine.demangle import Demangler
-from gpuobj.gpus.catalogue import Gpu, well_known_gpus
+from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu, well_known_gpus
 from gpuobj.gpus.drivers import DriverNeed, first_branch, has_dropped
 from gpuobj.gpus.fit import Verdict
 from gpuobj.gpus.rocm import spelled
@@ -21,7 +21,6 @@ from gpuobj.inventory.code_files import CodeFile, counted_for, wrong_cpu
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
 
-VENDORS = {"nvidia": "NVIDIA", "amd": "AMD"}
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native")
 
 
@@ -58,7 +57,7 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
         link_only_files=ours - len(counted),
     )
     if not found and verdict.other_vendor_files:
-        verdict.reason = f"there is no code for {VENDORS[gpu.vendor]} GPUs"
+        verdict.reason = f"there is no code for {VENDOR_NAMES[gpu.vendor]} GPUs"
         verdict.remedies = [f"install a build for {PLATFORMS[gpu.vendor]}"]
     return verdict
 

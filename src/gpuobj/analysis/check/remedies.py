@@ -9,8 +9,6 @@ from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import AmdTarget, parse_amd
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, rocm_for
 
-PLATFORMS = {"nvidia": "CUDA", "amd": "ROCm"}
-
 
 def remedies(found: Sequence[Portion], gpu: Gpu, software: Software) -> list[str]:
     causes = {each.fit.cause for each in found}

@@ -30,6 +30,7 @@ from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
+from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.object_rows import Pruner
 from gpuobj.inventory.records import was_read_whole
 from gpuobj.inventory.sampling import samples
@@ -107,6 +108,12 @@ class _Recorder(Reading):
             if self._has_kernels:
                 self._write_kernels(batch)
         rows = [self._file_row(number, *each) for number, each in enumerate(self._files)]
+        lists = (
+            (file.info.path, probed and probed.package_list) for file, _, probed in self._files
+        )
+        members = MemberPackages((path, found) for path, found in lists if found)
+        for row in rows:
+            row.package = row.package or (members.owner(row.path) if row.format else None)
         self._write("files", rows)
         passing = was_listed and (may_pass(rows) or self.names_gap is not None)
         return item.id, not (passing or self._job.failure)

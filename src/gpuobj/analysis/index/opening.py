@@ -4,9 +4,7 @@ import os
 from contextlib import AbstractContextManager
 
 from gpuobj.engine.index_marker import is_index
-from gpuobj.engine.nodes import Node
-from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import ReadOptions, Request
+from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, Inputs, as_list, shown_path
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
 from gpuobj.inventory.sampling import Survey
@@ -18,8 +16,7 @@ def open_inventory(
 ) -> AbstractContextManager[Inventory]:
     """The records of the inputs, or of the files that an index was made of."""
     listed = as_list(inputs)
-    paths = (os.fspath(each) for each in listed if isinstance(each, str | os.PathLike))
-    folder = next((path for path in paths if path and is_index(path)), None)
+    folder = next(filter(is_index, _paths(listed)), None)
     if folder is None:
         return read_inventory(listed, survey, options, keeps)
     if len(listed) > 1:
@@ -29,9 +26,15 @@ def open_inventory(
     return indexed_inventory(folder, survey, options, keeps)
 
 
-def reading_for(inputs: list[Input], request: Request, options: ReadOptions) -> Reading:
-    return Reading(request, options)
+def named_paths(inputs: list[Input]) -> list[str]:
+    """As they are shown. For an index, the folders that it was made of."""
+    paths = _paths(inputs)
+    if paths and is_index(paths[0]):
+        from gpuobj.analysis.index.layout import read_manifest
+
+        return read_manifest(paths[0]).anchors
+    return list(map(shown_path, paths))
 
 
-def kernels_of(node: Node) -> tuple[int]:
-    return (len(node.kernels),)
+def _paths(inputs: list[Input]) -> list[str]:
+    return [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike) and each]

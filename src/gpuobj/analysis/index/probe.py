@@ -9,10 +9,12 @@ from gpuobj.engine.code import CODE_READERS
 from gpuobj.engine.decoding import sha256_of
 from gpuobj.engine.listing import file_reader
 from gpuobj.engine.nodes import FileInfo
+from gpuobj.engine.package_lists import PackageList
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
 from gpuobj.formats.hosts.linkage import Linkage
+from gpuobj.inventory.member_packages import package_list_of
 from gpuobj.inventory.sampling import linkage_of, samples
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
@@ -27,6 +29,7 @@ class Probed(NamedTuple):
     at_first_sight: list[str]
     """The limitations of a code object that show when only its target is read."""
     linkage: Linkage | None = None
+    package_list: PackageList | None = None
 
 
 def probe(limits: Limits, visit: Visit) -> Probed | None:
@@ -47,7 +50,9 @@ def probe(limits: Limits, visit: Visit) -> Probed | None:
         if child.kind in CODE_KINDS
     }
     digest = _digest(visit) if row is None or row.kind in FILE_KINDS else None
-    return Probed(digest, declared, [], linkage_of(visit, limits, find_compilers=True))
+    return Probed(
+        digest, declared, [], linkage_of(visit, limits, find_compilers=True), package_list_of(visit)
+    )
 
 
 def _at_first_sight(row: GpuObject, visit: Visit, limits: Limits) -> list[str]:

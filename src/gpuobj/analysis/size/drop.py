@@ -15,8 +15,6 @@ from gpuobj.inventory.records import FileRecord, KernelNames
 from gpuobj.inventory.serving import losses
 from gpuobj.model.kinds import CODE_KINDS, LOADABLE_KINDS
 
-largest_code = None
-
 
 class DropPlanner:
     """Needs every image decoded: the one that a GPU falls back on may lack some kernels."""

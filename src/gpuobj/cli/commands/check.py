@@ -9,7 +9,7 @@ from gpuobj.analysis.check.api import check
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.check_page import print_answer
-from gpuobj.cli.software_options import software_options
+from gpuobj.cli.software_options import gpus_option, ignore_option, software_options
 from gpuobj.engine.request import ReadOptions
 
 
@@ -24,15 +24,8 @@ def _percentage(
 
 @click.command("check", short_help="Tell whether the code runs on a GPU.")
 @shared.paths_argument
-@click.option(
-    "--gpu",
-    "gpus",
-    multiple=True,
-    metavar="NAME",
-    help="Such as rtx5090, mi300x, sm_90, 9.0, gfx90a:xnack- or auto. Repeat it, or use commas.",
-)
+@gpus_option
 @software_options
-@click.option("--forward-compat", is_flag=True, help="NVIDIA's cuda-compat package is installed.")
 @click.option("--deep", is_flag=True, help="Decode every image, and judge kernel by kernel.")
 @click.option(
     "--expect",
@@ -40,7 +33,7 @@ def _percentage(
     metavar="LIST",
     help='Fail unless each file ships exactly these targets, such as "8.0;9.0+PTX" or gfx942.',
 )
-@click.option("--ignore", multiple=True, metavar="GLOB", help="Leave out these files or folders.")
+@ignore_option
 @click.option("--require-native", is_flag=True, help="Fail if anything is compiled at load.")
 @click.option("--allow-partial", is_flag=True, help="Pass if some kernels are missing.")
 @click.option(

@@ -1,0 +1,1 @@
+"""Will my environment work on this GPU, and what do I replace?"""

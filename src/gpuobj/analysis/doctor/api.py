@@ -1,0 +1,82 @@
+"""`doctor`: reads the records of an installation, and judges it package by package."""
+
+from collections.abc import Iterable
+from typing import Unpack
+
+from gpuobj.analysis.check.question import Ignored
+from gpuobj.analysis.doctor import this_computer
+from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, Status
+from gpuobj.analysis.doctor.diagnosis import System, diagnose
+from gpuobj.analysis.doctor.installation import Installation
+from gpuobj.analysis.doctor.ordering import in_order
+from gpuobj.analysis.index.opening import named_paths, open_inventory
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.sources import Inputs, as_list, shown_path
+from gpuobj.gpus.detect import select_gpus
+from gpuobj.gpus.rocm import spelled
+from gpuobj.gpus.software import Software
+from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
+from gpuobj.inventory.code_files import with_moved_code_found
+from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.model.errors import RequestError
+from gpuobj.model.limitations import limitation
+from gpuobj.model.limits import Limits
+
+
+def doctor(
+    inputs: Inputs | None = None,
+    *,
+    gpus: Words | None = None,
+    driver: int | str | None = None,
+    rocm: str | None = None,
+    forward_compat: bool = False,
+    depth: int | None = None,
+    ignore: str | Iterable[str] = (),
+    **options: Unpack[ReadOptions],
+) -> DoctorAnswer:
+    """Whether each package in `inputs` works on each of `gpus`, and what to replace if not.
+
+    By default, the active virtual or conda environment is examined for this computer's GPUs and
+    driver. Files of no package are grouped by their folder or, with `depth`, by that many folders
+    below the input. An index may take the place of the inputs. Nothing is imported or run.
+    """
+    if depth is not None and not 0 <= depth <= 1000:
+        raise RequestError(f"the depth is a number of folders from 0 to 1000, not {depth}")
+    software = Software.of(driver, rocm, forward_compat=forward_compat)
+    environment = this_computer.active_environment() if inputs is None else None
+    listed = as_list(environment or () if inputs is None else inputs)
+    if not listed:
+        raise RequestError("no input is given")
+    devices = select_gpus("auto" if gpus is None else gpus)
+    software = software._replace(driver=software.driver or devices.driver)
+    ignored, vendors = Ignored(ignore), code_of_vendors(gpu.vendor for gpu in devices.gpus)
+    survey = Survey("samples", vendors, "of-all", limits=options.get("limits") or Limits())
+    with open_inventory(listed, survey, options, ignored.keeps) as (records, tracker):
+        whole = Installation(records, named_paths(listed), depth)
+    raise_if_nothing_read(tracker)
+    systems = [System(gpu, software) for gpu in devices.gpus]
+    if environment:
+        cpu = this_computer.cpu() if gpus is None else None
+        systems = [
+            each._replace(cpu=cpu, has_library=this_computer.has_library) for each in systems
+        ]
+    found = [_on_gpu(whole, system) for system in systems]
+    statuses = [file for file in file_statuses(tracker) if ignored.keeps(file.path)]
+    return DoctorAnswer(
+        passed=all(each.status != "fail" for each in found),
+        gpus=found,
+        environment=environment and shown_path(environment),
+        driver=software.driver,
+        rocm=spelled(software.rocm) if software.rocm else None,
+        files=with_moved_code_found(statuses, whole.files),
+        counts=file_counts(tracker),
+        limitations=[*ignored.unmatched(), *(limitation("not-recorded", n) for n in devices.notes)],
+    )
+
+
+def _on_gpu(whole: Installation, system: System) -> GpuDiagnosis:
+    rows = ((package, diagnose(package, whole, system)) for package in whole.packages)
+    packages = in_order([(package, row) for package, row in rows if row], whole)
+    status: Status = packages[0].status if packages else "ok"
+    gpu = system.gpu
+    return GpuDiagnosis(gpu=gpu.name, target=str(gpu.target), status=status, packages=packages)

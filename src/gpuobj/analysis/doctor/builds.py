@@ -1,0 +1,70 @@
+"""Builds that lie side by side, such as `libfoo_cuda118.so` and `libfoo_rocm64.so`."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from gpuobj.analysis.doctor.installation import Version
+from gpuobj.gpus.catalogue import Vendor
+
+_LABEL = re.compile(
+    r"(?<![a-z])(cuda|cu|rocm|hip|xpu|sm|gfx)[-_]?v?(\d+(?:\.\d+)?)(?:[a-fx](?![a-z]))?",
+    re.IGNORECASE,
+)
+_PLATFORMS: dict[str, Vendor] = {"cuda": "nvidia", "cu": "nvidia", "rocm": "amd", "hip": "amd"}
+
+
+class Build(NamedTuple):
+    label: str
+    paths: frozenset[str]
+
+    @property
+    def platform(self) -> tuple[Vendor, Version] | None:
+        """What its label says that it was built with."""
+        match = _LABEL.match(self.label)
+        vendor = _PLATFORMS.get(match[1].lower()) if match else None
+        if match is None or vendor is None:
+            return None
+        major, dot, minor = match[2].partition(".")
+        if not dot:
+            digits = 2 if major.startswith("1") else 1
+            major, minor = major[:digits], major[digits:]
+        return vendor, (int(major), int(minor) if minor else None)
+
+
+def side_by_side(paths: Iterable[str]) -> list[list[Build]]:
+    """The sets of builds of which a program loads one. Their paths differ only in a label."""
+    alike: dict[str, dict[tuple[str, ...], str]] = {}
+    for path in paths:
+        if labels := tuple(match[0] for match in _LABEL.finditer(path)):
+            alike.setdefault(_LABEL.sub("*", path), {})[labels] = path
+    sets: dict[frozenset[str], dict[str, set[str]]] = {}
+    for variants in (each for each in alike.values() if len(each) > 1):
+        differing = [len(set(column)) > 1 for column in zip(*variants, strict=False)]
+        named = {
+            " ".join(
+                word for word, differs in zip(labels, differing, strict=False) if differs
+            ): path
+            for labels, path in variants.items()
+        }
+        for label, path in named.items():
+            sets.setdefault(frozenset(named), {}).setdefault(label, set()).add(path)
+    return [
+        [Build(label, frozenset(found)) for label, found in each.items()] for each in sets.values()
+    ]
+
+
+def matching(builds: list[Build], vendor: Vendor, installed: Collection[Version]) -> list[Build]:
+    """For each runtime, the build of its version, else the nearest of its major version."""
+    found = []
+    for major, minor in installed:
+        versions = [
+            (platform[1][1] or 0, build)
+            for build in builds
+            if (platform := build.platform) and platform[0] == vendor and platform[1][0] == major
+        ]
+        if minor is None:
+            found += [build for _, build in versions]
+        elif versions:
+            found.append(min(versions, key=lambda each: (each[0] > minor, abs(each[0] - minor)))[1])
+    return found

@@ -1,0 +1,236 @@
+"""One package on one GPU: which of its files count, and the finding that matters most."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from gpuobj.analysis.check.remedies import software_remedy
+from gpuobj.analysis.doctor import findings
+from gpuobj.analysis.doctor.answer import WORST_FIRST, PackageDiagnosis, status_of
+from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
+from gpuobj.analysis.doctor.findings import Finding, architecture, some_of
+from gpuobj.analysis.doctor.gaps import coverage_of
+from gpuobj.analysis.doctor.installation import Installation, Package, Version
+from gpuobj.analysis.doctor.libraries import (
+    Compiler,
+    compilers_of,
+    is_never_loaded,
+    is_profiler,
+    vendor_of_library,
+)
+from gpuobj.engine.sources import last_name
+from gpuobj.gpus import drivers
+from gpuobj.gpus.catalogue import PLATFORMS, Gpu
+from gpuobj.gpus.fit import Fit
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.software import Software, refusal, under
+from gpuobj.inventory.code_files import CodeFile, wrong_cpu
+from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.serving import portions
+
+_COMPILER_NAMES = {"nvrtc": "NVRTC", "nvvm": "libnvvm", "hiprtc": "hipRTC"}
+
+
+class System(NamedTuple):
+    gpu: Gpu
+    software: Software
+    cpu: str | None = None
+    """This computer's, where the GPU was detected."""
+    has_library: Callable[[str], bool] = lambda name: False
+    """Whether the system provides it, outside the inputs."""
+
+
+class _Part(NamedTuple):
+    """The files of a package that a program would load."""
+
+    code: list[CodeFile]
+    binaries: list[FileRecord]
+
+    def without(self, paths: set[str]) -> "_Part":
+        return _Part(
+            [file for file in self.code if file.path not in paths],
+            [record for record in self.binaries if record.path not in paths],
+        )
+
+
+def diagnose(package: Package, whole: Installation, system: System) -> PackageDiagnosis | None:
+    """None for a package that has nothing to do with this GPU."""
+    part, notes = _loadable(package), []
+    for builds in side_by_side(record.path or "-" for record in part.binaries if record.linkage):
+        chosen, how = _chosen_build(builds, package, part, whole, system)
+        part = _only(chosen, builds, part)
+        notes.append(f"judged by its {chosen.label} build, {how}")
+    finding = _Examination(package, part, whole, system).finding()
+    if finding is None:
+        return None
+    paths = [*finding.paths, *(file.path for file in part.code if file.concerns(system.gpu))]
+    return PackageDiagnosis(
+        name=package.name,
+        version=package.version,
+        status=status_of(finding.code),
+        code=finding.code,
+        reason="; ".join([finding.reason, *notes[:1]]),
+        remedy=finding.remedy,
+        files=[path or "-" for path in dict.fromkeys(paths or [file.path for file in part.code])],
+    )
+
+
+def _loadable(package: Package) -> _Part:
+    """Without linker input, code for Intel or Vulkan, and a profiler that it only bundles."""
+    code = [
+        file
+        for file in package.code
+        if not file.is_link_only and any(image.vendor != "other" for image in file.images)
+    ]
+    binaries = [each for each in package.binaries if not is_profiler(last_name(each.path or "-"))]
+    own = [file for file in code if not is_profiler(last_name(file.path or "-"))]
+    loaded = [file for file in own if not is_never_loaded(file.path or "-")]
+    if loaded or _compilers(binaries):
+        return _Part(loaded, binaries)
+    return _Part(own or code, package.binaries)
+
+
+def _compilers(binaries: Sequence[FileRecord]) -> list[Compiler]:
+    return compilers_of((last_name(record.path or "-"), record) for record in binaries)
+
+
+def _only(chosen: Build, builds: Sequence[Build], part: _Part) -> _Part:
+    return part.without({path for build in builds if build != chosen for path in build.paths})
+
+
+def _chosen_build(
+    builds: list[Build], package: Package, part: _Part, whole: Installation, system: System
+) -> tuple[Build, str]:
+    """The one that matches the environment's CUDA or ROCm, else the best."""
+    vendor, rocm = system.gpu.vendor, system.software.rocm
+    installed: set[Version] = {rocm} if vendor == "amd" and rocm else whole.runtimes[vendor]
+    matches = matching(builds, vendor, installed)
+
+    def rank(build: Build) -> tuple[object, ...]:
+        alone = part.without({r.path or "-" for r in part.binaries} - build.paths)
+        finding = _Examination(package, alone, whole, system).finding()
+        is_ours = finding is not None and finding.code != "other-vendor"
+        status = WORST_FIRST.index(status_of(finding.code)) if finding else -1
+        is_native = finding is not None and finding.code in ("native", "specialised")
+        major, minor = build.platform[1] if build.platform else (0, 0)
+        return is_ours, status, is_native, major, minor or 0, build.label
+
+    how = f"which matches the {PLATFORMS[vendor]} here" if matches else f"the best of {len(builds)}"
+    return max(matches or builds, key=rank), how
+
+
+class _Examination:
+    def __init__(self, package: Package, part: _Part, whole: Installation, system: System) -> None:
+        self._package, self._part, self._whole, self._system = package, part, whole, system
+        self._gpu, self._software = system.gpu, system.software
+        self._ours = [file for file in part.code if file.concerns(self._gpu)]
+        self._compilers = _compilers(part.binaries)
+
+    def finding(self) -> Finding | None:
+        found = [*self._of_code(), *self._missing_libraries()]
+        if found:
+            found = [*self._wrong_cpu(), *found]
+        return min(found, key=lambda each: WORST_FIRST.index(status_of(each.code)), default=None)
+
+    def _of_code(self) -> Iterator[Finding]:
+        """Of findings with one status, the first is the one to report."""
+        package, files, gpu = self._package, self._ours, self._gpu
+        if not files:
+            yield from self._without_code()
+            return
+        coverage = coverage_of(files, gpu)
+        doubts = findings.left_open(package, files, coverage, gpu, self._software)
+        if coverage.is_unserved and not any(each.code == "unreadable" for each in doubts):
+            yield findings.no_code(package, files, gpu)
+        if blocked := findings.held_back(package, files, gpu, self._software):
+            yield blocked
+        yield from (each for each in doubts if each.code == "unreadable")
+        if coverage.gaps:
+            yield findings.gap(package, coverage.gaps, gpu)
+        yield from doubts
+        yield self._served(has_other_kernels=coverage.has_other_kernels)
+
+    def _served(self, *, has_other_kernels: bool) -> Finding:
+        found = [p for file in self._ours for p in portions(file.units, self._gpu, self._software)]
+        served = [each for each in found if each.fit.serves]
+        target = architecture(self._gpu)
+        conditions = {text for p in served for text in (p.fit.condition, *p.fit.provisos) if text}
+        ending = "".join(f", if {text}" for text in sorted(conditions))
+        compiled = sum(each.group.count for each in served if each.fit.verdict == "jit")
+        is_mostly_jit = 2 * compiled > sum(each.group.count for each in served)
+        if has_other_kernels:
+            how = f"compiled at load for {target}" if is_mostly_jit else f"built for {target}"
+            return Finding("specialised", f"{how}; also has kernels for other GPUs{ending}")
+        if any(each.fit.verdict == "jit" for each in served):
+            what = "is" if is_mostly_jit or not compiled else "is in part"
+            return Finding("jit", f"{what} compiled at load, so its first start is slower{ending}")
+        return Finding("native", f"has machine code for {target}{ending}")
+
+    def _without_code(self) -> Iterator[Finding]:
+        package, gpu = self._package, self._gpu
+        usable = [each for each in self._compilers if each.vendor in (None, gpu.vendor)]
+        if self._part.code and not any(each.vendor for each in usable):
+            yield findings.other_vendor(package, gpu)
+        elif usable:
+            yield self._compiled_at_run_time(usable)
+        elif any(each.is_linked for each in self._compilers):
+            yield findings.other_vendor(package, gpu, "compiles only for")
+
+    def _compiled_at_run_time(self, usable: Sequence[Compiler]) -> Finding:
+        package, gpu, software = self._package, self._gpu, self._software
+        paths = [each.path for each in self._part.binaries if _compilers([each])]
+        major = min((each.cuda_major for each in usable if each.cuda_major), default=None)
+        if dropped := findings.dropped_by_toolkit(package, major, gpu):
+            return dropped._replace(paths=paths)
+        output = Image("cubin", str(gpu.target), toolkit=f"{major}.0")
+        fit = refusal(gpu, software) or (major and under(software, gpu, output, Fit("jit", "")))
+        if fit and fit.cause in ("driver", "runtime"):
+            need = drivers.minimum_driver(output) if major else None
+            remedy = software_remedy([], gpu, software)
+            remedy = remedy or (need and f"update the driver to {need.at_least} or later")
+            return Finding(
+                "driver" if fit.cause == "driver" else "runtime", fit.reason, remedy, paths
+            )
+        tool = _COMPILER_NAMES.get(usable[0].name)
+        how = f" with {tool}" if tool else ""
+        return Finding(
+            "runtime-compiled", f"compiles its kernels{how} as it runs; not checked", None, paths
+        )
+
+    def _missing_libraries(self) -> Iterator[Finding]:
+        whole, vendor = self._whole, self._gpu.vendor
+        needs = (
+            (name, record.path)
+            for record in self._part.binaries
+            for name in (record.linkage.needed if record.linkage and whole.is_environment else ())
+            if vendor_of_library(name) == vendor and name.lower() not in whole.providers
+        )
+        missing = [(name, path) for name, path in needs if not self._system.has_library(name)]
+        if not missing:
+            return
+        others = {name: self._other_version(name) for name, _ in missing}
+        # Another version of a library shows a mismatch, where a mere absence may be a choice.
+        names = sorted(others, key=lambda name: (others[name] is None, name))
+        reason = f"it links {some_of(names)}, which {'is' if len(names) == 1 else 'are'} not here"
+        remedy = "if it needs that part, install what is missing"
+        if other := others[names[0]]:
+            reason += f"; {other} is"
+            remedy = f"install a build of {self._package.name} for the {PLATFORMS[vendor]} here"
+        yield Finding("missing-library", reason, remedy, [path for _, path in missing])
+
+    def _other_version(self, library: str) -> str | None:
+        stem = library.lower().partition(".so")[0] + ".so."
+        return min((name for name in self._whole.providers if name.startswith(stem)), default=None)
+
+    def _wrong_cpu(self) -> Iterator[Finding]:
+        """A package may bundle tools for several CPUs, so one that fits is enough."""
+        hosts = [file.linkage for file in self._ours if file.linkage]
+        hosts = hosts or [record.linkage for record in self._part.binaries if record.linkage]
+        cpus, own = sorted({each.cpu for each in hosts if each.cpu}), self._system.cpu
+        if own and cpus and own not in cpus:
+            reason, wanted = f"this computer's CPU is {own}", own
+        elif cpus and all(wrong_cpu(each, self._gpu) for each in hosts if each.cpu):
+            reason, wanted = f"{self._gpu.name} comes only with an Arm CPU", "aarch64"
+        else:
+            return
+        reason = f"{self._package} is built for {cpus[0]}, and {reason}"
+        yield Finding("wrong-cpu", reason, f"install the {wanted} build of {self._package.name}")

@@ -1,0 +1,162 @@
+"""What can be wrong with a package's code on a GPU, each with its reason and its remedy."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from gpuobj.analysis.check.remedies import override_remedy, software_remedy
+from gpuobj.analysis.doctor.answer import Code
+from gpuobj.analysis.doctor.gaps import Coverage, Gap
+from gpuobj.analysis.doctor.installation import Package
+from gpuobj.engine.sources import last_name
+from gpuobj.gpus import drivers
+from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu
+from gpuobj.gpus.software import Software
+from gpuobj.gpus.targets import AmdTarget, in_natural_order, natural_order
+from gpuobj.inventory.code_files import CodeFile
+from gpuobj.inventory.serving import Portion, portion_of, portions
+
+_MOST_NAMED = 3
+_MOST_TARGETS = 6
+
+
+class Finding(NamedTuple):
+    code: Code
+    reason: str
+    remedy: str | None = None
+    paths: Sequence[str | None] = ()
+    """The files that it is about, if it is not about all."""
+
+
+def some_of(words: Sequence[str], most: int = _MOST_NAMED) -> str:
+    more = f" and {len(words) - most:,} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + more
+
+
+def architecture(gpu: Gpu) -> str:
+    return gpu.target.processor if isinstance(gpu.target, AmdTarget) else str(gpu.target)
+
+
+def other_vendor(package: Package, gpu: Gpu, how: str = "has code only for") -> Finding:
+    (other,) = VENDOR_NAMES.keys() - {gpu.vendor}
+    return Finding(
+        "other-vendor",
+        f"{package} is a {PLATFORMS[other]} build, and {how} {VENDOR_NAMES[other]} GPUs",
+        f"install a {PLATFORMS[gpu.vendor]} build of {package.name}",
+    )
+
+
+def dropped_by_toolkit(package: Package, major: int | None, gpu: Gpu) -> Finding | None:
+    last = drivers.last_toolkit(gpu.target)
+    if major is None or last is None or major <= last:
+        return None
+    return Finding(
+        "no-code",
+        f"{package} is a CUDA {major} build, and CUDA {major} has no {gpu.generation}",
+        f"install a CUDA {last} build of {package.name}",
+    )
+
+
+def cuda_major(files: Sequence[CodeFile]) -> int | None:
+    """That of the toolkit which built the most kernels. A library may embed some older cubins."""
+    weights: dict[int, int] = {}
+    for unit in (unit for file in files for unit in file.units):
+        versions = filter(None, (drivers.parse_version(image.toolkit) for image in unit.images))
+        if major := max((version[0] for version in versions), default=None):
+            weights[major] = weights.get(major, 0) + sum(group.count for group in unit.groups)
+    return max(weights, key=weights.__getitem__, default=None)
+
+
+def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
+    if finding := dropped_by_toolkit(package, cuda_major(files), gpu):
+        return finding
+    found = [each for file in files for each in portions(file.units, gpu)]
+    missing = [each for each in found if each.fit.verdict == "no"]
+    amount = "no code" if len(missing) == len(found) else "next to no code"
+    reason = (
+        f"{package} has {amount} for {architecture(gpu)}; it is built for {_built_for(missing)}"
+    )
+    return Finding("no-code", reason, _rebuild(package, missing, gpu))
+
+
+def _targets(found: Sequence[Portion]) -> list[str]:
+    images = (image for each in found for image in each.group.holders)
+    return in_natural_order(image.target.partition(":")[0] for image in images if image.target)
+
+
+def _built_for(found: Sequence[Portion]) -> str:
+    targets = _targets(found)
+    if len(targets) > _MOST_TARGETS and targets[0].startswith("sm_"):
+        return f"{targets[0]} to {targets[-1]}"
+    return some_of(targets, _MOST_TARGETS) or "no known target"
+
+
+def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
+    remedy = f"install a build of {package.name} that includes {architecture(gpu)}"
+    is_newer = all(
+        natural_order(each) < natural_order(str(gpu.target)) for each in _targets(missing)
+    )
+    if is_newer and (first := drivers.first_toolkit(gpu.target)):
+        remedy += f", which takes CUDA {first} or later"
+    return "; ".join([remedy, *override_remedy(missing, gpu)])
+
+
+def held_back(
+    package: Package, files: Sequence[CodeFile], gpu: Gpu, software: Software
+) -> Finding | None:
+    """Code that fits the GPU, and that the driver or ROCm does not load."""
+    found = [(file, each) for file in files for each in portions(file.units, gpu, software)]
+    blocked = [(file, each) for file, each in found if each.fit.cause in ("driver", "runtime")]
+    if not blocked:
+        return None
+    worst = max((each for _, each in blocked), key=lambda each: each.group.count)
+    remedy = software_remedy([each for _, each in blocked], gpu, software)
+    usable, major = drivers.newest_toolkit(software.driver or 0), cuda_major(files)
+    knows_gpu = (software.driver or 0) >= (drivers.first_branch(gpu.target) or 0)
+    if remedy and usable and major and usable < major and knows_gpu:
+        remedy += f", or install a CUDA {usable} build of {package.name}"
+    reason = worst.fit.reason
+    return Finding(
+        "driver" if worst.fit.cause == "driver" else "runtime",
+        f"{package} {reason}" if reason.startswith("needs") else reason,
+        remedy or f"install another build of {package.name}",
+        [file.path for file, _ in blocked],
+    )
+
+
+def gap(package: Package, gaps: Sequence[Gap], gpu: Gpu) -> Finding:
+    file, missing, is_whole = gaps[0]
+    name, count = last_name(file.path or "-"), sum(each.group.count for each in missing)
+    if is_whole or not count:
+        reason = f"{name} has {'no' if is_whole else 'only some'} code for {architecture(gpu)}"
+    else:
+        reason = f"{name} has no {architecture(gpu)} code for {count:,} of its kernels"
+    reason += f", only for {_built_for(missing)}" if is_whole or count else ""
+    if others := [last_name(each.file.path or "-") for each in gaps[1:]]:
+        reason += f"; likewise {some_of(others)}"
+    remedy = f"if you use that part, {_rebuild(package, missing, gpu)}"
+    return Finding("gap", reason, remedy, [each.file.path for each in gaps])
+
+
+def left_open(
+    package: Package, files: Sequence[CodeFile], coverage: Coverage, gpu: Gpu, software: Software
+) -> list[Finding]:
+    """What could not be read, then what the vendor leaves open."""
+    found = [(file, each) for file in files for each in portions(file.units, gpu, software)]
+    findings = []
+    if unread := [(file, each) for file, each in found if each.fit.cause == "unread"]:
+        file, portion = unread[0]
+        cause = file.problems[0].partition(": ")[2] if file.problems else portion.fit.reason
+        reason = f"{last_name(file.path or '-')} could not be read whole: {cause}"
+        remedy = "replace the file" if package.is_folder else f"install {package.name} again"
+        findings.append(Finding("unreadable", reason, remedy, [file.path for file, _ in unread]))
+    by_software = [
+        (file, each)
+        for file, each in found
+        if each.fit.cause == "open" and portion_of(each.unit, each.group, gpu).fit.serves
+    ]
+    if doubtful := coverage.doubtful + by_software:
+        file, portion = max(doubtful, key=lambda each: each[1].group.count)
+        reason = f"{last_name(file.path or '-')}: {portion.fit.reason}"
+        remedy = f"try it, or install a build of {package.name} for {architecture(gpu)}"
+        findings.append(Finding("uncertain", reason, remedy, [file.path for file, _ in doubtful]))
+    return findings

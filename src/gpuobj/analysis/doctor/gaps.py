@@ -1,0 +1,94 @@
+"""Tells kernels that are meant for other GPUs from those that look forgotten."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpuobj.gpus.catalogue import Gpu, Vendor, architecture_gpus
+from gpuobj.gpus.compatibility import choose
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.targets import CudaTarget, parse_cuda
+from gpuobj.inventory.code_files import CodeFile
+from gpuobj.inventory.serving import Portion, portions
+
+# Shares of the kernels that are not plainly for other GPUs. The docs give the measurements.
+_NEXT_TO_NOTHING, _TOO_LITTLE = 0.1, 0.25
+# A share of all kernels.
+_A_TRACE = 0.03
+
+
+class Gap(NamedTuple):
+    file: CodeFile
+    missing: list[Portion]
+    is_whole_file: bool
+
+
+class Coverage(NamedTuple):
+    """How a package's code fits a GPU, whatever the driver."""
+
+    is_unserved: bool
+    gaps: list[Gap]
+    has_other_kernels: bool
+    doubtful: list[tuple[CodeFile, Portion]]
+    """What the GPU seems to need, and loads only if a rule that is left open says so."""
+
+
+def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
+    by_file = [(file, portions(file.units, gpu)) for file in files]
+    usable = [each for _, found in by_file for each in found if each.fit.verdict != "no"]
+    own = {_served(each.group.holders, gpu.vendor) for each in usable if each.fit.serves}
+    gaps, for_newer, general, total = [], [], _weight(usable), 0
+    for file, found in by_file:
+        missing = [each for each in found if each.fit.verdict == "no"]
+        # A library that a program loads and that has nothing for the GPU needs a better excuse.
+        is_whole = len(missing) == len(found) and file.linkage is not None
+        wanted = [each for each in missing if not _is_for_one_architecture(each)]
+        if not is_whole:
+            wanted = [each for each in wanted if not _has_a_stand_in(each, own, gpu)]
+        forgotten = [each for each in wanted if is_whole or not _needs_a_newer_gpu(each, gpu)]
+        gaps += [Gap(file, forgotten, is_whole)] if forgotten else []
+        for_newer += [Gap(file, missing, is_whole)] if missing else []
+        general, total = general + _weight(wanted), total + _weight(found)
+    covered = _weight(usable)
+    if covered < _TOO_LITTLE * general or covered < _A_TRACE * total:
+        gaps = gaps or for_newer
+    gaps.sort(key=lambda gap: (not gap.is_whole_file, -_weight(gap.missing)))
+    unsure = [(file, each) for file, found in by_file for each in found if each.fit.cause == "open"]
+    doubtful = [(file, each) for file, each in unsure if not _has_a_stand_in(each, own, gpu)]
+    is_unserved = not covered or covered < _NEXT_TO_NOTHING * general
+    return Coverage(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
+
+
+def _weight(found: Sequence[Portion]) -> int:
+    """Code whose kernels could not be counted weighs as one."""
+    return sum(each.group.count or 1 for each in found)
+
+
+@lru_cache(maxsize=4096)
+def _served(images: tuple[Image, ...], vendor: Vendor) -> frozenset[Gpu]:
+    return frozenset(gpu for gpu in architecture_gpus(vendor) if choose(gpu, images).fit.serves)
+
+
+def _targets(portion: Portion) -> list[CudaTarget | None]:
+    return [parse_cuda(image.target or "") for image in portion.group.holders]
+
+
+def _is_for_one_architecture(portion: Portion) -> bool:
+    """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack."""
+    return all(target and target.suffix for target in _targets(portion))
+
+
+def _needs_a_newer_gpu(portion: Portion, gpu: Gpu) -> bool:
+    device = gpu.target
+    return isinstance(device, CudaTarget) and all(
+        target and target.sm > device.sm for target in _targets(portion)
+    )
+
+
+def _has_a_stand_in(portion: Portion, own: set[frozenset[Gpu]], gpu: Gpu) -> bool:
+    """Whether the GPU gets code that none of the GPUs with these kernels gets.
+
+    Then no GPU is served whole, and the package picks its kernels by architecture.
+    """
+    theirs = _served(portion.group.holders, gpu.vendor)
+    return bool(theirs) and any(theirs.isdisjoint(ours) for ours in own)

@@ -1,0 +1,128 @@
+"""Sorts the records into packages, and notes which libraries the whole provides."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from gpuobj.analysis.doctor.libraries import is_binary_name, vendor_of_library
+from gpuobj.engine.package_lists import PackageList, is_package_list
+from gpuobj.engine.packages import package_of_archive
+from gpuobj.engine.sources import last_name
+from gpuobj.gpus.catalogue import Vendor
+from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
+from gpuobj.inventory.member_packages import MemberPackages
+from gpuobj.inventory.records import FileRecord
+
+Version = tuple[int, int | None]
+_RUNTIMES: dict[Vendor, re.Pattern[str]] = {
+    "nvidia": re.compile(r"(?:lib)?cudart(?:[-.][\da-f]{8})?(?:\.so\.|64_)(\d\d)(?:\.(\d+))?"),
+    "amd": re.compile(r"(?:lib)?amdhip64(?:-[\da-f]{8})?(?:\.so\.|_)(\d+)(?:\.(\d+))?"),
+}
+
+
+@dataclass
+class Package:
+    name: str
+    version: str | None
+    is_folder: bool = False
+    code: list[CodeFile] = field(default_factory=list)
+    binaries: list[FileRecord] = field(default_factory=list)
+    """Its hosts and programs, with GPU code or without."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}" if self.version else self.name
+
+
+class Installation:
+    """`depth` says how many folders below a root make up the name for files of no package."""
+
+    def __init__(
+        self, records: Iterable[FileRecord], roots: Sequence[str], depth: int | None
+    ) -> None:
+        self._roots, self._depth = sorted(roots, key=len, reverse=True), depth
+        self._packages: dict[str, Package] = {}
+        self.is_environment = False
+        """Whether it should hold all that its packages link, as a wheel or a folder need not."""
+        self.providers: dict[str, list[Package]] = {}
+        """By the name in lower case, who has each GPU library."""
+        self.runtimes: dict[Vendor, set[Version]] = {"nvidia": set(), "amd": set()}
+        kept = self._worth_keeping(records)
+        self.files = code_files(record for record in kept if _may_hold_gpu_code(record))
+        for file in self.files:
+            self._package(file.package, file.path, is_folder=file.is_folder).code.append(file)
+        for record in kept:
+            package = self._package(record.package, record.path)
+            package.binaries.append(record)
+            self._note_library(package, record)
+
+    @property
+    def packages(self) -> list[Package]:
+        return list(self._packages.values())
+
+    def _worth_keeping(self, records: Iterable[FileRecord]) -> list[FileRecord]:
+        kept, lists = [], list[tuple[str | None, PackageList]]()
+        for record in records:
+            path = (record.path or "-").replace(os.sep, "/")
+            name = last_name(path)
+            is_marker = name == "pyvenv.cfg" or is_package_list(path.rpartition("!")[2])
+            if record.format == "layer" or (is_marker and not package_of_archive(path)):
+                self.is_environment = True
+            if record.package_list:
+                lists.append((record.path, record.package_list))
+            if record.objects or record.problems or record.linkage or _is_tool(name):
+                kept.append(record)
+        members = MemberPackages(lists)
+        for record in kept:
+            record.package = record.package or members.owner(record.path)
+        return kept
+
+    def _package(self, owner: str | None, path: str | None, *, is_folder: bool = False) -> Package:
+        if owner is None:
+            folder = self._group_of((path or "-") if is_folder else folder_of(path or "-"))
+            return self._packages.setdefault(f"{folder}/", Package(folder, None, is_folder=True))
+        name, _, version = owner.partition("==")
+        name = (
+            re.sub(r"[-_.]+", "-", name).lower() if "+" not in name and not _is_dpkg(name) else name
+        )
+        return self._packages.setdefault(f"{name}=={version}", Package(name, version or None))
+
+    def _group_of(self, folder: str) -> str:
+        if self._depth is None:
+            return folder
+        inside = (root.rstrip("/\\") for root in self._roots)
+        root = next((r for r in inside if re.match(rf"{re.escape(r)}(?:[/\\!]|\Z)", folder)), None)
+        below = re.match(rf"(?:[/\\!]*[^/\\!]+){{0,{self._depth}}}", folder[len(root or "") :])
+        return ((root or "") + (below[0] if below else "")) or folder
+
+    def _note_library(self, package: Package, record: FileRecord) -> None:
+        own = last_name(record.path or "-").lower()
+        soname = (record.linkage and record.linkage.soname) or own
+        for name in filter(vendor_of_library, dict.fromkeys((own, soname.lower()))):
+            self.providers.setdefault(name, []).append(package)
+        for vendor, pattern in _RUNTIMES.items():
+            if match := pattern.match(own):
+                self.runtimes[vendor].add(_runtime_version(match, package))
+
+
+def _is_dpkg(name: str) -> bool:
+    """Such a name as `libcudart11.0` keeps its dot."""
+    return re.search(r"\d\.\d", name) is not None
+
+
+def _is_tool(name: str) -> bool:
+    return name.startswith("ptxas") or (is_binary_name(name) and bool(vendor_of_library(name)))
+
+
+def _may_hold_gpu_code(record: FileRecord) -> bool:
+    """A broken archive among a package's test data is no reason to doubt the package."""
+    is_binary = record.format in HOST_FORMATS or is_binary_name(last_name(record.path or "-"))
+    return bool(record.objects) or is_binary or record.package is None
+
+
+def _runtime_version(name: re.Match[str], package: Package) -> Version:
+    """A wheel's library has only the major version in its name, and the rest in the package's."""
+    major = int(name[1])
+    stated = re.match(rf"{major}\.(\d+)", package.version or "")
+    minor = stated[1] if stated else name[2]
+    return major, None if minor is None else int(minor)

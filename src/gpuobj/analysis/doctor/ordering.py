@@ -1,0 +1,47 @@
+"""Puts failures first, and those with one cause under the package that pulled them in."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from gpuobj.analysis.doctor.answer import WORST_FIRST, PackageDiagnosis
+from gpuobj.analysis.doctor.installation import Installation, Package
+
+Row = tuple[Package, PackageDiagnosis]
+
+
+def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]:
+    failing = {id(package): row for package, row in rows if row.status == "fail"}
+    reach = {id(p): _linked_by(p, whole) for p, _ in rows if id(p) in failing}
+    # Whatever links a package also reaches all that this one does, and so comes first.
+    for at in sorted(failing, key=lambda at: (-len(reach[at]), failing[at].name)):
+        leader = failing[at]
+        for follower in (failing[each] for each in reach[at] - {at} if each in failing):
+            is_free = leader.pulled_in_by is None and follower.pulled_in_by is None
+            if is_free and follower.code == leader.code:
+                follower.pulled_in_by, follower.remedy = leader.name, leader.remedy
+    followers = Counter(row.pulled_in_by for _, row in rows)
+
+    def key(row: PackageDiagnosis) -> tuple[object, ...]:
+        leader = row.pulled_in_by or row.name
+        return (
+            WORST_FIRST.index(row.status),
+            -followers[leader],
+            leader,
+            bool(row.pulled_in_by),
+            row.name,
+        )
+
+    return sorted((row for _, row in rows), key=key)
+
+
+def _linked_by(start: Package, whole: Installation) -> set[int]:
+    """The package itself, and those whose GPU libraries it links, directly or not."""
+    found, waiting = {id(start)}, [start]
+    while waiting:
+        hosts = (record.linkage for record in waiting.pop().binaries if record.linkage)
+        for name in {name.lower() for linkage in hosts for name in linkage.needed}:
+            for provider in whole.providers.get(name, ()):
+                if id(provider) not in found:
+                    found.add(id(provider))
+                    waiting.append(provider)
+    return found
