@@ -86,7 +86,7 @@ class CodeReading:
         size = encoding.decoded_size or 0
         self._decoder.check(size, task.stored, "object_bytes")
         if lacks := lacks_name(decoded_lazily(encoding, task.stored), part):
-            self._decoder._admit(size, task.stored, "object_bytes")
+            self._decoder.admit(size, task.stored, "object_bytes")
         return lacks
 
     def _payload(self) -> Region:
