@@ -1,0 +1,111 @@
+"""Rewrites members of a wheel, and their lines in its RECORD."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from zipfile import ZIP_DEFLATED, ZIP_STORED
+
+from zlib_ng import zlib_ng
+
+from gpuobj.binary.codecs import Encoding, decode_chunks
+from gpuobj.binary.region import Region
+from gpuobj.binary.splice import CHUNK
+from gpuobj.engine.rewrite.orders import Orders, require_same, with_ids
+from gpuobj.engine.rewrite.replacing import crc32_of
+from gpuobj.engine.rewrite.workshop import Workshop
+from gpuobj.formats.archives.wheel_record import Stamp, stamp_of, updated_record
+from gpuobj.formats.archives.zip import ZIP
+from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, write_zip
+from gpuobj.formats.base import Child
+from gpuobj.formats.rewriting import children_of
+from gpuobj.model.errors import MalformedError, UnsupportedError, naming
+
+RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
+SIGNATURE = re.compile(r"[^/]+\.dist-info/RECORD\.(jws|p7s)")
+_LEVEL = 6
+_BLOCK, _WINDOW = 8 * CHUNK, 1 << 15
+
+MemberRewriter = Callable[[Region, str], Region]
+"""Takes a member's bytes and id, and returns those very bytes if it changes nothing."""
+
+
+def rewrite_wheel(
+    wheel: Region, wheel_id: str | None, orders: Orders, shop: Workshop, rewrite: MemberRewriter
+) -> Region:
+    children = children_of(ZIP.read(wheel, shop.context))
+    records = [each for each in children if RECORD.fullmatch(each.name or "")]
+    if len(records) != 1:
+        raise UnsupportedError("it is not a wheel, which has one RECORD")
+    old = open_zip(wheel)
+    if not {child.offset for child in children} <= old.members.keys():
+        raise MalformedError("the zip directory can be read in two ways")
+    replaced: dict[int, Stored | None] = {}
+    stamps: dict[str, Stamp | None] = {}
+    for member_id, child in with_ids(wheel_id, children):
+        name = old.members[child.offset].info.filename
+        if SIGNATURE.fullmatch(name):
+            replaced[child.offset] = stamps[name] = None
+        elif orders.concern(member_id):
+            with shop.bench() as bench:
+                contents = bench.decoded(child.encoding, _stored(wheel, child))
+                if (new := rewrite(contents, member_id)) is not contents:
+                    replaced[child.offset] = _packed(new, child, shop)
+                    stamps[name] = stamp_of(new)
+    if not any(stamps.values()):
+        return wheel
+    with shop.bench() as bench:
+        record = bench.decoded(records[0].encoding, _stored(wheel, records[0]))
+        shop.limits.check("object_bytes", record.size, "bytes of RECORD")
+        text = Region.of(updated_record(record.read_all(), stamps))
+    replaced[records[0].offset] = _packed(text, records[0], shop)
+    new = write_zip(old, replaced)
+    require_same(_differences(old, replaced, new, shop))
+    return new
+
+
+def _stored(wheel: Region, member: Child) -> Region:
+    return wheel.sub(member.offset, member.size, "a member")
+
+
+def _packed(contents: Region, old: Child, shop: Workshop) -> Stored:
+    if old.encoding is None or old.encoding.codec == "none":
+        method, chunks = ZIP_STORED, contents.chunks(_BLOCK)
+    else:
+        starts = range(0, contents.size or 1, _BLOCK)
+        method, chunks = ZIP_DEFLATED, shop.map(partial(_deflated, contents), starts)
+    return Stored(shop.stash(chunks), method, crc32_of(contents.chunks(CHUNK)), contents.size)
+
+
+def _deflated(contents: Region, start: int) -> bytes:
+    """One block of a stream. Primed with what precedes it, it needs no other block's result."""
+    before = contents.peek(max(0, start - _WINDOW), min(start, _WINDOW))
+    stream = zlib_ng.compressobj(_LEVEL, wbits=-15, zdict=before)
+    end = zlib_ng.Z_FINISH if start + _BLOCK >= contents.size else zlib_ng.Z_SYNC_FLUSH
+    return stream.compress(contents.peek(start, _BLOCK)) + stream.flush(end)
+
+
+def _differences(
+    old: Zip, replaced: dict[int, Stored | None], new: Region, shop: Workshop
+) -> Iterator[str]:
+    """Decodes every member, so that damage which the walk had no reason to meet is found too."""
+    expected = [
+        (info.filename, info.external_attr, stored.crc32, stored.decoded_size)
+        for start, (info, was) in old.members.items()
+        if (stored := replaced.get(start, was))
+    ]
+    infos = [member.info for member in open_zip(new).members.values()]
+    if expected != [(i.filename, i.external_attr, i.CRC, i.file_size) for i in infos]:
+        yield "the wheel lists other members"
+    members = children_of(ZIP.read(new, shop.context))
+    list(shop.map(partial(_require_intact, new, shop), members))
+
+
+def _require_intact(wheel: Region, shop: Workshop, member: Child) -> None:
+    encoding, crc, size = member.encoding or Encoding("none"), 0, 0
+    with naming(member.name):
+        for chunk in decode_chunks(encoding, _stored(wheel, member)):
+            shop.tick()
+            crc, size = zlib_ng.crc32(chunk, crc), size + len(chunk)
+            shop.limits.check("container_bytes", size, "decoded bytes")
+        if (crc, size) != (encoding.crc32, encoding.decoded_size):
+            raise MalformedError("its bytes do not match their CRC-32")

@@ -1,0 +1,33 @@
+"""What a host says of its origin: whether it is signed, and the name that a DLL was built under."""
+
+from typing import NamedTuple
+
+from gpuobj.binary.coff import is_pe_image
+from gpuobj.binary.elf import ELF_MAGIC, ElfFile
+from gpuobj.binary.region import Region, text_of
+from gpuobj.formats.hosts.pe_image import CERTIFICATES, EXPORTS, PeImage
+from gpuobj.model.limits import Limits
+
+_APPENDED_SIGNATURE = b"~Module signature appended~\n"
+_SIGNATURE_SECTIONS = frozenset({".sig", ".signature", ".note.signature", ".SUNW_signature"})
+_LONGEST_NAME = 4096
+_NAME_FIELD = 12
+
+
+class Provenance(NamedTuple):
+    is_signed: bool = False
+    dll_name: str | None = None
+
+
+def provenance_of(file: Region, limits: Limits) -> Provenance:
+    if file.head.startswith(ELF_MAGIC):
+        elf, size = ElfFile(file, limits), len(_APPENDED_SIGNATURE)
+        has_section = any(elf.name_of(section) in _SIGNATURE_SECTIONS for section in elf.sections)
+        return Provenance(has_section or file.peek(file.size - size, size) == _APPENDED_SIGNATURE)
+    if not is_pe_image(file):
+        return Provenance()
+    image, name = PeImage(file, limits), None
+    exports, size = image.directory(EXPORTS)
+    if size and (address := image.u32(image.offset_of(exports) + _NAME_FIELD)):
+        name = text_of(file.cstring(image.offset_of(address), _LONGEST_NAME, "the DLL's name"))
+    return Provenance(bool(image.directory(CERTIFICATES)[1]), name)

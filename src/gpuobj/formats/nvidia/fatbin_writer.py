@@ -1,0 +1,106 @@
+"""Writes a fatbin again, with fewer entries or with zstd."""
+
+from struct import Struct as Layout
+
+from gpuobj.binary.region import Region, align_up
+from gpuobj.binary.splice import Piece, joined, padded
+from gpuobj.formats.base import Child, Listed
+from gpuobj.formats.rewriting import Change, Container, Workbench, zstd_frame
+from gpuobj.model.errors import UnsupportedError
+from gpuobj.model.kinds import KERNEL_KINDS
+
+ALIGNMENT = 8
+_U32, _U64, _PAIR = Layout("<I"), Layout("<Q"), Layout("<II")
+_LENGTH = 8
+# Fields of an entry's header.
+_HEADER_SIZE, _STORED_SIZE, _STREAM_SIZE, _OPTIONS, _FLAGS, _DECODED_SIZE = 4, 8, 16, 20, 40, 56
+_CODEC_FLAGS, _ZSTD_FLAG = 0xF000, 0x8000
+# nvcc's own levels for `--compress-mode=default` and `size`.
+_LEVEL, _BEST_LEVEL = 5, 19
+
+
+def write_fatbin(fatbin: Container, change: Change, bench: Workbench) -> Region:
+    pieces: list[Piece] = []
+    for position, entry in enumerate(fatbin.entries):
+        if (position,) in change.removed:
+            continue
+        members = entry.reader.children if isinstance(entry.reader, Listed) else ()
+        kept = [each for at, each in enumerate(members) if (position, at) not in change.removed]
+        if len(kept) == len(members):
+            pieces.append(_entry(fatbin.whole, entry, change.compress, bench))
+        elif kept:
+            pieces.append(_smaller_group(fatbin.whole, entry, kept, change.compress, bench))
+    body = joined(pieces)
+    start = fatbin.whole.read(0, _LENGTH, "the fatbin header")
+    written = joined((start, _U64.pack(body.size), body))
+    return written if written.size < fatbin.whole.size else fatbin.whole
+
+
+def _header_of(fatbin: Region, entry: Child) -> bytes:
+    assert entry.header is not None
+    return fatbin.read(entry.header.offset - fatbin.offset, entry.header.size, "an entry's header")
+
+
+def identity_of(fatbin: Region, entry: Child) -> bytes:
+    """An entry's header without what tells where and how its payload is stored."""
+    header = _header_of(fatbin, entry)
+    (flags,) = _U64.unpack_from(header, _FLAGS)
+    kept = header[:_HEADER_SIZE], header[_OPTIONS:_FLAGS], header[_FLAGS + 8 : _DECODED_SIZE]
+    return b"".join((*kept, _U64.pack(flags & ~_CODEC_FLAGS), header[_DECODED_SIZE + 8 :]))
+
+
+def _entry(fatbin: Region, entry: Child, compress: bool, bench: Workbench) -> Region:
+    header, stored = _header_of(fatbin, entry), fatbin.sub(entry.offset, entry.size, "an entry")
+    codec = entry.encoding.codec if entry.encoding else "none"
+    known = entry.kind in KERNEL_KINDS or isinstance(entry.reader, Listed)
+    if compress and known and codec in ("none", "lz4"):
+        decoded = bench.decoded(entry.encoding, stored)
+        smaller = _encoded(header, decoded, "zstd", _LEVEL, bench)
+        if smaller.size < len(header) + stored.size:
+            return smaller
+    return joined((header, stored))
+
+
+def _encoded(old_header: bytes, data: Region, codec: str, level: int, bench: Workbench) -> Region:
+    header = bytearray(old_header)
+    stream = data
+    if codec == "zstd":
+        stream = bench.stash(zstd_frame(data, level))
+        (flags,) = _U64.unpack_from(header, _FLAGS)
+        _U64.pack_into(header, _FLAGS, flags & ~_CODEC_FLAGS | _ZSTD_FLAG)
+    elif codec == "lz4":
+        from lz4.block import compress
+
+        stream = bench.stash([compress(data.read_all(), "high_compression", store_size=False)])
+    if codec != "none":
+        _U32.pack_into(header, _STREAM_SIZE, stream.size)
+        _U64.pack_into(header, _DECODED_SIZE, data.size)
+    stored_size = align_up(stream.size, ALIGNMENT)
+    _U64.pack_into(header, _STORED_SIZE, stored_size)
+    return joined((bytes(header), padded(stream, stored_size)))
+
+
+def _smaller_group(
+    fatbin: Region, group: Child, kept: list[Child], compress: bool, bench: Workbench
+) -> Region:
+    """A group compresses its members as one, so those that stay are compressed again."""
+    old_header = _header_of(fatbin, group)
+    blob = bench.decoded(group.encoding, fatbin.sub(group.offset, group.size, "a group"))
+    table, payloads, offset = bytearray(), [], 0
+    for member in kept:
+        row = bytearray(_header_of(fatbin, member))
+        _U32.pack_into(row, _HEADER_SIZE, offset)
+        table += row
+        payload = blob.sub(member.offset, member.size, "a group's member")
+        payloads.append(padded(payload, align_up(member.size, ALIGNMENT)))
+        offset += payloads[-1].size
+    (directory,) = _U32.unpack_from(old_header, _OPTIONS)
+    header = bytearray(old_header[:directory])
+    header += _PAIR.pack(len(kept), _PAIR.size + len(table)) + table
+    _U32.pack_into(header, _HEADER_SIZE, len(header))
+    codec = "zstd" if compress else group.encoding.codec if group.encoding else "none"
+    for level in (_LEVEL, _BEST_LEVEL):
+        written = _encoded(bytes(header), joined(payloads), codec, level, bench)
+        if written.size < len(old_header) + group.size:
+            return written
+    raise UnsupportedError("a group of fatbin entries would grow by losing a member")
