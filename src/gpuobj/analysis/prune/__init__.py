@@ -1,0 +1,1 @@
+"""Which images can go from a file, and the cut itself."""

@@ -1,0 +1,158 @@
+"""`prune`: plans the cut of every file, refuses a harmful one, and only then writes."""
+
+import os
+from contextlib import closing, nullcontext, suppress
+from typing import Unpack
+
+from gpuobj.analysis.prune.answer import PruneAnswer
+from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
+from gpuobj.analysis.prune.protection import SIGNED, reason
+from gpuobj.analysis.prune.summary import summarised
+from gpuobj.analysis.prune.survey import request_for, seen_in
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.files import FileIdentity, FileStore, Roots
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.rewrite.destinations import Destination, Put, is_inside
+from gpuobj.engine.rewrite.files import Rewriter
+from gpuobj.engine.rewrite.installed import InstalledFiles
+from gpuobj.engine.rewrite.workshop import Workshop
+from gpuobj.engine.sources import STANDARD_INPUT, shown_path
+from gpuobj.engine.tasks import Source
+from gpuobj.inventory.answers import Words, raise_if_nothing_read, unmatched_messages
+from gpuobj.inventory.records import file_records
+from gpuobj.model.errors import MalformedError, RequestError, UnsupportedError, naming
+from gpuobj.model.limits import Limits
+
+Path = str | os.PathLike[str]
+
+
+def prune(
+    path: Path,
+    output: Path | None = None,
+    *,
+    gpus: Words = (),
+    drop: Words = (),
+    keep_ptx: bool = False,
+    compress: bool = False,
+    in_place: bool = False,
+    dry_run: bool = False,
+    allow_nvidia: bool = False,
+    allow_signed: bool = False,
+    **options: Unpack[ReadOptions],
+) -> PruneAnswer:
+    """Cut GPU targets out of a library, program, object, archive, wheel or folder.
+
+    It keeps what `gpus` would load, and removes the targets that `drop` names. Give one of
+    `output`, `in_place` and `dry_run`. `allow_nvidia` also changes NVIDIA's own libraries, and
+    `allow_signed` signed files. Raises `RequestError` if a kept GPU would come to harm.
+    """
+    if not isinstance(path, str | os.PathLike) or path == STANDARD_INPUT:
+        raise RequestError("prune needs the path of a file or a folder")
+    if (output is not None) + in_place != 1 and not (dry_run and not (output and in_place)):
+        raise RequestError("give one of -o OUT, --in-place and --dry-run")
+    wish = Wish.of(gpus, drop, keep_ptx=keep_ptx, compress=compress)
+    with Reading(request_for(wish, options.get("limits") or Limits()), options) as reading:
+        sources, root = [_pinned(each) for each in reading.find(path)], os.path.realpath(path)
+        destination = Destination(root, _output_path(os.fspath(path), output))
+        own = [each.path for each in sources if each.path and is_inside(each.path, root)]
+        records = (each for each in own if each.endswith(f".dist-info{os.sep}RECORD"))
+        installed = InstalledFiles(records, Roots(options.get("roots")))
+        planner = Planner(root, wish, Permissions(allow_nvidia, allow_signed), installed)
+        plans = list(planner.plans(sources, file_records(reading.nodes(sources), seen_in)))
+    raise_if_nothing_read(reading.tracker)
+    is_file = not os.path.isdir(root)
+    if is_file and plans:
+        _require_usable(plans[0])
+    _require_harmless(plans, wish, reading)
+    is_refused = is_file and any(_is_all_signed(plan) for plan in plans)
+    writes = not (dry_run or is_refused)
+    with destination.opened(installed, reading.tick) if writes else nullcontext() as put:
+        for plan in plans:
+            _carry_out(plan, reading, put)
+        if is_file and plans:
+            _require_usable(plans[0])
+        if put and is_file and not in_place and not any(plan.outcomes for plan in plans):
+            with closing(FileStore.open(root, sources[0].identity)) as store:
+                put(store, store.region())
+    size = sum(each.size for each in sources if each.path and is_inside(each.path, root))
+    written = shown_path(destination.output or os.fspath(path)) if writes else None
+    return summarised(plans, wish, size, written)
+
+
+def _pinned(source: Source) -> Source:
+    """So that the file which is rewritten is the one that was planned for."""
+    if source.path and not source.error:
+        # If this fails, opening it says why.
+        with suppress(OSError):
+            source.identity = FileIdentity.of(os.stat(source.path))
+    return source
+
+
+def _output_path(path: str, output: Path | None) -> str | None:
+    """A file that is sent to a folder keeps its name, as a wheel has to."""
+    if output is None:
+        return None
+    output = os.fspath(output)
+    is_folder = os.path.isdir(output) or output.endswith((os.sep, "/"))
+    if is_folder and not os.path.isdir(path):
+        return os.path.join(output, os.path.basename(path))
+    return output
+
+
+def _require_usable(plan: FilePlan) -> None:
+    """A named file that cannot be pruned is an error. In a folder, it costs only itself."""
+    skips = [plan.obstacle or ""] if plan.obstacle or plan.active else [plan.parts[0].row.skipped]
+    code, _, text = (skips[0] or "").partition(": ")
+    with naming(plan.source.shown):
+        if code == "damaged":
+            raise MalformedError(f"{text}; a damaged file is not pruned")
+        if code == "unsupported":
+            raise UnsupportedError(f"nothing can be pruned: {text}")
+
+
+def _is_all_signed(plan: FilePlan) -> bool:
+    return plan.obstacle == SIGNED or any(
+        p.id is None and p.row.skipped == SIGNED for p in plan.parts
+    )
+
+
+def _require_harmless(plans: list[FilePlan], wish: Wish, reading: Reading) -> None:
+    if unmatched := unmatched_messages(wish.drop, reading.tracker.targets):
+        raise RequestError(f"--drop matches no code: {unmatched[0]}")
+    active = [part for plan in plans for part in plan.active]
+    for part in active:
+        for gpu, harm in part.cut.harmed:
+            raise RequestError(
+                f"{part.row.path}: {gpu} is to be kept, and with --drop it would {harm}"
+            )
+    is_served = any(part.cut.served for plan in plans for part in plan.parts)
+    if wish.gpus and not is_served and any(part.cut.units for part in active):
+        names = " or ".join(map(str, wish.gpus))
+        raise RequestError(
+            f"no code serves {names}, so there is nothing to keep; see gpuobj targets"
+        )
+
+
+def _carry_out(plan: FilePlan, reading: Reading, put: Put | None) -> None:
+    source, orders = plan.source, plan.orders()
+    if not orders or source.path is None:
+        return
+    with naming(source.shown):
+        store = FileStore.open(source.path, source.identity)
+    with closing(store), Workshop(reading.plan.limits, reading.workers, reading.tick) as shop:
+        old, rewriter = store.region(), Rewriter(orders, shop)
+        try:
+            new = rewriter.rewritten(old)
+        except (MalformedError, UnsupportedError) as error:
+            is_damaged = isinstance(error, MalformedError)
+            plan.abandon(reason("damaged" if is_damaged else "unsupported", error.message))
+            return
+        # Compressing again can cost a wheel more than it saves.
+        if new is old or (
+            new.size > old.size and not any(part.cut.removed for part in plan.active)
+        ):
+            return
+        if put:
+            put(store, new)
+        plan.outcomes = rewriter.outcomes

@@ -1,0 +1,169 @@
+"""The cut of one file: which objects go, what that costs which GPUs, and what has to stay."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from gpuobj.analysis.prune.answer import Remainder
+from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.wish import Wish, is_understood, loaded_by
+from gpuobj.engine.rewrite.containers import WRITERS
+from gpuobj.engine.rewrite.hosts import HOST_FORMATS
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.image import Image
+from gpuobj.inventory.alternatives import Member, Sorted, sort_code
+from gpuobj.inventory.code_files import units_of
+from gpuobj.inventory.records import FileRecord, stored_bytes
+from gpuobj.inventory.serving import losses, portions, verdict_of
+from gpuobj.inventory.units import Unit
+from gpuobj.model.kinds import LOADABLE_KINDS
+
+_BEST_FIRST = ("native", "jit", "partial", "unknown", "no")
+_HIP_BEFORE_6 = re.compile(r"libamdhip64(?:[-.][0-9a-f]+)?\.so\.[1-5](?:\..*)?|amdhip64\.dll")
+
+
+class Cut(Struct):
+    removed: list[str] = []
+    compressed: dict[str, list[Image]] = {}
+    """By a container's id, the images that stay in it."""
+    units: list[tuple[Unit, frozenset[Image]]] = []
+    """Each with the images that it loses."""
+    left: Remainder = field(default_factory=Remainder)
+    served: set[Gpu] = set()
+    """The kept GPUs for which the file has any code."""
+    harmed: list[tuple[Gpu, str]] = []
+    """The kept GPUs that need something which `drop` names, and what would happen to them."""
+    worsened: Gpu | None = None
+    """A kept GPU whose verdict would fall all the same."""
+    notes: list[str] = []
+    has_containers: bool = False
+
+
+def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
+    record, cut = _as_linked(record), Cut()
+    code, containers = sort_code(record), _rewritable_containers(record)
+    gone: dict[tuple[Image, ...], set[Image]] = {}
+    sizes = stored_bytes(record.objects)
+    for members in code.containers:
+        images = tuple(dict.fromkeys(each.image for each in members))
+        if (container := containers.get(_id(members[0]))) is None:
+            continue
+        cut.has_containers = True
+        unwanted = wish.unwanted(images)
+        if unwanted and all(each in unwanted for each in images if is_understood(each)):
+            last = _last_image([each for each in members if each.image in unwanted], wish, sizes)
+            unwanted.remove(last)
+            cut.left.last_images += _bytes((e for e in members if e.image == last), sizes)
+        cut.removed += (_id(each) for each in members if each.image in unwanted)
+        gone.setdefault(images, set()).update(unwanted)
+        cut.compressed[container] = [image for image in images if image not in unwanted]
+    for each in code.loose if seen.info.named else ():
+        if container := containers.get(_id(each)):
+            cut.has_containers = True
+            cut.compressed.setdefault(container, []).append(each.image)
+    _limit_compression(cut, seen, wish)
+    _weigh_the_rest(cut, record, code, containers, wish)
+    _judge(cut, record, code, gone, wish)
+    return cut
+
+
+def _id(member: Member) -> str:
+    return member.row.id if member.row else ""
+
+
+def _bytes(members: Iterable[Member], sizes: dict[str, float]) -> int:
+    return round(sum(sizes.get(_id(each), 0) for each in members))
+
+
+def _as_linked(record: FileRecord) -> FileRecord:
+    """A device link chooses among an object's images as a driver would."""
+    code = [row for row in record.objects if row.kind in LOADABLE_KINDS]
+    if not all(row.relocatable for row in code):
+        return record
+    rows = [
+        replace(r, relocatable=False) if r.kind in LOADABLE_KINDS else r for r in record.objects
+    ]
+    return replace(record, objects=rows)
+
+
+def _rewritable_containers(record: FileRecord) -> dict[str | None, str]:
+    """The id of its fatbin or bundle, for each object in a named section or a bare file."""
+    containers: dict[str | None, str] = {}
+    for row in record.objects:
+        if row.kind in WRITERS and row.found_by == "declaration":
+            containers[row.id] = row.id
+        elif row.parent_id in containers:
+            containers[row.id] = containers[row.parent_id]
+    return containers
+
+
+def _last_image(members: list[Member], wish: Wish, sizes: dict[str, float]) -> Image:
+    """An empty container would hide from `check` whether a GPU misses any kernels in it."""
+
+    def cost(member: Member) -> tuple[bool, int, float]:
+        kernels = member.kernels.count if member.kernels else -1
+        return wish.drops(member.image), -kernels, sizes.get(_id(member), 0)
+
+    return min(members, key=cost).image
+
+
+def _limit_compression(cut: Cut, seen: Seen, wish: Wish) -> None:
+    needed = seen.origin.linkage.needed if seen.origin.linkage else ()
+    if not wish.compress:
+        cut.compressed = {}
+    elif runtime := next(filter(_HIP_BEFORE_6.fullmatch, needed), None):
+        cut.notes.append(f"not compressed, since {runtime} reads no compressed bundles")
+        cut.compressed = {}
+
+
+def _weigh_the_rest(
+    cut: Cut, record: FileRecord, code: Sorted, containers: dict[str | None, str], wish: Wish
+) -> None:
+    """Counts what the same wish would have taken from the code that is not rewritten."""
+    sizes = stored_bytes(record.objects)
+    fixed = [each for each in code.containers if _id(each[0]) not in containers]
+    unwanted = sum(_bytes(_unwanted(each, wish), sizes) for each in fixed)
+    unwanted += sum(_bytes(_unwanted(each, wish), sizes) for each in code.linker_input)
+    unwanted += _bytes(_unwanted(code.loose, wish), sizes)
+    if record.format in HOST_FORMATS:
+        cut.left.outside_sections = unwanted
+    else:
+        cut.left.loose_files = unwanted
+
+
+def _unwanted(members: list[Member], wish: Wish) -> Iterator[Member]:
+    images = [each.image._replace(relocatable=False) for each in members]
+    unwanted = wish.unwanted(images)
+    return (each for each, image in zip(members, images, strict=True) if image in unwanted)
+
+
+def _judge(
+    cut: Cut,
+    record: FileRecord,
+    code: Sorted,
+    gone: dict[tuple[Image, ...], set[Image]],
+    wish: Wish,
+) -> None:
+    before = units_of(code)
+    rewritten = []
+    for unit in before:
+        own = tuple(image for image in unit.images if not image.linked_at_load)
+        cut.served.update(gpu for gpu in wish.gpus if loaded_by(gpu, unit.images))
+        if own in gone and not unit.is_pool:
+            rewritten.append(unit)
+            cut.units.append((unit, frozenset(gone[own])))
+    if not wish.gpus:
+        return
+    # The PTX that went into a device link is in a section that is not rewritten.
+    harm = losses(rewritten, lambda image: wish.drops(image) and not image.relocatable, wish.gpus)
+    cut.harmed += ((gpu, "lose kernels") for gpu in harm.lost)
+    cut.harmed += ((gpu, "start to compile kernels at load") for gpu in harm.jit)
+    removed = set(cut.removed)
+    rest = replace(record, objects=[row for row in record.objects if row.id not in removed])
+    after = units_of(sort_code(rest)) if removed else before
+    for gpu in wish.gpus:
+        was, now = (verdict_of(portions(units, gpu)) for units in (before, after))
+        if portions(after, gpu) and _BEST_FIRST.index(now) > _BEST_FIRST.index(was):
+            cut.worsened = gpu

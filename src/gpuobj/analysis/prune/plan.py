@@ -1,0 +1,147 @@
+"""The plan for each file on disk: the cuts of all that it holds, less the forbidden ones."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gpuobj.analysis.prune import protection
+from gpuobj.analysis.prune.answer import PrunedFile
+from gpuobj.analysis.prune.cut import Cut, plan_cut
+from gpuobj.analysis.prune.protection import reason
+from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.rewrite.destinations import is_inside
+from gpuobj.engine.rewrite.installed import InstalledFiles
+from gpuobj.engine.rewrite.orders import Orders, Outcome
+from gpuobj.engine.rewrite.wheels import RECORD, SIGNATURE
+from gpuobj.engine.tasks import Source
+from gpuobj.inventory.records import FileRecord
+
+_WHEEL, _STATIC_LIBRARY = "zip", "ar"
+
+
+class Permissions(NamedTuple):
+    nvidia: bool
+    signed: bool
+
+
+class Part(Struct):
+    """A file with GPU code: the input file, or a member of it."""
+
+    id: str | None
+    row: PrunedFile
+    cut: Cut
+
+
+class FilePlan(Struct):
+    source: Source
+    parts: list[Part] = []
+    obstacle: str | None = None
+    """Why nothing of this file may change."""
+    outcomes: dict[str | None, Outcome] = {}
+    """Once it has been rewritten."""
+
+    @property
+    def active(self) -> list[Part]:
+        return [part for part in self.parts if not part.row.skipped]
+
+    def orders(self) -> Orders:
+        removed = (each for part in self.active for each in part.cut.removed)
+        return Orders(removed, (each for part in self.active for each in part.cut.compressed))
+
+    def abandon(self, why: str) -> None:
+        self.obstacle = self.obstacle or why
+        for part in self.active:
+            part.row.skipped = why if part.cut.has_containers else None
+
+
+class _Contents(Struct):
+    """What has been met so far in one file on disk."""
+
+    plan: FilePlan
+    holders: list[Seen] = []
+    """The archives around the latest file, outermost first, and then that file."""
+    damage: list[str] = []
+    is_wheel: bool = False
+    is_signed: bool = False
+
+
+class Planner:
+    def __init__(
+        self, root: str, wish: Wish, permissions: Permissions, installed: InstalledFiles
+    ) -> None:
+        self._root, self._wish = root, wish
+        self._permissions, self._installed = permissions, installed
+
+    def plans(self, sources: list[Source], records: Iterable[FileRecord]) -> Iterator[FilePlan]:
+        """One for each file that has GPU code or is damaged."""
+        remaining, contents = iter(sources), None
+        for record in records:
+            seen: Seen | None = record.kept.get("")
+            if seen and seen.info.depth == 0:
+                yield from self._finished(contents) if contents else ()
+                contents = _Contents(FilePlan(next(remaining)))
+            assert contents is not None
+            contents.damage += protection.damage_in(record, seen)
+            if seen:
+                self._enter(contents, record, seen)
+            else:
+                contents.damage += record.problems
+        yield from self._finished(contents) if contents else ()
+
+    def _enter(self, contents: _Contents, record: FileRecord, seen: Seen) -> None:
+        info = seen.info
+        contents.holders = [each for each in contents.holders if each.info.depth < info.depth]
+        if info.depth == 0 and info.error and info.error.code != "unsupported":
+            contents.damage.append(info.error.message)
+        if info.depth == 1 and contents.holders[0].info.format == _WHEEL:
+            name = (info.path or "").removeprefix(f"{contents.holders[0].info.path}!")
+            contents.is_wheel |= bool(RECORD.fullmatch(name))
+            contents.is_signed |= bool(SIGNATURE.fullmatch(name))
+        if record.objects:
+            cut = plan_cut(record, seen, self._wish)
+            row = PrunedFile(info.path, info.size, info.size, notes=cut.notes)
+            if cut.has_containers:
+                row.skipped = self._obstacle(seen, contents.holders, cut)
+            contents.plan.parts.append(Part(seen.id, row, cut))
+        contents.holders.append(seen)
+
+    def _obstacle(self, seen: Seen, holders: list[Seen], cut: Cut) -> str | None:
+        for depth, holder in enumerate(holders):
+            if holder.info.format != _STATIC_LIBRARY and (depth or holder.info.format != _WHEEL):
+                return _inside(holder.info.format)
+        if not self._permissions.nvidia and any(map(protection.has_nvidia_name, (*holders, seen))):
+            return protection.NVIDIA
+        if seen.origin.provenance.is_signed and not self._permissions.signed:
+            return protection.SIGNED
+        if cut.worsened and not cut.harmed:
+            return reason("unsupported", f"the cut would lower its verdict for {cut.worsened}")
+        return None
+
+    def _finished(self, contents: _Contents) -> Iterator[FilePlan]:
+        plan, path = contents.plan, contents.plan.source.path
+        if contents.damage:
+            plan.abandon(reason("damaged", contents.damage[0]))
+        has_work = any(part.cut.has_containers for part in plan.active)
+        if path and has_work and (why := self._obstacle_on_disk(contents, path)):
+            plan.abandon(why)
+        if plan.parts or plan.obstacle:
+            yield plan
+
+    def _obstacle_on_disk(self, contents: _Contents, path: str) -> str | None:
+        is_zip = contents.holders[0].info.format == _WHEEL
+        if not is_inside(path, self._root):
+            return reason("unsupported", "only a symbolic link to it is in the folder")
+        if is_zip and not contents.is_wheel:
+            return _inside(_WHEEL)
+        if not self._permissions.nvidia and (
+            (is_zip and protection.is_nvidia_wheel(path))
+            or any(map(protection.is_nvidia_installation, self._installed.entries_for(path)))
+        ):
+            return protection.NVIDIA
+        return protection.SIGNED if contents.is_signed and not self._permissions.signed else None
+
+
+def _inside(archive: str | None) -> str:
+    return reason("unsupported", f"it is inside an archive ({archive}); unpack that first")

@@ -1,0 +1,100 @@
+"""Which files are not to be changed: damaged ones, NVIDIA's own, and signed ones."""
+
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from email.parser import BytesHeaderParser
+
+from gpuobj.analysis.prune.answer import SkipCode
+from gpuobj.analysis.prune.survey import Seen
+from gpuobj.engine.rewrite.installed import Entry
+from gpuobj.engine.sources import last_name
+from gpuobj.inventory.records import FileRecord
+from gpuobj.model.limitations import code_of
+
+_DAMAGE = frozenset(
+    {
+        "boundary-uncertain",
+        "capacity",
+        "changed",
+        "internal-error",
+        "malformed",
+        "section-names-missing",
+        "target-conflict",
+        "truncated",
+        "unrecognised-bytes",
+    }
+)
+# Model-labelled, from the names of the libraries in NVIDIA's packages.
+_NVIDIA_LIBRARIES = (
+    "cublas(?:lt|mp)?|cudadevrt|cudart|cudla|cudnn|cudss|cufft(?:w|mp)?|cufile|cuinj|culibos"
+    "|cupti|curand|cusolver(?:mg|mp)?|cusparse(?:lt)?|custatevec|cudensitymat|cutensor(?:mg|net)?"
+    "|cuda|nccl|npp(?:c|s|i[a-z]{0,3})|nvblas|nvcomp|nvcuvid|nvfatbin|nvinfer|nvjitlink"
+    "|nvjpeg(?:2k)?|nvonnxparser|nvoptix|nvperf|nvrtc|nvshmem|nvtiff|nvvm"
+)
+# Such as libcudnn_ops.so.9, libnvjpeg.36e11081.so.13, cublas64_12-0a1b.dll and libcufft_static.a.
+_NVIDIA_NAME = re.compile(
+    rf"(?:lib)?(?:(?:{_NVIDIA_LIBRARIES})(?:_static\w*)?|(?:cudnn|nvinfer|nvshmem)_\w+)"
+    r"(?:(?:32|64)_[\d_]+|_\d+)?(?:[-.][0-9a-f]{6,64})*\.(?:so(?:\.\d+)*|dll|a|lib)",
+    re.IGNORECASE,
+)
+_NVIDIA_LICENCE = re.compile(r"nvidia.*(?:proprietary|eula|end.user|software licen)", re.IGNORECASE)
+_METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
+_METADATA_START = 1 << 20
+
+
+def reason(code: SkipCode, text: str) -> str:
+    return f"{code}: {text}"
+
+
+NVIDIA = reason("licence", "NVIDIA's licence forbids modifying its libraries")
+SIGNED = reason("signed", "any change would void its signature")
+
+
+def damage_in(record: FileRecord, seen: Seen | None) -> Iterator[str]:
+    """What the scan finds is not counted, since it may only look like code."""
+    texts = [*record.problems, *(seen.limitations if seen else ())]
+    texts += (text for row in record.objects if row.found_by != "scan" for text in row.limitations)
+    yield from (text.partition(": ")[2] for text in texts if code_of(text) in _DAMAGE)
+    if seen and seen.origin.damage:
+        yield seen.origin.damage
+
+
+def has_nvidia_name(seen: Seen) -> bool:
+    """By the name that it has, or by the one that it was built under."""
+    linkage = seen.origin.linkage
+    names = (
+        last_name(seen.info.path or ""),
+        seen.origin.provenance.dll_name,
+        linkage and linkage.soname,
+    )
+    return any(_NVIDIA_NAME.fullmatch(name or "") for name in names)
+
+
+def is_nvidia_wheel(path: str) -> bool:
+    """A wheel whose metadata cannot be read is damaged, which the rewriter reports."""
+    try:
+        with zipfile.ZipFile(path) as wheel:
+            for name in filter(_METADATA.fullmatch, wheel.namelist()):
+                with wheel.open(name) as file:
+                    return _names_nvidia_licence(file.read(_METADATA_START))
+    # zipfile passes on the errors of each codec, which share no base class.
+    except Exception:
+        pass
+    return False
+
+
+def is_nvidia_installation(entry: Entry) -> bool:
+    try:
+        with open(os.path.join(os.path.dirname(entry.record), "METADATA"), "rb") as file:
+            return _names_nvidia_licence(file.read(_METADATA_START))
+    except OSError:
+        return False
+
+
+def _names_nvidia_licence(metadata: bytes) -> bool:
+    """Only the first line counts: some packages put the notices of all they bundle after it."""
+    headers = BytesHeaderParser().parsebytes(metadata)
+    licences = (str(headers.get(field, "")) for field in ("License-Expression", "License"))
+    return any(_NVIDIA_LICENCE.search(text.partition("\n")[0][:200]) for text in licences)

@@ -1,0 +1,97 @@
+"""The answer, from the plans and what came of them."""
+
+from collections.abc import Iterator
+
+from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile, Remainder
+from gpuobj.analysis.prune.plan import FilePlan, Part
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.rewrite.orders import Outcome
+from gpuobj.formats.amd.bundle_writer import SAFEST_VERSION
+from gpuobj.gpus.catalogue import Gpu, architecture_gpus, product_names
+from gpuobj.gpus.drivers import greatest_need, minimum_driver
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.rocm import minimum_rocm, spelled
+from gpuobj.inventory.serving import losses
+from gpuobj.inventory.units import Unit
+from gpuobj.model.kinds import MACHINE_CODE_KINDS
+from gpuobj.model.limitations import limitation
+
+
+def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None) -> PruneAnswer:
+    changed = [
+        (p, plan.outcomes[p.id]) for plan in plans for p in plan.active if p.id in plan.outcomes
+    ]
+    for part, outcome in changed:
+        _record(part, outcome)
+    saved = sum(p.source.size - p.outcomes[None].size for p in plans if p.outcomes)
+    lost, jit = _affected_gpus([part for part, _ in changed])
+    compressed = [
+        i
+        for part, done in changed
+        for at in done.compressed
+        for i in part.cut.compressed.get(at, ())
+    ]
+    parts = [part for plan in plans for part in plan.parts]
+    unserved = (gpu for gpu in wish.gpus if not any(gpu in part.cut.served for part in parts))
+    return PruneAnswer(
+        before_bytes=size,
+        after_bytes=size - saved,
+        gpus_lost=lost,
+        gpus_jit=jit,
+        files=[row for plan in plans for row in _rows(plan)],
+        output=output,
+        min_driver=_driver_for([image for image in compressed if image.vendor == "nvidia"]),
+        min_rocm=_rocm_for([image for image in compressed if image.vendor == "amd"]),
+        left_bytes=_remainder([part for plan in plans for part in plan.active]),
+        limitations=[
+            limitation("gpu-unserved", f"no code serves {gpu}") for gpu in unserved if parts
+        ],
+    )
+
+
+def _record(part: Part, outcome: Outcome) -> None:
+    row = part.row
+    row.after_bytes, row.removed_objects = outcome.size, len(part.cut.removed)
+    row.zeroed_bytes = outcome.zeroed
+    if outcome.unshrunk:
+        row.notes.append(f"freed bytes are zeroed and not cut out, since {outcome.unshrunk}")
+
+
+def _rows(plan: FilePlan) -> Iterator[PrunedFile]:
+    rows = [part.row for part in plan.parts if part.cut.has_containers]
+    if plan.obstacle and not rows:
+        size = None if plan.source.error else plan.source.size
+        yield PrunedFile(plan.source.shown, size, size, skipped=plan.obstacle)
+    yield from rows
+
+
+def _affected_gpus(parts: list[Part]) -> tuple[list[str], list[str]]:
+    by_loss: dict[frozenset[Image], list[Unit]] = {}
+    for unit, gone in (each for part in parts for each in part.cut.units):
+        by_loss.setdefault(gone, []).append(unit)
+    found = [losses(units, gone.__contains__) for gone, units in by_loss.items() if gone]
+    lost = {gpu for each in found for gpu in each.lost}
+    jit = {gpu for each in found for gpu in each.jit} - lost
+    return _in_order(lost), _in_order(jit)
+
+
+def _in_order(gpus: set[Gpu]) -> list[str]:
+    return product_names(gpu for gpu in architecture_gpus() if gpu in gpus)
+
+
+def _driver_for(images: list[Image]) -> int | None:
+    """PTX beside machine code matters only to the GPUs that compile it."""
+    loaded = [image for image in images if image.kind in MACHINE_CODE_KINDS] or images
+    need = greatest_need(minimum_driver(image._replace(compression="zstd")) for image in loaded)
+    return need.at_least if need else None
+
+
+def _rocm_for(images: list[Image]) -> str | None:
+    needs = (minimum_rocm(image._replace(ccob_version=SAFEST_VERSION)) for image in images)
+    need = max(filter(None, needs), default=None)
+    return spelled(need.release) if need else None
+
+
+def _remainder(parts: list[Part]) -> Remainder:
+    fields = Remainder.__struct_fields__
+    return Remainder(*(sum(getattr(part.cut.left, name) for part in parts) for name in fields))

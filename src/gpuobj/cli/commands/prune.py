@@ -1,0 +1,76 @@
+"""`gpuobj prune`."""
+
+from typing import Any
+
+import click
+
+from gpuobj.analysis.prune.answer import PrunedFile
+from gpuobj.analysis.prune.api import prune
+from gpuobj.analysis.prune.protection import SIGNED
+from gpuobj.cli import options as shared
+from gpuobj.cli.output import Exit, Output
+from gpuobj.cli.render.prune_page import print_page, warn_of_skips
+from gpuobj.engine.request import ReadOptions
+from gpuobj.model.limitations import code_of
+
+
+@click.command("prune", short_help="Cut GPU targets out of a library, wheel or folder.")
+@shared.path_argument
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(readable=False),
+    metavar="OUT",
+    help="Write the result here: a file for a file, a wheel for a wheel, a folder for a folder.",
+)
+@click.option("--in-place", is_flag=True, help="Replace the files themselves, and update RECORD.")
+@click.option("--dry-run", is_flag=True, help="Do all but write.")
+@click.option(
+    "--gpu",
+    "gpus",
+    multiple=True,
+    metavar="NAME",
+    help="Keep what this GPU would load: h100, mi300x, sm_86, auto. Repeat it, or use commas.",
+)
+@click.option(
+    "--drop",
+    multiple=True,
+    metavar="T",
+    help="Remove these targets, such as sm_75, compute_90, gfx908, or ptx for all PTX.",
+)
+@click.option("--keep-ptx", is_flag=True, help="Keep PTX and SPIR-V too, for future GPUs.")
+@click.option("--compress", is_flag=True, help="Compress what stays with zstd.")
+@click.option(
+    "--allow-nvidia",
+    is_flag=True,
+    help="Also change NVIDIA's own libraries. Only if you have the right to.",
+)
+@click.option("--allow-signed", is_flag=True, help="Also change signed files, which unsigns them.")
+@shared.answers(*shared.ROW_FORMATS)
+@shared.reads_binaries
+def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exit:
+    """Cut GPU targets out of a finished library, program, object, wheel or folder.
+
+    The result is read back before it takes its name. NVIDIA's own libraries, signed files and
+    damaged files are left as they are.
+
+    \b
+    Examples:
+      gpuobj prune libfoo.so --gpu h100 -o libfoo-h100.so
+      gpuobj prune foo.whl --drop sm_75,ptx -o dist/
+      gpuobj prune /opt/venv --gpu a10,l4 --keep-ptx --in-place
+      gpuobj prune libfoo.so --compress --dry-run
+    """
+    answer = prune(path, **request, **options)
+    if out.format == "json":
+        out.json(answer)
+    elif out.format == "table":
+        print_page(out, answer, in_place=request["in_place"])
+    else:
+        out.rows(PrunedFile.__struct_fields__, answer.files)
+    warn_of_skips(out, answer)
+    skips = [file.skipped for file in answer.files if file.skipped]
+    if answer.output is None and not request["dry_run"] and SIGNED in skips:
+        return Exit.NO
+    is_unread = any(code_of(text) in ("damaged", "unsupported") for text in skips)
+    return Exit.UNREADABLE if out.strict and is_unread else Exit.ANSWERED

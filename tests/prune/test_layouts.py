@@ -1,0 +1,175 @@
+"""How hosts and archives are cut, and when they are only compacted."""
+
+import io
+import struct
+import subprocess
+import zipfile
+
+import pytest
+
+import gpuobj
+from gpuobj.binary.splice import overwrite, spliced
+from gpuobj.engine.rewrite import containers, hosts
+from gpuobj.formats.archives import zip_writer
+from gpuobj.formats.hosts import elf_cut, elf_writer
+from tests import fixtures, oracles
+from tests.builders import archives, elf, linked, pe
+from tests.builders import nvidia as nv
+from tests.builders.common import patch
+from tests.prune import samples
+from tests.prune.loading import load_elf, load_pe
+from tests.prune.samples import bundle, fatbin
+
+NAMES = ("first", "second", "third")
+FATBINS = [fatbin(name=name, size=30_000) for name in NAMES]
+KEPT = [fatbin("sm_80", name=name, size=30_000) for name in NAMES]
+FREED = sum(map(len, FATBINS)) - sum(map(len, KEPT))
+
+
+@pytest.mark.parametrize("place", linked.PLACES)
+@pytest.mark.parametrize("first", ["interp", "notes", "hash", "dynsym", "room"])
+@pytest.mark.parametrize(("machine", "page"), [(elf.EM_X86_64, 4096), (elf.EM_AARCH64, 65_536)])
+def test_a_library_shrinks_by_all_whole_pages(cut, place, first, machine, page):
+    data = samples.library(*FATBINS, place=place, first=first, machine=machine, huge_pages=True)
+    answer, result = cut(data, gpus="a100")
+    assert FREED - page - 200 < len(data) - len(result) <= FREED
+    assert b"".join(KEPT) in result
+    assert (answer.files[0].removed_objects, answer.files[0].notes) == (12, [])
+    assert load_elf(result).found_through_headers == load_elf(data).found_through_headers
+
+
+@pytest.mark.parametrize("pointers", linked.POINTER_STYLES)
+@pytest.mark.parametrize("machine", [elf.EM_X86_64, elf.EM_AARCH64])
+@pytest.mark.parametrize("how", ["unwrapped", "in_data", "in_code"])
+def test_a_container_whose_address_is_known_stays_there(cut, pointers, machine, how):
+    data = samples.library(*FATBINS, pointers=pointers, machine=machine, **{how: [("cuda", 1)]})
+    answer, result = cut(data, gpus="a100")
+    start = data.index(FATBINS[1])
+    assert result[start : start + len(FATBINS[1])] == KEPT[1].ljust(len(FATBINS[1]), b"\0")
+    assert len(result) < len(data)
+    assert "may know the address" in answer.files[0].notes[0]
+
+
+def test_a_pointer_into_a_container_forbids_the_cut(cut):
+    data = samples.library(*FATBINS, in_data=[("cuda", 1)], data_pointer_offset=80)
+    with pytest.raises(gpuobj.UnsupportedError, match="points into the middle"):
+        cut(data, gpus="a100")
+
+
+@pytest.mark.parametrize(
+    ("data", "why"),
+    [
+        (samples.library(*FATBINS, appended=b"PK payload"), "data is appended"),
+        (samples.library(*FATBINS, first="code"), "cannot grow into .text"),
+        (samples.library(*FATBINS, machine=21), "neither x86-64 nor aarch64"),
+        (nv.library(*FATBINS, bits=32), "not a little-endian ELF64"),
+        (nv.library(*FATBINS), "may know the address of 3"),
+        (linked.dll(FATBINS, appended=b"installer"), "data is appended"),
+        (pe.image({".nv_fatbin": b"".join(FATBINS)}, bits=32), "neither x64 nor ARM64"),
+        (pe.coff_object({".nv_fatbin": b"".join(FATBINS)}), "COFF object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_another_layout_is_compacted_in_place(cut, data, why):
+    answer, result = cut(data, gpus="a100")
+    for old, new in zip(FATBINS, KEPT, strict=True):
+        data = data.replace(old, new.ljust(len(old), b"\0"))
+    assert result == data
+    assert (answer.files[0].zeroed_bytes, why in answer.files[0].notes[0]) == (FREED, True)
+
+
+def test_a_page_stays_readable_after_the_start_of_a_small_bundle(cut):
+    small = bundle(size=0, align=8)
+    result = cut(linked.Library(hip=[bundle(), small], place="end").build(), gpus="gfx942")[1]
+    start = result.rindex(small[:24])
+    offset, size = struct.unpack_from("<8xQ16xQ", result, 64 + 2 * 56)
+    assert offset + size == start + 4096
+
+
+def test_a_dll_shrinks_and_gets_a_new_checksum(cut):
+    data = linked.dll(FATBINS, [bundle()], checksum=1)
+    _, result = cut(data, gpus="a100,gfx942")
+    assert len(result) < len(data) - FREED
+    assert load_pe(result).found_through_headers == load_pe(data).found_through_headers
+    total = 0
+    for (word,) in struct.iter_unpack("<H", patch(result, 0x98, "<I", 0)):
+        total = (total + word & 0xFFFF) + (total + word >> 16)
+    assert struct.unpack_from("<I", result, 0x98) == (total + len(result),)
+
+
+def test_members_of_a_windows_library_keep_their_offsets(cut):
+    member = fixtures.read("cuda/reference.o")
+    data = archives.ar([("/", bytes(4)), ("/", bytes(8)), ("a.o/", member)])
+    answer, result = cut(data, gpus="a100")
+    assert (len(result), answer.files[0].removed_objects) == (len(data), 2)
+
+
+def test_the_symbol_table_of_a_static_library_follows_its_members(cut):
+    def library(first, second):
+        offsets = 84, 84 + 60 + len(first) + len(first) % 2
+        index = struct.pack(">III", 2, *offsets) + b"a\0b\0"
+        data = archives.ar([("/", index), ("a.o/", first), ("a.o/", second)])
+        return data.replace(first + b"\0", first + b"\n")
+
+    member = fixtures.read("cuda/reference.o") + b"\0"
+    smaller = cut(member, gpus="a100")[1]
+    assert len(smaller) < len(member) - 4000
+    assert cut(library(member, member), gpus="a100")[1] == library(smaller, smaller)
+
+
+def test_a_wheel_past_the_limits_of_plain_zip(cut, monkeypatch, tmp_path):
+    data = samples.wheel({"a.so": samples.library(), "b.txt": b"text"})
+    expected = zipfile.ZipFile(io.BytesIO(cut(data, gpus="a100")[1]))
+    monkeypatch.setattr(zip_writer, "_WIDE_FROM", 100)
+    result = cut(data, gpus="a100")[1]
+    found = zipfile.ZipFile(io.BytesIO(result))
+    assert b"PK\6\6" in result
+    assert [found.read(n) for n in found.namelist()] == [expected.read(n) for n in found.namelist()]
+    if unzip := oracles.find_tool("unzip"):
+        subprocess.run([unzip, "-tq", tmp_path / "out"], check=True)
+
+
+def _flipping(write, offset):
+    def broken(*arguments):
+        result = write(*arguments)
+        file = getattr(result, "file", result)
+        at = offset(file.read_all())
+        file = spliced(file, [overwrite(at, bytes([file.peek(at, 1)[0] ^ 1]))])
+        return result._replace(file=file) if hasattr(result, "file") else file
+
+    return broken
+
+
+def _break_containers(monkeypatch, offset):
+    writer = containers.WRITERS["cuda-fatbin"]
+    broken = writer._replace(write=_flipping(writer.write, offset))
+    monkeypatch.setitem(containers.WRITERS, "cuda-fatbin", broken)
+
+
+def _break_host(monkeypatch, name, offset):
+    writer = hosts._WRITERS[name]
+    monkeypatch.setitem(
+        hosts._WRITERS, name, writer._replace(write=_flipping(writer.write, offset))
+    )
+
+
+FAULTS = {
+    "a payload": lambda m: _break_containers(m, lambda data: 500),
+    "an entry's header": lambda m: _break_containers(m, lambda data: 16 + 24),
+    "data": lambda m: _break_host(m, "elf", lambda data: data.index(b"somedata")),
+    "a permission": lambda m: _break_host(m, "elf", lambda data: 64 + 3 * 56 + 4),
+    "the wrappers": lambda m: m.setattr(elf_writer, "moved_pointers", lambda *_: ()),
+    "a dynamic tag": lambda m: m.setattr(elf_cut, "_moved_tags", lambda *_: ()),
+    "the page size": lambda m: m.setattr(elf_cut, "_page_size", lambda _: 8),
+    "a DLL's code": lambda m: _break_host(m, "pe", lambda data: data.index(b"\xc3" * 16)),
+    "a DLL's wrappers": lambda m: _break_host(m, "pe", lambda data: data.rindex(b"\xb1CbF") + 9),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_reading_back_catches_a_faulty_writer(cut, monkeypatch, tmp_path, fault):
+    data = linked.dll(FATBINS) if "DLL" in fault else samples.library(*FATBINS, first="hash")
+    FAULTS[fault](monkeypatch)
+    with pytest.raises(gpuobj.UnsupportedError, match="did not read back"):
+        cut(data, gpus="a100")
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
