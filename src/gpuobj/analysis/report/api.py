@@ -1,12 +1,15 @@
 """The complete report on one file."""
 
-from typing import Unpack, get_args
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Unpack, get_args
 
-from gpuobj.analysis.report.storage import require_fit
+from gpuobj.analysis.report.storage import json_pieces, require_fit
 from gpuobj.binary.region import Region
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.decoding import sha256_of
+from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.digest import check_spelling, verified_digest
+from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Input, as_list, pinned
@@ -17,6 +20,7 @@ from gpuobj.inventory.object_rows import Pruner
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
+from gpuobj.model.limits import Limits
 from gpuobj.model.report import (
     SCHEMA_VERSION,
     Analysis,
@@ -27,6 +31,9 @@ from gpuobj.model.report import (
     Report,
     UnverifiedArtifact,
 )
+
+if TYPE_CHECKING:
+    from gpuobj.analysis.report.packing import PackedKernels
 
 _MOST_FILE_LIMITATIONS = 24
 _LONGEST_LIMITATION = 400
@@ -68,20 +75,44 @@ def inspect(
     that `targets` and `object_ids` select; all others keep their rows and ids.
     """
     selection = selection_of(targets or (), object_ids=object_ids or ())
-    _check_request(source, analysis, selection, expected_sha256)
-    with Reading(Request(analysis, selection, Needs()), options) as reading:
+    report, _ = _observe(source, Request(analysis, selection, Needs()), expected_sha256, options)
+    require_fit(report, options.get("limits") or Limits())
+    return report
+
+
+def inspect_as_json(
+    source: Input,
+    *,
+    analysis: Analysis,
+    targets: Words,
+    object_ids: Words,
+    expected_sha256: str | None,
+    **options: Unpack[ReadOptions],
+) -> tuple[Iterator[bytes], list[str]]:
+    """What `inspect` gives, as pieces of compact JSON of any size, and its limitations."""
+    from gpuobj.analysis.report.packing import json_list, pack_kernels
+
+    selection, needs = selection_of(targets, object_ids=object_ids), Needs(demangling=False)
+    request = Request(analysis, selection, needs, probe=pack_kernels, keeps_kernels=False)
+    report, packed = _observe(source, request, expected_sha256, options)
+    return json_pieces(report, kernels=json_list(packed)), report.limitations
+
+
+def _observe(
+    source: Input, request: Request, expected_sha256: str | None, options: ReadOptions
+) -> "tuple[Report, list[PackedKernels]]":
+    _check_request(source, request.analysis, request.selection, expected_sha256)
+    with Reading(request, options) as reading:
         [found] = reading.find(source, folders=False)
-        observation = _Observation(found, analysis, reading.tracker)
+        observation = _Observation(found, request.analysis, reading.tracker)
         try:
             with pinned(found) as contents:
-                report = _read(reading, observation, contents, expected_sha256)
+                return _read(reading, observation, contents, expected_sha256), observation.packed
         except GpuobjError as error:
             if found.shown and not isinstance(error, RequestError):
                 error.args = (f"{found.shown}: {error.message}",)
             error.partial = observation.partial()
             raise
-    require_fit(report, reading.plan.limits)
-    return report
 
 
 def _check_request(
@@ -105,6 +136,8 @@ class _Observation:
         self.tracker = tracker
         self.objects: list[GpuObject] = []
         self.kernels: list[Kernel] = []
+        self.packed: list[PackedKernels] = []
+        """In place of `kernels`, for a report that is only printed."""
         self.ptx_artifacts: list[PtxArtifact] = []
 
     def limitations(self) -> list[str]:
@@ -114,7 +147,7 @@ class _Observation:
             member = (status.path or "").removeprefix(self.source.shown or "-").removeprefix("!")
             for text in status.limitations:
                 lines.append((f"{text} [{member}]" if member else text)[:_LONGEST_LIMITATION])
-        kinds: set[str | None] = {kernel.representation for kernel in self.kernels}
+        kinds: set[str | None] = {each.representation for each in self.kernels or self.packed}
         kinds |= {None, "any"} if kinds else {None}
         lines = lines[:_MOST_FILE_LIMITATIONS] + [_CAVEATS[key] for key in _CAVEATS if key in kinds]
         if any(row.sha256 and row.raw_flags and row.compression != "none" for row in self.objects):
@@ -129,7 +162,7 @@ class _Observation:
             artifact=UnverifiedArtifact(self.source.shown, root.info.size),
             analysis=self.analysis,
             objects=self.objects,
-            kernels=self.kernels,
+            kernels=self.kernels or [kernel for each in self.packed for kernel in each.kernels()],
             ptx_artifacts=self.ptx_artifacts,
             coverage=self.tracker.coverage(root, interrupted=True),
             limitations=self.limitations(),
@@ -141,10 +174,12 @@ def _read(
 ) -> Report:
     source, selection = seen.source, reading.plan.request.selection
     digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
-    pruner = Pruner[GpuObject]()
+    pruner, demangler = Pruner[GpuObject](), Demangler()
     for node in reading.nodes([source]):
         seen.objects += pruner.release(node.object) if node.object else ()
         seen.kernels += node.kernels
+        if node.probed:
+            _take_packed(node, seen, demangler, reading)
         seen.ptx_artifacts += [node.ptx] if node.ptx else []
     root = reading.tracker.files[0]
     if root.error:
@@ -163,3 +198,11 @@ def _read(
         reading.tracker.coverage(root),
         unmatched_selectors(reading.tracker, selection.targets) + seen.limitations(),
     )
+
+
+def _take_packed(node: Node, seen: _Observation, demangler: Demangler, reading: Reading) -> None:
+    for each in node.probed:
+        each.demangle(demangler, reading)
+        seen.packed.append(each)
+    if (gap := reading.names_gap) and gap not in node.holder.limitations:
+        node.holder.limitations = [*node.holder.limitations, gap]

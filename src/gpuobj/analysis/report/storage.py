@@ -1,7 +1,7 @@
 """Reports as JSON: writing, loading, the schema, and the limit on their size."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
@@ -22,12 +22,18 @@ _RECORDS_PER_PIECE = 256
 _PARTIAL_BYTES = 64 << 10
 
 
-def json_pieces(answer: Struct) -> Iterator[bytes]:
-    """The answer's compact JSON in pieces, so that a large one is never in memory twice."""
+def json_pieces(answer: Struct, **encoded: Iterable[bytes]) -> Iterator[bytes]:
+    """The answer's compact JSON in pieces, so that a large one is never in memory twice.
+
+    A keyword gives the JSON of the field of that name, in place of its value.
+    """
     encode = msgspec.json.encode
     for number, field in enumerate(answer.__struct_fields__):
         value = getattr(answer, field)
         yield (b"," if number else b"{") + encode(field) + b":"
+        if field in encoded:
+            yield from encoded[field]
+            continue
         if not isinstance(value, list) or not value:
             yield encode(value)
             continue

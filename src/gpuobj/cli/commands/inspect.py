@@ -1,12 +1,12 @@
 """`gpuobj inspect`."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import click
 import msgspec
 
 from gpuobj.analysis.report.answer import View
-from gpuobj.analysis.report.api import inspect
+from gpuobj.analysis.report.api import inspect, inspect_as_json
 from gpuobj.analysis.report.storage import require_fit
 from gpuobj.analysis.report.views import checked_view, summarize
 from gpuobj.cli import options as shared
@@ -14,7 +14,6 @@ from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import code_of, is_problem
-from gpuobj.model.report import Analysis
 
 
 @click.command("inspect", short_help="Print the JSON report on one file.")
@@ -43,12 +42,9 @@ def command(
     out: Output,
     options: ReadOptions,
     path: str,
-    analysis: Analysis,
-    targets: Sequence[str],
-    object_ids: Sequence[str],
-    expected_sha256: str | None,
     detail: str,
     view: str | None,
+    **request: Any,
 ) -> Exit:
     """Print the JSON report on one file, in which every fact points at its bytes.
 
@@ -62,21 +58,21 @@ def command(
     limits = options["limits"]
     # The limit is on what is printed, which for a summary is not the whole report.
     options["limits"] = msgspec.structs.replace(limits, report_bytes=None)
-    report = inspect(
-        path,
-        analysis=analysis,
-        targets=targets,
-        object_ids=object_ids,
-        expected_sha256=expected_sha256,
-        **options,
-    )
-    answer = report if detail == "complete" else summarize(report, page)
-    require_fit(answer, limits, report)
-    out.json(answer, indented=detail == "summary" and limits.report_bytes is None)
-    for text in report.limitations:
+    if detail == "complete" and limits.report_bytes is None and not out.is_terminal:
+        pieces, limitations = inspect_as_json(path, **request, **options)
+        for piece in pieces:
+            out.json_text(piece)
+        out.write(b"\n")
+    else:
+        report = inspect(path, **request, **options)
+        answer = report if detail == "complete" else summarize(report, page)
+        require_fit(answer, limits, report)
+        out.json(answer, indented=detail == "summary" and limits.report_bytes is None)
+        limitations = report.limitations
+    for text in limitations:
         if is_problem(text) or code_of(text) == "selector-unmatched":
             out.warn(f"{path}: {text}")
-    incomplete = any(map(is_problem, report.limitations))
+    incomplete = any(map(is_problem, limitations))
     return Exit.UNREADABLE if out.strict and incomplete else Exit.ANSWERED
 
 
