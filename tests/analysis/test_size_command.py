@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import shlex
 import shutil
 import subprocess
 
@@ -115,8 +116,9 @@ def test_only_what_prune_takes_gets_a_command(tmp_path, monkeypatch):
     wheel_in(tmp_path / "folder")
     (tmp_path / "a.tar").write_bytes(archives.tar({"a.so": fixtures.EXAMPLE.read_bytes()}))
     (tmp_path / "a.cubin").write_bytes(nvidia.cubin(sm=80))
+    wheel_in(tmp_path, "a.zip")
     monkeypatch.chdir(tmp_path)
-    drop = size(["a.tar", "a.cubin", "folder/", HEADER], drop="sm_80").drop
+    drop = size(["a.tar", "a.zip", "a.cubin", "folder/", HEADER], drop="sm_80").drop
     assert drop.prune_commands == ["gpuobj prune folder/ --drop sm_80 -o pruned/folder"]
     monkeypatch.chdir("folder")
     (command,) = size(".", drop="sm_80").drop.prune_commands
@@ -134,3 +136,14 @@ def test_a_long_list_of_gpus_starts_with_the_well_known():
     line = next(each for each in printed.splitlines() if each.startswith("These would lose"))
     assert {"A100", "RTX 4090"} <= set(line.partition(": ")[2].split(", "))
     assert "--json lists them all" in printed
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the command is split as a POSIX shell would")
+def test_the_prune_command_does_the_drop(tmp_path):
+    shutil.copy(fixtures.EXAMPLE, tmp_path / "lib a.so")
+    printed = run("size", "lib a.so", "--drop", "ptx,gfx90a,sm_70", cwd=tmp_path).stdout
+    _, *arguments = shlex.split(printed.splitlines()[-1])
+    assert run(*arguments, cwd=tmp_path).status == 0
+    left = {tuple(row.key) for row in size(tmp_path / arguments[-1], by="target,kind").rows}
+    assert {("sm_90", "cubin"), ("gfx942", "amdgpu")} <= left
+    assert not {("sm_90", "ptx"), ("gfx90a", "amdgpu")} & left

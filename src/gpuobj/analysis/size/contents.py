@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from hashlib import sha256
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -114,6 +113,8 @@ def _claims(
 def _fingerprint(name: str, size: int | None, value: bytes | None) -> bytes | None:
     if not value:
         return None
+    from hashlib import sha256
+
     is_telling = (size or 0) >= _TELLING_BYTES and value.count(0) < len(value)
     # PTX leaves out the zeros at the end of a value, so the size is not implied.
     return sha256(f"{size} {'' if is_telling else name}\0".encode() + value).digest()

@@ -11,9 +11,6 @@ from gpuobj.engine.sources import STANDARD_INPUT, Input, shown_path
 from gpuobj.gpus.targets import selects
 from gpuobj.inventory.answers import FileStatus
 
-_REWRITTEN_FORMATS = frozenset({"elf", "pe", "coff", "ar", "zip", "cuda-fatbin", "hip-bundle"})
-_OTHER_PACKAGES = (".deb", ".conda")
-"""These are `ar` and `zip` files, with the binaries inside a tar."""
 _OUTPUT_FOLDER = "pruned"
 
 
@@ -45,9 +42,18 @@ def _holders(path: str, formats: Mapping[str | None, str | None]) -> list[str]:
     """The file on disk that holds this path, and the folders above it, if `prune` rewrites it."""
     outermost_first = (path[: mark.start()] for mark in re.finditer(r"!|\Z", path))
     file = next((each for each in outermost_first if each in formats), "")
-    if formats.get(file) not in _REWRITTEN_FORMATS or file.endswith(_OTHER_PACKAGES):
+    if not _is_rewritten(file, formats.get(file)):
         return []
     return [file[: mark.start()] for mark in re.finditer(r"[/\\]|\Z", file)]
+
+
+def _is_rewritten(path: str, format_name: str | None) -> bool:
+    from gpuobj.engine.rewrite.files import FILE_FORMATS
+
+    if format_name == "zip":
+        return path.endswith(".whl")
+    # A Debian package is an `ar` file too, with its binaries inside a tar.
+    return format_name in FILE_FORMATS or (format_name == "ar" and not path.endswith(".deb"))
 
 
 def _trimmed(path: str) -> str:

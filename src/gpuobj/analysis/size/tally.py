@@ -56,10 +56,19 @@ def apportion(total: int, weights: Sequence[int]) -> Sequence[int]:
 
 
 def total_of(amounts: Iterable[Amount]) -> Amount:
-    total = Amount()
+    """As `Amount.add` would give, without a call for each of what can be millions."""
+    stored = decoded = packed = 0
+    estimated = compressed = unknown = False
     for amount in amounts:
-        total.add(amount)
-    return total
+        stored += amount.stored
+        packed += amount.packed
+        estimated = estimated or amount.estimated
+        compressed = compressed or amount.compressed
+        if amount.decoded is None:
+            unknown = True
+        else:
+            decoded += amount.decoded
+    return Amount(stored, None if unknown else decoded, packed, estimated, compressed)
 
 
 def summed(entries: Iterable[tuple[Key, Amount]]) -> dict[Key, Amount]:
