@@ -12,7 +12,7 @@ import gpuobj
 def main(path: str) -> None:
     starts: dict[str | None, int] = {None: 0}
     frames = []
-    for row in gpuobj.list_objects(path, scan=False).rows:
+    for row in gpuobj.list_objects(path, scan=False, builds=False).rows:
         starts[row.id] = starts[row.parent_id] + row.location.offset
         if row.kind == "cubin" and row.compression == "zstd":
             frames.append((starts[row.id], row.encoded_size))

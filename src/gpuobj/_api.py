@@ -10,14 +10,17 @@ from gpuobj.analysis.code.answer import (
     Manifest,
 )
 from gpuobj.analysis.code.api import disassemble, disassemble_matching, extract, read_code_objects
-from gpuobj.analysis.diff.answer import Diff, SavedBaseline
+from gpuobj.analysis.diff.answer import CodeDiff, Diff, SavedBaseline
 from gpuobj.analysis.diff.api import diff, save_baseline
+from gpuobj.analysis.diff.instructions import diff_code
 from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
 from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel, list_kernels, list_objects, list_targets
+from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile
+from gpuobj.analysis.prune.api import prune
 from gpuobj.analysis.report.answer import Page, Summary, View
 from gpuobj.analysis.report.api import inspect
 from gpuobj.analysis.report.storage import load_report, report_schema, save_report
@@ -53,6 +56,7 @@ __all__ = [
     "CapacityError",
     "ChangedError",
     "CheckAnswer",
+    "CodeDiff",
     "Coverage",
     "Diff",
     "DisassembledSymbol",
@@ -87,6 +91,8 @@ __all__ = [
     "Parameter",
     "PartialReport",
     "Progress",
+    "PruneAnswer",
+    "PrunedFile",
     "PtxArtifact",
     "QueryAnswer",
     "ReadOptions",
@@ -104,6 +110,7 @@ __all__ = [
     "build_index",
     "check",
     "diff",
+    "diff_code",
     "disassemble",
     "disassemble_matching",
     "doctor",
@@ -115,6 +122,7 @@ __all__ = [
     "list_symbols",
     "list_targets",
     "load_report",
+    "prune",
     "query_index",
     "read_code_objects",
     "report_schema",

@@ -47,6 +47,16 @@ def targets(values):
         ("10.0a;12.0f;", "sm_100 sm_120"),
         ("Turing;Ampere Ada Volta+Tegra", "sm_75 sm_80 sm_86 sm_89 sm_72"),
         ("sm_130", "sm_130"),
+        ("Strix Halo,AMD RYZEN AI MAX+ 395 w/ Radeon 8060S", "gfx1151 gfx1151"),
+        ("MI325,mi350,MI355,MI200 series", "gfx942 gfx950 gfx950 gfx90a"),
+        ("Jetson T5000,RTX PRO 3000 Blackwell,RTX PRO", "sm_110 sm_120 sm_120"),
+        ("Quadro P3200,Quadro RTX A4000,Quadro T400,Quadro M2000M", "sm_61 sm_86 sm_75 sm_50"),
+        ("RDNA 4,Blackwell Ultra", "gfx1200 gfx1201 sm_103"),
+        (
+            "RX 7900,RTX 50 series,RTX 40xx,GTX 16,RTX 3000 series",
+            "gfx1100 sm_120 sm_89 sm_75 sm_86",
+        ),
+        ("RX 6800 Mobile,GTX 960 laptop,Quadro M2000 mobile", "gfx1031 sm_50 sm_50"),
     ],
 )
 def test_what_people_type(typed, expected):
@@ -64,6 +74,10 @@ def test_what_people_type(typed, expected):
         ("RTX 6000", "RTX 6000 Ada"),
         ("TITAN X", "GTX TITAN X"),
         ("GTX 980M", "unknown GPU"),
+        ("GTX 980 laptop", "unknown GPU"),
+        ("RX 7700 XT mobile", "unknown GPU"),
+        ("RTX 20 series", "unknown GPU"),
+        ("RTX 2000", "unknown GPU"),
         ("GeForce 7600", "unknown GPU"),
         ("H100/A100", "unknown GPU"),
         ("h100:xnack-", "unknown GPU"),

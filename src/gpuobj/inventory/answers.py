@@ -125,4 +125,4 @@ def raise_if_nothing_read(tracker: CoverageTracker) -> None:
 def listing_of(rows: list[Row], tracker: CoverageTracker, selection: Selection) -> Listing[Row]:
     raise_if_nothing_read(tracker)
     unmatched = unmatched_selectors(tracker, selection.targets)
-    return Listing(rows, file_statuses(tracker), file_counts(tracker), unmatched)
+    return Listing(rows, file_statuses(tracker), file_counts(tracker), [*unmatched, *tracker.notes])

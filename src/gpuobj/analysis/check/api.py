@@ -69,7 +69,12 @@ def check(
         files=with_moved_code_found(statuses, files),
         counts=file_counts(tracker),
         ignored_files=len(ignored.paths),
-        limitations=[*ignored.unmatched(), *question.notes, *warnings(verdicts, gate)],
+        limitations=[
+            *ignored.unmatched(),
+            *question.notes,
+            *tracker.notes,
+            *warnings(verdicts, gate),
+        ],
         rocm=spelled(software.rocm) if software.rocm else None,
         deep=deep,
         expectation=expectation,

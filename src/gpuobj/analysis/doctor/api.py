@@ -70,7 +70,11 @@ def doctor(
         rocm=spelled(software.rocm) if software.rocm else None,
         files=with_moved_code_found(statuses, whole.files),
         counts=file_counts(tracker),
-        limitations=[*ignored.unmatched(), *(limitation("not-recorded", n) for n in devices.notes)],
+        limitations=[
+            *ignored.unmatched(),
+            *tracker.notes,
+            *(limitation("not-recorded", n) for n in devices.notes),
+        ],
     )
 
 

@@ -139,7 +139,10 @@ class _Examination:
             return
         coverage = coverage_of(files, gpu)
         doubts = findings.left_open(package, files, coverage, gpu, self._software)
-        if coverage.is_unserved and not any(each.code == "unreadable" for each in doubts):
+        # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.
+        is_dropped = findings.dropped_by_toolkit(package, findings.cuda_major(files), gpu)
+        is_unserved = coverage.is_unserved or (is_dropped and coverage.gaps)
+        if is_unserved and not any(each.code == "unreadable" for each in doubts):
             yield findings.no_code(package, files, gpu)
         if blocked := findings.held_back(package, files, gpu, self._software):
             yield blocked

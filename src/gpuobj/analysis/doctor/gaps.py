@@ -1,5 +1,6 @@
 """Tells kernels that are meant for other GPUs from those that look forgotten."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from gpuobj.gpus.targets import CudaTarget, parse_cuda
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.serving import Portion, portions
 
-# Shares of the kernels that are not plainly for other GPUs. The docs give the measurements.
+# Shares of what the best-served GPU gets, leaving aside the code for single architectures.
 _NEXT_TO_NOTHING, _TOO_LITTLE = 0.1, 0.25
 # A share of all kernels.
 _A_TRACE = 0.03
@@ -37,26 +38,34 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
     by_file = [(file, portions(file.units, gpu)) for file in files]
     usable = [each for _, found in by_file for each in found if each.fit.verdict != "no"]
     own = {_served(each.group.holders, gpu.vendor) for each in usable if each.fit.serves}
-    gaps, for_newer, general, total = [], [], _weight(usable), 0
+    gaps, lacking, general, total = [], [], list(usable), 0
     for file, found in by_file:
         missing = [each for each in found if each.fit.verdict == "no"]
         # A library that a program loads and that has nothing for the GPU needs a better excuse.
         is_whole = len(missing) == len(found) and file.linkage is not None
         wanted = [each for each in missing if not _is_for_one_architecture(each)]
+        general += wanted
         if not is_whole:
             wanted = [each for each in wanted if not _has_a_stand_in(each, own, gpu)]
         forgotten = [each for each in wanted if is_whole or not _needs_a_newer_gpu(each, gpu)]
         gaps += [Gap(file, forgotten, is_whole)] if forgotten else []
-        for_newer += [Gap(file, missing, is_whole)] if missing else []
-        general, total = general + _weight(wanted), total + _weight(found)
-    covered = _weight(usable)
-    if covered < _TOO_LITTLE * general or covered < _A_TRACE * total:
-        gaps = gaps or for_newer
+        lacking += [Gap(file, missing, is_whole)] if missing else []
+        total += _weight(found)
+    covered, best = _weight(usable), _most_for_one_gpu(general, gpu.vendor)
+    if covered < _TOO_LITTLE * best or covered < _A_TRACE * total:
+        gaps = gaps or lacking
     gaps.sort(key=lambda gap: (not gap.is_whole_file, -_weight(gap.missing)))
     unsure = [(file, each) for file, found in by_file for each in found if each.fit.cause == "open"]
     doubtful = [(file, each) for file, each in unsure if not _has_a_stand_in(each, own, gpu)]
-    is_unserved = not covered or covered < _NEXT_TO_NOTHING * general
+    is_unserved = not covered or covered < _NEXT_TO_NOTHING * best
     return Coverage(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
+
+
+def _most_for_one_gpu(found: Sequence[Portion], vendor: Vendor) -> int:
+    weights = Counter[Gpu]()
+    for each in found:
+        weights.update(dict.fromkeys(_served(each.group.holders, vendor), _weight([each])))
+    return max(weights.values(), default=0)
 
 
 def _weight(found: Sequence[Portion]) -> int:

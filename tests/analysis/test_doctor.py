@@ -1,0 +1,250 @@
+"""`doctor` on installations made of small libraries, whose right answers follow from the rules."""
+
+import json
+
+import pytest
+
+import gpuobj
+from gpuobj import doctor
+from tests.builders import archives, nvidia
+from tests.command import run
+from tests.gpu_code import EM_AARCH64, bundle, cubin, fatbin, library
+from tests.trees import write
+
+GENERAL = fatbin("a b c", "sm_75", "sm_80", "sm_90", toolkit=128)
+CUDA_13 = fatbin("a b c", "sm_80", "sm_90", toolkit=130)
+SITE = "lib/python3.12/site-packages/"
+
+
+def wheel_files(name, version, files):
+    record = "".join(f'"{path}",sha256=x,1\n' for path in files)
+    return {**files, f"{name}-{version}.dist-info/RECORD": record.encode()}
+
+
+def environment(folder, **packages):
+    """Each keyword is `name_version`, with its files."""
+    for key, files in packages.items():
+        name, _, version = key.rpartition("_")
+        write(folder / SITE, wheel_files(name, version.replace("v", "."), files))
+    return folder
+
+
+def wheel(folder, files):
+    path = folder / "demo_pkg-1.0-py3-none-any.whl"
+    path.write_bytes(archives.zip_archive(wheel_files("demo_pkg", "1.0", files)))
+    return path
+
+
+def rows(source, gpu, **keywords):
+    (answer,) = doctor(source, gpus=gpu, jobs=1, **keywords).gpus
+    return answer.packages
+
+
+def codes(source, gpu, **keywords):
+    return {each.name: each.code for each in rows(source, gpu, **keywords)}
+
+
+@pytest.mark.parametrize(
+    ("units", "gpu", "code"),
+    [
+        ([GENERAL], "h100", "native"),
+        ([fatbin("a", "compute_80")], "h100", "jit"),
+        ([GENERAL], "rtx5090", "no-code"),
+        ([GENERAL], "mi300x", "other-vendor"),
+        ([GENERAL], "orin", "wrong-cpu"),
+        ([GENERAL, fatbin("fp8", "sm_90")], "a100", "specialised"),
+        ([GENERAL, fatbin("old", "sm_80"), fatbin("new", "sm_90a")], "h100", "specialised"),
+        ([fatbin("a", "sm_120"), fatbin("wgmma", "sm_90a")], "rtx5090", "specialised"),
+        ([GENERAL, fatbin("old", "sm_80")], "h100", "gap"),
+        ([fatbin(" ".join("abcdefghijklmnop"), "sm_90"), fatbin("z", "sm_75")], "t4", "no-code"),
+        ([GENERAL, nvidia.fatbin()], "h100", "uncertain"),
+        ([GENERAL, nvidia.fatbin(version=9)], "h100", "unreadable"),
+        ([bundle("a", "gfx90a", "gfx942"), bundle("b", "gfx90a")], "mi300x", "gap"),
+    ],
+)
+def test_one_library(tmp_path, units, gpu, code):
+    (row,) = rows(wheel(tmp_path, {"demo/lib.so": library(*units)}), gpu)
+    assert (row.name, row.version, row.code) == ("demo-pkg", "1.0", code)
+    assert (row.remedy is None) == (row.status == "ok")
+    assert code != "gap" or "lib.so" in row.reason
+
+
+@pytest.mark.parametrize("others", [GENERAL, fatbin("a b c", "sm_90")])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+def test_a_library_that_lacks_the_gpu_is_named(tmp_path, others, target):
+    files = {name: library(others) for name in ("liba.so", "libb.so")}
+    path = wheel(tmp_path, files | {"libforgotten.so": library(fatbin("k", target))})
+    (row,) = rows(path, "h100")
+    assert (row.status, row.code, row.files[0]) == ("warn", "gap", f"{path}!libforgotten.so")
+    assert "libforgotten.so" in row.reason
+    assert run("doctor", path, "--gpu", "h100").status == 0
+
+
+def framework(folder, **more):
+    runtime = {"nvidia/libcudart.so.13": library(soname="libcudart.so.13")}
+    return environment(
+        folder,
+        frame_2={"frame/lib.so": library(CUDA_13, needs=["libcublas.so.13", "libcuda.so.1"])},
+        Cu_Blas_13={"nvidia/libcublas.so.13": library(CUDA_13, needs=["libcudart.so.13"])},
+        runtime_13v0v96=runtime,
+        pure_1={"pure/__init__.py": b"pass", "pure/data.gz": b"\x1f\x8b\x08 broken"},
+        **more,
+    )
+
+
+def test_one_cause_is_said_once_under_the_package_that_pulled_the_others_in(tmp_path):
+    first, second = rows(framework(tmp_path), "v100")
+    assert (first.name, second.name, second.pulled_in_by) == ("frame", "cu-blas", "frame")
+    assert first.reason == "frame 2 is a CUDA 13 build, and CUDA 13 has no Volta"
+    assert first.remedy == second.remedy == "install a CUDA 12 build of frame"
+    result = run("doctor", tmp_path, "--gpu", "v100")
+    assert (result.status, result.stdout.count("has no Volta")) == (1, 1)
+    assert "cu-blas" in result.stdout
+
+
+def test_a_driver_or_rocm_that_does_not_load_the_code_fails(tmp_path):
+    row = rows(framework(tmp_path / "cuda"), "h100", driver=535)[0]
+    assert (row.code, row.status) == ("driver", "fail")
+    assert row.remedy == "update the driver to 580 or later, or install a CUDA 12 build of frame"
+    hip = wheel(tmp_path, {"lib.so": library(bundle("k", "gfx90a", version=6))})
+    assert codes(hip, "mi250x", rocm="6.2") == {"demo-pkg": "runtime"}
+    volta = wheel(tmp_path, {"lib.so": library(fatbin("k", "sm_70", toolkit=128))})
+    assert "580" in rows(volta, "v100", driver=590)[0].remedy
+
+
+SIDE_BY_SIDE = {
+    "q/libq_cuda118.so": library(fatbin("k", "sm_70", "sm_90", toolkit=118)),
+    "q/libq_cuda130.so": library(fatbin("k", "sm_90", toolkit=130)),
+    "q/libq_cuda132.so": library(fatbin("k", "sm_90", "sm_120", toolkit=132)),
+    "q/libq_rocm64.so": library(bundle("k", "gfx1100")),
+}
+
+
+@pytest.mark.parametrize(
+    ("gpu", "alone", "installed"),
+    [
+        ("h100", "native cuda132", "native cuda130"),
+        ("v100", "native cuda118", "no-code cuda130"),
+        ("rx7900xtx", "native rocm64", "native rocm64"),
+    ],
+)
+def test_builds_side_by_side_are_alternatives(tmp_path, gpu, alone, installed):
+    places = wheel(tmp_path, SIDE_BY_SIDE), framework(tmp_path / "env", demo_pkg_1=SIDE_BY_SIDE)
+    for source, expected in zip(places, (alone, installed), strict=True):
+        (row,) = (each for each in rows(source, gpu) if each.name == "demo-pkg")
+        code, label = expected.split()
+        assert (row.code, label in row.reason, len(row.files)) == (code, True, 1)
+    assert codes(places[1], "rx7900xtx")["frame"] == "other-vendor"
+
+
+@pytest.mark.parametrize(
+    ("files", "on_h100", "on_radeon"),
+    [
+        ({"bin/ptxas": library()}, "runtime-compiled", "runtime-compiled"),
+        ({"a.so": library(needs=["libnvrtc.so.12"])}, "runtime-compiled", "other-vendor"),
+        ({"a.so": library(constants=b"libnvvm.so.4\0")}, "runtime-compiled", None),
+        ({"a.so": library(needs=["libhiprtc.so.6"])}, "other-vendor", "runtime-compiled"),
+    ],
+)
+def test_a_compiler_is_not_judged_by_its_profiler(tmp_path, files, on_h100, on_radeon):
+    path = wheel(tmp_path, files | {"lib/libcupti.so.12": library(fatbin("probe", "sm_80"))})
+    found = [codes(path, gpu).get("demo-pkg") for gpu in ("h100", "rx7900xtx")]
+    assert found == [on_h100, on_radeon]
+
+
+def test_a_linked_compiler_must_know_the_gpu_and_suit_the_driver(tmp_path):
+    path = wheel(tmp_path, {"a.so": library(needs=["libnvrtc.so.13"])})
+    assert codes(path, "v100") == {"demo-pkg": "no-code"}
+    assert codes(path, "h100", driver=535) == {"demo-pkg": "driver"}
+
+
+def test_missing_libraries_count_only_in_an_environment(tmp_path):
+    files = {"old/a.so": library(GENERAL, needs=["libcublas.so.12", "libc.so.6", "libcuda.so.1"])}
+    row = rows(framework(tmp_path / "env", old_1=files), "h100")[0]
+    assert (row.name, row.status, row.code) == ("old", "warn", "missing-library")
+    assert row.reason == "it links libcublas.so.12, which is not here; libcublas.so.13 is"
+    assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "native"}
+    assert codes(tmp_path / "env" / SITE / "old", "h100") == {"old": "native"}
+
+
+def test_the_cpu_must_be_one_that_the_gpu_comes_with(tmp_path):
+    for machine, code in ((62, "wrong-cpu"), (EM_AARCH64, "native")):
+        path = wheel(tmp_path, {"a.so": library(GENERAL, machine=machine)})
+        assert codes(path, "gh200") == {"demo-pkg": code}
+
+
+SYSTEM = {
+    "usr/lib/libdeb.so.1": library(GENERAL),
+    "var/lib/dpkg/info/libdeb1:amd64.list": b"/.\n/lib\n/lib/libdeb.so.1\n",
+    "var/lib/dpkg/status": b"Package: libdeb1\nStatus: install ok installed\nVersion: 1:2.0-3\n\n",
+    "opt/env/lib/libconda.so": library(GENERAL),
+    "opt/env/conda-meta/cuda-thing-4.1-h1_0.json": json.dumps(
+        {"name": "cuda-thing", "version": "4.1", "files": ["lib/libconda.so"]}
+    ).encode(),
+    **{
+        f"opt/env/{SITE}{at}": data
+        for at, data in wheel_files("w", "5", {"w.so": library(GENERAL)}).items()
+    },
+}
+
+
+@pytest.mark.parametrize("form", ["folder", "tar", "zip", "image", "index"])
+def test_packages_come_from_pip_conda_and_dpkg(tmp_path, form):
+    source = tmp_path / "input"
+    if form == "folder":
+        write(source, SYSTEM)
+    elif form in ("tar", "zip"):
+        source.write_bytes((archives.tar if form == "tar" else archives.zip_archive)(SYSTEM))
+    else:
+        source.write_bytes(archives.tar(archives.docker_files([archives.tar(SYSTEM, "gzip")])))
+    if form == "index":
+        gpuobj.build_index(source, source := tmp_path / "index", jobs=1)
+    found = {(each.name, each.version) for each in rows(source, "h100")}
+    assert found == {("libdeb1", "1:2.0-3"), ("cuda-thing", "4.1"), ("w", "5")}
+
+
+def test_files_of_no_package_go_by_folder(tmp_path):
+    files = {
+        "solver/1.0/lib/a.so": library(GENERAL),
+        "solver/1.0/kernels/k.cubin": cubin("k", "sm_90"),
+        "solver/2.0/lib/a.so": library(fatbin("k", "sm_100")),
+    }
+    tree, index = write(tmp_path / "modules", files), tmp_path / "index"
+    gpuobj.build_index(tree, index, jobs=1)
+    assert len(codes(tree, "b200")) == 3
+    expected = {f"{tree}/solver/1.0": "no-code", f"{tree}/solver/2.0": "native"}
+    assert codes(tree, "b200", depth=2) == codes(index, "b200", depth=2) == expected
+
+
+def test_an_index_gives_the_same_diagnosis_and_each_objects_package(tmp_path):
+    folder, index = framework(tmp_path / "env"), tmp_path / "index"
+    gpuobj.build_index(folder, index, analysis="inventory", jobs=1)
+    assert doctor(index, gpus="h100,v100,mi300x") == doctor(folder, gpus="h100,v100,mi300x")
+    found = gpuobj.query_index(index, "SELECT DISTINCT package FROM objects").rows
+    assert {row["package"] for row in found} == {"frame==2", "Cu-Blas==13"}
+
+
+def test_without_arguments_it_says_what_it_chose(tmp_path):
+    tool = write(tmp_path / "bin", {"nvidia-smi": b"#!/bin/sh\necho 'Tesla T4, 7.5, 580.65'\n"})
+    (tool / "nvidia-smi").chmod(0o755)
+    folder = framework(tmp_path / "env")
+    result = run("doctor", env={"PATH": str(tool), "VIRTUAL_ENV": "", "CONDA_PREFIX": str(folder)})
+    first, second, *_ = result.stdout.splitlines()
+    assert (result.status, str(folder) in first) == (1, True)
+    assert second.startswith("T4 (sm_75) with driver 580: fail")
+
+
+def test_formats_and_text_from_the_input(tmp_path):
+    write(tmp_path, {"=\x1b[31m/a.so": library(GENERAL)})
+    assert "\x1b" not in run("doctor", tmp_path, "--gpu", "h100,v100").stdout
+    table = run("doctor", tmp_path, "--gpu", "h100,v100", "--format", "csv").csv
+    assert [(row["gpu"], row["status"]) for row in table] == [("H100", "ok"), ("V100", "fail")]
+
+
+def test_no_gpu_code_gives_no_row_and_an_unreadable_library_does(tmp_path):
+    path = wheel(tmp_path, {"a.py": b"pass", "cpu.so": library()})
+    answer = run("doctor", path, "--gpu", "h100", "--json")
+    assert (answer.status, answer.json["gpus"][0]["packages"]) == (0, [])
+    assert codes(wheel(tmp_path, {"cut.so": library(GENERAL)[:300]}), "h100") == {
+        "demo-pkg": "unreadable"
+    }

@@ -1,0 +1,125 @@
+"""Every command that speaks of GPUs gives each the same kernels, on trees made at random.
+
+What a GPU gets is worked out here from the recipe of the tree, with a table and no parser.
+"""
+
+import random
+from typing import NamedTuple
+
+import pytest
+
+import gpuobj
+from tests.builders import amd, nvidia
+from tests.gpu_code import cubin, entry, hsaco, library, ptx
+from tests.trees import write
+
+LOADS = {
+    "T4": ["sm_75", "compute_75"],
+    "A100": ["sm_80", "compute_80", "compute_75"],
+    "RTX 3090": ["sm_86", "sm_80", "compute_80", "compute_75"],
+    "H100": ["sm_90a", "sm_90", "compute_80", "compute_75"],
+    "RTX 5090": ["sm_120", "compute_80", "compute_75"],
+    "MI250X": ["gfx90a"],
+    "MI300X": ["gfx942"],
+    "RX 7900 XTX": ["gfx1100", "gfx11-generic"],
+}
+"""For each GPU, the targets that it loads, the best first."""
+TARGETS = sorted({target for targets in LOADS.values() for target in targets})
+AMD = [each for each in TARGETS if each.startswith("gfx")]
+NVIDIA = [each for each in TARGETS if each not in AMD]
+
+
+class Piece(NamedTuple):
+    place: str
+    """A library's name, or that of a folder of loose code."""
+    kernels: dict
+    """By target."""
+
+    @property
+    def is_loose(self):
+        return not self.place.endswith(".so")
+
+    def served(self, gpu):
+        loaded = [self.kernels[target] for target in LOADS[gpu] if target in self.kernels]
+        return set().union(*(loaded if self.is_loose else loaded[:1]))
+
+    def without(self, target):
+        return self._replace(kernels={at: k for at, k in self.kernels.items() if at != target})
+
+
+def recipe(rng, *, uneven):
+    """With `uneven`, the images of one container differ in their kernels."""
+    pieces = []
+    for number in range(rng.randint(2, 6)):
+        names = [f"k{number}_{each}" for each in range(rng.randint(1, 3))]
+        place = rng.choice(["a.so", "b.so", f"loose{number}"])
+        vendors = rng.choice([NVIDIA, NVIDIA, AMD])
+        targets = rng.sample(vendors, rng.randint(1, 3))
+        varies = uneven or not place.endswith(".so")
+        sizes = (rng.randint(1, len(names)) if varies else len(names) for _ in targets)
+        kernels = {at: set(rng.sample(names, n)) for at, n in zip(targets, sizes, strict=True)}
+        pieces.append(Piece(place, kernels))
+    return pieces
+
+
+def build(folder, pieces):
+    files, libraries = {"README": b"text"}, {}
+    for piece in (each for each in pieces if each.kernels):
+        names = {target: " ".join(sorted(kernels)) for target, kernels in piece.kernels.items()}
+        if piece.is_loose:
+            for target, text in names.items():
+                make = hsaco if target in AMD else ptx if target.startswith("compute") else cubin
+                files[f"{piece.place}/{target}.bin"] = make(text, target)
+        elif next(iter(names)) in AMD:
+            images = {amd.bundle_id(at): hsaco(text, at, version=6) for at, text in names.items()}
+            libraries.setdefault(piece.place, []).append(amd.bundle(images))
+        else:
+            fatbin = nvidia.fatbin(*(entry(text, at) for at, text in names.items()))
+            libraries.setdefault(piece.place, []).append(fatbin)
+    return write(folder, files | {name: library(*each) for name, each in libraries.items()})
+
+
+def served(pieces, gpu):
+    return set().union(*(piece.served(gpu) for piece in pieces))
+
+
+def missing(piece, gpu):
+    if (next(iter(piece.kernels)) in AMD) != (LOADS[gpu][0] in AMD):
+        return False
+    if piece.is_loose:
+        own = piece.served(gpu)
+        return not own or any(piece.served(rival) > own for rival in LOADS)
+    return piece.served(gpu) != set().union(*piece.kernels.values())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_commands_agree(tmp_path, seed):
+    rng, deep = random.Random(seed), bool(seed % 2)
+    pieces = recipe(rng, uneven=deep)
+    tree = build(tmp_path / "tree", pieces)
+
+    answer = gpuobj.check(tree, gpus=list(LOADS), deep=deep, jobs=1)
+    rows = gpuobj.list_kernels(tree, gpus=list(LOADS), fields="name,gpu", jobs=1).rows
+    for verdict in answer.verdicts:
+        gpu, expected = verdict.gpu, served(pieces, verdict.gpu)
+        assert verdict.kernels.covered == len(expected), gpu
+        assert {row.name for row in rows if row.gpu == gpu} == expected, gpu
+        is_whole = bool(expected) and not any(missing(piece, gpu) for piece in pieces)
+        assert (verdict.passed, verdict.verdict == "no") == (is_whole, not expected), gpu
+
+    dropped = rng.choice([target for piece in pieces for target in piece.kernels])
+    after = [piece.without(dropped) for piece in pieces]
+    losses = {gpu: served(pieces, gpu) - served(after, gpu) for gpu in LOADS}
+    # `--drop sm_80` takes PTX for that target too, so it is asked for by its own name.
+    if dropped.replace("sm_", "compute_") not in set(NVIDIA) - {dropped}:
+        named = gpuobj.size(tree, drop=dropped, jobs=1).drop.gpus_lost
+        assert set(named) & set(LOADS) == {gpu for gpu in LOADS if losses[gpu]}
+    kept = set().union(*(kernels for piece in after for kernels in piece.kernels.values()))
+    lost = set(gpuobj.diff(tree, build(tmp_path / "after", after), jobs=1).gpus.lost) & set(LOADS)
+    assert {gpu for gpu in LOADS if losses[gpu] & kept} <= lost <= {g for g in LOADS if losses[g]}
+
+    if seed < 12:
+        gpuobj.build_index(tree, tmp_path / "index", jobs=1)
+        indexed = gpuobj.check(tmp_path / "index", gpus=list(LOADS), deep=deep)
+        for ours, theirs in zip(indexed.verdicts, answer.verdicts, strict=True):
+            assert (ours.verdict, ours.kernels) == (theirs.verdict, theirs.kernels)
