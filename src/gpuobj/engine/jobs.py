@@ -66,9 +66,12 @@ def jobs_for(sources: Sequence[Source], request: Request) -> Iterator[Job]:
 
 
 def work(
-    walk: Walk, job: Job, request: Request, resources: ExitStack
+    walk: Walk, job: Job, request: Request, resources: ExitStack, *, in_pieces: bool = True
 ) -> Generator[Node, None, list[Job]]:
-    """Yields the job's nodes, and returns the jobs that follow from it."""
+    """Yields the job's nodes, and returns the jobs that follow from it.
+
+    With `in_pieces`, it also stops once it has many nodes, so that these can be on their way.
+    """
     first = job.items[0]
     if isinstance(first, Source) and job.way == "whole":
         for source in job.items:
@@ -76,7 +79,9 @@ def work(
         return []
     todo = deque(_sized(item, request) for item in job.items)
     taken, visits, rate = _known_cost(todo), 0, _rate(job.weight, job.items)
-    while todo and not (visits and _must_stop(todo[0], taken, visits)):
+    while todo and not (visits and _must_stop(todo[0], taken)):
+        if in_pieces and visits >= _MOST_VISITS:
+            break
         each = todo.popleft()
         visits += 1
         if each.way == "whole":
@@ -106,10 +111,10 @@ def _whole(walk: Walk, item: Item, resources: ExitStack) -> Iterable[Node]:
     return walk.visit(item)
 
 
-def _must_stop(following: _Sized, taken: int, visits: int) -> bool:
+def _must_stop(following: _Sized, taken: int) -> bool:
     if following.way == "split" and taken >= 2 * JOB_COST:
         return True
-    return following.way == "local" or visits >= _MOST_VISITS
+    return following.way == "local"
 
 
 def _is_plenty(costs: list[int]) -> bool:

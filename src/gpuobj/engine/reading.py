@@ -1,19 +1,20 @@
 """The engine's one entry: a stream of nodes for any inputs."""
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from itertools import groupby, islice
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.files import Roots
-from gpuobj.engine.index_marker import is_index
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.index_marker import index_among
+from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.packages import Packages
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
 from gpuobj.engine.schedule import POOL_COST, Scheduler, usable_cores
 from gpuobj.engine.sources import Inputs, SourceFinder, as_list, shown_path
+from gpuobj.engine.summaries import Summarise, Summary
 from gpuobj.engine.tasks import Source
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
@@ -22,6 +23,8 @@ from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
     from gpuobj.engine.demangle import Demangler
+
+Value = TypeVar("Value")
 
 # This process takes in every record, which is the bottleneck well before that many.
 _MOST_WORKERS = 16
@@ -73,12 +76,11 @@ class Reading:
 
     def find(self, inputs: Inputs, *, folders: bool = True) -> list[Source]:
         inputs, roots = as_list(inputs), self._options.get("roots")
-        for each in inputs:
-            if isinstance(each, str | os.PathLike) and each and is_index(path := os.fspath(each)):
-                raise RequestError(
-                    f"{shown_path(path)} is an index, which only query, targets, check and doctor"
-                    " answer from; name the files themselves"
-                )
+        if index := index_among(inputs):
+            raise RequestError(
+                f"{shown_path(index)} is an index, which only query, targets, check and doctor"
+                " answer from; name the files themselves"
+            )
         finder = SourceFinder(self._resources, self.plan.limits, roots, self.tick)
         sources, size = [], 0
         for source in finder.find(inputs, folders=folders):
@@ -95,25 +97,57 @@ class Reading:
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
         """Every node in a fixed order, each entered in the tracker before it is yielded."""
+        yield from self._entered(self._walked(sources), iter(sources))
+        self.tracker.finish()
+
+    def summaries(
+        self, sources: list[Source], summarise: Callable[[Iterable[Node]], Iterable[Value]]
+    ) -> Iterator[Value]:
+        """What `summarise` makes of the nodes, which it is given some whole inputs at a time.
+
+        Where it runs in a worker, this process is spared the nodes. So it must survive pickling,
+        and cannot count on packages or demangled names.
+        """
+        remaining = iter(sources)
+        walked = self._walked(sources, summarise)
+        for is_summary, nodes in groupby(walked, lambda node: isinstance(node.probed, Summary)):
+            if not is_summary:
+                yield from summarise(self._entered(nodes, remaining))
+                continue
+            for summary in (node.probed for node in nodes):
+                paths = {
+                    each.shown: each.path for each in islice(remaining, summary.tracker.inputs)
+                }
+                for file in summary.tracker.files:
+                    self._attribute(file.info, paths[file.lineage()[-1].info.path])
+                self.tracker.absorb(summary.tracker)
+                yield from summary.values
+        self.tracker.finish()
+
+    def _walked(self, sources: list[Source], summarise: Summarise | None = None) -> Iterator[Node]:
         self._total += sum(source.size for source in sources)
         scheduler, self._ready = self._ready or self._new_scheduler(), None
-        nodes = self._resources.enter_context(closing(scheduler.run(sources)))
-        remaining, source = iter(sources), None
+        return self._resources.enter_context(closing(scheduler.run(sources, summarise)))
+
+    def _attribute(self, info: FileInfo, real_path: str | None) -> None:
+        if info.format or info.error or info.limitations or self._all_packages:
+            info.package = self._packages.owner(info.path, real_path)
+
+    def _entered(self, nodes: Iterator[Node], remaining: Iterator[Source]) -> Iterator[Node]:
+        source = None
         for node in nodes:
             if node.file and node.file.depth == 0:
                 source = next(remaining)
             self.tracker.observe(node)
             info = node.holder
-            notable = info.format or info.error or info.limitations or self._all_packages
-            if source and node.file and notable:
-                info.package = self._packages.owner(info.path, source.path)
+            if source and node.file:
+                self._attribute(info, source.path)
             if node.kernels and self.plan.request.needs.demangling:
                 self.demangle(node.kernels)
                 # A search by name would otherwise take these kernels for absent.
                 if (gap := self._demangler.gap) and gap not in info.limitations:
                     info.limitations = [*info.limitations, gap]
             yield node
-        self.tracker.finish()
 
     @property
     def names_gap(self) -> str | None:

@@ -12,6 +12,7 @@ from gpuobj.engine.jobs import Job, work
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Plan
 from gpuobj.engine.sources import pinned
+from gpuobj.engine.summaries import Summarise, Summary
 from gpuobj.engine.tasks import Source
 from gpuobj.engine.walk import Walk
 from gpuobj.model.errors import GpuobjError
@@ -36,23 +37,27 @@ class Outcome(Struct):
             raise self.error
 
 
-def run_job(plan: Plan, job: Job, budget: Budget) -> Outcome:
+def run_job(plan: Plan, job: Job, budget: Budget, summarise: Summarise | None) -> Outcome:
     walk, outcome, before = Walk(plan), Outcome(budget), budget.left
     walk.budget = budget
 
-    def nodes() -> Iterator[Node]:
-        source = job.items[0]
+    source = job.items[0]
+
+    def walked() -> Iterator[Node]:
         try:
             with ExitStack() as resources:
                 if job.way == "split" and isinstance(source, Source) and source.path:
                     resources.enter_context(pinned(source))
                     assert source.identity is not None
                     outcome.file = FileStore(source.path, source.identity)
-                rest = yield from work(walk, job, plan.request, resources)
+                rest = yield from work(walk, job, plan.request, resources, in_pieces=not summarise)
             outcome.rest = rest
         except GpuobjError as error:
             outcome.error = error
 
-    outcome.pickled = pickle.dumps(list(nodes()), pickle.HIGHEST_PROTOCOL)
+    nodes = list(walked())
+    if summarise and isinstance(source, Source) and not (outcome.rest or outcome.error):
+        nodes, outcome.file = [Node(probed=Summary.of(nodes, summarise, plan))], None
+    outcome.pickled = pickle.dumps(nodes, pickle.HIGHEST_PROTOCOL)
     outcome.budget, outcome.spent = walk.budget, before - budget.left
     return outcome

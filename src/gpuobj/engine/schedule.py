@@ -15,6 +15,7 @@ from gpuobj.engine.files import FileStore
 from gpuobj.engine.jobs import Item, Job, jobs_for, retries, work
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.request import Plan
+from gpuobj.engine.summaries import Summarise
 from gpuobj.engine.tasks import Source
 from gpuobj.engine.walk import Walk, failed_source, guarded, member_info
 from gpuobj.model.errors import CapacityError
@@ -77,6 +78,7 @@ class Scheduler:
         self._pool: WorkerPool | None = None
         self._queue: deque[_Pending] = deque()
         self._cost_so_far = 0
+        self._summarise: Summarise | None = None
 
     def start_workers(self) -> None:
         """They load their modules while this process lists a folder or scans a large file."""
@@ -94,7 +96,10 @@ class Scheduler:
             self._pool = None
             self._queue = deque(_Pending(each.job, each.budget) for each in self._queue)
 
-    def run(self, sources: list[Source]) -> Generator[Node, None, None]:
+    def run(
+        self, sources: list[Source], summarise: Summarise | None
+    ) -> Generator[Node, None, None]:
+        self._summarise = summarise
         try:
             self._put_first(list(jobs_for(sources, self._plan.request)), self._walk.budget)
             if self._cost_so_far >= POOL_COST:
@@ -198,7 +203,7 @@ class Scheduler:
         for each in islice(self._upcoming(), _AHEAD_PER_WORKER * self._workers):
             if each.future is None and each.job.way != "local":
                 budget = Budget(each.budget.left, each.budget.name)
-                each.future = pool.submit(run_job, self._plan, each.job, budget)
+                each.future = pool.submit(run_job, self._plan, each.job, budget, self._summarise)
             if each.future and not each.future.done():
                 running.append(each.future)
             elif outcome := each.outcome:
