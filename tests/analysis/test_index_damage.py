@@ -69,7 +69,7 @@ def test_the_list_of_inputs_alone_is_mended_without_reading(whole, tmp_path):
 
 
 def test_a_shortage_is_tried_again_and_a_limit_is_not(tmp_path, monkeypatch):
-    large = archives.stream(fixtures.read(CUDA) + bytes(40 << 20), "gzip")
+    large = archives.stream(fixtures.read(CUDA) + b"x" * (40 << 20), "gzip")
     tree, index = write(tmp_path / "tree", {"large.so.gz": large}), tmp_path / "index"
     full_disk = (
         "import errno, tempfile\n"

@@ -13,6 +13,7 @@ from gpuobj.cli import progress
 from gpuobj.cli.commands import COMMANDS
 from gpuobj.cli.main import cli
 from gpuobj.engine.request import Progress
+from tests.builders import elf, others
 from tests.command import GPUOBJ, run
 from tests.fixtures import EXAMPLE
 
@@ -94,6 +95,11 @@ def test_a_file_with_a_plain_name_is_still_a_path(tmp_path):
     (tmp_path / "list").write_bytes(EXAMPLE.read_bytes())
     assert "sm_90" in run("list", cwd=tmp_path).stdout
     assert run("missing.so", cwd=tmp_path).status == 3
+
+
+def test_code_of_other_vendors_is_not_said_to_have_no_kernels():
+    host = elf.host({".rodata": others.spirv()})
+    assert run("kernels", "-", stdin=host).stdout == "No CUDA or HIP kernels.\n"
 
 
 NOT_UTF8 = "a\udcff"

@@ -16,7 +16,7 @@ from gpuobj.cli.render.table import Column, table_lines
 from gpuobj.cli.render.text import counted, escape_controls, shown
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
 from gpuobj.model.errors import GpuobjError, from_os_error
-from gpuobj.model.limitations import is_problem
+from gpuobj.model.limitations import code_of, is_problem
 from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
@@ -191,7 +191,13 @@ class Output:
     def nothing_found(self, answer: Listing[Any], what: str) -> None:
         """The table for no rows, which must not say "none" where the truth is "unreadable"."""
         unread = any(file.error or any(map(is_problem, file.limitations)) for file in answer.files)
-        self.line("Nothing to list from the part that could be read." if unread else f"No {what}.")
+        codes = {code_of(text) for file in answer.files for text in file.limitations}
+        if unread:
+            self.line("Nothing to list from the part that could be read.")
+        elif "other-vendor" in codes:
+            self.line(f"No CUDA or HIP {what.removeprefix('GPU ')}.")
+        else:
+            self.line(f"No {what}.")
 
 
 def _discard(stream: TextIO) -> None:
