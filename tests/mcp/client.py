@@ -18,6 +18,7 @@ DIFF = "diff_gpu_code"
 SEARCH = "search_gpu_kernels"
 SYMBOLS = "list_gpu_symbols"
 DISASSEMBLE = "disassemble_gpu_code"
+DOCTOR = "diagnose_gpu_environment"
 PATIENCE = 120
 
 

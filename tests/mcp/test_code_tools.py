@@ -1,9 +1,9 @@
-"""The tools that search kernels, list symbols and disassemble."""
+"""The tools that search kernels, list symbols, disassemble and diagnose."""
 
 import json
 
 from tests import fixtures
-from tests.mcp.client import DISASSEMBLE, KERNEL, SEARCH, SYMBOLS
+from tests.mcp.client import CHECK, DISASSEMBLE, DOCTOR, KERNEL, SEARCH, SYMBOLS
 
 FOLDER = fixtures.path("symbols")
 
@@ -53,3 +53,20 @@ def test_an_unknown_name_gives_candidates_and_no_lines(agent):
     reply = agent.ask(DISASSEMBLE, path=FOLDER / "plain.ptx", name="regrad")
     assert (reply["outcome"], reply["code"], reply["lines"]) == ("not-found", None, [])
     assert reply["candidates"][0]["name"] == "regrade"
+
+
+def test_the_doctor_names_the_package_that_fails(agent):
+    reply = agent.ask(DOCTOR, paths=[fixtures.EXAMPLE], gpus=["h100", "v100"])
+    codes = [[package["code"] for package in gpu["packages"]] for gpu in reply["gpus"]]
+    assert (reply["passed"], codes) == (False, [["native"], ["no-code"]])
+
+
+def test_a_check_takes_an_expectation_and_a_depth(agent):
+    library = FOLDER / "libcuda_O2.so"
+    [unmet] = agent.ask(CHECK, paths=[library], expect=["8.0;8.6"])["expectation"]
+    assert (unmet["missing"], unmet["extra"]) == (["sm_86"], ["sm_75"])
+    verdicts = [
+        agent.ask(CHECK, paths=[library], gpus=["t4"], deep=deep)["verdicts"][0]["verdict"]
+        for deep in (False, True)
+    ]
+    assert verdicts == ["native", "partial"]

@@ -11,6 +11,7 @@ from tests.mcp.client import (
     CHECK,
     DIFF,
     DISASSEMBLE,
+    DOCTOR,
     INSPECT,
     KERNEL,
     SEARCH,
@@ -34,7 +35,7 @@ def with_kernels(path, names):
 
 def test_tools_are_read_only_and_have_schemas(agent):
     tools = {tool.name: tool for tool in agent.tools()}
-    assert list(tools) == [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, SIZE, DIFF]
+    assert list(tools) == [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, DOCTOR, SIZE, DIFF]
     for tool in tools.values():
         assert tool.annotations.read_only_hint
         assert tool.input_schema["additionalProperties"] is False

@@ -8,12 +8,13 @@ from msgspec import Struct
 from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Request, Selection, Visit
+from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, source_name
 from gpuobj.inventory.answers import FileStatus
 from gpuobj.inventory.relocatable import without_linked_copies
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kernel import Location
-from gpuobj.model.kinds import FILE_KINDS
+from gpuobj.model.kinds import FILE_KINDS, KINDS
 from gpuobj.model.limitations import failure, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import GpuObject
@@ -86,6 +87,8 @@ class _Probe(Struct, frozen=True):
             return self._host(visit) if visit.children else None
         if not visit.selected or row.inspection == "capacity":
             return None
+        if KINDS[row.kind].vendor == "other":
+            return _ObjectSymbols([], OTHER_VENDOR)
         if self.name_part and self.name_part not in region.read_all():
             return None
         symbols: list[DeviceSymbol] = []

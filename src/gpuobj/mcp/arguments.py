@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
+from gpuobj.analysis.diff.gates import GATES
 from gpuobj.analysis.report.answer import View
 from gpuobj.analysis.size.answer import Dimension
 from gpuobj.engine.sources import STANDARD_INPUT
@@ -39,6 +40,7 @@ Name = Annotated[
 ]
 BlockSize = Annotated[int | None, Meta(description="Threads per block, for occupancy.")]
 Driver = Annotated[int | str | None, Meta(description="NVIDIA's, such as 535 or 535.104.05.")]
+Ignore = Annotated[list[str], Meta(description="Globs of files or folders to leave out.")]
 Rocm = Annotated[str | None, Meta(description="The ROCm runtime, such as 6.3.")]
 ForwardCompat = Annotated[bool, Meta(description="NVIDIA's cuda-compat package is installed.")]
 
@@ -142,7 +144,7 @@ class CheckArguments(PagedArguments, frozen=True, kw_only=True):
         Meta(description=f"{_GPU_NAMES} auto is this computer's. By default, the common GPUs."),
     ] = None
     driver: Driver = None
-    ignore: Annotated[list[str], Meta(description="Globs of files or folders to leave out.")] = []
+    ignore: Ignore = []
     require_native: Annotated[bool, Meta(description="The verdict jit does not pass.")] = False
     allow_partial: Annotated[bool, Meta(description="The verdict partial passes.")] = False
     deep: Annotated[bool, Meta(description="Judge kernel by kernel. It takes longer.")] = False
@@ -156,6 +158,20 @@ class CheckArguments(PagedArguments, frozen=True, kw_only=True):
         list[str] | None,
         Meta(description="Each file must ship exactly these targets, as in 8.0;9.0+PTX or gfx942."),
     ] = None
+
+
+class DoctorArguments(PagedArguments, frozen=True, kw_only=True):
+    paths: Annotated[
+        list[str],
+        Meta(min_length=1, description="Absolute paths of Python environments, wheels or folders."),
+    ]
+    gpus: Annotated[
+        list[str] | None, Meta(description=f"{_GPU_NAMES} By default, this computer's.")
+    ] = None
+    driver: Driver = None
+    rocm: Rocm = None
+    forward_compat: ForwardCompat = False
+    ignore: Ignore = []
 
 
 class SizeArguments(PagedArguments, frozen=True, kw_only=True):
@@ -182,9 +198,8 @@ class DiffArguments(PagedArguments, frozen=True, kw_only=True):
     fail_on: Annotated[
         list[str],
         Meta(
-            description="Gates that fill `violations`: gpu-lost, kernel-removed, layout, spills,"
-            " occupancy, registers, shared, size. The last five take a threshold, as in"
-            " registers:8 or size:10%."
+            description=f"Gates that fill `violations`: {', '.join(GATES)}. Those on an amount"
+            " take a threshold, as in registers:8 or size:10%."
         ),
     ] = []
     include_relocatable: Relocatable = False

@@ -12,6 +12,8 @@ from gpuobj.analysis.check.answer import CheckAnswer
 from gpuobj.analysis.check.api import check
 from gpuobj.analysis.diff.answer import Diff
 from gpuobj.analysis.diff.api import diff
+from gpuobj.analysis.doctor.answer import DoctorAnswer
+from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel
 from gpuobj.analysis.report.answer import Summary
@@ -197,10 +199,21 @@ TOOLS = {
         (CheckAnswer, PageReply),
         _paged(check, ("verdicts",)),
     ),
+    "diagnose_gpu_environment": Tool(
+        "Diagnose a GPU environment",
+        "Which installed package will not work on this GPU, and what should replace it? Start here"
+        " for a whole environment or several wheels: unlike check_gpu_compatibility, it knows that"
+        " some libraries hold kernels for other GPUs by design. Each package is ok, warn or fail,"
+        " failures first, with a reason and a remedy." + _PAGING,
+        takes.DoctorArguments,
+        (DoctorAnswer, PageReply),
+        _paged(doctor, ("gpus", "packages")),
+    ),
     "explain_gpu_code_size": Tool(
         "Explain the size of GPU binaries",
-        "Why are these binaries so large? Accounts for every byte by file, target, kind, category,"
-        " kernel family or kernel, largest first: as stored, decoded, and packed in a wheel. `drop`"
+        "Why are these binaries so large? Accounts for every byte by package, file, section, target,"
+        " kind, category, kernel family, kernel or symbol, largest first: as stored, decoded, and"
+        " packed in a wheel. `drop`"
         " tells what removing targets would save and which GPUs would be lost." + _PAGING,
         takes.SizeArguments,
         (SizeAnswer, PageReply),
@@ -209,8 +222,9 @@ TOOLS = {
     "diff_gpu_code": Tool(
         "Compare two builds",
         "What changed in the GPU code between two builds? Targets and GPUs gained or lost; kernels"
-        " added, removed or with another signature; and changes in registers, spills, shared memory"
-        " and occupancy, worst first. Anything unchanged is left out." + _PAGING,
+        " added, removed, renamed or with another signature; changed instructions, data and compiler"
+        " options; and changes in registers, spills, shared memory and occupancy, worst first."
+        " Anything unchanged is left out." + _PAGING,
         takes.DiffArguments,
         (Diff, PageReply),
         _paged(diff, ("changes", "gained", "lost")),
