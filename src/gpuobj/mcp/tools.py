@@ -211,20 +211,20 @@ TOOLS = {
     ),
     "explain_gpu_code_size": Tool(
         "Explain the size of GPU binaries",
-        "Why are these binaries so large? Accounts for every byte by package, file, section, target,"
-        " kind, category, kernel family, kernel or symbol, largest first: as stored, decoded, and"
-        " packed in a wheel. `drop`"
-        " tells what removing targets would save and which GPUs would be lost." + _PAGING,
+        "Why are these binaries so large? Accounts for every byte by package, file, section,"
+        " target, kind, category, kernel family, kernel or symbol, largest first: as stored,"
+        " decoded, and packed in a wheel. `drop` tells what removing targets would save and which"
+        " GPUs would be lost." + _PAGING,
         takes.SizeArguments,
         (SizeAnswer, PageReply),
         _paged(size, ("key", "gpus_lost", "gpus_jit")),
     ),
     "diff_gpu_code": Tool(
         "Compare two builds",
-        "What changed in the GPU code between two builds? Targets and GPUs gained or lost; kernels"
-        " added, removed, renamed or with another signature; changed instructions, data and compiler"
-        " options; and changes in registers, spills, shared memory and occupancy, worst first."
-        " Anything unchanged is left out." + _PAGING,
+        "What changed in the GPU code between two builds? Targets and GPUs gained or lost;"
+        " kernels added, removed, renamed or with another signature; changed instructions, data"
+        " and compiler options; and changes in registers, spills, shared memory and occupancy,"
+        " worst first. Anything unchanged is left out." + _PAGING,
         takes.DiffArguments,
         (Diff, PageReply),
         _paged(diff, ("changes", "gained", "lost")),
