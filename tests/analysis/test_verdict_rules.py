@@ -41,7 +41,10 @@ def test_each_gpu_may_have_loose_kernels_of_its_own(tmp_path, wrap, folders):
 
 
 def test_a_kernel_that_is_named_after_its_target_is_no_extra_one(tmp_path):
-    files = {"a.cubin": cubin("gemm_sm100f", "sm_100f"), "b.cubin": cubin("gemm_sm103a", "sm_103a")}
+    files = {
+        "a.cubin": cubin("k_sm100f k_sm100fSize", "sm_100f"),
+        "b.cubin": cubin("k_sm103a k_sm103aSize", "sm_103a"),
+    }
     assert verdicts(write(tmp_path, files), "b200,b300") == "native native"
     assert verdicts(write(tmp_path, {"c.cubin": cubin("new", "sm_103a")}), "b200") == "partial"
 

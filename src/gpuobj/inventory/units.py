@@ -14,7 +14,7 @@ from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load, linked_containers
 
 EXAMPLES = 3
-_TARGET_IN_NAME = re.compile(r"(?:sm_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])", re.IGNORECASE)
+_TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
 
 
 class KernelGroup(Struct, gc=False):
