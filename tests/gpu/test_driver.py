@@ -3,7 +3,7 @@
 import pytest
 
 import gpuobj
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from tests import fixtures
 from tests.gpu.driver import Driver, DriverError
 

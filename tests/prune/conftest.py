@@ -1,6 +1,6 @@
 import pytest
 
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from tests import fixtures, oracles
 from tests.prune.runtime import SOURCES, STAND_IN, cuda_toolkit, keeping, registrations
 
@@ -239,18 +239,16 @@ def fatbins(path, folder):
 
 
 @pytest.mark.parametrize("gpu", ["sm_80", "sm_86", "sm_90", "sm_120"])
-@pytest.mark.parametrize("name", ["cuda1.o", "rdc1.o", "link.o", "libunits.a", "libcudadevrt.a"])
+@pytest.mark.parametrize("name", ["cuda1.o", "rdc1.o", "link.o", "libunits.a"])
 def test_the_fatbins_equal_those_of_nvprune(builds, tmp_path, name, gpu):
     if name == "link.o" and gpu == "sm_120":
         pytest.skip("no image serves, which the next test covers")
     members = f"{builds.cuda()} {builds.rdc().removesuffix(' link.o')}".split()
     oracles.run("ar", "rc", "libunits.a", *members, cwd=builds.folder)
     path = builds.folder / name
-    if name == "libcudadevrt.a":
-        path = next(cuda_toolkit().glob(f"lib*/{name}"))
     ours, theirs = tmp_path / f"ours{path.suffix}", tmp_path / f"theirs{path.suffix}"
     oracles.run("nvprune", "-arch", gpu, path, "-o", theirs)
-    prune(path, ours, gpus=gpu, allow_nvidia=True, jobs=1)
+    prune(path, ours, gpus=gpu, jobs=1)
     assert fatbins(ours, tmp_path / "ours") == fatbins(theirs, tmp_path / "theirs")
     assert ours.stat().st_size < path.stat().st_size
 

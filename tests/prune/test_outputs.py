@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import zipfile
 import pytest
 
 import gpuobj
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from gpuobj.engine.rewrite import replacing
 from tests import fixtures, trees
 from tests.builders import amd, archives, linked
@@ -66,6 +67,32 @@ def test_a_wheel_gets_a_correct_record(cut, smaller, method):
     )
     assert answer.left_bytes.loose_files == len(nv.cubin(sm=75))
     assert cut(result, gpus="a100")[1] == result
+
+
+def test_hashes_that_a_wheel_lacked_are_filled_in(cut, smaller):
+    files, record = (
+        samples.package({"lib.so": LIBRARY, "a.txt": b"a"}),
+        "sample-1.0.dist-info/RECORD",
+    )
+    files[record] = re.sub(rb"sha256=[^,]+", b"", files[record])
+    result = cut(archives.zip_archive(files), gpus="a100")[1]
+    assert members(result) == samples.package({"lib.so": smaller, "a.txt": b"a"})
+
+
+@pytest.mark.parametrize("gpu", ["t4", "a100", "h100", "b200"])
+@pytest.mark.parametrize("others", [("sm_90a",), ("sm_75", "sm_80"), ("sm_90", "sm_100", "sm_120")])
+def test_doctor_answers_no_worse(tmp_path, gpu, others):
+    def status():
+        return ["ok", "warn", "fail"].index(
+            gpuobj.doctor(tmp_path, gpus=gpu, jobs=1).gpus[0].status
+        )
+
+    common = [fatbin(name=f"common{number}", size=10) for number in range(12)]
+    library = samples.library(*common, fatbin(*others, name="special"))
+    trees.write(tmp_path, samples.package({"sample/lib.so": library}))
+    before = status()
+    assert prune(tmp_path, in_place=True, gpus=gpu, jobs=1).files[0].removed_objects
+    assert status() <= before
 
 
 def test_a_wheel_keeps_modes_dates_links_and_folders(cut):
@@ -283,7 +310,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, arguments):
 
 KILLED_WHILE_WRITING = """
 import os, sys
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from gpuobj.engine.rewrite import replacing
 replacing.crc32_of = lambda chunks: os.kill(os.getpid(), 9)
 prune(sys.argv[1], in_place=True, gpus="a100", jobs=1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import gpuobj
 from fuzz.rewriter import SEEDS, check_rewriting
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from tests.builders import amd, elf, linked
 from tests.prune import loading, samples
 

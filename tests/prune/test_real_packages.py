@@ -9,7 +9,7 @@ import zipfile
 import pytest
 
 import gpuobj
-from gpuobj.analysis.prune.api import prune
+from gpuobj import prune
 from tests import oracles
 from tests.corpus import packages
 from tests.prune.loading import stored_sizes

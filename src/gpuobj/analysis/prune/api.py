@@ -49,7 +49,7 @@ def prune(
     """
     if not isinstance(path, str | os.PathLike) or path == STANDARD_INPUT:
         raise RequestError("prune needs the path of a file or a folder")
-    if (output is not None) + in_place != 1 and not (dry_run and not (output and in_place)):
+    if (output is not None and in_place) or (output is None and not in_place and not dry_run):
         raise RequestError("give one of -o OUT, --in-place and --dry-run")
     wish = Wish.of(gpus, drop, keep_ptx=keep_ptx, compress=compress)
     with Reading(request_for(wish, options.get("limits") or Limits()), options) as reading:

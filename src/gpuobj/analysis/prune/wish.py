@@ -37,11 +37,10 @@ class Wish(Struct, frozen=True):
 
     def drops(self, image: Image) -> bool:
         """With `keep_ptx`, `sm_80` means only the machine code."""
-        return is_understood(image) and any(
-            selects(each, image.target, image.kind)
-            and not (self._spares(image) and selects(each, image.target, "cubin"))
-            for each in self.drop
-        )
+        selectors = [each for each in self.drop if selects(each, image.target, image.kind)]
+        if self.keep_ptx and image.kind == "ptx":
+            selectors = [each for each in selectors if not selects(each, image.target, "cubin")]
+        return bool(selectors) and is_understood(image)
 
     def _spares(self, image: Image) -> bool:
         return self.keep_ptx and image.kind not in MACHINE_CODE_KINDS

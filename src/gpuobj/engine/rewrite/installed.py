@@ -6,6 +6,7 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from gpuobj.binary.region import Region
+from gpuobj.binary.splice import CHUNK
 from gpuobj.engine.files import Roots, read_file
 from gpuobj.formats.archives.wheel_record import recorded_paths, stamp_of, updated_record
 from gpuobj.model.errors import naming
@@ -53,7 +54,7 @@ class InstalledFiles:
     ) -> Iterator[tuple[str, Region]]:
         """The RECORD files that list these paths, each as it has to be from now on."""
         entries = [entry for path in real_paths for entry in self.entries_for(path)]
-        stamp = stamp_of(contents) if entries else None
+        stamp = stamp_of(contents.chunks(CHUNK)) if entries else None
         for record, spelling in entries:
             self._texts[record] = updated_record(self._texts[record], {spelling: stamp})
         for record in dict.fromkeys(entry.record for entry in entries):

@@ -13,7 +13,7 @@ from gpuobj.binary.splice import CHUNK
 from gpuobj.engine.rewrite.orders import Orders, require_same, with_ids
 from gpuobj.engine.rewrite.replacing import crc32_of
 from gpuobj.engine.rewrite.workshop import Workshop
-from gpuobj.formats.archives.wheel_record import Stamp, stamp_of, updated_record
+from gpuobj.formats.archives.wheel_record import Stamp, stamp_of, unhashed_paths, updated_record
 from gpuobj.formats.archives.zip import ZIP
 from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, write_zip
 from gpuobj.formats.base import Child
@@ -50,14 +50,16 @@ def rewrite_wheel(
                 contents = bench.decoded(child.encoding, _stored(wheel, child))
                 if (new := rewrite(contents, member_id)) is not contents:
                     replaced[child.offset] = _packed(new, child, shop)
-                    stamps[name] = stamp_of(new)
+                    stamps[name] = stamp_of(new.chunks(CHUNK))
     if not any(stamps.values()):
         return wheel
-    with shop.bench() as bench:
-        record = bench.decoded(records[0].encoding, _stored(wheel, records[0]))
-        shop.limits.check("object_bytes", record.size, "bytes of RECORD")
-        text = Region.of(updated_record(record.read_all(), stamps))
-    replaced[records[0].offset] = _packed(text, records[0], shop)
+    untouched = {
+        old.members[child.offset].info.filename: child
+        for child in children
+        if child.offset not in replaced and child is not records[0]
+    }
+    text = _new_record(wheel, records[0], stamps, untouched, shop)
+    replaced[records[0].offset] = _packed(Region.of(text), records[0], shop)
     new = write_zip(old, replaced)
     require_same(_differences(old, replaced, new, shop))
     return new
@@ -65,6 +67,23 @@ def rewrite_wheel(
 
 def _stored(wheel: Region, member: Child) -> Region:
     return wheel.sub(member.offset, member.size, "a member")
+
+
+def _new_record(
+    wheel: Region,
+    record: Child,
+    stamps: dict[str, Stamp | None],
+    untouched: dict[str, Child],
+    shop: Workshop,
+) -> bytes:
+    """Also fills in the hashes that the builder left out, for which `wheel` refuses a wheel."""
+    shop.limits.check(
+        "object_bytes", (record.encoding and record.encoding.decoded_size) or 0, "bytes of RECORD"
+    )
+    text = b"".join(_checked_chunks(wheel, record, shop))
+    for name in unhashed_paths(text) & untouched.keys():
+        stamps[name] = stamp_of(_checked_chunks(wheel, untouched[name], shop))
+    return updated_record(text, stamps)
 
 
 def _packed(contents: Region, old: Child, shop: Workshop) -> Stored:
@@ -97,15 +116,18 @@ def _differences(
     if expected != [(i.filename, i.external_attr, i.CRC, i.file_size) for i in infos]:
         yield "the wheel lists other members"
     members = children_of(ZIP.read(new, shop.context))
-    list(shop.map(partial(_require_intact, new, shop), members))
+    list(shop.map(lambda member: sum(map(len, _checked_chunks(new, member, shop))), members))
 
 
-def _require_intact(wheel: Region, shop: Workshop, member: Child) -> None:
+def _checked_chunks(wheel: Region, member: Child, shop: Workshop) -> Iterator[bytes]:
     encoding, crc, size = member.encoding or Encoding("none"), 0, 0
     with naming(member.name):
+        shop.limits.check("container_bytes", encoding.decoded_size or 0, "decoded bytes")
         for chunk in decode_chunks(encoding, _stored(wheel, member)):
             shop.tick()
             crc, size = zlib_ng.crc32(chunk, crc), size + len(chunk)
-            shop.limits.check("container_bytes", size, "decoded bytes")
+            if size > (encoding.decoded_size or 0):
+                break
+            yield chunk
         if (crc, size) != (encoding.crc32, encoding.decoded_size):
-            raise MalformedError("its bytes do not match their CRC-32")
+            raise MalformedError("its bytes do not match their size and CRC-32")

@@ -4,25 +4,28 @@ import csv
 import hashlib
 import io
 from base64 import urlsafe_b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
-from gpuobj.binary.region import Region
-from gpuobj.binary.splice import CHUNK
 from gpuobj.model.errors import MalformedError
 
 Stamp = tuple[str, str]
 """A file's hash and size, as RECORD spells them."""
 
 
-def stamp_of(file: Region) -> Stamp:
-    digest = hashlib.sha256()
-    for chunk in file.chunks(CHUNK):
+def stamp_of(chunks: Iterable[bytes]) -> Stamp:
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
         digest.update(chunk)
-    return f"sha256={urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}", str(file.size)
+        size += len(chunk)
+    return f"sha256={urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}", str(size)
 
 
 def recorded_paths(record: bytes) -> list[str]:
     return [row[0] for _, row in _rows(record) if row]
+
+
+def unhashed_paths(record: bytes) -> set[str]:
+    return {row[0] for _, row in _rows(record) if row and not any(row[1:2])}
 
 
 def updated_record(record: bytes, stamps: Mapping[str, Stamp | None]) -> bytes:
