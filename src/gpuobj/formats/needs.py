@@ -30,6 +30,10 @@ class Needs(Struct, frozen=True):
     """Registers, shared memory and stack. Without it, a kernel may have only a name and a place."""
     name_part: str = ""
     """A code object in which no kernel's raw name holds this text may yield no kernels."""
+    lists: bool = True
+    """Without it, `details` may leave `parameters` empty and `constant_banks` unknown."""
+    any_feature: frozenset[str] = frozenset()
+    """With `features`: a kernel that is known to have none of these may be left out."""
 
     @property
     def reads_instructions(self) -> bool:

@@ -7,12 +7,13 @@ from gpuobj.model.kernel import Kernel
 
 _ANONYMOUS = "(anonymous namespace)"
 # A kernel is never a member of a class, so its name ends at the first bracket.
-_FAMILY = re.compile(rf"(?:{re.escape(_ANONYMOUS)}|[^<(])*+")
+_FAMILY = re.compile(rf"(?:{re.escape(_ANONYMOUS)}|[^<(]++)*+")
 _CLONE_SUFFIX = re.compile(r" \(\.[\w.$]+\)\Z")
 _PARENTHESES = re.compile(r"[()]")
 _PUNCTUATION = re.compile(r"->|[()<>\[\]{},]")
-_ENUM_CAST = re.compile(r"(?<=[< ])\([\w:]{1,200}\)(?=-?\d)")
-_QUALIFIER = re.compile(rf"(?:\b\w++|{re.escape(_ANONYMOUS)})::")
+_ENUM_CAST = re.compile(r"\((?<=[< ]\()[\w:]{1,200}\)(?=-?\d)")
+# Backwards, the pattern starts with a literal, which `re` finds several times as fast.
+_REVERSED_QUALIFIER = re.compile(rf"::(?:\w++|{re.escape(_ANONYMOUS[::-1])})")
 
 
 class Signature(NamedTuple):
@@ -73,7 +74,7 @@ def parameter_types(parameters: str) -> list[str]:
 
 
 def without_qualifiers(text: str) -> str:
-    return _QUALIFIER.sub("", text)
+    return _REVERSED_QUALIFIER.sub("", text[::-1])[::-1]
 
 
 def shorten(demangled: str, width: int) -> str:

@@ -2,10 +2,10 @@
 
 from typing import Unpack
 
-from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.analysis.listing.answer import KernelAnswer
 from gpuobj.analysis.listing.finding import find_with
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
+from gpuobj.analysis.listing.targets import list_targets as list_targets
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
@@ -15,29 +15,6 @@ from gpuobj.inventory.kernel_rows import (
     KernelRow,
 )
 from gpuobj.inventory.object_rows import ObjectRow, Pruner, object_request, object_row
-from gpuobj.inventory.sampling import Survey
-from gpuobj.inventory.target_rows import TargetRow, target_rows_of
-
-
-def list_targets(
-    inputs: Inputs,
-    *,
-    targets: Words = (),
-    kinds: Words = (),
-    count_kernels: bool = False,
-    **options: Unpack[ReadOptions],
-) -> Listing[TargetRow]:
-    """One row for each file and target. Only `count_kernels` makes it decode code.
-
-    An index may take the place of the inputs.
-    """
-    selection = selection_of(targets, kinds)
-    survey = Survey("all" if count_kernels else "headers", selection)
-    with open_inventory(inputs, survey, options) as (records, tracker):
-        rows = [
-            row for record in records if record.objects for row in target_rows_of(record, selection)
-        ]
-    return listing_of(rows, tracker, selection)
 
 
 def list_objects(

@@ -2,21 +2,26 @@
 
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Final
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Final
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
+from gpuobj.analysis.listing.kernel_fields import (
+    FIELDS_WITH_GPU,
+    checked_features,
+    checked_fields,
+    needs_of,
+    sorted_by,
+)
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.instructions import declared_features
-from gpuobj.formats.needs import Needs
-from gpuobj.gpus.targets import natural_order, split_list
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.inventory.kernel_rows import (
     CODE_FIELDS,
-    GPU_FIELDS,
     KERNEL_FIELDS,
     KernelBatch,
     KernelRow,
@@ -24,7 +29,7 @@ from gpuobj.inventory.kernel_rows import (
     kernel_batches,
 )
 from gpuobj.model.errors import RequestError
-from gpuobj.model.kernel import FEATURES, Kernel
+from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import code_of, limitation
 from gpuobj.model.names import name_matches
@@ -35,12 +40,7 @@ if TYPE_CHECKING:
     from gpuobj.inventory.rating import OnGpus
 
 _UNREAD: Final = "instructions-unknown"
-_DETAIL_FIELDS = frozenset(
-    {"code_bytes", "parameter_count", "parameter_bytes", "spills", "spills_to", "dynamic_stack"}
-)
-# Programs read CSV by position, so the fields of a GPU keep their place after `relocatable`.
-_GPU_PLACE = KERNEL_FIELDS.index("relocatable") + 1
-_FIELDS_WITH_GPU = (*KERNEL_FIELDS[:_GPU_PLACE], *GPU_FIELDS, *KERNEL_FIELDS[_GPU_PLACE:])
+_WORTH_TWO_READINGS = 8 << 20
 
 
 def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
@@ -52,24 +52,6 @@ def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus
     if block_size is not None or dynamic_shared:
         raise RequestError("a block size or dynamic shared memory needs a GPU, as in --gpu h100")
     return None
-
-
-def _checked_fields(fields: Words, known: Sequence[str]) -> list[str]:
-    groups = (known if field == "all" else [field] for field in split_list(fields))
-    listed = list(dict.fromkeys(field for group in groups for field in group))
-    for field in listed:
-        if field in GPU_FIELDS and field not in known:
-            raise RequestError(f"the field {field} needs a GPU, as in --gpu h100")
-        if field not in known:
-            raise RequestError(f"unknown field {field!r}; use {', '.join(known)}")
-    return listed
-
-
-def _checked_features(uses: Words) -> frozenset[str]:
-    listed = [each.lower() for each in split_list(uses)]
-    if unknown := [each for each in listed if each not in FEATURES]:
-        raise RequestError(f"unknown feature {unknown[0]!r}; use {', '.join(FEATURES)}")
-    return frozenset(listed)
 
 
 class KernelQuery:
@@ -93,12 +75,12 @@ class KernelQuery:
         uses: Words = (),
     ) -> None:
         self._gpus = on_gpus(gpus, block_size, dynamic_shared)
-        known = _FIELDS_WITH_GPU if self._gpus else KERNEL_FIELDS
-        self._features = _checked_features(uses)
-        self._sort = _checked_fields(sort or (), known)
+        known = FIELDS_WITH_GPU if self._gpus else KERNEL_FIELDS
+        self._features = checked_features(uses)
+        self._sort = checked_fields(sort or (), known)
         implied = [*self._sort, *["uses"] * bool(self._features)]
         usual = [each for each in known if each not in CODE_FIELDS or each in implied]
-        self.fields = _checked_fields(fields, known) or usual
+        self.fields = checked_fields(fields, known) or usual
         self._reads_code = not {*self.fields, *implied}.isdisjoint(CODE_FIELDS)
         self._selection = selection_of(targets, kinds)
         self._pattern = name_pattern(name)
@@ -122,44 +104,58 @@ class KernelQuery:
         self._unread = Counter[str]()
         """By reason, the kernels whose instructions were asked for and could not be read."""
 
-    def _request(self) -> Request:
-        used = {*self.fields, *self._sort}
-        shows_instructions = not used.isdisjoint(("uses", "instructions"))
-        needs = Needs(
-            details=self._only_spilling or not used.isdisjoint({*_DETAIL_FIELDS, *GPU_FIELDS}),
-            demangling="demangled_name" in used or self._pattern is not None,
-            sources=False,
-            digests=False,
-            ptx_text=False,
-            stubs="stub" in used,
-            features=bool(self._features) or shows_instructions,
-            code_digests="code_sha256" in used,
-        )
-        choose = self._gpus.choose if self._gpus else None
-        return Request("kernels", self._selection, needs, choose=choose)
+    def _request(self, fields: Iterable[str]) -> Request:
+        """For these fields, and for those that pick and order the rows."""
+        picked_by = {
+            "spills": self._only_spilling,
+            "demangled_name": self._pattern,
+            "uses": self._features,
+        }
+        needs = needs_of({*fields, *self._sort, *filter(picked_by.get, picked_by)})
+        if self._gpus:
+            return Request("kernels", self._selection, needs, choose=self._gpus.choose)
+        return Request("kernels", self._selection, replace(needs, any_feature=self._features))
 
     def run(
-        self, inputs: Inputs, options: ReadOptions
+        self, inputs: Inputs, options: ReadOptions, *, at_a_glance: bool = False
     ) -> Generator[Sequence[KernelRow], None, None]:
-        with Reading(self._request(), options) as reading:
-            self._tracker = reading.tracker
+        """`at_a_glance` reads what is only shown just for the rows within the limit.
+
+        Damage to those facts of other kernels then goes unnoticed.
+        """
+        request = self._request(self.fields)
+        with ExitStack() as stack:
+            reading = stack.enter_context(Reading(request, options))
+            sources = reading.find(inputs)
+            is_large = sum(source.size for source in sources) > _WORTH_TWO_READINGS
+            if at_a_glance and is_large and not self._gpus:
+                first = self._request(())
+                needs = replace(first.needs, resources=first.needs.details or bool(self._sort))
+                reading = stack.enter_context(Reading(replace(first, needs=needs), options))
+                rows = [row for batch in self._limited(reading, sources) for row in batch]
+                yield _completed(rows, sources, request, options)
+                return
             if self._gpus:
                 self._gpus.read_within(options.get("roots"))
-            batches = self._matching(reading, reading.find(inputs))
-            if self._sort:
-                rows = [row for batch in batches for row in batch]
-                if "next_step" in self._sort:
-                    self._add_next_steps(rows)
-                for field in reversed(self._sort):
-                    rows = _sorted(rows, field, reverse=self._reverse)
-                batches = iter([rows])
-            for batch in batches:
-                room = len(batch) if self._limit is None else max(0, self._limit - self.matched)
-                self.matched += len(batch)
-                self.matched_paths.update(row.path for row in (batch if self._sort else batch[:1]))
-                self._add_next_steps(batch[:room])
-                if room and batch:
-                    yield batch[:room]
+            yield from self._limited(reading, sources)
+
+    def _limited(self, reading: Reading, sources: list[Source]) -> Iterator[Sequence[KernelRow]]:
+        self._tracker = reading.tracker
+        batches = self._matching(reading, sources)
+        if self._sort:
+            rows = [row for batch in batches for row in batch]
+            if "next_step" in self._sort:
+                self._add_next_steps(rows)
+            for field in reversed(self._sort):
+                rows = sorted_by(rows, field, reverse=self._reverse)
+            batches = iter([rows])
+        for batch in batches:
+            room = len(batch) if self._limit is None else max(0, self._limit - self.matched)
+            self.matched += len(batch)
+            self.matched_paths.update(row.path for row in (batch if self._sort else batch[:1]))
+            self._add_next_steps(batch[:room])
+            if room and batch:
+                yield batch[:room]
 
     def _matching(self, reading: Reading, sources: list[Source]) -> Iterator[list[KernelRow]]:
         if self._gpus is None:
@@ -219,6 +215,23 @@ class KernelQuery:
         return answer
 
 
+def _completed(
+    rows: list[KernelRow], sources: list[Source], request: Request, options: ReadOptions
+) -> list[KernelRow]:
+    """The same rows with all that `request` reads."""
+    from gpuobj.analysis.listing.finding import read_again
+
+    whole: dict[tuple[str | None, str, str], KernelRow] = {}
+    needs = replace(
+        request.needs, kernel_names=frozenset(row.name for row in rows), any_feature=frozenset()
+    )
+    places = {(row.path, row.object_id) for row in rows}
+    for (path, _), node in read_again(sources, places, replace(request, needs=needs), options):
+        batch = KernelBatch(path, node.object, node.kernels).rows() if node.object else ()
+        whole |= {(path, row.object_id, row.name): row for row in batch}
+    return [whole.get((row.path, row.object_id, row.name), row) for row in rows]
+
+
 def _known_uses(kernel: Kernel) -> Iterable[str]:
     return declared_features(kernel) if kernel.uses is None else kernel.uses
 
@@ -239,19 +252,3 @@ def _spill_limitations(unknown: Counter[bool]) -> list[str]:
         for text, count in causes.items()
         if count
     ]
-
-
-def _sorted(rows: list[KernelRow], field: str, *, reverse: bool) -> list[KernelRow]:
-    """Numbers largest first, text in order, unknown values last."""
-
-    def key(row: KernelRow) -> Any:
-        value = getattr(row, field)
-        if field == "target":
-            return natural_order(value)
-        if field == "object_id":
-            return [int(part) for part in value[1:].split(".")]
-        return value if isinstance(value, str | list) else -value
-
-    known = [row for row in rows if getattr(row, field) is not None]
-    unknown = [row for row in rows if getattr(row, field) is None]
-    return sorted(known, key=key, reverse=reverse) + unknown

@@ -69,12 +69,13 @@ def command(
       gpuobj kernels libfoo.so --format csv --fields target,name,registers
     """
     is_table = out.format == "table"
-    if is_table and out.is_terminal and limit is None:
-        limit = SCREENFUL
+    is_screenful = is_table and out.is_terminal and limit is None
+    limit = SCREENFUL if is_screenful else limit
     chosen = fields or (_table_fields(filters) if is_table else ())
     query = KernelQuery(fields=chosen, limit=limit, **filters)
     rows: list[KernelRow] = []
-    with closing(query.run(paths, options)) as batches:
+    at_a_glance = is_screenful and not fields and not out.strict
+    with closing(query.run(paths, options, at_a_glance=at_a_glance)) as batches:
         for batch in batches:
             if out.format in ("csv", "jsonl"):
                 out.rows(query.fields, batch)

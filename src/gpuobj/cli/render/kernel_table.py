@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from gpuobj.cli.output import Output
@@ -9,7 +10,7 @@ from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.engine.sources import last_name
-from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
+from gpuobj.inventory.kernel_rows import GPU_FIELDS, KernelRow, OccupancyRow
 from gpuobj.model.kinds import KINDS
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ def print_kernels(
         _lift_out(out, fields, rated)
     columns = [_COLUMNS.get(field) or Column(field.upper(), right=True) for field in fields]
     short_steps = {text: _short_step(step) for text, step in steps.items() if step}
-    lines = [[_cell(row, field, short_steps) for field in fields] for row in rows]
+    lines = list(zip(*(_cells(rows, field, short_steps) for field in fields), strict=True))
     if rows and several_files and not asked:
         _add_files(out, columns, lines, rows)
     else:
@@ -127,7 +128,7 @@ def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> N
 
 
 def _add_files(
-    out: Output, columns: list[Column], lines: list[list[str]], rows: Sequence[KernelRow]
+    out: Output, columns: list[Column], lines: Sequence[Sequence[str]], rows: Sequence[KernelRow]
 ) -> None:
     """Next steps leave no room for a column of files, so there each file gets a table."""
     if not isinstance(rows[0], OccupancyRow):
@@ -138,7 +139,7 @@ def _add_files(
             start = f"FILE {label}: "
             out.line(start + cut_start(path, out.width - len(start)), "dim")
         return
-    by_file: dict[str, list[list[str]]] = {}
+    by_file: dict[str, list[Sequence[str]]] = {}
     for line, row in zip(lines, rows, strict=True):
         by_file.setdefault(shown(row.path), []).append(line)
     for path, its_lines in by_file.items():
@@ -186,6 +187,23 @@ def _short_step(step: "NextStep") -> str:
         return f"block {step.block_size}: {gives}"
     savings = ", ".join(f"-{amount:,} {_SHORT_NOUNS[what]}" for what, amount in step.savings)
     return f"{savings}: {gives}" + (f" at {step.block_size}" if step.block_size else "")
+
+
+def _cells(
+    rows: Sequence[KernelRow], field: str, short_steps: Mapping[str | None, str]
+) -> list[str]:
+    """A column. Few of its values differ, and what depends on no other field is spelled once."""
+    values = list(map(attrgetter(field), rows))
+    if field in (*GPU_FIELDS, "uses"):
+        return [_cell(row, field, short_steps) for row in rows]
+    examples = dict(zip(values, rows, strict=True))
+    known = {x: _cell(row, field, short_steps) for x, row in examples.items() if x is not None}
+    if None not in examples:
+        return list(map(known.__getitem__, values))
+    return [
+        _cell(row, field, short_steps) if value is None else known[value]
+        for value, row in zip(values, rows, strict=True)
+    ]
 
 
 def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> str:

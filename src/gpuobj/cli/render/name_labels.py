@@ -51,9 +51,8 @@ def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
         if len(group) == 1:
             yield group[0], marks
             continue
-        first, last, at = min(group), max(group), agreed
-        while at < len(first) and first[at] == last[at]:
-            at += 1
+        first, last = min(group), max(group)
+        at = _first_difference(first, last, agreed)
         piece, before = (_ARGUMENT, _ARGUMENT_START) if "(" in last else (_PART, _PART_START)
         word = before.search(first, max(agreed, at - _LONGEST_MARK // 2), at)
         start = word.start() if word else at
@@ -65,6 +64,14 @@ def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
             # No label has room for more, and a long list would be copied at every branch.
             kept = [*marks[-_LONGEST_MARK:], mark] if mark else marks
             waiting.append((branches[text], start + len(text), kept))
+
+
+def _first_difference(first: str, last: str, at: int) -> int:
+    """Names agree for hundreds of characters, which are compared a stretch at a time."""
+    for step in (64, 8, 1):
+        while at + step <= len(first) and first[at : at + step] == last[at : at + step]:
+            at += step
+    return at
 
 
 def _marks(pieces: Iterable[str]) -> dict[str, str]:
@@ -80,15 +87,19 @@ def _marks(pieces: Iterable[str]) -> dict[str, str]:
 def _with_marks(head: str, marks: list[str], width: int) -> str:
     """Such as `copy...float, LayoutLeft, 2`. Long marks are cut, then early ones go."""
     room = width - 3 - min(len(head), width // 4)
-    for longest in range(_LONGEST_MARK, _SHORTEST_MARK - 1, -4):
-        tail = ", ".join(
-            mark if len(mark) <= longest else f"{mark[: longest - 1]}~" for mark in marks
-        )
-        if len(tail) <= room:
-            break
+    # Where even the shortest marks do not fit, longer ones need not be tried.
+    if len(tail := _joined(marks, _SHORTEST_MARK)) <= room:
+        tails = (_joined(marks, each) for each in range(_LONGEST_MARK, _SHORTEST_MARK, -4))
+        tail = next((each for each in tails if len(each) <= room), tail)
     if len(tail) > room:
         tail = tail[-room:].split(", ", 1)[-1]
     return f"{head[: width - 3 - len(tail)]}...{tail}"
+
+
+def _joined(marks: list[str], longest: int) -> str:
+    return ", ".join(
+        [mark if len(mark) <= longest else f"{mark[: longest - 1]}~" for mark in marks]
+    )
 
 
 def _numbered(labels: dict[str, str], width: int) -> dict[str, str]:

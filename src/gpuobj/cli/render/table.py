@@ -1,6 +1,7 @@
 """Aligned columns that fit the terminal. Importing rich would double the time to start."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -29,24 +30,32 @@ def table_lines(
     columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int
 ) -> Iterator[str]:
     """The header line, then the rows."""
-    cells = [[escape_controls(row[index]) for row in rows] for index in range(len(columns))]
-    widths = [
-        max(len(column.title), max(map(len, texts), default=0))
-        for column, texts in zip(columns, cells, strict=True)
-    ]
+    texts = [list(map(itemgetter(index), rows)) for index in range(len(columns))]
+    # Each distinct text of a column is escaped, shortened and padded once.
+    shown = [{text: escape_controls(text) for text in dict.fromkeys(each)} for each in texts]
+    widths = list(map(_width, columns, shown))
     _give_way(columns, widths, width - len(_GAP) * (len(columns) - 1))
     for index, column in enumerate(columns):
-        if fitted := fitted_cells(column, cells[index], widths[index]):
-            cells[index] = [fitted[text] for text in cells[index]]
-            widths[index] = max(len(column.title), max(map(len, fitted.values()), default=0))
+        if fitted := fitted_cells(column, list(shown[index].values()), widths[index]):
+            shown[index] = {text: fitted[safe] for text, safe in shown[index].items()}
+            widths[index] = _width(column, shown[index])
+    yield _GAP.join(map(_padded, (each.title for each in columns), columns, widths)).rstrip()
+    cells = []
+    for column, room, its_texts, forms in zip(columns, widths, texts, shown, strict=True):
+        padded = {text: _padded(form, column, room) for text, form in forms.items()}
+        cells.append(map(padded.__getitem__, its_texts))
     body: Iterable[Sequence[str]] = zip(*cells, strict=True)
     if columns[-1].wrap:
         body = _wrapped(body, widths[-1])
-    for line in ([column.title for column in columns], *body):
-        yield _GAP.join(
-            text.rjust(room) if column.right else text.ljust(room)
-            for text, column, room in zip(line, columns, widths, strict=True)
-        ).rstrip()
+    yield from map(str.rstrip, map(_GAP.join, body))
+
+
+def _width(column: Column, forms: Mapping[str, str]) -> int:
+    return max(len(column.title), max(map(len, forms.values()), default=0))
+
+
+def _padded(text: str, column: Column, room: int) -> str:
+    return text.rjust(room) if column.right else text.ljust(room)
 
 
 def fitted_cells(column: Column, texts: Sequence[str], room: int) -> Mapping[str, str]:
@@ -64,7 +73,7 @@ def _wrapped(rows: Iterable[Sequence[str]], room: int) -> Iterator[Sequence[str]
     for *start, last in rows:
         first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) or [""]
         yield [*start, first]
-        yield from ([*[""] * len(start), line] for line in rest)
+        yield from ([*(" " * len(cell) for cell in start), line] for line in rest)
 
 
 def _give_way(columns: Sequence[Column], widths: list[int], room: int) -> None:

@@ -6,10 +6,12 @@ from gpuobj.binary.elf import ElfFile
 from gpuobj.formats.instructions import RUNTIME_CALLS, as_mix, in_order, mark_unknown, reached
 from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
-from gpuobj.formats.nvidia.cubin_tables import CubinTables
+from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol
 from gpuobj.formats.nvidia.opcodes import FIRST_SM, INSTRUCTION_BYTES, table_for
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limits import RecordBudget
+
+_CALL_FEATURES = frozenset(RUNTIME_CALLS.values())
 
 
 class CubinCode:
@@ -22,8 +24,20 @@ class CubinCode:
         self._sm = sm
         self._opcodes = table_for(sm) if sm else None
         self._code = elf.region.read_all()
-        self._unaliased = len(self._code)
+        self._unaliased = 4 * len(self._code)
         self._features: dict[int, set[str]] = {}
+
+    def is_wanted(self, symbol: KernelSymbol) -> bool:
+        """False for a kernel that surely has none of `Needs.any_feature`."""
+        wanted, index = self._needs.any_feature, symbol.text_index
+        if not (wanted and self._opcodes and (span := self._span(index))):
+            return True
+        if index in self._tables.callees:
+            return True
+        if not wanted.isdisjoint(_CALL_FEATURES) and index in self._runtime_calls:
+            return True
+        self._charge(span)
+        return bool(self._opcodes.features(self._code, *span, wanted))
 
     def describe(self, kernel: Kernel, text_index: int) -> None:
         needs, opcodes, span = self._needs, self._opcodes, self._span(text_index)
@@ -60,8 +74,8 @@ class CubinCode:
         return (start, end) if end <= len(self._code) else None
 
     def _charge(self, span: tuple[int, int]) -> None:
-        """Sections that overlap would multiply the work, so what exceeds the file is limited."""
-        self._unaliased -= (span[1] - span[0]) // 2
+        """Sections that overlap would multiply the work, so far more than the file is charged."""
+        self._unaliased -= span[1] - span[0]
         if self._unaliased < 0:
             self._budget.spend((span[1] - span[0]) // 256)
 

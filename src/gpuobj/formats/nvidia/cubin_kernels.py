@@ -58,13 +58,13 @@ def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
         code = CubinCode(
             elf, tables, origin.target.sm if origin.target else None, context.needs, budget
         )
-        for symbol in tables.kernel_symbols():
+        for symbol in filter(code.is_wanted, tables.kernel_symbols()):
             yield (kernel := make(symbol))
             if context.needs.covers(symbol.name):
                 code.describe(kernel, symbol.text_index)
     else:
         yield from map(make, tables.kernel_symbols())
-    if context.needs.details:
+    if context.needs.details and not context.needs.any_feature:
         reader.check_remaining_info()
 
 
@@ -92,6 +92,7 @@ class _KernelReader:
         self._infos: dict[tuple[int, int], nvinfo.FunctionInfo | MalformedError] = {}
         self._described: set[int] = set()
         self._unaliased = elf.region.size
+        self._has_new_abi = uses_new_abi(elf)
         self._reserve = _shared_reserve(elf, origin)
 
     def _metadata(self, section: Section) -> bytes:
@@ -214,12 +215,14 @@ class _KernelReader:
     def _info(self, index: int) -> nvinfo.FunctionInfo | MalformedError:
         section = self._elf.sections[index]
         key = section.offset, section.size
-        if key not in self._infos:
+        info = self._infos.get(key)
+        if info is None:
             try:
-                self._infos[key] = nvinfo.read_function_info(self._metadata(section), self._budget)
+                info = nvinfo.read_function_info(self._metadata(section), self._budget)
             except MalformedError as error:
-                self._infos[key] = error
-        return self._infos[key]
+                info = error
+            self._infos[key] = info
+        return info
 
     def _own_info(self, text_index: int) -> nvinfo.FunctionInfo | str:
         """The kernel's records, or a limitation that says why there are none."""
@@ -237,7 +240,7 @@ class _KernelReader:
         return info
 
     def _add_details(self, kernel: Kernel, symbol: KernelSymbol) -> None:
-        if self._elf.section_names:
+        if self._needs.lists and self._elf.section_names:
             kernel.constant_banks = list(self._tables.constant_banks.get(symbol.text_index, ()))
             self._budget.spend(len(kernel.constant_banks))
         info = self._own_info(symbol.text_index)
@@ -245,7 +248,8 @@ class _KernelReader:
             kernel.limitations.append(info)
             return
         kernel.parameter_count, kernel.parameter_bytes, parameters, faults = info.parameters
-        kernel.parameters = parameters.copy()
+        if self._needs.lists:
+            kernel.parameters = parameters.copy()
         kernel.limitations += faults
         kernel.launch = self._launch(info.launch, symbol)
         marks = info.spill_marks
@@ -273,10 +277,10 @@ class _KernelReader:
     def _marks_spills(self) -> bool:
         # The new ABI arrived in the toolkit that began to mark spills.
         toolkit = self._origin.toolkit
-        return toolkit >= _FIRST_TOOLKIT_MARKING_SPILLS if toolkit else uses_new_abi(self._elf)
+        return toolkit >= _FIRST_TOOLKIT_MARKING_SPILLS if toolkit else self._has_new_abi
 
     def _launch(self, launch: Launch, symbol: KernelSymbol) -> Launch:
-        if not launch.barriers and not uses_new_abi(self._elf):
+        if not launch.barriers and not self._has_new_abi:
             barriers = self._elf.sections[symbol.text_index].flags >> 20 & 0x1F
             launch = replace(launch, barriers=barriers)
         stack = self._stacks.get(symbol.symbol_index)

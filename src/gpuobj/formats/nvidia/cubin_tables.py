@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
 from struct import Struct as Layout
+from sys import intern
 
 from msgspec import Struct
 
@@ -185,4 +186,5 @@ class CubinTables:
             name = strings.name_at(name_offset)
             if name is None or not 0 < text < section_count:
                 raise MalformedError(f"kernel symbol {index} points outside its tables")
-            yield KernelSymbol(index, name, text, size)
+            # One string for all targets' copies is sent from a worker, and hashed, only once.
+            yield KernelSymbol(index, intern(name), text, size)

@@ -14,7 +14,7 @@ from gpuobj.formats.parameters import layout_fault, with_padding
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Launch, Parameter
 from gpuobj.model.limitations import limitation
-from gpuobj.model.limits import RecordBudget
+from gpuobj.model.limits import Limits, RecordBudget
 
 REGISTER_COUNT, MIN_STACK_SIZE = 0x2F, 0x12
 _PARAMETER, _PARAMETER_V2, _PARAMETER_BANK, _PARAMETER_BYTES = 0x17, 0x45, 0x0A, 0x19
@@ -36,6 +36,7 @@ SYMBOL_RECORD = Layout("<xBxxII")
 _SYMBOL_RECORDS = re.compile(rb"(?:\x04.\x08\x00.{8})*+", re.DOTALL)
 _PARAMETER_RECORD = Layout("<4xIHHI")
 _BANK_RECORD = Layout("<10xH")
+_BANK_START = bytes([_HAS_PAYLOAD, _PARAMETER_BANK, 8, 0, 0, 0, 0, 0])
 _TRIPLE = Layout("<4xIII")
 _WORD = Layout("<4xI")
 _INDEX = Layout("<I")
@@ -124,49 +125,53 @@ class FunctionInfo(Struct, gc=False):
 
 
 def read_function_info(data: bytes, budget: RecordBudget) -> FunctionInfo:
-    is_usual = len(data) < _USUAL_TABLE_BYTES
+    """Most records are of no use here, and a pattern passes over them without a Python step."""
+    if len(data) >= _USUAL_TABLE_BYTES:
+        return _function_info(split_records(data, budget), _parameters, _launch)
+    budget.spend(len(data) // _PARAMETER_RECORD.size)
+    return _usual_info(tuple(_wanted_pattern().findall(data)), budget.limits)
+
+
+@lru_cache(maxsize=4096)
+def _usual_info(matches: tuple[tuple[bytes, bytes, bytes], ...], limits: Limits) -> FunctionInfo:
+    """Instances of one template share their records."""
+    records = []
+    for bank, record, rest in matches:
+        if bank or record:
+            records.append(_BANK_START + bank if bank else record)
+        elif rest:
+            # From a record that is unusually long, or broken.
+            records += split_records(rest, RecordBudget(limits))
+    return _function_info(records, _remembered_parameters, _remembered_launch)
+
+
+def _function_info(
+    records: list[bytes],
+    read_parameters: Callable[[tuple[bytes, ...]], ParameterList],
+    read_launch: Callable[[tuple[bytes, ...]], Launch],
+) -> FunctionInfo:
     parameters, launch, marks = [], [], 0
-    for record in _wanted_records(data, budget) if is_usual else split_records(data, budget):
+    for record in records:
         attribute = record[1]
-        if attribute == _PARAMETER_BANK:
-            # Without its symbol index the record is the same for many kernels.
-            parameters.append(record[:4] + bytes(len(record[4:8])) + record[8:])
-        elif attribute in _PARAMETER_ATTRIBUTES:
+        if attribute in _PARAMETER_ATTRIBUTES:
             parameters.append(record)
         elif attribute in _LAUNCH_ATTRIBUTES:
             launch.append(record)
         elif attribute == _ANNOTATIONS:
             pairs = record[_HEAD_SIZE : len(record) - (len(record) - _HEAD_SIZE) % _MARK.size]
             marks += countOf(_MARK.iter_unpack(pairs), (_SPILL_MARK,))
-    # Instances of one template share their records.
-    read_parameters = _remembered_parameters if is_usual else _parameters
-    read_launch = _remembered_launch if is_usual else _launch
     return FunctionInfo(read_parameters(tuple(parameters)), read_launch(tuple(launch)), marks)
-
-
-def _wanted_records(data: bytes, budget: RecordBudget) -> list[bytes]:
-    """Most records are of no use here, and a pattern passes over them without a Python step.
-
-    Parameter records in a row come as one. The budget is charged by a record's usual length.
-    """
-    budget.spend(len(data) // _PARAMETER_RECORD.size)
-    records = []
-    for record, rest in _wanted_pattern().findall(data):
-        if record:
-            records.append(record)
-        elif rest:
-            # From a record that is unusually long, or broken.
-            records += split_records(rest, budget)
-    return records
 
 
 @cache
 def _wanted_pattern() -> re.Pattern[bytes]:
+    """Parameter records in a row come as one, and the bank's without its symbol index."""
     wanted = re.escape(bytes(sorted({*_PARAMETER_ATTRIBUTES, *_LAUNCH_ATTRIBUTES, _ANNOTATIONS})))
     in_a_row = b"(?:\4[%s]\x0c\0.{12})++" % re.escape(bytes([_PARAMETER, _PARAMETER_V2]))
+    bank = re.escape(_BANK_START[:_HEAD_SIZE]) + b".{4}(.{4})"
     others = _usual_record(b"[^%s]" % wanted)
     return re.compile(
-        b"(?:%s)*+(?:(%s|%s)|(.*))" % (others, in_a_row, _usual_record(b".")), re.DOTALL
+        b"(?:%s)*+(?:%s|(%s|%s)|(.*))" % (others, bank, in_a_row, _usual_record(b".")), re.DOTALL
     )
 
 

@@ -19,6 +19,7 @@ _MNEMONICS_BY_FEATURE = {
     "local-memory": "LDL STL",
     "texture": "TEX TLD TLD4 TXD TXQ TMML SULD SUST SUATOM SURED SUQUERY",
 }
+_ALL_FEATURES = frozenset(_MNEMONICS_BY_FEATURE)
 _PROLOGUE = frozenset({"MOV", "IMAD", "LDC", "NOP"})
 """What sets up the stack pointer, which even an empty kernel does."""
 _ENDINGS = frozenset({"EXIT", "BPT"})
@@ -38,9 +39,12 @@ def features_of(mnemonic: str) -> frozenset[str]:
 def opcodes_of(code: bytes, start: int, end: int) -> str:
     """One character for each instruction, so that strings' fast methods can search and count."""
     end -= (end - start) % INSTRUCTION_BYTES
-    pairs = bytearray((end - start) // INSTRUCTION_BYTES * 2)
-    pairs[::2] = code[start:end:INSTRUCTION_BYTES]
-    pairs[1::2] = code[start + 1 : end : INSTRUCTION_BYTES].translate(_LOW_NIBBLE)
+    return _paired(code[start:end:INSTRUCTION_BYTES], code[start + 1 : end : INSTRUCTION_BYTES])
+
+
+def _paired(lows: bytes, highs: bytes) -> str:
+    pairs = bytearray(2 * len(lows))
+    pairs[::2], pairs[1::2] = lows, highs.translate(_LOW_NIBBLE)
     return pairs.decode("utf-16-le")
 
 
@@ -50,8 +54,9 @@ class OpcodeTable:
     def __init__(self, rows: list[list[str]]) -> None:
         self._mnemonics: dict[str, str] = {}
         self._alternatives: dict[str, list[tuple[_Condition, str]]] = {}
-        self._features: dict[int, dict[str, frozenset[str]]] = {}
-        """By an opcode's low byte. Mnemonics that share an opcode share their features."""
+        self._features: dict[str, frozenset[str]] = {}
+        """Mnemonics that share an opcode share their features."""
+        self._sieve = cache(self._make_sieve)
         for number, mnemonic, _, *bits in rows:
             opcode = chr(int(number, 16))
             if bits:
@@ -59,8 +64,15 @@ class OpcodeTable:
             else:
                 self._mnemonics[opcode] = mnemonic
             if features := features_of(mnemonic):
-                self._features.setdefault(ord(opcode) & 0xFF, {})[opcode] = features
-        self._featureless = bytes(low for low in range(256) if low not in self._features)
+                self._features[opcode] = features
+
+    def _make_sieve(self, wanted: frozenset[str]) -> tuple[bytes, dict[int, list[str]]]:
+        """The first bytes that rule these features out, and the opcodes that the others start."""
+        by_low: dict[int, list[str]] = {}
+        for opcode, features in self._features.items():
+            if features & wanted:
+                by_low.setdefault(ord(opcode) & 0xFF, []).append(opcode)
+        return bytes(low for low in range(256) if low not in by_low), by_low
 
     def mnemonic(self, instruction: bytes) -> str:
         word = int.from_bytes(instruction, "little")
@@ -83,15 +95,20 @@ class OpcodeTable:
                 counts[self.mnemonic(code[at : at + INSTRUCTION_BYTES])] += 1
         return counts
 
-    def features(self, code: bytes, start: int, end: int) -> set[str]:
+    def features(
+        self, code: bytes, start: int, end: int, wanted: frozenset[str] = _ALL_FEATURES
+    ) -> set[str]:
         """Most instructions are ruled out by their first byte, without a step of Python each."""
         found: set[str] = set()
-        if lows := code[start:end:INSTRUCTION_BYTES].translate(None, self._featureless):
-            opcodes = opcodes_of(code, start, end)
-            for low in set(lows):
-                for opcode, features in self._features[low].items():
+        others, by_low = self._sieve(wanted)
+        end -= (end - start) % INSTRUCTION_BYTES
+        lows = code[start:end:INSTRUCTION_BYTES]
+        if candidates := lows.translate(None, others):
+            opcodes = _paired(lows, code[start + 1 : end : INSTRUCTION_BYTES])
+            for low in set(candidates):
+                for opcode in by_low[low]:
                     if opcode in opcodes:
-                        found |= features
+                        found |= self._features[opcode]
         return found
 
     def is_stub(self, code: bytes, start: int, end: int) -> bool:
