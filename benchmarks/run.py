@@ -25,6 +25,8 @@ from tests.oracles import find_tool
 HERE = Path(__file__).parent
 CUDA_FIELDS = "target,name,registers,private_bytes,shared_bytes"
 AMD_FIELDS = "target,name,registers,sgpr,shared_bytes"
+SHOWN_KERNEL = "spin_kernel"
+MOST_MEMORY = Cost(0, 400e6)
 
 
 class Figure(NamedTuple):
@@ -40,6 +42,11 @@ def tool(name: str) -> str:
     return find_tool(name) or sys.exit(f"{name} is not installed; see docs/benchmarks.md")
 
 
+def beside(name: str) -> list[str]:
+    """The start of a command that runs this tool by its name."""
+    return ["env", f"PATH={Path(tool(name)).parent}{os.pathsep}{os.environ['PATH']}"]
+
+
 def medians(rounds: int, **commands: Command) -> dict[str, Cost]:
     """The commands take turns, so that a slow spell of the machine hits them alike."""
     runs = [
@@ -47,12 +54,12 @@ def medians(rounds: int, **commands: Command) -> dict[str, Cost]:
          for name, command in commands.items()}
         for _ in range(rounds)
     ]  # fmt: skip
+    costs = {name: [run[name] for run in runs] for name in commands}
     return {
-        name: Cost(
-            statistics.median(run[name].seconds for run in runs),
-            max(run[name].peak_bytes for run in runs),
+        name: Cost(*map(statistics.median, zip(*each, strict=True)))._replace(
+            peak_bytes=max(cost.peak_bytes for cost in each)
         )
-        for name in commands
+        for name, each in costs.items()
     }
 
 
@@ -77,31 +84,49 @@ def library(name: str) -> Path:
 
 def cuda(rounds: int) -> Iterator[Figure]:
     torch = library("torch")
+    five = "--kind=cubin", "--format=csv", "--fields", CUDA_FIELDS
     cost = medians(
         rounds,
         lelf=[tool("cuobjdump"), "-lelf", torch],
         targets=[*GPUOBJ, "targets", torch],
+        prune=[*GPUOBJ, "prune", torch, "--gpu=sm_86", "-o", "pruned.so"],
         usage=[tool("cuobjdump"), "-res-usage", torch],
-        kernels=[
-            *GPUOBJ,
-            "kernels",
-            torch,
-            "--kind=cubin",
-            "--format=csv",
-            "--fields",
-            CUDA_FIELDS,
-        ],
+        five=[*GPUOBJ, "kernels", torch, *five],
         floor=[sys.executable, HERE / "floor.py", torch],
+        plain=[*GPUOBJ, "kernels", torch],
+        uses=[*GPUOBJ, "kernels", torch, "--uses=tensor"],
+        show=[*GPUOBJ, "show", torch, SHOWN_KERNEL],
         report=[*GPUOBJ, "inspect", torch, "--analysis=kernels", "--detail=complete"],
     )
-    for what, ours, peer, time_target, memory_target in (
-        ("`targets` / `cuobjdump -lelf`", "targets", "lelf", 0.05, 0.2),
-        ("five-field `kernels` / `cuobjdump -res-usage`", "kernels", "usage", 0.33, 0.2),
-        ("complete `inspect` / `cuobjdump -res-usage`", "report", "usage", 1.0, 0.3),
+    for what, ours, peer, target in (
+        ("`targets` / `cuobjdump -lelf`", "targets", "lelf", 0.025),
+        ("`prune` / `cuobjdump -lelf`", "prune", "lelf", 0.25),
+        ("five-field `kernels` / only decompressing", "five", "floor", 1.35),
+        ("five-field `kernels` / `cuobjdump -res-usage`", "five", "usage", None),
+        ("plain `kernels` / `cuobjdump -res-usage`", "plain", "usage", 0.4),
+        ("`kernels --uses tensor` / `cuobjdump -res-usage`", "uses", "usage", 0.7),
+        ("`show` / `cuobjdump -res-usage`", "show", "usage", 0.2),
+        ("complete `inspect` / `cuobjdump -res-usage`", "report", "usage", 0.45),
     ):
-        yield time_of(what, cost[ours], cost[peer], time_target)
-        yield memory_of(what, cost[ours], cost[peer], memory_target)
-    yield time_of("five-field `kernels` / only decompressing", cost["kernels"], cost["floor"], None)
+        yield time_of(what, cost[ours], cost[peer], target)
+    yield memory_of("`targets` / `cuobjdump -lelf`", cost["targets"], cost["lelf"], None)
+    yield memory_of(
+        "five-field `kernels` / `cuobjdump -res-usage`", cost["five"], cost["usage"], None
+    )
+    yield memory_of("`prune` / 300 MB", cost["prune"], Cost(0, 300e6), 1)
+    ours = (cost[name] for name in ("plain", "uses", "show", "report"))
+    largest = max(ours, key=lambda each: each.peak_bytes)
+    yield memory_of("The largest of the others / 400 MB", largest, MOST_MEMORY, 1)
+
+
+def features(rounds: int) -> Iterator[Figure]:
+    small = library("nvjpeg13")
+    cost = medians(
+        rounds,
+        peer=[*beside("nvdisasm"), tool("cuobjdump"), "-sass", small],
+        ours=[*GPUOBJ, "kernels", small, "--uses=tensor"],
+    )
+    yield time_of("`kernels --uses` on 6 MB / `cuobjdump -sass`", cost["ours"], cost["peer"], 0.05)
 
 
 def amd(rounds: int) -> Iterator[Figure]:
@@ -123,7 +148,7 @@ def startup(rounds: int) -> Iterator[Figure]:
     cost = medians(
         7 * rounds, peer=[tool("cuobjdump"), "-lelf", small], ours=[*GPUOBJ, "targets", small]
     )
-    yield time_of("`targets` on 6 MB / `cuobjdump -lelf`", cost["ours"], cost["peer"], 3)
+    yield time_of("`targets` on 6 MB / `cuobjdump -lelf`", cost["ours"], cost["peer"], 2)
 
 
 def wheel(rounds: int) -> Iterator[Figure]:
@@ -133,31 +158,45 @@ def wheel(rounds: int) -> Iterator[Figure]:
     yield memory_of("the same / 1.2 GB", cost["ours"], Cost(0, 1_200_000_000), 1)
 
 
-def check(rounds: int) -> Iterator[Figure]:
+def torch_environment() -> Path:
     folder = cache_folder() / "torch-environment"
     if not folder.exists():
         pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
         subprocess.run([*pip, "--target", folder, "torch==2.14.1"], check=True)
-    measure([*GPUOBJ, "check", folder], statuses=(0, 1))
+    return folder
+
+
+def environment(rounds: int) -> Iterator[Figure]:
+    folder = torch_environment()
+    cat: Command = ["sh", "-c", 'find "$1" -type f -exec cat {} + > /dev/null', "sh", folder]
+    for _ in range(3):  # The kernel keeps the pages of a file only once it is read repeatedly.
+        measure(cat)
     cost = medians(
         rounds,
+        cat=cat,
         targets=[*GPUOBJ, "targets", folder],
-        three=[*GPUOBJ, "check", folder, "--gpu=rtx5090,h100,mi300x"],
-        matrix=[*GPUOBJ, "check", folder],
+        check=[*GPUOBJ, "check", folder, "--gpu=h100"],
+        doctor=[*GPUOBJ, "doctor", folder, "--gpu=h100"],
     )
-    yield time_of("`check` for three GPUs / `targets`", cost["three"], cost["targets"], 3)
-    yield time_of("`check` for the matrix / `targets`", cost["matrix"], cost["targets"], 3)
+    for name in ("targets", "check", "doctor"):
+        ours = cost[name]
+        yield time_of(f"`{name}` on the environment / `cat` of every file", ours, cost["cat"], None)
+        both, idle = 2 * ours.seconds, 2 * ours.seconds - ours.cpu_seconds
+        yield Figure("its idle time / that of both cores", idle, both, "s", 0.15)
+        yield Figure(
+            "its coordinator / all its CPU time", ours.own_cpu_seconds, ours.cpu_seconds, "s", 0.15
+        )
+        yield memory_of("its largest process / 400 MB", ours, MOST_MEMORY, 1)
 
 
 def size(rounds: int) -> Iterator[Figure]:
-    torch = library("torch")
-    path = f"PATH={Path(tool('cuobjdump')).parent}{os.pathsep}{os.environ['PATH']}"
+    sparse = warm(next(torch_environment().rglob("libcusparse.so.12")))
     cost = medians(
         rounds,
-        peer=["env", path, tool("cubloaty"), "-f", "json", torch],
-        ours=[*GPUOBJ, "size", torch, "--by=kernel", "--json"],
+        peer=[*beside("cuobjdump"), tool("cubloaty"), "-f", "json", sparse],
+        ours=[*GPUOBJ, "size", sparse, "--by=kernel", "--json"],
     )
-    yield time_of("`size --by kernel` / `cubloaty -f json`", cost["ours"], cost["peer"], 0.4)
+    yield time_of("`size --by kernel` / `cubloaty -f json`", cost["ours"], cost["peer"], 0.3)
 
 
 def diff(rounds: int) -> Iterator[Figure]:
@@ -205,7 +244,7 @@ def linear(rounds: int) -> Iterator[Figure]:
 
 GROUPS: dict[str, Callable[[int], Iterator[Figure]]] = {
     each.__name__: each
-    for each in (cuda, amd, startup, wheel, check, size, diff, mcp, index, linear)
+    for each in (cuda, features, amd, startup, wheel, environment, size, diff, mcp, index, linear)
 }
 
 

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable
+from functools import cached_property
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec import Struct
 from gpuobj.binary.region import text_of
 from gpuobj.model.errors import encodable
 
+_LOOKUPS_BY_SEARCH = 4
 LARGEST_LIST = 64 << 20
 DPKG_STATUS = "var/lib/dpkg/status"
 # For each, what comes before the match is the folder from which its paths count.
@@ -85,3 +87,29 @@ class Owners:
     def of(self, path: str) -> str | None:
         # Where /lib is a link to /usr/lib, a package may list either.
         return self._owners.get(path) or self._owners.get(path.removeprefix("usr/"))
+
+
+class UnparsedLists:
+    """The first few lookups parse only the lists that name the file, as one file needs no more."""
+
+    def __init__(self, by_path: dict[str, bytes]) -> None:
+        self._by_path = by_path
+        self._lookups = 0
+
+    def owner(self, path: str) -> str | None:
+        self._lookups += 1
+        name = path.rpartition("/")[2]
+        # The lists escape other characters, each in its own way.
+        if self._lookups > _LOOKUPS_BY_SEARCH or not re.fullmatch(r"[\w.+-]+", name, re.ASCII):
+            return self._all.of(path)
+        lists, needle = self._by_path.items(), name.encode()
+        return self._parsed(at for at, data in lists if at == DPKG_STATUS or needle in data).of(
+            path
+        )
+
+    @cached_property
+    def _all(self) -> Owners:
+        return self._parsed(self._by_path)
+
+    def _parsed(self, paths: Iterable[str]) -> Owners:
+        return Owners(filter(None, (parse_package_list(at, self._by_path[at]) for at in paths)))

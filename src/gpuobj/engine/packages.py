@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -10,7 +11,7 @@ from gpuobj.engine.files import Roots
 from gpuobj.model.errors import encodable
 
 if TYPE_CHECKING:
-    from gpuobj.engine.package_lists import Owners, PackageList
+    from gpuobj.engine.package_lists import UnparsedLists
 
 _ARCHIVES = (
     (".whl", r"([^-/\\!]+)-(\d[^-/\\!]*)(?:-[^-/\\!]+){3,4}\.whl"),
@@ -20,7 +21,7 @@ _ARCHIVES = (
 )
 _DPKG_INFO = "var/lib/dpkg/info"
 _DPKG_FOLDERS = ("usr/", "opt/", "lib", "bin/", "sbin/")
-_TABLES_KEPT = 8
+_INSTALLATIONS_KEPT = 8
 
 _Installation = tuple[str, tuple[str, ...]]
 """A folder, and those of its entries that hold lists of files."""
@@ -43,7 +44,7 @@ class Packages:
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
         self._around: dict[str, tuple[_Installation, ...]] = {}
-        self._owners = lru_cache(_TABLES_KEPT)(self._read_owners)
+        self._lists = lru_cache(_INSTALLATIONS_KEPT)(self._read_lists)
 
     def owner(self, shown: str | None, real_path: str | None) -> str | None:
         if (found := package_of_archive(shown)) or real_path is None:
@@ -53,7 +54,7 @@ class Packages:
             # Reading all of a system's lists takes a while, and cannot help with a file elsewhere.
             is_system = relative.startswith(_DPKG_FOLDERS) and not relative.startswith("usr/local/")
             entries = tuple(each for each in entries if is_system or each != _DPKG_INFO)
-            if entries and (found := self._owners(folder, entries).of(relative)):
+            if entries and (found := self._lists(folder, entries).owner(relative)):
                 return found
         return None
 
@@ -72,33 +73,26 @@ class Packages:
             self._around[each] = found
         return found
 
-    def _read_owners(self, folder: str, entries: tuple[str, ...]) -> "Owners":
-        from gpuobj.engine.package_lists import DPKG_STATUS, Owners
+    def _read_lists(self, folder: str, entries: tuple[str, ...]) -> "UnparsedLists":
+        from gpuobj.engine.package_lists import DPKG_STATUS, UnparsedLists, is_package_list
 
         paths = [DPKG_STATUS] * (_DPKG_INFO in entries)
         for entry in entries:
             is_wheel = entry.endswith(".dist-info")
             names = ["RECORD"] if is_wheel else _listing(os.path.join(folder, entry))
             paths += (f"{entry}/{name}" for name in names)
-        return Owners(filter(None, (self._read_list(folder, path) for path in paths)))
+        listed = filter(is_package_list, paths)
+        return UnparsedLists({path: self._read(os.path.join(folder, path)) for path in listed})
 
-    def _read_list(self, folder: str, path: str) -> "PackageList | None":
-        from gpuobj.engine.package_lists import LARGEST_LIST, is_package_list, parse_package_list
+    def _read(self, path: str) -> bytes:
+        """Nothing for a list that cannot be read, whose files then belong to no package."""
+        from gpuobj.engine.package_lists import LARGEST_LIST
 
-        whole = os.path.join(folder, path)
-        try:
-            if (
-                is_package_list(path)
-                and os.path.isfile(whole)
-                and self._roots.allow(os.path.realpath(whole))
-            ):
-                with open(whole, "rb") as file:
-                    return parse_package_list(
-                        path, file.read(min(os.path.getsize(whole), LARGEST_LIST))
-                    )
-        except OSError:
-            pass  # Its files then belong to no package.
-        return None
+        with suppress(OSError):
+            if os.path.isfile(path) and self._roots.allow(os.path.realpath(path)):
+                with open(path, "rb") as file:
+                    return file.read(min(os.path.getsize(path), LARGEST_LIST))
+        return b""
 
 
 def _entries_with_lists(folder: str) -> Iterator[str]:

@@ -36,9 +36,14 @@ class KernelNames(Struct, frozen=True, gc=False):
 
     @classmethod
     def of(cls, kernels: Sequence[Kernel]) -> "KernelNames":
+        if not kernels:
+            return _NO_KERNELS
         known = any(kernel.stub is not None for kernel in kernels)
         stubs = [kernel.name for kernel in kernels if kernel.stub] if known else None
         return cls(len(kernels), [intern(kernel.name) for kernel in kernels], stubs)
+
+
+_NO_KERNELS = KernelNames(0)
 
 
 class HostFacts(Struct, frozen=True):

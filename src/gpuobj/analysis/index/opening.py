@@ -3,7 +3,7 @@
 import os
 from contextlib import AbstractContextManager
 
-from gpuobj.engine.index_marker import is_index
+from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, Inputs, as_list, shown_path
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
@@ -16,7 +16,7 @@ def open_inventory(
 ) -> AbstractContextManager[Inventory]:
     """The records of the inputs, or of the files that an index was made of."""
     listed = as_list(inputs)
-    folder = next(filter(is_index, _paths(listed)), None)
+    folder = index_among(listed)
     if folder is None:
         return read_inventory(listed, survey, options, keeps)
     if len(listed) > 1:
@@ -28,13 +28,8 @@ def open_inventory(
 
 def named_paths(inputs: list[Input]) -> list[str]:
     """As they are shown. For an index, the folders that it was made of."""
-    paths = _paths(inputs)
-    if paths and is_index(paths[0]):
+    if (folder := index_among(inputs)) is not None:
         from gpuobj.analysis.index.layout import read_manifest
 
-        return read_manifest(paths[0]).anchors
-    return list(map(shown_path, paths))
-
-
-def _paths(inputs: list[Input]) -> list[str]:
-    return [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike) and each]
+        return read_manifest(folder).anchors
+    return [shown_path(os.fspath(each)) for each in inputs if isinstance(each, str | os.PathLike)]

@@ -6,7 +6,7 @@ from itertools import groupby
 
 import click
 
-from gpuobj.analysis.listing.api import list_targets
+from gpuobj.analysis.listing.targets import list_targets
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.table import Column, numeric
