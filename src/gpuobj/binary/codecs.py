@@ -21,6 +21,10 @@ GZIP_MAGIC = b"\x1f\x8b\x08"
 _FIRST_CHUNK = 4096
 _LARGEST_CHUNK = 1 << 20
 _WINDOW_BITS = {"zlib": 15, "deflate": -15, "gzip": 31}
+_ZSTD_INPUT_STEP = 1 << 17
+_LARGEST_IDLE_CONTEXT = 16 << 20
+_idle_zstd: list[Any] = []
+"""Contexts to use again. Each is taken off the list while it is in use, so threads share none."""
 _ZSTD_START = Layout("<4sB")
 _SKIPPABLE_FRAME, _SKIPPABLE_MAGIC = Layout("<II"), 0x184D2A50
 
@@ -79,7 +83,26 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
         if size > 255 * len(block):
             raise MalformedError(f"{len(block):,} bytes of lz4 cannot give the declared {size:,}")
         return _translated(encoding, lambda most: decompress(block, uncompressed_size=most), size)
-    return _translated(encoding, _open(encoding, stored, whole=True), size + 1)
+    if encoding.codec != "zstd":
+        return _translated(encoding, _open(encoding, stored), size + 1)
+    try:
+        decompressor = _idle_zstd.pop()
+    except IndexError:
+        decompressor = _zstd_decompressor()
+    # The one-shot call ignores its output cap; the reader does not. Given a whole frame, it
+    # decodes straight into the output, without a window.
+    frames = _stream_of(encoding, stored).read_all()
+    reader = decompressor.stream_reader(frames, _ZSTD_INPUT_STEP, read_across_frames=True)
+    data = _translated(encoding, reader.read, size + 1)
+    if decompressor.memory_size() <= _LARGEST_IDLE_CONTEXT:
+        _idle_zstd.append(decompressor)
+    return data
+
+
+def _zstd_decompressor() -> Any:
+    import zstandard
+
+    return zstandard.ZstdDecompressor(max_window_size=LARGEST_WINDOW)
 
 
 def _stream_of(encoding: Encoding, stored: Region) -> Region:
@@ -104,19 +127,14 @@ def _translated(encoding: Encoding, read: Callable[[int], bytes], size: int) -> 
         raise MalformedError(f"the {encoding.codec} stream is corrupt ({error})") from error
 
 
-def _open(encoding: Encoding, stored: Region, *, whole: bool = False) -> Callable[[int], bytes]:
+def _open(encoding: Encoding, stored: Region) -> Callable[[int], bytes]:
     """A `read(size)` that gives fewer bytes than asked only at the end of the stream."""
     stream = _stream_of(encoding, stored)
     source: Any = RegionFile(stream)
     match encoding.codec:
         case "zstd":
-            import zstandard
-
-            # The one-shot call ignores its output cap; the reader does not.
-            decompressor = zstandard.ZstdDecompressor(max_window_size=LARGEST_WINDOW)
-            # Given a whole frame, it decodes straight into the output, without a window.
-            source = stream.read_all() if whole else source
-            return decompressor.stream_reader(source, 1 << 17, read_across_frames=True).read
+            reader = _zstd_decompressor().stream_reader(source, _ZSTD_INPUT_STEP, read_across_frames=True)
+            return reader.read  # type: ignore[no-any-return]
         case "zlib" | "deflate" | "gzip" if encoding.codec != "gzip" or encoding.single:
             return Inflater(source, _WINDOW_BITS[encoding.codec]).read
         case "gzip":

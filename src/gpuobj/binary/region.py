@@ -8,7 +8,7 @@ from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Location
 
 HEAD_SIZE = 1024
-_ZERO_RUN = 4096
+_FIRST_STEP, _ZERO_RUN = 64, 4096
 
 
 class Store(Protocol):
@@ -82,7 +82,8 @@ class Region:
 
     def peek(self, offset: int, size: int) -> bytes:
         """Up to `size` bytes: fewer, or none, at the end."""
-        size = min(size, self.size - offset)
+        if size > self.size - offset:
+            size = self.size - offset
         return self.store.read(self._start + offset, size) if size > 0 and offset >= 0 else b""
 
     def is_near(self, offset: int) -> bool:
@@ -90,7 +91,8 @@ class Region:
         return self.store.is_near(self._start + offset)
 
     def read(self, offset: int, size: int, what: str) -> bytes:
-        self.require(offset, size, what)
+        if offset < 0 or size < 0 or offset + size > self.size:
+            self.require(offset, size, what)
         data = self.store.read(self._start + offset, size)
         if len(data) != size:
             raise MalformedError(f"{what} is truncated: the data ends before its declared size")
@@ -118,10 +120,11 @@ class Region:
 
     def skip_zeros(self, offset: int) -> int:
         """The offset of the next byte that is not NUL, or the size if there is none."""
-        while chunk := self.peek(offset, _ZERO_RUN):
-            if rest := chunk.lstrip(b"\0"):
-                return offset + len(chunk) - len(rest)
-            offset += len(chunk)
+        step = _FIRST_STEP
+        while chunk := self.peek(offset, step):
+            if chunk != bytes(len(chunk)):
+                return offset + len(chunk) - len(chunk.lstrip(b"\0"))
+            offset, step = offset + len(chunk), min(step * 4, _ZERO_RUN * 16)
         return self.size
 
     def trailing_zeros_start(self) -> int:

@@ -1,7 +1,5 @@
 """Tracks what could and could not be read, as the nodes stream by."""
 
-from collections import Counter
-
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.formats.hosts.opaque import SKIMMED
 from gpuobj.formats.others import OTHER_VENDOR
@@ -41,7 +39,7 @@ class FileCoverage:
         """The files in it of which only the start was searched."""
         self.has_other_vendors = False
         self._problems: dict[str, tuple[str, str | None]] = {}
-        self._repeats: Counter[str] = Counter()
+        self._repeats: dict[str, int] = {}
 
     @property
     def limitations(self) -> list[str]:
@@ -65,7 +63,7 @@ class FileCoverage:
             if text in self.info.limitations:
                 continue
             key = f"{code_of(text)} {row.kind}"
-            self._repeats[key] += 1
+            self._repeats[key] = self._repeats.get(key, 0) + 1
             if len(self._problems) < _MOST_PROBLEMS:
                 self._problems.setdefault(key, (text, row.id))
 

@@ -20,6 +20,8 @@ from gpuobj.model.errors import (
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
+_HAS_PREAD = hasattr(os, "pread")
+_READ_AHEAD = 2048
 _CHANGED = "the file changed while it was being read; try again once it is complete"
 
 
@@ -74,6 +76,8 @@ class FileStore:
         self.path = path
         self.identity = identity
         self._lock = threading.Lock()
+        self._ahead = 0, b""
+        """Where the latest small read started, and the bytes from there on."""
 
     @classmethod
     def open(cls, path: str, expected: FileIdentity | None = None) -> "FileStore":
@@ -91,6 +95,17 @@ class FileStore:
         return Region(self, 0, self.identity.size)
 
     def read(self, start: int, size: int) -> bytes:
+        """Parsers read many small fields in a row, which one system call can serve."""
+        first, ahead = self._ahead
+        if first <= start and start + size <= first + len(ahead):
+            return ahead[start - first : start - first + size]
+        if size >= _READ_AHEAD:
+            return self._read_whole(start, size)
+        ahead = self._read_whole(start, max(size, min(_READ_AHEAD, self.identity.size - start)))
+        self._ahead = start, ahead
+        return ahead[:size]
+
+    def _read_whole(self, start: int, size: int) -> bytes:
         try:
             data = self._read_at(start, size)
             # One call returns at most about 2 GiB.
@@ -105,7 +120,7 @@ class FileStore:
     def _read_at(self, start: int, size: int) -> bytes:
         if self._descriptor is None:
             self._descriptor = self._reopen()
-        if hasattr(os, "pread"):
+        if _HAS_PREAD:
             return os.pread(self._descriptor, size, start)
         with self._lock:
             os.lseek(self._descriptor, start, os.SEEK_SET)

@@ -41,6 +41,8 @@ def as_list(inputs: Inputs) -> list[Input]:
 
 def shown_path(path: str) -> str:
     """The path as text that JSON can carry, even if it is not valid UTF-8."""
+    if path.isascii():
+        return path
     return text_of(path.encode("utf-8", "surrogateescape" if os.name != "nt" else "surrogatepass"))
 
 
@@ -171,11 +173,12 @@ class SourceFinder:
             else:
                 yield from layers
                 entries = [each for each in entries if not (layers and each[0] in _IMAGE_PARTS)]
+        path, real = os.path.join(path, ""), os.path.join(real, "")
         for name, is_link in entries:
             if is_link:
-                links.append(os.path.join(path, name))
+                links.append(path + name)
             else:
-                yield from self._entry(os.path.join(path, name), os.path.join(real, name), folders)
+                yield from self._entry(path + name, real + name, folders)
 
     def _entry(
         self, path: str, real: str | None, folders: list[tuple[str, str]]

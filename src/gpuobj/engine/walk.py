@@ -79,7 +79,9 @@ class Walk:
     def _open_source(self, source: Source, resources: ExitStack) -> Opened:
         if source.error:
             raise source.error.as_error(None)
-        region = source.data or _open_file(source, resources)
+        store = None if source.data else _open_file(source, resources)
+        region = store.region() if store else source.data
+        assert region is not None
         self.budget = Budget.for_input(region.size, self._limits)
         info = FileInfo(source.shown, named=source.named, size=region.size)
         with ReaderOutput() as findings:
@@ -92,11 +94,15 @@ class Walk:
                 findings.children.append(layer)
             elif reader := file_reader(region, info, self._context):
                 findings.collect(reader(region, self._context))
-        drop_impossible(region.size, findings)
-        tasks = self._tasks(None, info, region, findings)
-        _settle_file(info, findings)
-        node = Node(file=info)
-        self._probe(node, region, region, findings)
+        node, tasks = Node(file=info), []
+        # Most files of a folder are in no known format, and one read was all that they took.
+        if info.format or findings.limitations or self._request.probe:
+            if store:
+                resources.push(lambda kind, *_: None if kind else store.require_unchanged())
+            drop_impossible(region.size, findings)
+            tasks = self._tasks(None, info, region, findings)
+            _settle_file(info, findings)
+            self._probe(node, region, region, findings)
         return Opened(node, tasks)
 
     def _read_code(self, task: Task) -> Node:
@@ -272,12 +278,11 @@ def failed_source(source: Source, error: GpuobjError, *, started: bool = False) 
     return Node(file=FileInfo(source.shown, named=source.named, error=Failure.of(error)))
 
 
-def _open_file(source: Source, resources: ExitStack) -> Region:
+def _open_file(source: Source, resources: ExitStack) -> FileStore:
     assert source.path is not None
     store = FileStore.open(source.path, source.identity)
     resources.callback(store.close)
-    resources.push(lambda kind, *_: store.require_unchanged() if kind is None else None)
-    return store.region()
+    return store
 
 
 def _reader_of(

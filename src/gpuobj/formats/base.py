@@ -156,7 +156,10 @@ class Listed(Struct, frozen=True):
 
 
 def recognise(region: Region, formats: tuple[Format, ...]) -> Format | None:
-    return next((candidate for candidate in formats if candidate.sniff(region)), None)
+    for candidate in formats:
+        if candidate.sniff(region):
+            return candidate
+    return None
 
 
 def code_kind(payload: Region, context: Context) -> str | None:

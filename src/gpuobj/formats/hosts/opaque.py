@@ -18,7 +18,7 @@ from gpuobj.model.limits import MIB
 SKIMMED = 4 * MIB
 """How far a file that nobody named is searched for a first sign of GPU code."""
 
-_CONTROL = re.compile(rb"[\0-\x07\x0e-\x1a]")
+_TEXT_BYTES = bytes([*range(0x08, 0x0E), *range(0x1B, 0x100)])
 _MEDIA = (
     *(b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"RIFF", b"II*\0", b"MM\0*", b"%PDF-"),
     *(b"OggS", b"fLaC", b"ID3\3", b"ID3\4", b"\x1aE\xdf\xa3", b"wOFF", b"wOF2"),
@@ -29,7 +29,7 @@ _OTHER_DATA = re.compile(rb'.[\x0b-\x10]\r\n[\0-\3]\0\0\0|....ftyp|....\0\0\0\0\
 
 
 def is_text(head: bytes) -> bool:
-    return not _CONTROL.search(head)
+    return not head.translate(None, _TEXT_BYTES)
 
 
 def first_look(start: Region, context: Context) -> Literal["scan", "nothing", "skimmed"]:

@@ -23,9 +23,13 @@ _WIDE_STARTS = {
 _BLANKS = re.compile(rb"\s*(?://[^\r\n]*[\r\n]\s*|/\*.*?\*/\s*)*", re.DOTALL)
 _TOKEN = re.compile(rb"\d{1,4}\.\d{1,4}\b|\.?\w{1,32}|[^\0]")
 _LONGEST_TOKEN = 33
+_FIRST_BYTES = b"/. \t\r\n\v\f\0\xef\xfe\xff"
+"""In any encoding, of a comment, a directive, a space or a byte order mark."""
 
 
 def sniff(region: Region) -> bool:
+    if region.head[:1] not in _FIRST_BYTES:
+        return False
     encoding = _wide_encoding(region)
     if encoding is not None:
         text = region.peek(0, _WIDE_PREFIX).decode(encoding, "replace")
