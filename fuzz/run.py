@@ -1,4 +1,4 @@
-"""Fuzzes `gpuobj.inspect` with atheris: one target for each format.
+"""Fuzzes `gpuobj.inspect` with atheris: one target for each format, and one for the rewriter.
 
     pip install atheris
     python -m fuzz.run [--seconds N | --total-seconds N] [--seed N] [TARGET...]
@@ -19,9 +19,11 @@ WORK = Path("build", "fuzz")
 
 def targets() -> dict[str, tuple[list[bytes], Callable[[bytes], object]]]:
     """The seeds of each, and the check that must hold for any input."""
+    from fuzz.rewriter import SEEDS, check_rewriting
     from tests.samples import SAMPLES, check_any_input
 
-    return {name: (samples, check_any_input) for name, samples in SAMPLES.items()}
+    readers = {name: (samples, check_any_input) for name, samples in SAMPLES.items()}
+    return readers | {"rewriter": (SEEDS, check_rewriting)}
 
 
 def fuzz(name: str, seconds: int, seed: int) -> None:

@@ -133,7 +133,9 @@ def _open(encoding: Encoding, stored: Region) -> Callable[[int], bytes]:
     source: Any = RegionFile(stream)
     match encoding.codec:
         case "zstd":
-            reader = _zstd_decompressor().stream_reader(source, _ZSTD_INPUT_STEP, read_across_frames=True)
+            reader = _zstd_decompressor().stream_reader(
+                source, _ZSTD_INPUT_STEP, read_across_frames=True
+            )
             return reader.read  # type: ignore[no-any-return]
         case "zlib" | "deflate" | "gzip" if encoding.codec != "gzip" or encoding.single:
             return Inflater(source, _WINDOW_BITS[encoding.codec]).read

@@ -151,7 +151,8 @@ class Region:
         return -1
 
     def sub(self, offset: int, size: int, what: str) -> "Region":
-        self.require(offset, size, what)
+        if offset < 0 or size < 0 or offset + size > self.size:
+            self.require(offset, size, what)
         return Region(self.store, self._start + offset, size, self.space, self.offset + offset)
 
     def rest(self, offset: int) -> "Region":

@@ -7,11 +7,9 @@ from gpuobj.engine.files import last_name
 from gpuobj.model.errors import MalformedError
 
 # A name that starts with a dot is a layer's whiteout, or macOS's record of another file.
-_CODE = re.compile(
-    r"[^.].*\.(so(\.\d\w{0,16}){0,8}|dll|pyd|cubin|fatbin|ptx|hsaco|co|hipfb|aks2|kpack)", re.I
-)
-_BINARY = re.compile(r"[^.].*\.(o|obj|a|lib|exe|whl|deb|conda|zip|tar|t?gz|xz|bz2|zst)", re.I)
-_DRIVER = re.compile(
+_CODE = r"(?i)[^.].*\.(so(\.\d\w{0,16}){0,8}|dll|pyd|cubin|fatbin|ptx|hsaco|co|hipfb|aks2|kpack)"
+_BINARY = r"(?i)[^.].*\.(o|obj|a|lib|exe|whl|deb|conda|zip|tar|t?gz|xz|bz2|zst)"
+_DRIVER = (
     r"(lib(cuda|cudadebugger|nvcuvid|nvoptix|dxcore|nvdxgdmal|nvidia-[\w-]+|\w+_nvidia)"
     r"|nvidia_drv)\.so"
 )
@@ -21,14 +19,15 @@ _LOOKED_AT, _LONGEST_REMAINS = 1 << 16, 512
 def promises_code(path: str) -> bool:
     """Container runtimes leave empty files where they mount the driver's libraries."""
     name = last_name(path)
-    return bool(_CODE.fullmatch(name)) and not _DRIVER.match(name)
+    return bool(re.fullmatch(_CODE, name)) and not re.match(_DRIVER, name)
 
 
 def refuse_blank(start: Region, path: str) -> None:
     """For a file in no known format."""
     if not start.head and promises_code(path):
         raise MalformedError("the file is empty, so it looks like a failed download or copy")
-    if start.head.endswith(b"\0") and (promises_code(path) or _BINARY.fullmatch(last_name(path))):
+    ends_blank = start.head.endswith(b"\0")
+    if ends_blank and (promises_code(path) or re.fullmatch(_BINARY, last_name(path))):
         data = start.peek(0, _LOOKED_AT)
         if (kept := len(data.rstrip(b"\0"))) < min(_LONGEST_REMAINS, len(data) // 2):
             raise MalformedError(

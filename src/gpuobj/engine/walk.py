@@ -107,6 +107,9 @@ class Walk:
 
     def _read_code(self, task: Task) -> Node:
         child, request = task.child, self._request
+        if child.target and not (child.limitations or request.decodes or request.probe):
+            # All that an inventory wants is declared, and there are tens of thousands of these.
+            return Node(task.row())
         notes = [OTHER_VENDOR] if is_for_other_vendor(child.kind, child.target) else []
         if notes or OTHER_VENDOR in child.limitations:
             request = replace(request, analysis="inventory")

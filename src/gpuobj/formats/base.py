@@ -122,6 +122,8 @@ class ContainerFormat(Struct, frozen=True):
     With `one-or-alternatives`, a container for a single target counts as loose code, since its
     tools also write one container for each target.
     """
+    is_sound: Callable[[Region, Context], bool] | None = None
+    """For the scan: whether reading it would give entries and no failure, if that is quicker."""
 
     def sniff(self, region: Region) -> bool:
         return region.head.startswith(self.magic)

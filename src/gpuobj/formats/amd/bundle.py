@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from struct import Struct as Layout
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from gpuobj.binary.elf import elf_machine
 from gpuobj.binary.region import Region
@@ -17,7 +18,7 @@ _HEADER = Layout("<24sQ")
 _RECORD = Layout("<QQQ")
 
 
-class _DirectoryRecord(NamedTuple):
+class _DirectoryRecord(Struct, gc=False):
     id: str
     offset: int
     size: int

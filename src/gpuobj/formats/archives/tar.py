@@ -6,7 +6,9 @@
 import re
 from collections.abc import Iterator
 from struct import Struct as Layout
-from typing import Literal, NamedTuple
+from typing import Literal
+
+from msgspec import Struct
 
 from gpuobj.binary.region import Region, align_up, is_padding
 from gpuobj.formats.archives.members import cut_short, member_name, stored_member
@@ -44,7 +46,7 @@ _TYPES: dict[bytes, EntryType] = {
 _TYPES_WITHOUT_DATA = b"123456"
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True, gc=False):
     name: str
     type: EntryType
     link: str
@@ -67,7 +69,7 @@ class Entry(NamedTuple):
         return member
 
 
-class _Header(NamedTuple):
+class _Header(Struct, gc=False):
     name: bytes
     size: int
     type: bytes

@@ -23,7 +23,7 @@ from gpuobj.model.limits import Limits
 _SHT_RELA, _SHT_REL = 4, 9
 _SHF_ALLOC = 2
 _TABLE_TYPES = frozenset({SHT_SYMTAB, SHT_STRTAB, SHT_DYNSYM, _SHT_RELA, _SHT_REL})
-_TABLE_NAMES = frozenset({".eh_frame", ".eh_frame_hdr", ".gcc_except_table"})
+_TABLE_NAMES = (".eh_frame", ".gcc_except_table", ".debug_", ".zdebug_")
 
 
 def _read(region: Region, context: Context) -> Iterator[Finding]:
@@ -34,7 +34,8 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
     except MalformedError as error:
         sections, damage = [], f"{error.message}; the file may be an incomplete download"
     is_debug_file = bool(sections) and _is_debug_file(elf)
-    return read_host(region, context, Host(sections, elf.type == ET_REL, damage, is_debug_file))
+    host = Host(sections, elf.locate_header, elf.type == ET_REL, damage, is_debug_file)
+    return read_host(region, context, host)
 
 
 def _is_debug_file(elf: ElfFile) -> bool:
@@ -47,13 +48,12 @@ def _is_debug_file(elf: ElfFile) -> bool:
 def _sections(elf: ElfFile) -> list[HostSection]:
     listed = []
     for index, section in enumerate(elf.sections):
-        header = elf.locate_header(index)
-        name = "" if section.type == SHT_NULL else header.section_name
+        name = "" if section.type == SHT_NULL else elf.name_of(section)
         has_bytes = section.type not in (SHT_NULL, SHT_NOBITS)
-        is_table = has_bytes and (section.type in _TABLE_TYPES or name in _TABLE_NAMES)
-        listed.append(
-            HostSection(index, name, section.offset, section.size, header, has_bytes, is_table)
+        is_table = has_bytes and (
+            section.type in _TABLE_TYPES or (name or "").startswith(_TABLE_NAMES)
         )
+        listed.append(HostSection(index, name, section.offset, section.size, has_bytes, is_table))
     return listed
 
 

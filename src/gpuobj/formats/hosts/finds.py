@@ -69,6 +69,8 @@ class Finder:
         if child.limitations and not self._salvaging:
             return None
         stored = region.sub(child.offset, child.size, "a container")
+        if found.is_sound and not child.limitations:
+            return child if found.is_sound(stored, self._context) else None
         findings = list(found.read(decoded_lazily(child.encoding, stored), self._context))
         entries = sum(isinstance(each, Child) for each in findings)
         # One that the cut goes through ends in a failure, as it must.

@@ -25,7 +25,7 @@ _MEDIA = (
 )
 _ARRAYS = (b"\x93NUMPY", b"GGUF", b"PAR1", b"ARROW1", b"\x89HDF")
 # Python's bytecode, an MP4 video, and safetensors.
-_OTHER_DATA = re.compile(rb'.[\x0b-\x10]\r\n[\0-\3]\0\0\0|....ftyp|....\0\0\0\0\{"', re.DOTALL)
+_OTHER_DATA = rb'(?s).[\x0b-\x10]\r\n[\0-\3]\0\0\0|....ftyp|....\0\0\0\0\{"'
 
 
 def is_text(head: bytes) -> bool:
@@ -37,7 +37,7 @@ def first_look(start: Region, context: Context) -> Literal["scan", "nothing", "s
     head = start.head
     if head.startswith(b"#!") and script_payload(start, context) is not None:
         return "scan"
-    if is_text(head) or head.startswith(_MEDIA + _ARRAYS) or _OTHER_DATA.match(head):
+    if is_text(head) or head.startswith(_MEDIA + _ARRAYS) or re.match(_OTHER_DATA, head):
         return "nothing"
     data = start.peek(0, SKIMMED + 1)
     for offset in occurrences(data, (*Finder(context).signatures, LOCAL_MAGIC)):

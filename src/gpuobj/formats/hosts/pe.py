@@ -19,11 +19,12 @@ _FLAGS_SIZE = 4
 def _read(region: Region, context: Context) -> Iterator[Finding]:
     table = list(coff_sections(region, context.limits))
     sections = [
-        HostSection(index, each.name, each.offset, each.size, each.header, each.raw_size > 0)
+        HostSection(index, each.name, each.offset, each.size, each.raw_size > 0)
         for index, each in enumerate(table)
     ]
     damage = truncation(region, _end_of(table)) or _zeroed(region, table)
-    return read_host(region, context, Host(sections, not is_pe_image(region), damage))
+    host = Host(sections, lambda index: table[index].header, not is_pe_image(region), damage)
+    return read_host(region, context, host)
 
 
 def _zeroed(region: Region, table: list[CoffSection]) -> str | None:

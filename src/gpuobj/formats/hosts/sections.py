@@ -1,6 +1,6 @@
 """The sections in which ELF and PE hosts keep GPU code, and the bytes left for the scan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 
@@ -28,19 +28,20 @@ _REMNANT = 512
 _PYINSTALLER = "pydata"
 
 
-class HostSection(Struct, frozen=True):
+class HostSection(Struct, frozen=True, gc=False):
     number: int
     name: str | None
     offset: int
     size: int
-    header: Location
     has_bytes: bool = True
     is_table: bool = False
-    """Symbols, strings or relocations, in which the scan need not look."""
+    """Symbols, strings, relocations or debug information, in which the scan need not look."""
 
 
 class Host(Struct, frozen=True):
     sections: list[HostSection]
+    locate_header: Callable[[int], Location]
+    """By a section's number."""
     is_object: bool
     """Not linked yet."""
     damage: str | None = None
@@ -65,9 +66,14 @@ def read_host(region: Region, context: Context, host: Host) -> Iterator[Finding]
     if context.scan:
         skipped = [(child.offset, child.end) for child in declared]
         skipped += [(s.offset, s.offset + s.size) for s in host.sections if s.is_table]
+        section = None
         for hit in scan(region, context, skipped, salvaging=host.damage is not None):
             found = True
-            yield _placed(hit, host, trust_names=bool(host.sections) and not unnamed)
+            # Input to a device link has a section of its own; without names, the payload must tell.
+            hit.relocatable = False if host.sections and not unnamed else None
+            if section := _section_at(hit.offset, host, likely=section):
+                hit.section_index, hit.section_name = section.number, section.name
+            yield hit
     if any(section.name == _PYINSTALLER and section.has_bytes for section in host.sections):
         message = "this is a PyInstaller program; unpack its libraries with `pyi-archive_viewer`"
         yield limitation("unsupported", message)
@@ -77,15 +83,12 @@ def read_host(region: Region, context: Context, host: Host) -> Iterator[Finding]
         yield limitation("truncated", host.damage)
 
 
-def _placed(hit: Child, host: Host, *, trust_names: bool) -> Child:
-    # Input to a device link has a section of its own; without names, the payload must tell.
-    hit.relocatable = False if trust_names else None
+def _section_at(offset: int, host: Host, likely: HostSection | None) -> HostSection | None:
+    if likely and likely.offset <= offset < likely.offset + likely.size:
+        return likely
     # Hosts with very many sections are objects compiled with one section per function.
-    for section in host.sections[:256]:
-        if section.has_bytes and section.offset <= hit.offset < section.offset + section.size:
-            hit.section_index, hit.section_name = section.number, section.name
-            break
-    return hit
+    loaded = (section for section in host.sections[:256] if section.has_bytes)
+    return next((each for each in loaded if each.offset <= offset < each.offset + each.size), None)
 
 
 def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
@@ -105,7 +108,7 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
             external = True
         elif (section.offset, section.size) not in seen:
             seen.add((section.offset, section.size))
-            child = _row("native-section", region, section)
+            child = _row("native-section", region, section, host)
             child.relocatable = name in _RELOCATABLE or (host.is_object and name not in _LINKED)
             if is_bundle:
                 child.reader = Listed((_bundle_entry(region, child, name, context),))
@@ -114,10 +117,10 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
         yield _external(region, wrappers, host)
 
 
-def _row(kind: str, region: Region, section: HostSection) -> Child:
+def _row(kind: str, region: Region, section: HostSection, host: Host) -> Child:
     offset = min(section.offset, region.size)
     size = 0 if kind == "external" else min(section.size, region.size - offset)
-    child = Child(kind, offset, size, section.header)
+    child = Child(kind, offset, size, host.locate_header(section.number))
     child.section_index, child.section_name = section.number, section.name
     if kind != "external" and size < section.size:
         message = f"{size:,} of the section's {section.size:,} bytes are in the file"
@@ -147,7 +150,7 @@ def _external(region: Region, section: HostSection, host: Host) -> Child:
             where = describe_reference(region.sub(reference.offset, reference.size, "the section"))
         except CONTENT_ERRORS as error:
             where = f"its reference to a kpack archive cannot be read ({error.message})"
-    child = _row("external", region, section)
+    child = _row("external", region, section, host)
     child.limitations.append(limitation("external-code", f"the GPU code is not here: {where}"))
     return child
 

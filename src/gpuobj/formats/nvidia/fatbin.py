@@ -1,6 +1,7 @@
 """The fatbin: one translation unit's images, each for one target."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from struct import Struct as Layout
 
 from msgspec import Struct
@@ -28,7 +29,7 @@ _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _SUFFIX_FLAGS = 0x300000
 
 
-class _EntryHeader(Struct, frozen=True):
+class _EntryHeader(Struct, frozen=True, gc=False):
     kind: int
     header_size: int
     """In a group's member, its offset in the group's decoded bytes instead."""
@@ -79,7 +80,11 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
         yield child
 
 
-def _entries(region: Region, context: Context) -> Iterator[Child]:
+def _is_sound(region: Region, context: Context) -> bool:
+    return bool(list(_headers(region, context)))
+
+
+def _headers(region: Region, context: Context) -> Iterator[tuple[int, _EntryHeader]]:
     end = min(_declared_size(region, 0), region.size)
     offset, count = _HEADER.size, 0
     while offset < end:
@@ -89,6 +94,12 @@ def _entries(region: Region, context: Context) -> Iterator[Child]:
         if entry.header_size < _ENTRY.size:
             raise MalformedError(f"a fatbin entry's header is only {entry.header_size} bytes long")
         region.require(offset, entry.header_size + entry.stored_size, "a fatbin entry")
+        yield offset, entry
+        offset += entry.header_size + entry.stored_size
+
+
+def _entries(region: Region, context: Context) -> Iterator[Child]:
+    for offset, entry in _headers(region, context):
         header = region.sub(offset, entry.header_size, "a fatbin entry's header")
         child = _child(entry, header, offset + entry.header_size)
         if entry.kind == _GROUP:
@@ -100,16 +111,19 @@ def _entries(region: Region, context: Context) -> Iterator[Child]:
             child.reader = Listed(tuple(members))
             child.compiled_only = any(member.compiled_only for member in members)
         yield child
-        offset = child.end
+
+
+@lru_cache(maxsize=256)
+def _target_and_flags(sm: int, flags: int) -> tuple[str | None, str]:
+    target = CudaTarget(sm, _SUFFIXES.get(flags & _SUFFIX_FLAGS, ""))
+    return str(target) if sm else None, hex(flags)
 
 
 def _child(entry: _EntryHeader, header: Region, offset: int) -> Child:
     kind = "cuda-group" if entry.kind == _GROUP else _KINDS.get(entry.kind, "unknown")
     child = Child(kind, offset, entry.stored_size, header.location(0, header.size))
-    child.raw_flags = hex(entry.flags)
+    child.target, child.raw_flags = _target_and_flags(entry.sm, entry.flags)
     child.padded = True
-    if entry.sm:
-        child.target = str(CudaTarget(entry.sm, _SUFFIXES.get(entry.flags & _SUFFIX_FLAGS, "")))
     if marker := entry.flags & _CODEC_FLAGS:
         # LTO-IR is scrambled, whichever codec it names.
         codec = "unsupported" if kind == "lto-ir" else _CODECS.get(marker, "unsupported")
@@ -156,4 +170,6 @@ def _member_header_size(member: _EntryHeader, header: Region) -> int:
     return align_up(max(ends), 8)
 
 
-FATBIN = ContainerFormat("cuda-fatbin", "cuda-fatbin", _MAGIC, _frame, _read, holds="alternatives")
+FATBIN = ContainerFormat(
+    "cuda-fatbin", "cuda-fatbin", _MAGIC, _frame, _read, holds="alternatives", is_sound=_is_sound
+)
