@@ -162,6 +162,8 @@ def serve() -> None:
         except EOFError:
             return
         _send(replies, _answer(message))
+        # One stray cycle can hold a whole decoded object, and here little else is young.
+        gc.collect(1)
 
 
 def _answer(message: bytes) -> bytes:
