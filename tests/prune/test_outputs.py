@@ -205,6 +205,17 @@ def test_nvidias_libraries_are_left_alone(tmp_path):
     assert not files_in(tmp_path).items() & theirs.items()
 
 
+def test_a_large_library_of_nvidia_is_only_listed(tmp_path):
+    undecodable = nv.cubin_entry(sm=80, codec="zstd", stored=bytes(5 << 20))
+    theirs = samples.package(
+        {"new.fatbin": nv.fatbin(undecodable, nv.cubin_entry(sm=70))}, "NVIDIA Proprietary Software"
+    )
+    trees.write(tmp_path, theirs | {"lib.so": LIBRARY, "old.fatbin": fatbin("sm_75", "sm_90")})
+    answer = prune(tmp_path, in_place=True, gpus="a100", drop="sm_70", jobs=1)
+    assert skips(answer) == {"new.fatbin": "licence"}
+    assert [each.notes for each in answer.files] == [[], ["no code in it serves a kept GPU"], []]
+
+
 def _signed_wheel():
     files = samples.package({"lib.so": LIBRARY})
     return archives.zip_archive(files | {"sample-1.0.dist-info/RECORD.jws": b"{}"})

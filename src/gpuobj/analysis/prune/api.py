@@ -1,28 +1,24 @@
 """`prune`: plans the cut of every file, refuses a harmful one, and only then writes."""
 
 import os
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from typing import Unpack
 
 from gpuobj.analysis.prune.answer import PruneAnswer
-from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
+from gpuobj.analysis.prune.inputs import InputPlan, plan_input
+from gpuobj.analysis.prune.plan import FilePlan, Permissions
 from gpuobj.analysis.prune.protection import SIGNED, reason
 from gpuobj.analysis.prune.summary import summarised
-from gpuobj.analysis.prune.survey import request_for, seen_in
 from gpuobj.analysis.prune.wish import Wish
-from gpuobj.engine.files import FileIdentity, FileStore, Roots
+from gpuobj.engine.files import FileStore
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.rewrite.destinations import Destination, Put, is_inside
+from gpuobj.engine.rewrite.destinations import Destination, Put
 from gpuobj.engine.rewrite.files import Rewriter
-from gpuobj.engine.rewrite.installed import InstalledFiles
 from gpuobj.engine.rewrite.workshop import Workshop
 from gpuobj.engine.sources import STANDARD_INPUT, shown_path
-from gpuobj.engine.tasks import Source
-from gpuobj.inventory.answers import Words, raise_if_nothing_read, unmatched_messages
-from gpuobj.inventory.records import file_records
+from gpuobj.inventory.answers import Words, unmatched_messages
 from gpuobj.model.errors import MalformedError, RequestError, UnsupportedError, naming
-from gpuobj.model.limits import Limits
 
 Path = str | os.PathLike[str]
 
@@ -52,41 +48,23 @@ def prune(
     if (output is not None and in_place) or (output is None and not in_place and not dry_run):
         raise RequestError("give one of -o OUT, --in-place and --dry-run")
     wish = Wish.of(gpus, drop, keep_ptx=keep_ptx, compress=compress)
-    with Reading(request_for(wish, options.get("limits") or Limits()), options) as reading:
-        sources, root = [_pinned(each) for each in reading.find(path)], os.path.realpath(path)
-        destination = Destination(root, _output_path(os.fspath(path), output))
-        own = [each.path for each in sources if each.path and is_inside(each.path, root)]
-        records = (each for each in own if each.endswith(f".dist-info{os.sep}RECORD"))
-        installed = InstalledFiles(records, Roots(options.get("roots")))
-        planner = Planner(root, wish, Permissions(allow_nvidia, allow_signed), installed)
-        plans = list(planner.plans(sources, file_records(reading.nodes(sources), seen_in)))
-    raise_if_nothing_read(reading.tracker)
-    is_file = not os.path.isdir(root)
-    if is_file and plans:
-        _require_usable(plans[0])
-    _require_harmless(plans, wish, reading)
-    is_refused = is_file and any(_is_all_signed(plan) for plan in plans)
-    writes = not (dry_run or is_refused)
-    with destination.opened(installed, reading.tick) if writes else nullcontext() as put:
+    destination = Destination(os.path.realpath(path), _output_path(os.fspath(path), output))
+    whole = plan_input(path, wish, Permissions(allow_nvidia, allow_signed), options)
+    plans, reading, named = whole.plans, whole.reading, whole.named_file
+    if named:
+        _require_usable(named)
+    _require_harmless(whole, wish)
+    writes = not dry_run and not (named and named.obstacle_to_all == SIGNED)
+    with destination.opened(whole.installed, reading.tick) if writes else nullcontext() as put:
         for plan in plans:
             _carry_out(plan, reading, put)
-        if is_file and plans:
-            _require_usable(plans[0])
-        if put and is_file and not in_place and not any(plan.outcomes for plan in plans):
-            with closing(FileStore.open(root, sources[0].identity)) as store:
+        if named:
+            _require_usable(named)
+        if named and named.source.path and put and not in_place and not named.outcomes:
+            with closing(FileStore.open(named.source.path, named.source.identity)) as store:
                 put(store, store.region())
-    size = sum(each.size for each in sources if each.path and is_inside(each.path, root))
     written = shown_path(destination.output or os.fspath(path)) if writes else None
-    return summarised(plans, wish, size, written)
-
-
-def _pinned(source: Source) -> Source:
-    """So that the file which is rewritten is the one that was planned for."""
-    if source.path and not source.error:
-        # If this fails, opening it says why.
-        with suppress(OSError):
-            source.identity = FileIdentity.of(os.stat(source.path))
-    return source
+    return summarised(plans, wish, whole.size, written)
 
 
 def _output_path(path: str, output: Path | None) -> str | None:
@@ -102,8 +80,7 @@ def _output_path(path: str, output: Path | None) -> str | None:
 
 def _require_usable(plan: FilePlan) -> None:
     """A named file that cannot be pruned is an error. In a folder, it costs only itself."""
-    skips = [plan.obstacle or ""] if plan.obstacle or plan.active else [plan.parts[0].row.skipped]
-    code, _, text = (skips[0] or "").partition(": ")
+    code, _, text = (plan.obstacle_to_all or "").partition(": ")
     with naming(plan.source.shown):
         if code == "damaged":
             raise MalformedError(f"{text}; a damaged file is not pruned")
@@ -111,14 +88,9 @@ def _require_usable(plan: FilePlan) -> None:
             raise UnsupportedError(f"nothing can be pruned: {text}")
 
 
-def _is_all_signed(plan: FilePlan) -> bool:
-    return plan.obstacle == SIGNED or any(
-        p.id is None and p.row.skipped == SIGNED for p in plan.parts
-    )
-
-
-def _require_harmless(plans: list[FilePlan], wish: Wish, reading: Reading) -> None:
-    if unmatched := unmatched_messages(wish.drop, reading.tracker.targets):
+def _require_harmless(whole: InputPlan, wish: Wish) -> None:
+    plans = whole.plans
+    if unmatched := unmatched_messages(wish.drop, whole.targets):
         raise RequestError(f"--drop matches no code: {unmatched[0]}")
     active = [part for plan in plans for part in plan.active]
     for part in active:

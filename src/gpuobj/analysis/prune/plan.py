@@ -46,6 +46,12 @@ class FilePlan(Struct):
     def active(self) -> list[Part]:
         return [part for part in self.parts if not part.row.skipped]
 
+    @property
+    def obstacle_to_all(self) -> str | None:
+        """Why nothing at all can be pruned, if that is so."""
+        skips = [part.row.skipped for part in self.parts if part.cut.has_containers]
+        return self.obstacle or (skips[0] if skips and all(skips) else None)
+
     def orders(self) -> Orders:
         removed = (each for part in self.active for each in part.cut.removed)
         return Orders(removed, (each for part in self.active for each in part.cut.compressed))
@@ -87,8 +93,14 @@ class Planner:
             if seen:
                 self._enter(contents, record, seen)
             else:
-                contents.damage += record.problems
+                contents.damage += (text.partition(": ")[2] for text in record.problems)
         yield from self._finished(contents) if contents else ()
+
+    def is_installed_nvidia(self, path: str | None) -> bool:
+        """Whether the file is to be left alone because of the package that installed it."""
+        if path is None or self._permissions.nvidia:
+            return False
+        return any(map(protection.is_nvidia_installation, self._installed.entries_for(path)))
 
     def _enter(self, contents: _Contents, record: FileRecord, seen: Seen) -> None:
         info = seen.info
@@ -135,10 +147,10 @@ class Planner:
             return reason("unsupported", "only a symbolic link to it is in the folder")
         if is_zip and not contents.is_wheel:
             return _inside(_WHEEL)
-        if not self._permissions.nvidia and (
-            (is_zip and protection.is_nvidia_wheel(path))
-            or any(map(protection.is_nvidia_installation, self._installed.entries_for(path)))
-        ):
+        is_nvidia_wheel = (
+            is_zip and not self._permissions.nvidia and protection.is_nvidia_wheel(path)
+        )
+        if is_nvidia_wheel or self.is_installed_nvidia(path):
             return protection.NVIDIA
         return protection.SIGNED if contents.is_signed and not self._permissions.signed else None
 

@@ -22,7 +22,7 @@ def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None)
         (p, plan.outcomes[p.id]) for plan in plans for p in plan.active if p.id in plan.outcomes
     ]
     for part, outcome in changed:
-        _record(part, outcome)
+        _record(part, outcome, wish)
     saved = sum(p.source.size - p.outcomes[None].size for p in plans if p.outcomes)
     lost, jit = _affected_gpus([part for part, _ in changed])
     compressed = [
@@ -49,10 +49,12 @@ def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None)
     )
 
 
-def _record(part: Part, outcome: Outcome) -> None:
+def _record(part: Part, outcome: Outcome, wish: Wish) -> None:
     row = part.row
     row.after_bytes, row.removed_objects = outcome.size, len(part.cut.removed)
     row.zeroed_bytes = outcome.zeroed
+    if wish.gpus and not part.cut.served:
+        row.notes.append("no code in it serves a kept GPU")
     if outcome.unshrunk:
         row.notes.append(f"freed bytes are zeroed and not cut out, since {outcome.unshrunk}")
 

@@ -87,9 +87,10 @@ def warn_of_skips(out: Output, answer: PruneAnswer) -> None:
     for why, files in _grouped(
         (each.skipped, each) for each in answer.files if each.skipped
     ).items():
-        size = human_size(sum(each.before_bytes or 0 for each in files))
+        size = sum(each.before_bytes or 0 for each in files)
+        what = counted(len(files), "file") + (f" of {human_size(size)}" if size else "")
         text = why.partition(": ")[2] + _REMEDIES.get(why, "")
-        out.warn(f"left alone {counted(len(files), 'file')} of {size} ({_names(files)}): {text}")
+        out.warn(f"left alone {what} ({_names(files)}): {text}")
 
 
 def _grouped(pairs: Iterator[tuple[str, PrunedFile]]) -> dict[str, list[PrunedFile]]:
@@ -100,4 +101,5 @@ def _grouped(pairs: Iterator[tuple[str, PrunedFile]]) -> dict[str, list[PrunedFi
 
 
 def _names(files: list[PrunedFile]) -> str:
-    return listed((last_name(shown(each.path)) for each in files), _MOST_NAMES)
+    largest = sorted(files, key=lambda each: -(each.before_bytes or 0))
+    return listed((last_name(shown(each.path)) for each in largest), _MOST_NAMES)

@@ -1,0 +1,71 @@
+"""Reads the input, a file or a folder, and plans the cut of all that is in it."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+
+from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
+from gpuobj.analysis.prune.survey import request_for, seen_in
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.files import FileIdentity, Roots
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.rewrite.destinations import is_inside
+from gpuobj.engine.rewrite.installed import InstalledFiles
+from gpuobj.engine.tasks import Source
+from gpuobj.inventory.answers import raise_if_nothing_read
+from gpuobj.inventory.records import file_records
+from gpuobj.inventory.sampling import Survey
+from gpuobj.model.limits import MIB, Limits
+
+_WORTH_SPARING = 4 * MIB
+
+
+class InputPlan(NamedTuple):
+    plans: list[FilePlan]
+    named_file: FilePlan | None
+    """The plan for the input itself, unless that is a folder."""
+    size: int
+    targets: set[tuple[str, str]]
+    """Each target and kind of code that was met."""
+    installed: InstalledFiles
+    reading: Reading
+    """It has ended. Its limits, its number of workers and its way to cancel still hold."""
+
+
+def plan_input(
+    path: str | os.PathLike[str], wish: Wish, permissions: Permissions, options: ReadOptions
+) -> InputPlan:
+    root, limits = os.path.realpath(path), options.get("limits") or Limits()
+    is_folder = os.path.isdir(root)
+    with Reading(request_for(wish, limits), options) as reading:
+        sources = [_pinned(each) for each in reading.find(path)]
+        own = {each.path: each.size for each in sources if each.path and is_inside(each.path, root)}
+        records = (each for each in own if each.endswith(f".dist-info{os.sep}RECORD"))
+        installed = InstalledFiles(records, Roots(options.get("roots")))
+        planner = Planner(root, wish, permissions, installed)
+        # Most of an environment's GPU code is NVIDIA's own, which need not be decoded.
+        large = (each for each in sources if is_folder and each.size > _WORTH_SPARING)
+        spared = {id(each): each for each in large if planner.is_installed_nvidia(each.path)}
+        plans = _plans(planner, reading, [each for each in sources if id(each) not in spared])
+    raise_if_nothing_read(reading.tracker)
+    targets = set(reading.tracker.targets)
+    if spared:
+        with Reading(Survey("headers").request(), {**options, "progress": None}) as listing:
+            plans += _plans(planner, listing, list(spared.values()))
+        targets.update(listing.tracker.targets)
+    named_file = None if is_folder else plans[0] if plans else FilePlan(sources[0])
+    return InputPlan(plans, named_file, sum(own.values()), targets, installed, reading)
+
+
+def _plans(planner: Planner, reading: Reading, sources: list[Source]) -> list[FilePlan]:
+    return list(planner.plans(sources, file_records(reading.nodes(sources), seen_in)))
+
+
+def _pinned(source: Source) -> Source:
+    """So that the file which is rewritten is the one that was planned for."""
+    if source.path and not source.error:
+        # If this fails, opening it says why.
+        with suppress(OSError):
+            source.identity = FileIdentity.of(os.stat(source.path))
+    return source
