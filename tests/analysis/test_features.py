@@ -1,12 +1,15 @@
 """Each fixture kernel is named for the feature that its source uses."""
 
 import json
+import random
 import shutil
+from contextlib import suppress
 
 import pytest
 
 import gpuobj
 from gpuobj import RequestError, list_kernels
+from gpuobj.inventory.kernel_rows import CODE_FIELDS
 from gpuobj.model.kernel import FEATURES
 from tests import fixtures, oracles, sass
 from tests.builders import nvidia
@@ -14,6 +17,7 @@ from tests.command import run
 
 CUDA = fixtures.path("code/features.fatbin")
 AMD = fixtures.path("code/features.hipfb")
+ROUNDS = 60
 FEATURELESS = ("plain", "exits", "traps", "traps_sometimes")
 
 
@@ -207,3 +211,27 @@ def test_tritons_json_is_not_read_outside_the_roots(triton_cache):
     (inner / "add.json").symlink_to(triton_cache / "add.json")
     assert launch(inner)[1] == "triton"
     assert launch(inner, roots=[inner])[1] == "best"
+
+
+@pytest.mark.usefixtures("no_tools")
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("code/base/cuda.fatbin", "sm_120"),
+        ("code/base/cuda.fatbin", "compute_80"),
+        ("code/base/hip.hipfb", "gfx942"),
+        ("cuda/rdc.cubin", ()),
+        ("amd/unlinked.o", ()),
+    ],
+)
+def test_damaged_code_gives_an_answer_or_a_clear_error(monkeypatch, name, target):
+    monkeypatch.setenv("GPUOBJ_DEBUG", "1")
+    data = gpuobj.read_code_objects(fixtures.path(name), targets=target).rows[0].data
+    chance, answered = random.Random(1), 0
+    for _ in range(ROUNDS):
+        damaged = bytearray(data)
+        for _ in range(6):
+            damaged[chance.randrange(len(data))] = chance.choice([0, 1, 0x7F, 0xFF, ord("{")])
+        with suppress(gpuobj.GpuobjError):
+            answered += bool(list_kernels(bytes(damaged), fields=CODE_FIELDS, jobs=1).rows)
+    assert answered > ROUNDS // 10

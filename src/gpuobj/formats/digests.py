@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from gpuobj.binary.region import Region
 from gpuobj.formats.instructions import reached
+from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits, RecordBudget
@@ -20,6 +21,7 @@ Only = frozenset[str] | None
 _LITERAL_NAME = re.compile(
     r"\$str|_\$_str|\.str\b|\.L|__unnamed_\d|__T\d+\Z|__(?:PRETTY_FUNCTION|FUNCTION|func)__"
 )
+_LIBRARY_OBJECT = re.compile(r"_INTERNAL_.{1,300}?(?:4cuda|4cute|6thrust)")
 _SOURCE_PATH = re.compile(rb"[ -~]*[/\\]([\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hip|hpp|inl))")
 
 
@@ -56,6 +58,12 @@ def digest_of(content: bytes | bytearray, *facts: object) -> bytes:
 def is_literal(name: str) -> bool:
     """Whether the compiler made this name up, with a number that moves when another is added."""
     return bool(_LITERAL_NAME.match(stable_name(name)))
+
+
+def is_variable(symbol: DeviceSymbol) -> bool:
+    """Not a literal, nor one of the empty objects that libcu++, CuTe and Thrust put everywhere."""
+    is_tag = symbol.size == 1 and _LIBRARY_OBJECT.search(symbol.name)
+    return not (symbol.is_code or is_tag or is_literal(symbol.name))
 
 
 def literal_digest(value: bytes) -> str:

@@ -183,7 +183,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     functions_changed: list[KernelName] = []
     """The device functions whose instructions differ, where they stand apart from kernels."""
     symbols: NameChanges = field(default_factory=lambda: NameChanges([], []))
-    """The variables and those functions that only one side has."""
+    """The variables and those functions that only one side has, by demangled name."""
     builds: list[BuildChange] = []
     code_not_compared: int = 0
     """How many kernels' instructions one side does not record."""

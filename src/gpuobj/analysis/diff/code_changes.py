@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from gpuobj.analysis.diff.answer import BuildChange, KernelName, NameChanges
 from gpuobj.analysis.diff.fingerprints import flags_of
-from gpuobj.analysis.diff.pairing import KernelInFile, Sides
+from gpuobj.analysis.diff.pairing import KernelInFile, Sides, comparable_names
 from gpuobj.analysis.diff.resources import matches
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, by_slot, labels_of
@@ -111,7 +111,13 @@ class CodeComparison:
                 added.update([key.name] * bool(slots & after.keys() - before.keys()))
                 removed.update([key.name] * bool(slots & before.keys() - after.keys()))
         self.functions, self.data = (found[sort].rows(demangler) for sort in ("function", "data"))
-        self.symbols = NameChanges(sorted(added - removed), sorted(removed - added))
+        self.symbols = NameChanges(
+            _readable(added - removed, demangler), _readable(removed - added, demangler)
+        )
+
+
+def _readable(names: set[str], demangler: Demangler) -> list[str]:
+    return sorted(comparable_names(names, demangler).values())
 
 
 def _read_whole(file: FileFacts) -> set[ImageKey]:

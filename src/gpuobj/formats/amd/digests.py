@@ -12,6 +12,7 @@ from gpuobj.formats.digests import (
     code_digests,
     digest_of,
     is_literal,
+    is_variable,
     literal_digest,
 )
 from gpuobj.formats.relocations import Relocation
@@ -38,7 +39,7 @@ class _Digester:
         data = {
             each.name: self._variable(place, each.size or 0)
             for place, each in program.symbols.items()
-            if not (each.is_code or is_literal(each.name) or each.name.startswith(_BUILD_MARK))
+            if is_variable(each) and not each.name.startswith(_BUILD_MARK)
         }
         code = code_digests(
             program.kernels, program.functions, self._function, program.budget, only

@@ -13,6 +13,7 @@ from gpuobj.formats.digests import (
     code_digests,
     digest_of,
     is_literal,
+    is_variable,
     literal_digest,
 )
 from gpuobj.formats.nvidia.cubin_identity import read_origin
@@ -59,14 +60,13 @@ class _Cubin:
                     self._own_banks.setdefault(section.info, []).append(index)
                 else:
                     self._banks[int(bank[1])] = index
-        self._literals: dict[tuple[int, int], str] = {}
+        self._names: dict[tuple[str, int, int], str] = {}
 
     def digests(self, only: Only) -> Digests:
         code = [(each, each.section_index or 0) for each in self._symbols if each.is_code]
         kernels = {each.name: index for each, index in code if each.kind == "kernel"}
         functions = {each.name: index for each, index in code if not each.value}
-        variables = (x for x in self._symbols if not x.is_code and not is_literal(x.name))
-        data = {each.name: self._variable(each) for each in variables}
+        data = {each.name: self._variable(each) for each in filter(is_variable, self._symbols)}
         return Digests(*code_digests(kernels, functions, self._function, self._budget, only), data)
 
     def _read(self, index: int, offset: int = 0, size: int | None = None) -> bytes:
@@ -96,12 +96,14 @@ class _Cubin:
 
     def _name(self, target: Relocation) -> str:
         """A literal goes by its value."""
-        place = target.section, target.value
-        if not (self._sizes.get(place) and is_literal(target.name)):
-            return stable_name(target.name)
-        if place not in self._literals:
-            self._literals[place] = literal_digest(self._read(*place, self._sizes[place]))
-        return self._literals[place]
+        key = name, section, value = target.name, target.section, target.value
+        if key not in self._names:
+            size = self._sizes.get((section, value))
+            is_value = size and is_literal(name)
+            self._names[key] = (
+                literal_digest(self._read(section, value, size)) if is_value else stable_name(name)
+            )
+        return self._names[key]
 
     def _function(self, index: int) -> tuple[bytes, list[int]]:
         code, callees = bytearray(self._read(index)), list[int]()

@@ -9,6 +9,7 @@ from gpuobj.formats.digests import (
     code_digests,
     digest_of,
     is_literal,
+    is_variable,
     literal_digest,
 )
 from gpuobj.formats.nvidia.ptx.symbols import ptx_symbols
@@ -42,7 +43,7 @@ class _Module:
         for key, symbol in self._symbols.items():
             if symbol.is_code:
                 (kernels if symbol.kind == "kernel" else functions)[symbol.name] = key
-            elif not is_literal(symbol.name):
+            elif is_variable(symbol):
                 data[symbol.name] = self._read(key)[0].hex()
         return Digests(*code_digests(kernels, functions, self._read, self._budget, only), data)
 
