@@ -114,6 +114,14 @@ OTHERS = {
     "gcc-offload": Package("gcc-12-offload-amdgcn", "amd", debian=True),
     "onemkl-dft": Package("onemkl-sycl-dft==2026.2.0", "other"),
     "cyllama": Package("cyllama-vulkan==0.7.0", "other"),
+    "bitsandbytes51": Package("bitsandbytes==0.51.0", "nvidia"),
+    "cupy12": Package("cupy-cuda12x==14.3.0", "nvidia"),
+    "onnxruntime-gpu": Package("onnxruntime-gpu==1.32.0", "nvidia"),
+    "aiter": Package("amd-aiter==0.1.7.post2.dev18", "amd"),
+    "flashinfer": Package("flashinfer-cubin==0.6.13", "nvidia"),
+    "openmm": Package("openmm-cuda-12==8.6.1", "nvidia"),
+    "xformers": Package("xformers==0.0.36", "nvidia"),
+    "cusparse": Package("nvidia-cusparse==12.6.3.3", "nvidia"),
 }
 PACKAGES = SMALL | LARGE | OTHERS
 
@@ -144,6 +152,19 @@ def unpacked(name):
             _unpack(package, archive, staging / "unpacked")
             if not folder.exists():  # another test process may have been quicker
                 (staging / "unpacked").rename(folder)
+    return folder
+
+
+def torch_environment():
+    """A folder with torch and its dependencies as pip lays them out. Nothing in it is run."""
+    folder = cache_folder() / "torch-environment"
+    if not folder.exists():
+        with _staging(folder.parent) as staging:
+            install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
+            target = ["--only-binary=:all:", "--target", staging / "site"]
+            subprocess.run([*install, *target, LARGE["torch"].requirement], check=True)
+            if not folder.exists():
+                (staging / "site").rename(folder)
     return folder
 
 

@@ -77,6 +77,12 @@ def test_what_could_not_be_read_fails_a_strict_run(name, holding):
     assert answer.counts.without_gpu_code == 0
 
 
+def test_a_library_that_is_zeros_from_some_point_on():
+    whole = fixtures.read("cuda/libreference.so")
+    result = run("targets", "-", "--strict", stdin=whole[:900].ljust(len(whole), b"\0"))
+    assert (result.status, "only zeros from byte" in result.stderr) == (3, True)
+
+
 def test_files_that_may_be_blank(holding):
     empty = ["libcuda.so.535.1", "libnvidia-ml.so.1", "libGLX_nvidia.so.0", "__init__.py"]
     files = dict.fromkeys([*empty, ".wh.liba.so", "ld.so.conf"], b"")

@@ -122,7 +122,7 @@ class Region:
         """The offset of the next byte that is not NUL, or the size if there is none."""
         step = _FIRST_STEP
         while chunk := self.peek(offset, step):
-            if chunk != bytes(len(chunk)):
+            if not is_blank(chunk):
                 return offset + len(chunk) - len(chunk.lstrip(b"\0"))
             offset, step = offset + len(chunk), min(step * 4, _ZERO_RUN * 16)
         return self.size
@@ -133,7 +133,7 @@ class Region:
         while end:
             start = max(0, end - step)
             chunk = self.peek(start, end - start)
-            if chunk != bytes(len(chunk)):
+            if not is_blank(chunk):
                 return start + len(chunk.rstrip(b"\0"))
             end, step = start, min(step * 2, 1 << 20)
         return 0
@@ -188,10 +188,14 @@ def text_of(raw: bytes) -> str:
     return raw.decode("utf-8", "backslashreplace")
 
 
+def is_blank(data: bytes) -> bool:
+    """Whether it is all NULs."""
+    return data.endswith(b"\0") and data == bytes(len(data))
+
+
 def is_padding(content_end: int, size: int, slack: int, widest: int) -> bool:
     """Whether the zeros after the content are at most `slack`, or only fill up to an alignment."""
-    alignment = min(size & -size, widest)
-    return size - content_end <= slack or size - content_end <= alignment
+    return size - content_end <= max(slack, min(size & -size, widest))
 
 
 def align_up(value: int, alignment: int) -> int:

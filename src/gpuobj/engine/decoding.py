@@ -1,16 +1,14 @@
 """Decoding under the limits: refused before anything is allocated, and checked afterwards."""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 from gpuobj.binary.codecs import Encoding, decode_chunks, decode_whole
 from gpuobj.binary.region import Region
+from gpuobj.engine.bombs import is_unusual, trial_sizes
 from gpuobj.engine.spool import Spool
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limits import FREE_EXPANSION, MIB, Limits, check_expansion
-
-_FREELY_KEPT = 64 * MIB
-_USUAL_EXPANSION = 16
 
 
 class Budget:
@@ -95,9 +93,11 @@ class Decoder:
         for chunk in decode_chunks(encoding, stored):
             self._tick()
             size += len(chunk)
-            if not measured and size > max(_FREELY_KEPT, _USUAL_EXPANSION * stored.size):
+            if not measured and is_unusual(stored.size, size):
                 measured = True
-                self._measure(encoding, stored, limit)
+                for later in trial_sizes(encoding, stored, self._limits):
+                    self._tick()
+                    self.check(later, stored, limit)
             if declared is None:
                 self.check(size, stored, limit)
                 self._budget.charge(len(chunk))
@@ -108,16 +108,6 @@ class Decoder:
             write(chunk)
         _check_size(encoding, size)
         checksums.verify()
-
-    def _measure(self, encoding: Encoding, stored: Region, limit: str) -> None:
-        """Decode a stream without keeping it, so that a bomb is refused before it fills a disk."""
-        size = 0
-        # What comes before a fault is still wanted.
-        with suppress(MalformedError):
-            for chunk in decode_chunks(encoding, stored):
-                self._tick()
-                size += len(chunk)
-                self.check(size, stored, limit)
 
 
 def _check_size(encoding: Encoding, size: int) -> None:

@@ -26,7 +26,7 @@ from gpuobj.formats.hosts.opaque import OPAQUE, first_look, read_unnamed
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import condensed, failure, limitation
 from gpuobj.model.limits import Limits
 
 _WITHOUT_SCAN = Context(Limits(), scan=False)
@@ -133,3 +133,31 @@ def drop_impossible(size: int, findings: ReaderOutput) -> None:
             del findings.children[position:]
             findings.fail(MalformedError(f"from number {position} on, its entries overlap"))
             return
+
+
+def reader_of(
+    child: Child, start: Region, info: FileInfo | None, context: Context
+) -> Reader | None:
+    if info is None:
+        return child.reader or READERS_BY_KIND.get(child.kind)
+    if child.reader is None:
+        return file_reader(start, info, context)
+    info.format, info.is_archive = child.kind, True
+    return child.reader
+
+
+def undecoded(children: list[Child], decoded: int, cause: str) -> list[Child]:
+    """The same children; those that the decoding did not reach say why."""
+    return [
+        child if child.end <= decoded else replace(child, limitations=[*child.limitations, cause])
+        for child in children
+    ]
+
+
+def settle_file(info: FileInfo, findings: ReaderOutput) -> None:
+    info.examined_sections = findings.sections.examined
+    info.unknown_section_names = findings.sections.unnamed
+    info.limitations = condensed(findings.limitations)
+    broken_root = info.format in CONTAINER_FORMAT_NAMES and len(findings.children) == 1
+    if broken_root or not findings.children:
+        info.error = Failure.first_in(info.limitations)

@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack, suppress
 
-from gpuobj.binary.region import Region
+from gpuobj.binary.region import Region, is_blank
 from gpuobj.engine.files import FileIdentity, FileStore
 from gpuobj.model.errors import CapacityError
 
@@ -37,7 +37,7 @@ class Spool:
             self._file = self._create()
         for chunk in self._chunks:
             # A hole takes no room on the disk. The last byte is written, to set the file's size.
-            hole = len(chunk) - 1 if chunk and chunk[-1] == 0 and chunk == bytes(len(chunk)) else 0
+            hole = len(chunk) - 1 if is_blank(chunk) else 0
             os.lseek(self._file[0], hole, os.SEEK_CUR)
             rest = memoryview(chunk)[hole:]
             while rest:

@@ -4,7 +4,9 @@ from msgspec import Struct
 
 from gpuobj.binary.region import Region
 from gpuobj.engine.files import FileIdentity
-from gpuobj.engine.nodes import Failure
+from gpuobj.engine.nodes import Failure, FileInfo
+from gpuobj.engine.request import Request
+from gpuobj.formats.archives.appended import SELF_EXTRACTING
 from gpuobj.formats.base import Child, Reader
 from gpuobj.model.kernel import Location
 from gpuobj.model.report import GpuObject
@@ -69,3 +71,40 @@ class Task(Struct):
             relocatable=bool(self.relocatable),
             producer=child.producer,
         )
+
+
+def tasks_for(
+    parent: Task | None,
+    info: FileInfo | None,
+    region: Region,
+    children: list[Child],
+    request: Request,
+) -> list[Task]:
+    """The children that a reader found in `region`, the bytes of an object or a file."""
+    chosen = request.choose(children) if request.choose and children else None
+    owner = info or parent
+    assert owner is not None
+    # What an installer holds may be in any format.
+    named = owner.named and not (info and info.format == SELF_EXTRACTING)
+    inherited = parent.relocatable if parent else None
+    tasks = []
+    for position, child in enumerate(children):
+        if parent and parent.child.found_by == "scan":
+            child.found_by = "scan"
+        at_hand = region.holds(child.offset, child.size)
+        relocatable = inherited if child.relocatable is None else child.relocatable
+        object_id = f"{parent.id}.{position}" if parent else f"o{position}"
+        tasks.append(
+            Task(
+                object_id,
+                parent.id if parent else None,
+                child,
+                region.sub(child.offset, child.size, "an entry") if at_hand else Region.of(b""),
+                parent.depth + 1 if parent else 1,
+                owner.path,
+                named,
+                True if relocatable is None and child.compiled_only else relocatable,
+                request.selection.covers_id(object_id) and (chosen is None or position in chosen),
+            )
+        )
+    return tasks

@@ -12,17 +12,17 @@ from gpuobj.engine.code import CodeReading, needs_payload
 from gpuobj.engine.decoding import Budget, Decoder, sha256_of
 from gpuobj.engine.files import FileStore
 from gpuobj.engine.listing import (
-    CONTAINER_FORMAT_NAMES,
-    READERS_BY_KIND,
     drop_impossible,
     file_reader,
+    reader_of,
+    settle_file,
+    undecoded,
 )
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Plan, Visit
-from gpuobj.engine.tasks import Source, Task
+from gpuobj.engine.tasks import Source, Task, tasks_for
 from gpuobj.formats import FORMATS
-from gpuobj.formats.archives.appended import SELF_EXTRACTING
 from gpuobj.formats.base import Child, Context, Reader
 from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
@@ -100,8 +100,8 @@ class Walk:
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)
-            tasks = self._tasks(None, info, region, findings)
-            _settle_file(info, findings)
+            tasks = tasks_for(None, info, region, findings.children, self._request)
+            settle_file(info, findings)
             self._probe(node, region, region, findings)
         return Opened(node, tasks)
 
@@ -134,7 +134,7 @@ class Walk:
         whole = child.encoding is None
         with ReaderOutput(child.limitations) as findings:
             self._limits.check("depth", task.depth, "levels of nesting")
-            reader = _reader_of(child, region, info, self._context)
+            reader = reader_of(child, region, info, self._context)
             if info and not (reader and child.encoding):
                 self.budget.charge(decoded_so_far(region) or (child.kind == "layer") * child.size)
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
@@ -146,16 +146,16 @@ class Walk:
                 findings.collect(
                     reader(region, self._context)
                     if whole or listing is None
-                    else _undecoded(listing.children, region.size, findings.limitations[-1])
+                    else undecoded(listing.children, region.size, findings.limitations[-1])
                 )
         drop_impossible(row.decoded_size or 0, findings)
-        tasks = self._tasks(task, info, region, findings)
+        tasks = tasks_for(task, info, region, findings.children, self._request)
         row.limitations = condensed(findings.limitations)
         clean = self._request.analysis == "kernels"
         row.inspection = status_of(row.limitations, "complete" if clean else "inventory")
         if info:
             info.size = row.decoded_size
-            _settle_file(info, findings)
+            settle_file(info, findings)
         node = Node(row, info)
         self._probe(node, task.stored, region if whole else None, findings)
         return Opened(node, tasks)
@@ -171,7 +171,7 @@ class Walk:
         return None if Failure.first_in(listing.limitations) else listing
 
     def _needs_bytes(self, task: Task, start: Region, listing: ReaderOutput) -> bool:
-        for each in self._tasks(task, None, start, listing):
+        for each in tasks_for(task, None, start, listing.children, self._request):
             kind = each.child.kind
             # A bundle presumes that its far entries are like its first, which bitcode may not be.
             unsure = kind == "bitcode" or (kind not in CODE_KINDS and each.child.size)
@@ -204,39 +204,6 @@ class Walk:
             row.sha256 = sha256_of(region, self._tick)
         return region
 
-    def _tasks(
-        self, parent: Task | None, info: FileInfo | None, region: Region, findings: ReaderOutput
-    ) -> list[Task]:
-        children, request = findings.children, self._request
-        chosen = request.choose(children) if request.choose and children else None
-        owner = info or parent
-        assert owner is not None
-        # What an installer holds may be in any format.
-        named = owner.named and not (info and info.format == SELF_EXTRACTING)
-        inherited = parent.relocatable if parent else None
-        tasks = []
-        for position, child in enumerate(children):
-            if parent and parent.child.found_by == "scan":
-                child.found_by = "scan"
-            at_hand = region.holds(child.offset, child.size)
-            relocatable = inherited if child.relocatable is None else child.relocatable
-            object_id = f"{parent.id}.{position}" if parent else f"o{position}"
-            tasks.append(
-                Task(
-                    object_id,
-                    parent.id if parent else None,
-                    child,
-                    region.sub(child.offset, child.size, "an entry") if at_hand else Region.of(b""),
-                    parent.depth + 1 if parent else 1,
-                    owner.path,
-                    named,
-                    True if relocatable is None and child.compiled_only else relocatable,
-                    request.selection.covers_id(object_id)
-                    and (chosen is None or position in chosen),
-                )
-            )
-        return tasks
-
     def _probe(
         self,
         node: Node,
@@ -249,14 +216,6 @@ class Walk:
         if probe := self._request.probe:
             visit = Visit(node.object, stored, decoded, findings.children, node.kernels, selected)
             node.probed = probe(visit)
-
-
-def _undecoded(children: list[Child], decoded: int, cause: str) -> list[Child]:
-    """The same children; those that the decoding did not reach say why."""
-    return [
-        child if child.end <= decoded else replace(child, limitations=[*child.limitations, cause])
-        for child in children
-    ]
 
 
 def guarded(item: Source | Task, nodes: Iterator[Node]) -> Iterator[Node]:
@@ -288,17 +247,6 @@ def _open_file(source: Source, resources: ExitStack) -> FileStore:
     return store
 
 
-def _reader_of(
-    child: Child, start: Region, info: FileInfo | None, context: Context
-) -> Reader | None:
-    if info is None:
-        return child.reader or READERS_BY_KIND.get(child.kind)
-    if child.reader is None:
-        return file_reader(start, info, context)
-    info.format, info.is_archive = child.kind, True
-    return child.reader
-
-
 def member_info(task: Task) -> FileInfo | None:
     if task.child.kind not in FILE_KINDS:
         return None
@@ -306,12 +254,3 @@ def member_info(task: Task) -> FileInfo | None:
     path = task.path if name is None else f"{task.path or '-'}!{name}"
     named = task.named and task.child.kind == "member" and name is None
     return FileInfo(path, task.depth, named, task.decoded_size)
-
-
-def _settle_file(info: FileInfo, findings: ReaderOutput) -> None:
-    info.examined_sections = findings.sections.examined
-    info.unknown_section_names = findings.sections.unnamed
-    info.limitations = condensed(findings.limitations)
-    broken_root = info.format in CONTAINER_FORMAT_NAMES and len(findings.children) == 1
-    if broken_root or not findings.children:
-        info.error = Failure.first_in(info.limitations)

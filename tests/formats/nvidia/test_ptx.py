@@ -139,6 +139,14 @@ def test_without_resources_the_names_and_places_are_the_same():
     assert len(quick) == len(bodies)
 
 
+def test_up_to_version_1_3_the_parameters_are_in_the_body():
+    body = ".entry k { .param .u32 a; /* .param .u8 c; */ .param .u64 b; ld.param.u32 r, [a]; }"
+    [old] = kernels(ptx(body, target="sm_10", version="1.3"))
+    assert (layout(old), [p.name for p in old.parameters]) == ([(0, 4), (8, 8)], ["a", "b"])
+    # From then on, such declarations are the arguments of a call.
+    assert kernels(ptx(body))[0].parameters == []
+
+
 def test_nuls():
     assert PtxText(ptx().decode()) in read(ptx() + bytes(5), padded=True)
     assert codes(read(ptx() + b"\0" + ptx())) == ["unrecognised-bytes"]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from gpuobj.binary.region import Region, is_padding
 from gpuobj.formats.base import Context, Finding, Identity, PtxText
@@ -14,9 +14,12 @@ from gpuobj.formats.nvidia.ptx.tokens import without_comments
 from gpuobj.formats.nvidia.ptx.variables import plus, read_registers, read_shared_bytes
 from gpuobj.model.kernel import Kernel, Location, Registers, Sources, VirtualRegisters
 from gpuobj.model.limitations import limitation
+from gpuobj.model.limits import Limits
 
 _PADDING = re.compile(rb"[\0\s]*+")
 _LONGEST_PADDING, _WIDEST_ALIGNMENT = 16, 64
+_FIRST_VERSIONS = ("1.0", "1.1", "1.2", "1.3")
+_PARAMETER_IN_BODY = rb"(?<![\w.])\.param\b[^;]*+"
 _UNKNOWN_REGISTERS = limitation(
     "registers-unknown",
     "a .reg declaration is an array, too large or not valid, so it has no count",
@@ -44,7 +47,7 @@ def read_module(region: Region, context: Context, identity: Identity) -> Iterato
         message = f"the PTX has only zeros from offset {end:,} on, so kernels may be missing"
         yield limitation("truncated", message)
     entries = EntryFinder(text, end, context.limits, declarations=context.needs.resources)
-    yield from map(_KernelMaker(region, text, context).make, entries)
+    yield from map(_KernelMaker(region, text, context, identity).make, entries)
 
 
 def _decode(text: bytes) -> PtxText | str:
@@ -55,14 +58,22 @@ def _decode(text: bytes) -> PtxText | str:
         return limitation("ptx-not-utf8", message)
 
 
+def _read_registers(limits: Limits, declaration: bytes) -> VirtualRegisters:
+    """Not a method: a cache that held its owner would keep the text until a garbage collection."""
+    return read_registers(without_comments(declaration), limits)
+
+
 class _KernelMaker:
-    def __init__(self, region: Region, text: bytes, context: Context) -> None:
+    def __init__(self, region: Region, text: bytes, context: Context, identity: Identity) -> None:
+        self._has_parameters_in_body = (
+            identity.producer and identity.producer.ptx_isa
+        ) in _FIRST_VERSIONS
         self._region = region
         self._text = text
         self._limits = context.limits
         self._needs = context.needs
         # Inline assembly repeats the same few declarations thousands of times.
-        self._registers = lru_cache(maxsize=4096)(self._read_registers)
+        self._registers = lru_cache(maxsize=4096)(partial(_read_registers, context.limits))
         self._launch = lru_cache(maxsize=256)(read_launch)
 
     def make(self, entry: Entry) -> Kernel:
@@ -99,6 +110,9 @@ class _KernelMaker:
 
     def _add_details(self, kernel: Kernel, entry: Entry) -> None:
         listed = self._code(entry.parameters)[1:-1] if entry.parameters else b""
+        if self._has_parameters_in_body and not entry.parameters:
+            body = self._code((entry.directives[1], entry.whole[1]))
+            listed = b",".join(re.findall(_PARAMETER_IN_BODY, body))
         signature = read_signature(listed, self._limits)
         kernel.parameters = signature.parameters
         kernel.parameter_count = len(signature.parameters)
@@ -106,9 +120,6 @@ class _KernelMaker:
         kernel.parameter_align = signature.alignment
         kernel.launch, unread = self._launch(self._text[slice(*entry.directives)])
         kernel.limitations += signature.limitations + unread
-
-    def _read_registers(self, declaration: bytes) -> VirtualRegisters:
-        return read_registers(without_comments(declaration), self._limits)
 
     def _shared_bytes(self, span: Span) -> int | None:
         return read_shared_bytes(self._code(span)[:-1], self._limits)
