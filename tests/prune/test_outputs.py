@@ -2,6 +2,7 @@
 
 import io
 import os
+import random
 import re
 import signal
 import subprocess
@@ -93,6 +94,20 @@ def test_doctor_answers_no_worse(tmp_path, gpu, others):
     before = status()
     assert prune(tmp_path, in_place=True, gpus=gpu, jobs=1).files[0].removed_objects
     assert status() <= before
+
+
+def test_a_small_cut_does_not_make_a_tightly_packed_wheel_grow(cut):
+    dice = random.Random(0)
+    words = [dice.randbytes(dice.randrange(1, 6)).hex().encode() for _ in range(12)]
+    text = b" ".join(dice.choices(words, k=60_000))
+    files = samples.package({"lib.so": samples.library(fatbin(size=2000), appended=text)})
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    answer, _ = cut(output.getvalue(), gpus="a100,h100,t4,sm_86")
+    assert answer.files[0].removed_objects == 1
+    assert answer.after_bytes < answer.before_bytes
 
 
 def test_a_wheel_keeps_modes_dates_links_and_folders(cut):

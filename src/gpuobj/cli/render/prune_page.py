@@ -55,7 +55,8 @@ def _headline(answer: PruneAnswer, is_changed: bool, *, in_place: bool) -> str:
     if not is_changed:
         found = "Nothing was changed" if answer.files else "No fatbin or bundle was found"
         return f"{found}; {output} is a copy." if output and not in_place else f"{found}."
-    sizes = f"{human_size(before)} to {human_size(after)}, {(before - after) / before:.0%} less"
+    change = f"{abs(before - after) / before:.0%} {'less' if after <= before else 'more'}"
+    sizes = f"{human_size(before)} to {human_size(after)}, {change}"
     if output is None:
         return f"Would go from {sizes}. Nothing was written."
     return f"{'Changed' if in_place else 'Wrote'} {output}: {sizes}."

@@ -22,7 +22,7 @@ from gpuobj.model.errors import MalformedError, UnsupportedError, naming
 
 RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 SIGNATURE = re.compile(r"[^/]+\.dist-info/RECORD\.(jws|p7s)")
-_LEVEL = 6
+_LEVEL, _BEST_LEVEL = 6, 9
 _BLOCK, _WINDOW = 8 * CHUNK, 1 << 15
 
 MemberRewriter = Callable[[Region, str], Region]
@@ -87,18 +87,22 @@ def _new_record(
 
 
 def _packed(contents: Region, old: Child, shop: Workshop) -> Stored:
+    crc = crc32_of(contents.chunks(CHUNK))
     if old.encoding is None or old.encoding.codec == "none":
-        method, chunks = ZIP_STORED, contents.chunks(_BLOCK)
-    else:
+        return Stored(shop.stash(contents.chunks(_BLOCK)), ZIP_STORED, crc, contents.size)
+    # A small cut saves less than the builder's compressor may be ahead of the quick level.
+    for level in (_LEVEL, _BEST_LEVEL):
         starts = range(0, contents.size or 1, _BLOCK)
-        method, chunks = ZIP_DEFLATED, shop.map(partial(_deflated, contents), starts)
-    return Stored(shop.stash(chunks), method, crc32_of(contents.chunks(CHUNK)), contents.size)
+        data = shop.stash(shop.map(partial(_deflated, contents, level), starts))
+        if data.size < old.size:
+            break
+    return Stored(data, ZIP_DEFLATED, crc, contents.size)
 
 
-def _deflated(contents: Region, start: int) -> bytes:
+def _deflated(contents: Region, level: int, start: int) -> bytes:
     """One block of a stream. Primed with what precedes it, it needs no other block's result."""
     before = contents.peek(max(0, start - _WINDOW), min(start, _WINDOW))
-    stream = zlib_ng.compressobj(_LEVEL, wbits=-15, zdict=before)
+    stream = zlib_ng.compressobj(level, wbits=-15, zdict=before)
     end = zlib_ng.Z_FINISH if start + _BLOCK >= contents.size else zlib_ng.Z_SYNC_FLUSH
     return stream.compress(contents.peek(start, _BLOCK)) + stream.flush(end)
 
