@@ -79,7 +79,8 @@ class Demangler:
         try:
             results = _in_child(names, self._room)
         except NoWorkerError as error:
-            self._gave_up = self._out_of_order = f"the demangler cannot be started ({error})"
+            cause = error.__cause__ or error
+            self._gave_up = self._out_of_order = f"the demangler cannot be started ({cause})"
         except (WorkerLostError, MemoryError):
             self._isolate_crash(names)
         else:
@@ -124,7 +125,7 @@ def _ready_worker() -> Worker:
         worker.call(_prepare, deadline=_START_SECONDS)
     except BaseException as error:
         worker.close()
-        if isinstance(error, WorkerLostError | ImportError | MemoryError):
+        if type(error) is not NoWorkerError and isinstance(error, Exception):
             raise NoWorkerError(str(error)) from error
         raise
     return worker
