@@ -18,7 +18,7 @@ def main() -> None:
         on_stop_signal(lambda: os._exit(_INTERRUPTED))
     except KeyboardInterrupt:
         os._exit(_INTERRUPTED)
-    from gpuobj.cli.main import run
+    from gpuobj.cli.program import run
 
     statuses: list[int] = []
     atexit.register(_leave, statuses)

@@ -15,7 +15,7 @@ from gpuobj.cli.main import cli
 from gpuobj.engine.request import Progress
 from tests.builders import elf, others
 from tests.command import GPUOBJ, run
-from tests.fixtures import EXAMPLE
+from tests.fixtures import COMPILED, EXAMPLE
 
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs signals, or bytes as arguments")
 
@@ -61,9 +61,9 @@ def test_a_signal_in_a_finaliser_still_stops_the_run(path):
 
 @posix_only
 @pytest.mark.parametrize("act", ["interrupt", "replace_the_error"])
-@pytest.mark.parametrize("module", ["click", "gpuobj.engine.walk"])
+@pytest.mark.parametrize("module", ["gpuobj.cli.program", "click", "gpuobj.engine.walk"])
 def test_ctrl_c_during_start_up_is_quiet(module, act):
-    assert run_after(ON_IMPORT.format(module=module, act=act), "targets", EXAMPLE) == 130
+    assert run_after(ON_IMPORT.format(module=module, act=act), "targets", EXAMPLE, "-j1") == 130
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
@@ -95,6 +95,11 @@ def test_a_file_with_a_plain_name_is_still_a_path(tmp_path):
     (tmp_path / "list").write_bytes(EXAMPLE.read_bytes())
     assert "sm_90" in run("list", cwd=tmp_path).stdout
     assert run("missing.so", cwd=tmp_path).status == 3
+
+
+@pytest.mark.parametrize("paths", [[EXAMPLE], [EXAMPLE, COMPILED], [__file__]])
+def test_paths_alone_give_what_the_parsed_command_gives(paths):
+    assert run(*paths) == run("targets", *paths, "--format", "table")
 
 
 def test_code_of_other_vendors_is_not_said_to_have_no_kernels():

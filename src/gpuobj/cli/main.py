@@ -2,21 +2,15 @@
 
 import os
 import re
-import sys
-from contextlib import suppress
 from importlib import import_module
 
 import click
 
 from gpuobj import __version__
 from gpuobj.cli.commands import COMMANDS
-from gpuobj.engine.signals import on_stop_signal
-from gpuobj.model.errors import CancelledError
 
 _DEFAULT_COMMAND = "targets"
 _OWN_OPTIONS = ("-h", "--help", "--version")
-_UNREADABLE = 3
-_INTERRUPTED = 130
 
 
 class _Commands(click.Group):
@@ -70,35 +64,3 @@ def cli() -> None:
     \b
     Exit status: 0 answered, 1 the answer is no, 2 wrong usage, 3 unreadable input, 130 interrupted.
     """
-
-
-def _cancel() -> None:
-    raise CancelledError("interrupted")
-
-
-def run() -> None:
-    for name in ("stdout", "stderr"):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
-    signals = on_stop_signal(_cancel)
-    try:
-        try:
-            cli(prog_name="gpuobj", windows_expand_args=False)
-        finally:
-            signals.disarm()
-    except BaseException as error:
-        # An import or a library may have swallowed what the handler raised, or replaced it.
-        if signals.received:
-            sys.exit(_INTERRUPTED)
-        if not isinstance(error, OSError):
-            raise
-        _fail(error)
-
-
-def _fail(error: OSError) -> None:
-    """For what goes wrong outside a command, such as writing the help to a full disk."""
-    cause = f"cannot read {error.filename}" if error.filename else "cannot write the output"
-    with suppress(OSError):
-        print(f"error: {cause}: {error.strerror or error}", file=sys.stderr, flush=True)
-    # An orderly exit would try to flush the output again.
-    os._exit(_UNREADABLE)

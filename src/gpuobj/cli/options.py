@@ -2,24 +2,17 @@
 
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
 import click
 
-from gpuobj.cli.output import Exit, Output
+from gpuobj.cli.failures import guarded
+from gpuobj.cli.output import Output
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import (
-    CancelledError,
-    CapacityError,
-    GpuobjError,
     RequestError,
-    encodable,
-    from_os_error,
 )
 from gpuobj.model.limits import Limits
 
@@ -103,12 +96,9 @@ def reads_binaries(handler: Handler) -> Handler:
         out: Output, jobs: int | None, no_scan: bool, strict: bool, limits: list[str], **rest: Any
     ) -> Any:
         out.strict, out.limits = strict, parse_limits(limits)
-        options = ReadOptions(jobs=jobs, scan=not no_scan, limits=out.limits)
-        if sys.stderr.isatty():
-            from gpuobj.cli.progress import ProgressBar
-
-            out.progress = ProgressBar()
-            options["progress"] = out.progress.update
+        options = ReadOptions(
+            jobs=jobs, scan=not no_scan, limits=out.limits, progress=out.start_progress()
+        )
         return handler(out=out, options=options, **rest)
 
     return _applied(
@@ -143,7 +133,7 @@ def answers(*formats: str) -> Decorator:
         @wraps(handler)
         def run(data_format: str = "table", as_json: bool = False, **rest: Any) -> None:
             out = Output("json" if as_json else data_format)
-            click.get_current_context().exit(int(_guarded(handler, out, rest)))
+            click.get_current_context().exit(int(guarded(handler, out, rest)))
 
         if not formats:
             return run
@@ -155,34 +145,3 @@ def answers(*formats: str) -> Decorator:
         )
 
     return decorate
-
-
-@contextmanager
-def _typed_errors() -> Iterator[None]:
-    """A traceback exits with 1, which a script would take for the answer no."""
-    try:
-        yield
-    except UnicodeEncodeError as error:
-        for argument in sys.argv[1:]:
-            if encodable(argument) != argument:
-                raise RequestError(f"{shown_path(argument)} is not valid UTF-8") from error
-        raise
-    except MemoryError as error:
-        raise CapacityError("there is not enough memory") from error
-    except OSError as error:
-        raise from_os_error(
-            error, f"use {error.filename}" if error.filename else "go on"
-        ) from error
-
-
-def _guarded(handler: Handler, out: Output, arguments: dict[str, Any]) -> Exit:
-    try:
-        with _typed_errors():
-            return Exit(handler(out=out, **arguments))
-    except GpuobjError as error:
-        out.error(error)
-        if isinstance(error, CancelledError):
-            return Exit.INTERRUPTED
-        return Exit.USAGE if isinstance(error, RequestError) else Exit.UNREADABLE
-    finally:
-        out.stop_progress()

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TextIO
@@ -14,6 +14,7 @@ import msgspec
 from gpuobj.cli.render.csv_text import csv_lines
 from gpuobj.cli.render.table import Column, table_lines
 from gpuobj.cli.render.text import counted, escape_controls, shown
+from gpuobj.engine.request import Progress
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
 from gpuobj.model.errors import GpuobjError, from_os_error
 from gpuobj.model.limitations import code_of, is_problem
@@ -57,6 +58,14 @@ class Output:
         import shutil
 
         return shutil.get_terminal_size((_PIPE_WIDTH, 24)).columns
+
+    def start_progress(self) -> Callable[[Progress], None] | None:
+        if not sys.stderr.isatty():
+            return None
+        from gpuobj.cli.progress import ProgressBar
+
+        self.progress = ProgressBar()
+        return self.progress.update
 
     def stop_progress(self) -> None:
         if self.progress:

@@ -5,8 +5,6 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-import click
-
 from gpuobj.engine.request import Progress
 
 if TYPE_CHECKING:
@@ -27,6 +25,8 @@ class ProgressBar:
         if self._stopped or time.monotonic() < self._due:
             return
         if self._bar is None:
+            import click
+
             self._bar = click.progressbar(
                 length=_STEPS, label="Reading", width=24, show_eta=False, file=sys.stderr
             )
@@ -38,5 +38,5 @@ class ProgressBar:
         if self._bar and not self._stopped:
             blank = " " * len(self._bar.format_progress_line())
             with suppress(OSError):
-                click.echo(f"\r{blank}\r{_SHOW_CURSOR}", nl=False, err=True)
+                print(f"\r{blank}\r{_SHOW_CURSOR}", end="", file=sys.stderr, flush=True)
         self._stopped = True
