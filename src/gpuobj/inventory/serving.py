@@ -11,6 +11,7 @@ from gpuobj.gpus.compatibility import choose
 from gpuobj.gpus.drivers import DriverNeed, greatest_need, minimum_driver
 from gpuobj.gpus.fit import Fit, Verdict, combine
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.modes import with_each_mode, without_implied
 from gpuobj.gpus.rocm import RocmNeed, minimum_rocm
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import selector_for
@@ -120,7 +121,9 @@ def losses(
     pairs = [(unit, _without(unit, is_dropped)) for unit in units]
     changed = [(before, after) for before, after in pairs if before.images != after.images]
     found = Losses([], [])
-    for gpu in gpus or architecture_gpus():
+    targets = (image.target for unit, _ in changed for image in unit.images)
+    modes = {gpu: gpu for gpu in gpus} or with_each_mode(architecture_gpus(), targets)
+    for gpu in modes:
         fates = {
             (portion_of(before, was, gpu).fit.verdict, portion_of(after, now, gpu).fit.verdict)
             for before, after in changed
@@ -130,7 +133,7 @@ def losses(
             found.lost.append(gpu)
         elif ("native", "jit") in fates:
             found.jit.append(gpu)
-    return found
+    return Losses(without_implied(found.lost, modes), without_implied(found.jit, modes))
 
 
 def _without(unit: Unit, is_dropped: Callable[[Image], bool]) -> Unit:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Unpack
 
 from gpuobj.analysis.check.answer import CheckAnswer
-from gpuobj.analysis.check.expectation import expectations, is_met
+from gpuobj.analysis.check.expectation import expectations, is_met, uneven
 from gpuobj.analysis.check.gate import warnings
 from gpuobj.analysis.check.judging import judge_files
 from gpuobj.analysis.check.question import Gate, Ignored, Question
@@ -74,6 +74,7 @@ def check(
             *question.notes,
             *tracker.notes,
             *warnings(verdicts, gate),
+            *(uneven(files, expected) if expected and not verdicts else ()),
         ],
         rocm=spelled(software.rocm) if software.rocm else None,
         deep=deep,

@@ -13,6 +13,7 @@ from gpuobj.gpus.catalogue import Gpu, product_names
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.fit import SERVING
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.modes import with_each_mode, without_implied
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.code_files import pool_key
 from gpuobj.inventory.serving import portion_of, portions, verdict_of
@@ -42,13 +43,13 @@ class Asked(NamedTuple):
 
 
 def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
-    old, new = (_Side(files, asked) for files in sides)
+    units = (unit for files in sides for file in files.values() for unit in file.units)
+    modes = with_each_mode(asked.gpus, (image.target for unit in units for image in unit.images))
+    old, new = (_Side(files, asked._replace(gpus=tuple(modes))) for files in sides)
     pairs = pair_files(*sides).pairs
     lost = _lost(old, new, pairs, renames)
     gained = _lost(new, old, [(b, a) for a, b in pairs], {b: a for a, b in renames.items()}) - lost
-    return GpuChanges(
-        *(product_names(g for g in asked.gpus if g in each) for each in (gained, lost))
-    )
+    return GpuChanges(*(product_names(without_implied(each, modes)) for each in (gained, lost)))
 
 
 class _Side:

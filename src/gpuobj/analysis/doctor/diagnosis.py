@@ -5,14 +5,15 @@ from typing import NamedTuple
 
 from gpuobj.analysis.check.remedies import software_remedy
 from gpuobj.analysis.doctor import findings
-from gpuobj.analysis.doctor.answer import WORST_FIRST, PackageDiagnosis, status_of
+from gpuobj.analysis.doctor.answer import WORST_FIRST, Code, PackageDiagnosis, status_of
 from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
-from gpuobj.analysis.doctor.findings import Finding, architecture, some_of
+from gpuobj.analysis.doctor.findings import Finding, a_build_of, architecture, some_of
 from gpuobj.analysis.doctor.gaps import coverage_of
 from gpuobj.analysis.doctor.installation import Installation, Package, Version
 from gpuobj.analysis.doctor.libraries import (
     Compiler,
     compilers_of,
+    hip_major,
     is_never_loaded,
     is_profiler,
     vendor_of_library,
@@ -22,6 +23,7 @@ from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import PLATFORMS, Gpu
 from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software, refusal, under
 from gpuobj.inventory.code_files import CodeFile, wrong_cpu
 from gpuobj.inventory.records import FileRecord
@@ -102,7 +104,9 @@ def _chosen_build(
 ) -> tuple[Build, str]:
     """The one that matches the environment's CUDA or ROCm, else the best."""
     vendor, rocm = system.gpu.vendor, system.software.rocm
-    installed: set[Version] = {rocm} if vendor == "amd" and rocm else whole.runtimes[vendor]
+    installed: set[Version] = (
+        {rocm} if vendor == "amd" and rocm else whole.runtimes(vendor, package)
+    )
     matches = matching(builds, vendor, installed)
 
     def rank(build: Build) -> tuple[object, ...]:
@@ -123,7 +127,10 @@ class _Examination:
         self._package, self._part, self._whole, self._system = package, part, whole, system
         self._gpu, self._software = system.gpu, system.software
         self._ours = [file for file in part.code if file.concerns(self._gpu)]
-        self._compilers = _compilers(part.binaries)
+        # A library with the other vendor's kernels is that vendor's build, whatever it names.
+        theirs = {file.path for file in part.code if not file.concerns(self._gpu)}
+        self._compilers = _compilers([each for each in part.binaries if each.path not in theirs])
+        self._providers = whole.providers(package)
 
     def finding(self) -> Finding | None:
         found = [*self._of_code(), *self._missing_libraries()]
@@ -146,11 +153,27 @@ class _Examination:
             yield findings.no_code(package, files, gpu)
         if blocked := findings.held_back(package, files, gpu, self._software):
             yield blocked
+        yield from self._other_hip_runtime()
         yield from (each for each in doubts if each.code == "unreadable")
         if coverage.gaps:
             yield findings.gap(package, coverage.gaps, gpu)
         yield from doubts
         yield self._served(has_other_kernels=coverage.has_other_kernels)
+
+    def _other_hip_runtime(self) -> Iterator[Finding]:
+        """The number in the name of HIP's library is the major version of its ROCm."""
+        given, package = self._software.rocm, self._package
+        links = (
+            (file, name) for file in self._ours if file.linkage for name in file.linkage.needed
+        )
+        for file, name in links:
+            major = hip_major(name)
+            if given and major and major != given[0] and name.lower() not in self._providers:
+                reason = f"{package} links {name} of ROCm {major}, not of {spelled(given)}"
+                remedy = f"install {a_build_of(package, f'ROCm {given[0]}')}"
+                remedy += f", or update ROCm to {major}.0 or later" * (major > given[0])
+                code: Code = "runtime" if major > given[0] else "missing-library"
+                yield Finding(code, reason, remedy, [file.path])
 
     def _served(self, *, has_other_kernels: bool) -> Finding:
         found = [p for file in self._ours for p in portions(file.units, self._gpu, self._software)]
@@ -205,7 +228,7 @@ class _Examination:
             (name, record.path)
             for record in self._part.binaries
             for name in (record.linkage.needed if record.linkage and whole.is_environment else ())
-            if vendor_of_library(name) == vendor and name.lower() not in whole.providers
+            if vendor_of_library(name) == vendor and name.lower() not in self._providers
         )
         missing = [(name, path) for name, path in needs if not self._system.has_library(name)]
         if not missing:
@@ -217,12 +240,12 @@ class _Examination:
         remedy = "if it needs that part, install what is missing"
         if other := others[names[0]]:
             reason += f"; {other} is"
-            remedy = f"install a build of {self._package.name} for the {PLATFORMS[vendor]} here"
+            remedy = f"install a build of {self._package.subject} for the {PLATFORMS[vendor]} here"
         yield Finding("missing-library", reason, remedy, [path for _, path in missing])
 
     def _other_version(self, library: str) -> str | None:
         stem = library.lower().partition(".so")[0] + ".so."
-        return min((name for name in self._whole.providers if name.startswith(stem)), default=None)
+        return min((name for name in self._providers if name.startswith(stem)), default=None)
 
     def _wrong_cpu(self) -> Iterator[Finding]:
         """A package may bundle tools for several CPUs, so one that fits is enough."""
@@ -236,4 +259,4 @@ class _Examination:
         else:
             return
         reason = f"{self._package} is built for {cpus[0]}, and {reason}"
-        yield Finding("wrong-cpu", reason, f"install the {wanted} build of {self._package.name}")
+        yield Finding("wrong-cpu", reason, f"install the {wanted} build of {self._package.subject}")

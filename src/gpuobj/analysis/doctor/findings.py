@@ -1,5 +1,6 @@
 """What can be wrong with a package's code on a GPU, each with its reason and its remedy."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,12 +37,18 @@ def architecture(gpu: Gpu) -> str:
     return gpu.target.processor if isinstance(gpu.target, AmdTarget) else str(gpu.target)
 
 
+def a_build_of(package: Package, platform: str) -> str:
+    """A package that has its platform in its name has no other builds, only siblings."""
+    is_named = not package.is_folder and re.search(r"-(?:cuda|cu|rocm)-?\d", package.name)
+    return f"a {platform} build {'in place ' if is_named else ''}of {package.subject}"
+
+
 def other_vendor(package: Package, gpu: Gpu, how: str = "has code only for") -> Finding:
     (other,) = VENDOR_NAMES.keys() - {gpu.vendor}
     return Finding(
         "other-vendor",
         f"{package} is a {PLATFORMS[other]} build, and {how} {VENDOR_NAMES[other]} GPUs",
-        f"install a {PLATFORMS[gpu.vendor]} build of {package.name}",
+        f"install {a_build_of(package, PLATFORMS[gpu.vendor])}",
     )
 
 
@@ -52,7 +59,7 @@ def dropped_by_toolkit(package: Package, major: int | None, gpu: Gpu) -> Finding
     return Finding(
         "no-code",
         f"{package} is a CUDA {major} build, and CUDA {major} has no {gpu.generation}",
-        f"install a CUDA {last} build of {package.name}",
+        f"install {a_build_of(package, f'CUDA {last}')}",
     )
 
 
@@ -75,6 +82,9 @@ def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
     reason = (
         f"{package} has {amount} for {architecture(gpu)}; it is built for {_built_for(missing)}"
     )
+    if architecture(gpu) in _targets(missing):
+        cause = max(missing, key=lambda each: each.group.count).fit.reason
+        reason = f"{package} has {amount} that {architecture(gpu)} loads: {cause}"
     return Finding("no-code", reason, _rebuild(package, missing, gpu))
 
 
@@ -91,7 +101,7 @@ def _built_for(found: Sequence[Portion]) -> str:
 
 
 def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
-    remedy = f"install a build of {package.name} that includes {architecture(gpu)}"
+    remedy = f"install a build of {package.subject} that includes {architecture(gpu)}"
     is_newer = all(
         natural_order(each) < natural_order(str(gpu.target)) for each in _targets(missing)
     )
@@ -113,12 +123,12 @@ def held_back(
     usable, major = drivers.newest_toolkit(software.driver or 0), cuda_major(files)
     knows_gpu = (software.driver or 0) >= (drivers.first_branch(gpu.target) or 0)
     if remedy and usable and major and usable < major and knows_gpu:
-        remedy += f", or install a CUDA {usable} build of {package.name}"
+        remedy += f", or install {a_build_of(package, f'CUDA {usable}')}"
     reason = worst.fit.reason
     return Finding(
         "driver" if worst.fit.cause == "driver" else "runtime",
         f"{package} {reason}" if reason.startswith("needs") else reason,
-        remedy or f"install another build of {package.name}",
+        remedy or f"install another build of {package.subject}",
         [file.path for file, _ in blocked],
     )
 
@@ -157,6 +167,6 @@ def left_open(
     if doubtful := coverage.doubtful + by_software:
         file, portion = max(doubtful, key=lambda each: each[1].group.count)
         reason = f"{last_name(file.path or '-')}: {portion.fit.reason}"
-        remedy = f"try it, or install a build of {package.name} for {architecture(gpu)}"
+        remedy = f"try it, or install a build of {package.subject} for {architecture(gpu)}"
         findings.append(Finding("uncertain", reason, remedy, [file.path for file, _ in doubtful]))
     return findings

@@ -1,13 +1,12 @@
 """Sorts the records into packages, and notes which libraries the whole provides."""
 
-import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from gpuobj.analysis.doctor.homes import Homes
 from gpuobj.analysis.doctor.libraries import is_binary_name, vendor_of_library
-from gpuobj.engine.package_lists import PackageList, is_package_list
-from gpuobj.engine.packages import package_of_archive
+from gpuobj.engine.package_lists import PackageList
 from gpuobj.engine.sources import last_name
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
@@ -26,12 +25,20 @@ class Package:
     name: str
     version: str | None
     is_folder: bool = False
+    home: str = ""
     code: list[CodeFile] = field(default_factory=list)
     binaries: list[FileRecord] = field(default_factory=list)
     """Its hosts and programs, with GPU code or without."""
 
     def __str__(self) -> str:
-        return f"{self.name} {self.version}" if self.version else self.name
+        return f"{self.name} {self.version}" if self.version else self.subject
+
+    @property
+    def subject(self) -> str:
+        """What to call it in a sentence, where a folder's path would not read well."""
+        if not self.is_folder:
+            return self.name
+        return last_name(self.code[0].path or "-") if len(self.code) == 1 else "this code"
 
 
 class Installation:
@@ -41,12 +48,12 @@ class Installation:
         self, records: Iterable[FileRecord], roots: Sequence[str], depth: int | None
     ) -> None:
         self._roots, self._depth = sorted(roots, key=len, reverse=True), depth
-        self._packages: dict[str, Package] = {}
+        self._packages: dict[tuple[str, str], Package] = {}
+        self._homes = Homes()
         self.is_environment = False
         """Whether it should hold all that its packages link, as a wheel or a folder need not."""
-        self.providers: dict[str, list[Package]] = {}
-        """By the name in lower case, who has each GPU library."""
-        self.runtimes: dict[Vendor, set[Version]] = {"nvidia": set(), "amd": set()}
+        self._providers: dict[str, list[Package]] = {}
+        self._runtimes: list[tuple[Vendor, Version, Package]] = []
         kept = self._worth_keeping(records)
         self.files = code_files(record for record in kept if _may_hold_gpu_code(record))
         for file in self.files:
@@ -60,13 +67,27 @@ class Installation:
     def packages(self) -> list[Package]:
         return list(self._packages.values())
 
+    def providers(self, user: Package) -> dict[str, list[Package]]:
+        """By the name in lower case, who has each GPU library that this package can load."""
+        within = (
+            (name, [each for each in found if not self._homes.are_apart(each.home, user.home)])
+            for name, found in self._providers.items()
+        )
+        return {name: found for name, found in within if found}
+
+    def runtimes(self, vendor: Vendor, user: Package) -> set[Version]:
+        return {
+            version
+            for maker, version, owner in self._runtimes
+            if maker == vendor and not self._homes.are_apart(owner.home, user.home)
+        }
+
     def _worth_keeping(self, records: Iterable[FileRecord]) -> list[FileRecord]:
         kept, lists = [], list[tuple[str | None, PackageList]]()
         for record in records:
-            path = (record.path or "-").replace(os.sep, "/")
-            name = last_name(path)
-            is_marker = name == "pyvenv.cfg" or is_package_list(path.rpartition("!")[2])
-            if record.format == "layer" or (is_marker and not package_of_archive(path)):
+            name = last_name(record.path or "-")
+            self._homes.note(record.path or "-")
+            if record.format == "layer" or self._homes.has_environment:
                 self.is_environment = True
             if record.package_list:
                 lists.append((record.path, record.package_list))
@@ -78,14 +99,16 @@ class Installation:
         return kept
 
     def _package(self, owner: str | None, path: str | None, *, is_folder: bool = False) -> Package:
+        home = self._homes.of(path or "-")
         if owner is None:
             folder = self._group_of((path or "-") if is_folder else folder_of(path or "-"))
-            return self._packages.setdefault(f"{folder}/", Package(folder, None, is_folder=True))
+            return self._packages.setdefault((folder, "/"), Package(folder, None, True, home))
         name, _, version = owner.partition("==")
         name = (
             re.sub(r"[-_.]+", "-", name).lower() if "+" not in name and not _is_dpkg(name) else name
         )
-        return self._packages.setdefault(f"{name}=={version}", Package(name, version or None))
+        package = Package(name, version or None, home=home)
+        return self._packages.setdefault((home, f"{name}=={version}"), package)
 
     def _group_of(self, folder: str) -> str:
         if self._depth is None:
@@ -99,10 +122,10 @@ class Installation:
         own = last_name(record.path or "-").lower()
         soname = (record.linkage and record.linkage.soname) or own
         for name in filter(vendor_of_library, dict.fromkeys((own, soname.lower()))):
-            self.providers.setdefault(name, []).append(package)
+            self._providers.setdefault(name, []).append(package)
         for vendor, pattern in _RUNTIMES.items():
             if match := pattern.match(own):
-                self.runtimes[vendor].add(_runtime_version(match, package))
+                self._runtimes.append((vendor, _runtime_version(match, package), package))
 
 
 def _is_dpkg(name: str) -> bool:

@@ -22,7 +22,9 @@ _COMPILERS: dict[str, Vendor] = {"nvrtc": "nvidia", "nvvm": "nvidia", "hiprtc": 
 _COMPILER = re.compile(r"(?:lib)?(nvrtc|nvvm|hiprtc)(?:[-.]so\b|-[\da-f]{8}|\d|\.dll)")
 _NVRTC_MAJOR = re.compile(r"nvrtc(?:[-\da-f]*\.so\.(\d\d)|64_(\d\d))")
 _ASSEMBLER = re.compile(r"ptxas(?:-\w+)?(?:\.exe)?")
-_PROFILER = re.compile(r"cupti|nvperf|libcheckpoint\b|pcsampling|rocprof|roctracer|profil")
+_PROFILER = re.compile(
+    r"cupti|nvperf|libcheckpoint\b|pcsampling|rocprof|roctracer|profil(?:er|ing)"
+)
 _BINARY = re.compile(r".*\.(?:so(?:\.\d+)*|dll|pyd|exe|a|lib|whl|conda|deb|cubin|fatbin|hsaco|co)")
 _NOT_LOADED = re.compile(r"\.(?:a|lib)!|\.(?:o|obj)\Z")
 
@@ -61,6 +63,11 @@ def _linked_compiler(library: str) -> Compiler | None:
     version = _NVRTC_MAJOR.search(library.lower())
     major = int(version[1] or version[2]) if version else None
     return Compiler(match[1], _COMPILERS[match[1]], True, major)
+
+
+def hip_major(library: str) -> int | None:
+    match = re.fullmatch(r"(?:lib)?amdhip64(?:\.so\.|_)(\d{1,2})(?:\.dll)?", library.lower())
+    return int(match[1]) if match else None
 
 
 def is_profiler(name: str) -> bool:

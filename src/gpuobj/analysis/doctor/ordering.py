@@ -19,6 +19,10 @@ def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]
             is_free = leader.pulled_in_by is None and follower.pulled_in_by is None
             if is_free and follower.code == leader.code:
                 follower.pulled_in_by, follower.remedy = leader.name, leader.remedy
+    homes = Counter(row.name for _, row in rows)
+    for package, row in rows:
+        if homes[row.name] > 1:
+            row.reason += f"; in {package.home.rstrip('/!') or 'the input itself'}"
     followers = Counter(row.pulled_in_by for _, row in rows)
 
     def key(row: PackageDiagnosis) -> tuple[object, ...]:
@@ -36,11 +40,11 @@ def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]
 
 def _linked_by(start: Package, whole: Installation) -> set[int]:
     """The package itself, and those whose GPU libraries it links, directly or not."""
-    found, waiting = {id(start)}, [start]
+    found, waiting, providers = {id(start)}, [start], whole.providers(start)
     while waiting:
         hosts = (record.linkage for record in waiting.pop().binaries if record.linkage)
         for name in {name.lower() for linkage in hosts for name in linkage.needed}:
-            for provider in whole.providers.get(name, ()):
+            for provider in providers.get(name, ()):
                 if id(provider) not in found:
                     found.add(id(provider))
                     waiting.append(provider)
