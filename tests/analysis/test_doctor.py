@@ -56,6 +56,7 @@ def codes(source, gpu, **keywords):
         ([GENERAL, fatbin("old", "sm_80"), fatbin("new", "sm_90a")], "h100", "specialised"),
         ([fatbin("a", "sm_120"), fatbin("wgmma", "sm_90a")], "rtx5090", "specialised"),
         ([GENERAL, fatbin("old", "sm_80")], "h100", "gap"),
+        ([GENERAL, fatbin(" ".join("defghijklm"), "sm_75"), fatbin("z", "sm_90")], "h100", "gap"),
         ([fatbin(" ".join("abcdefghijklmnop"), "sm_90"), fatbin("z", "sm_75")], "t4", "no-code"),
         ([GENERAL, nvidia.fatbin()], "h100", "uncertain"),
         ([GENERAL, nvidia.fatbin(version=9)], "h100", "unreadable"),
@@ -70,7 +71,7 @@ def test_one_library(tmp_path, units, gpu, code):
 
 
 @pytest.mark.parametrize("others", [GENERAL, fatbin("a b c", "sm_90")])
-@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100", "sm_100a"])
 def test_a_library_that_lacks_the_gpu_is_named(tmp_path, others, target):
     files = {name: library(others) for name in ("liba.so", "libb.so")}
     path = wheel(tmp_path, files | {"libforgotten.so": library(fatbin("k", target))})
@@ -165,6 +166,37 @@ def test_missing_libraries_count_only_in_an_environment(tmp_path):
     assert row.reason == "it links libcublas.so.12, which is not here; libcublas.so.13 is"
     assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "native"}
     assert codes(tmp_path / "env" / SITE / "old", "h100") == {"old": "native"}
+
+
+@pytest.mark.parametrize("names", [("a", "b"), ("cuda12", "cuda13")])
+def test_environments_in_one_tree_are_judged_apart(tmp_path, names):
+    for name, target in zip(names, ("sm_90", "sm_100"), strict=True):
+        environment(tmp_path / name, frame_1={"frame/lib.so": library(fatbin("k", target))})
+    old, new = rows(tmp_path, "b200")
+    assert (old.code, new.code) == ("no-code", "native")
+    assert old.reason.endswith(str(tmp_path / names[0]))
+
+
+def test_a_library_in_another_environment_is_missing(tmp_path):
+    framework(tmp_path / "whole")
+    files = {"x/a.so": library(GENERAL, needs=["libcublas.so.13"])}
+    environment(tmp_path / "bare", x_1=files)
+    assert codes(tmp_path, "h100")["x"] == "missing-library"
+
+
+@pytest.mark.parametrize(
+    ("rocm", "code"), [("6.4", "runtime"), ("7.1", "native"), ("8.0", "missing-library")]
+)
+def test_the_linked_hip_runtime_must_be_of_the_given_rocm(tmp_path, rocm, code):
+    path = wheel(tmp_path, {"a.so": library(bundle("k", "gfx942"), needs=["libamdhip64.so.7"])})
+    assert codes(path, "mi300x", rocm=rocm) == {"demo-pkg": code}
+
+
+def test_names_alone_excuse_nothing(tmp_path):
+    files = {"libmatrixprofile.so": library(fatbin("k", "sm_80")), "b.so": library(GENERAL)}
+    assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "gap"}
+    files = {"a.so": library(GENERAL, constants=b"libhiprtc.so.6\0")}
+    assert codes(wheel(tmp_path, files), "mi300x") == {"demo-pkg": "other-vendor"}
 
 
 def test_the_cpu_must_be_one_that_the_gpu_comes_with(tmp_path):

@@ -153,3 +153,20 @@ def test_many_files_do_not_bury_the_summary(tmp_path):
     write(tmp_path, {f"k{n}.cubin": cubin("k", "sm_90") for n in range(200)})
     lines = run("targets", tmp_path).stdout.splitlines()
     assert (len(lines) < 50, lines[-1].split()[:2]) == (True, ["sm_90", "200"])
+
+
+def test_a_lost_feature_mode_is_a_loss():
+    both = library(bundle("k", "gfx90a:xnack-", "gfx90a:xnack+"))
+    one = library(bundle("k", "gfx90a:xnack+"))
+    assert gpuobj.size(both, drop="gfx90a:xnack-").drop.gpus_lost == ["gfx90a:xnack-"]
+    assert gpuobj.diff(both, one).gpus.lost == ["gfx90a:xnack-"]
+    assert "gfx90a:xnack-" not in gpuobj.size(both, drop="gfx90a").drop.gpus_lost
+    assert gpuobj.diff(library(bundle("k", "gfx90a")), both).gpus.lost == []
+
+
+def test_an_expected_target_that_only_some_fatbins_have_is_remarked_on():
+    whole = fatbin("a", "sm_80", "sm_90")
+    answer = gpuobj.check(library(whole, fatbin("b", "sm_80")), expect="8.0;9.0")
+    (remark,) = answer.limitations
+    assert (answer.passed, "have sm_90;" in remark) == (True, True)
+    assert gpuobj.check(library(whole), expect="8.0;9.0").limitations == []

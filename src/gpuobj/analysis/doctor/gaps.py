@@ -16,6 +16,8 @@ from gpuobj.inventory.serving import Portion, portions
 _NEXT_TO_NOTHING, _TOO_LITTLE = 0.1, 0.25
 # A share of all kernels.
 _A_TRACE = 0.03
+# The GPU's own kernels for each of another GPU's. Real libraries have 0.27 and more.
+_ENOUGH_TO_STAND_IN = 0.15
 
 
 class Gap(NamedTuple):
@@ -37,17 +39,20 @@ class Coverage(NamedTuple):
 def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
     by_file = [(file, portions(file.units, gpu)) for file in files]
     usable = [each for _, found in by_file for each in found if each.fit.verdict != "no"]
-    own = {_served(each.group.holders, gpu.vendor) for each in usable if each.fit.serves}
+    replaced = _with_a_stand_in([each for _, found in by_file for each in found], gpu.vendor)
+
+    def is_replaced(portion: Portion) -> bool:
+        return _served(portion.group.holders, gpu.vendor) in replaced
+
     gaps, lacking, general, total = [], [], list(usable), 0
     for file, found in by_file:
         missing = [each for each in found if each.fit.verdict == "no"]
-        # A library that a program loads and that has nothing for the GPU needs a better excuse.
+        # Nothing excuses a library that a program loads and that has nothing for the GPU.
         is_whole = len(missing) == len(found) and file.linkage is not None
         wanted = [each for each in missing if not _is_for_one_architecture(each)]
         general += wanted
-        if not is_whole:
-            wanted = [each for each in wanted if not _has_a_stand_in(each, own, gpu)]
-        forgotten = [each for each in wanted if is_whole or not _needs_a_newer_gpu(each, gpu)]
+        unexcused = (p for p in wanted if not is_replaced(p) and not _needs_a_newer_gpu(p, gpu))
+        forgotten = missing if is_whole else list(unexcused)
         gaps += [Gap(file, forgotten, is_whole)] if forgotten else []
         lacking += [Gap(file, missing, is_whole)] if missing else []
         total += _weight(found)
@@ -56,7 +61,7 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
         gaps = gaps or lacking
     gaps.sort(key=lambda gap: (not gap.is_whole_file, -_weight(gap.missing)))
     unsure = [(file, each) for file, found in by_file for each in found if each.fit.cause == "open"]
-    doubtful = [(file, each) for file, each in unsure if not _has_a_stand_in(each, own, gpu)]
+    doubtful = [(file, each) for file, each in unsure if not is_replaced(each)]
     is_unserved = not covered or covered < _NEXT_TO_NOTHING * best
     return Coverage(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
 
@@ -94,10 +99,20 @@ def _needs_a_newer_gpu(portion: Portion, gpu: Gpu) -> bool:
     )
 
 
-def _has_a_stand_in(portion: Portion, own: set[frozenset[Gpu]], gpu: Gpu) -> bool:
-    """Whether the GPU gets code that none of the GPUs with these kernels gets.
+def _with_a_stand_in(found: Sequence[Portion], vendor: Vendor) -> set[frozenset[Gpu]]:
+    """The sets of GPUs whose kernels this GPU lacks, while it has enough that none of them gets.
 
     Then no GPU is served whole, and the package picks its kernels by architecture.
     """
-    theirs = _served(portion.group.holders, gpu.vendor)
-    return bool(theirs) and any(theirs.isdisjoint(ours) for ours in own)
+    ours, theirs = Counter[frozenset[Gpu]](), Counter[frozenset[Gpu]]()
+    for each in found:
+        (ours if each.fit.serves else theirs)[_served(each.group.holders, vendor)] += _weight(
+            [each]
+        )
+    return {
+        gpus
+        for gpus, weight in theirs.items()
+        if gpus
+        and sum(own for others, own in ours.items() if gpus.isdisjoint(others))
+        >= _ENOUGH_TO_STAND_IN * weight
+    }
