@@ -223,5 +223,10 @@ def test_ptx_parameters_count_as_records_however_they_are_spelt():
     assert "records=600000" in capped(nv.ptx(entry * 20), "records=600000")[1]
 
 
+def test_embedded_ptx_with_countless_keywords_in_a_comment():
+    text = b".version 7.0 .target sm_80 .visible " + b"/* .entry " * 300_000 + b"*/ .entry k {}"
+    assert capped(elf.host({".rodata": text}))[0] == ["k"]
+
+
 def test_ptx_with_countless_comment_openers_in_a_string():
     assert capped(nv.ptx('.entry k { .reg "' + "/* " * 300_000 + '"; }'))[0] == ["k"]

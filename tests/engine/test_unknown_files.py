@@ -100,6 +100,15 @@ def test_a_dangling_link_counts_if_it_has_a_librarys_name(tmp_path):
     assert (result.status, unread) == (3, [str(tmp_path / "libb.so.2")])
 
 
+@pytest.mark.parametrize(
+    ("target", "discovery"),
+    [("x/libb.so.1", "partial"), ("liba.so", "complete"), ("missing/libb.so", "partial")],
+)
+def test_a_link_in_a_tar(target, discovery):
+    data = archives.tar({"liba.so": LIBRARY, "libb.so": archives.Symlink(target)})
+    assert gpuobj.inspect(data).coverage.discovery == discovery
+
+
 @posix_only
 def test_a_link_into_a_folder_that_may_not_be_entered(tmp_path, monkeypatch):
     write(tmp_path, {"locked/liba.so": LIBRARY, "open/README": b"x"})

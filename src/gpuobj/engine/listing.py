@@ -7,8 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from gpuobj.binary.region import Region, is_padding
+from gpuobj.engine.files import last_name
 from gpuobj.engine.nodes import Failure, FileInfo
-from gpuobj.engine.placeholders import refuse_blank
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.formats import FORMATS, TEXT_FORMATS
 from gpuobj.formats.archives.appended import SELF_EXTRACTING, appended_members
@@ -23,6 +23,7 @@ from gpuobj.formats.base import (
     recognise,
 )
 from gpuobj.formats.hosts.opaque import OPAQUE, first_look, read_unnamed
+from gpuobj.formats.placeholders import refuse_blank
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
@@ -59,7 +60,7 @@ def file_reader(start: Region, info: FileInfo, context: Context = _WITHOUT_SCAN)
 def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Reader | None:
     if info.named and not start.head:
         raise UnsupportedError("the file is empty")
-    refuse_blank(start, info.path or "")
+    refuse_blank(start, last_name(info.path or ""))
     if info.named:
         info.format = OPAQUE.name
         return partial(_with_appended, OPAQUE, info)

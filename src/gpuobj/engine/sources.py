@@ -11,10 +11,10 @@ from gpuobj.binary.region import Region, text_of
 from gpuobj.engine.files import FileStore, Roots, require_regular
 from gpuobj.engine.files import last_name as last_name
 from gpuobj.engine.nodes import Failure
-from gpuobj.engine.placeholders import promises_code
 from gpuobj.engine.spool import Spool
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.archives import IMAGE_MARKERS
+from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import (
     AccessDeniedError,
     CancelledError,
@@ -184,7 +184,7 @@ class SourceFinder:
         self, path: str, real: str | None, folders: list[tuple[str, str]]
     ) -> Iterator[Source]:
         if real is None and _leads_nowhere(path):
-            if promises_code(path):
+            if promises_code(last_name(path)):
                 message = "it is a link to a file that does not exist"
                 yield _unreadable(path, NotFoundError(message), named=False)
             return

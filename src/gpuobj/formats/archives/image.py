@@ -1,6 +1,7 @@
 """Container images, saved by `docker save` or laid out as OCI says, as their final file system."""
 
 import posixpath
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from gpuobj.binary.codecs import Encoding
@@ -12,6 +13,7 @@ from gpuobj.formats.archives.streams import stream_encoding
 from gpuobj.formats.archives.tar import Entry, is_tar
 from gpuobj.formats.archives.unopened import Refusal
 from gpuobj.formats.base import Finding, Reader
+from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limitations import failure, limitation
 
@@ -60,6 +62,20 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
         # Other blobs are manifests, configurations, or left over from images that are gone.
         if entry.has_content and entry not in layers and not (plan and layout.is_blob(entry)):
             yield entry.as_member(region, entry.name)
+    yield from _dangling_links(entries)
+
+
+def _dangling_links(entries: list[Entry]) -> Iterator[str]:
+    """Links may lead through other links, so one counts only if no other entry has that name."""
+    names = Counter(posixpath.basename(entry.name) for entry in entries)
+    for entry in entries:
+        if entry.type != "symlink":
+            continue
+        name, target = posixpath.basename(entry.name), posixpath.basename(entry.link)
+        is_lost = names[target] == (name == target)
+        if is_lost and promises_code(name):
+            message = f"{entry.name!r} is a link to {entry.link!r}, which is not in the archive"
+            yield limitation("external-code", message)
 
 
 class _Layout:

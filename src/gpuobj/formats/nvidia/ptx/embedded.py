@@ -9,7 +9,7 @@ import re
 from gpuobj.binary.region import Region
 from gpuobj.binary.search import find
 from gpuobj.formats.nvidia.ptx.blocks import skip_block
-from gpuobj.formats.nvidia.ptx.tokens import GAP, NAME, OPAQUE, Cursor, run_of
+from gpuobj.formats.nvidia.ptx.tokens import GAP, NAME, OPAQUE, Cursor, run_of, without_comments
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
@@ -34,7 +34,7 @@ _KEYWORD = re.compile(
     rb"|section|pragma|alias|align)\s"
 )
 _UP_TO_BODY = re.compile(rb"(%b)([{;])" % run_of(rb'[^{};/"]++', OPAQUE))
-_DEFINES = re.compile(rb"\.entry%b%b%b(?:[(.]|\Z)|(\.func)\b" % (GAP, NAME, GAP))
+_DEFINES = re.compile(rb"\.entry\s++%b\s*+(?:[(.]|\Z)|(\.func)\b" % NAME)
 _SEMICOLON = re.compile(rb"\s*+;")
 _PLACEHOLDER = re.compile(rb"%(?:l{0,2}|z)[sdiux](?![a-z0-9_])|\$\{|\{\}[ \t]*+[\w;,\]]")
 _REGISTER = re.compile(rb"\.reg\b[^;]*+")
@@ -120,7 +120,7 @@ class _Statements:
         if ending == b"{":
             skip_block(cursor, "a block")
             cursor.take(_SEMICOLON)
-            if defined := _DEFINES.search(declared):
+            if defined := _DEFINES.search(without_comments(declared)):
                 self.has_function = True
                 self.has_kernel |= not defined[1]
         return True

@@ -3,7 +3,6 @@
 import re
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.files import last_name
 from gpuobj.model.errors import MalformedError
 
 # A name that starts with a dot is a layer's whiteout, or macOS's record of another file.
@@ -16,18 +15,17 @@ _DRIVER = (
 _LOOKED_AT, _LONGEST_REMAINS = 1 << 16, 512
 
 
-def promises_code(path: str) -> bool:
+def promises_code(name: str) -> bool:
     """Container runtimes leave empty files where they mount the driver's libraries."""
-    name = last_name(path)
     return bool(re.fullmatch(_CODE, name)) and not re.match(_DRIVER, name)
 
 
-def refuse_blank(start: Region, path: str) -> None:
+def refuse_blank(start: Region, name: str) -> None:
     """For a file in no known format."""
-    if not start.head and promises_code(path):
+    if not start.head and promises_code(name):
         raise MalformedError("the file is empty, so it looks like a failed download or copy")
     ends_blank = start.head.endswith(b"\0")
-    if ends_blank and (promises_code(path) or re.fullmatch(_BINARY, last_name(path))):
+    if ends_blank and (promises_code(name) or re.fullmatch(_BINARY, name)):
         data = start.peek(0, _LOOKED_AT)
         if (kept := len(data.rstrip(b"\0"))) < min(_LONGEST_REMAINS, len(data) // 2):
             raise MalformedError(
