@@ -18,7 +18,8 @@ FILES_PER_FOLDER = 200
 
 def build_tree(folder: Path, files: int) -> Path:
     """Real copies, since a file with several links is read once."""
-    paths = sorted((ROOT / "tests" / "fixtures" / "compiled").glob("*/*"))
+    compiled = ROOT / "tests" / "fixtures" / "compiled"
+    paths = sorted([*compiled.glob("cuda/*"), *compiled.glob("amd/*")])
     samples = [(path.name, path.read_bytes()) for path in paths]
     for number, (name, data) in enumerate(islice(cycle(samples), files)):
         inner = folder / str(number // FILES_PER_FOLDER)

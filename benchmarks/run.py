@@ -19,13 +19,13 @@ from typing import Any, NamedTuple
 
 import gpuobj
 from benchmarks.measure import GPUOBJ, Command, Cost, measure
-from tests.corpus.packages import cache_folder, download, libraries
+from tests.corpus.packages import download, libraries, torch_environment
 from tests.oracles import find_tool
 
 HERE = Path(__file__).parent
 CUDA_FIELDS = "target,name,registers,private_bytes,shared_bytes"
 AMD_FIELDS = "target,name,registers,sgpr,shared_bytes"
-SHOWN_KERNEL = "spin_kernel"
+SHOWN_KERNEL = "nll_loss_forward_no_reduce_cuda_kernel<float, long>"
 MOST_MEMORY = Cost(0, 400e6)
 
 
@@ -156,14 +156,6 @@ def wheel(rounds: int) -> Iterator[Figure]:
     cost = medians(rounds, peer=[tool("unzip"), "-q", torch], ours=[*GPUOBJ, "targets", torch])
     yield time_of("`targets` on the torch wheel / `unzip`", cost["ours"], cost["peer"], 0.6)
     yield memory_of("the same / 1.2 GB", cost["ours"], Cost(0, 1_200_000_000), 1)
-
-
-def torch_environment() -> Path:
-    folder = cache_folder() / "torch-environment"
-    if not folder.exists():
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
-        subprocess.run([*pip, "--target", folder, "torch==2.14.1"], check=True)
-    return folder
 
 
 def environment(rounds: int) -> Iterator[Figure]:

@@ -60,7 +60,7 @@ def object_row(node: Node) -> ObjectRow:
 Row = TypeVar("Row", bound=GpuObject)
 
 
-class Pruner(Generic[Row]):
+class TreeFilter(Generic[Row]):
     """Holds each container back until something in it proves worth a row."""
 
     def __init__(self, selection: Selection | None = None) -> None:

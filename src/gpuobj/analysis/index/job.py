@@ -31,7 +31,7 @@ from gpuobj.engine.tasks import Source
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
 from gpuobj.inventory.member_packages import MemberPackages
-from gpuobj.inventory.object_rows import Pruner
+from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.inventory.records import was_read_whole
 from gpuobj.inventory.sampling import samples
 from gpuobj.inventory.units import EXAMPLES
@@ -119,7 +119,7 @@ class _Recorder(Reading):
         return item.id, not (passing or self._job.failure)
 
     def nodes(self, sources: list[Source]) -> Iterator[Node]:
-        pruner = Pruner[IndexedObject]()
+        tree = TreeFilter[IndexedObject]()
         declared: dict[str | None, dict[int, Declared]] = {}
         for position, node in enumerate(super().nodes(sources)):
             self._note_file(node)
@@ -134,7 +134,7 @@ class _Recorder(Reading):
                     indexed.declared.limitations += node.probed.at_first_sight
                 if indexed.declared and indexed.declared.is_sample and node.kernels:
                     indexed.kernel_names = [kernel.name for kernel in node.kernels]
-                self._write("objects", list(pruner.release(indexed)))
+                self._write("objects", list(tree.release(indexed)))
             yield node
 
     def _note_file(self, node: Node) -> None:

@@ -14,7 +14,7 @@ from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
 from gpuobj.inventory.kernel_rows import (
     KernelRow,
 )
-from gpuobj.inventory.object_rows import ObjectRow, Pruner, object_request, object_row
+from gpuobj.inventory.object_rows import ObjectRow, TreeFilter, object_request, object_row
 
 
 def list_objects(
@@ -30,12 +30,12 @@ def list_objects(
     `builds` reads each one's compiler options, source and debug level. Without it none is decoded.
     """
     selection = selection_of(targets, kinds)
-    pruner = Pruner[ObjectRow](selection)
+    tree = TreeFilter[ObjectRow](selection)
     rows: list[ObjectRow] = []
     with Reading(object_request(selection, options) if builds else Request(), options) as reading:
         for node in reading.nodes(reading.find(inputs)):
             if node.object:
-                rows += pruner.release(object_row(node))
+                rows += tree.release(object_row(node))
     return listing_of(rows, reading.tracker, selection)
 
 

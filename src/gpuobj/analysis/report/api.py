@@ -16,7 +16,7 @@ from gpuobj.engine.sources import Input, as_list, pinned
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatched_selectors
-from gpuobj.inventory.object_rows import Pruner
+from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
@@ -174,9 +174,9 @@ def _read(
 ) -> Report:
     source, selection = seen.source, reading.plan.request.selection
     digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
-    pruner, demangler = Pruner[GpuObject](), Demangler()
+    tree, demangler = TreeFilter[GpuObject](), Demangler()
     for node in reading.nodes([source]):
-        seen.objects += pruner.release(node.object) if node.object else ()
+        seen.objects += tree.release(node.object) if node.object else ()
         seen.kernels += node.kernels
         if node.probed:
             _take_packed(node, seen, demangler, reading)

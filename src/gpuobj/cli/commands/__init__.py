@@ -1,8 +1,6 @@
 """One module per command, each defining `command`."""
 
-import os
-
-_IN_ORDER = (
+COMMANDS = (
     "doctor",
     "targets",
     "check",
@@ -21,4 +19,3 @@ _IN_ORDER = (
     "mcp",
     "schema",
 )
-COMMANDS = tuple(name for name in _IN_ORDER if os.path.exists(f"{__path__[0]}/{name}.py"))
