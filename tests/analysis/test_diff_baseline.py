@@ -6,7 +6,8 @@ import pytest
 
 import gpuobj
 from gpuobj.analysis.diff.api import diff, save_baseline
-from gpuobj.analysis.diff.baseline import baseline_lines, parse_baseline
+from gpuobj.analysis.diff.baseline import baseline_lines
+from gpuobj.analysis.diff.baseline_parser import parse_baseline
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelResources
 from tests import fixtures
 from tests.builders import nvidia

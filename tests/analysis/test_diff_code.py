@@ -7,7 +7,8 @@ import pytest
 
 import gpuobj
 from gpuobj.analysis.diff.api import diff, save_baseline
-from gpuobj.analysis.diff.baseline import baseline_lines, parse_baseline
+from gpuobj.analysis.diff.baseline import baseline_lines
+from gpuobj.analysis.diff.baseline_parser import parse_baseline
 from gpuobj.analysis.diff.instructions import diff_code
 from tests import fixtures, oracles
 from tests.builders import nvidia

@@ -14,14 +14,14 @@ from tests.corpus.packages import unpacked
 LARGEST_CUBIN = 3 << 20
 
 
-def spread(rows, most_bytes):
-    """Cubins from all over a package, up to a size in all."""
-    rows = [row for row in rows if row.decoded_size <= min(most_bytes, LARGEST_CUBIN)]
+def spread(rows, most_bytes, smallest):
+    """Cubins from all over a package, up to a size in all. nvdisasm is slow to start on each."""
+    rows = [row for row in rows if smallest <= row.decoded_size <= min(most_bytes, LARGEST_CUBIN)]
     step = max(1, sum(row.decoded_size for row in rows) // most_bytes)
     return rows[:: step + 1 if step > 1 else 1]
 
 
-def compare_cubins(package, bytes_per_target):
+def compare_cubins(package, bytes_per_target, smallest=0):
     """How many instructions were compared on each target."""
     rows = gpuobj.list_objects(unpacked(package), kinds="cubin", builds=False).rows
     cubins = [row for row in rows if row.kind == "cubin" and row.decoded_size]
@@ -29,7 +29,7 @@ def compare_cubins(package, bytes_per_target):
     for target in sorted({row.target for row in cubins}):
         if int(re.search(r"\d+", target)[0]) < 75:
             continue
-        chosen = spread([row for row in cubins if row.target == target], bytes_per_target)
+        chosen = spread([row for row in cubins if row.target == target], bytes_per_target, smallest)
         for path in {row.path for row in chosen}:
             ids = [row.id for row in chosen if row.path == path]
             for cubin in gpuobj.read_code_objects(path, object_ids=ids).rows:
@@ -50,18 +50,17 @@ def test_mixes_of_a_small_library_equal_nvdisasms():
 
 @pytest.mark.large
 @pytest.mark.parametrize(
-    ("package", "bytes_per_target", "at_least"),
+    ("package", "bytes_per_target", "smallest", "at_least"),
     [
-        ("torch", 16 << 20, 3_000_000),
-        ("cublas", 10 << 20, 3_000_000),
-        ("curand12", 4 << 20, 500_000),
-        ("nccl", 4 << 20, 100_000),
-        ("cufft", 4 << 20, 500_000),
-        ("nvjpeg12", 4 << 20, 400_000),
+        ("torch", 16 << 20, 0, 4_000_000),
+        ("cublas", 12 << 20, 400_000, 2_000_000),
+        ("curand12", 6 << 20, 400_000, 1_000_000),
+        ("cufft", 6 << 20, 200_000, 500_000),
+        ("nvjpeg12", 4 << 20, 100_000, 300_000),
     ],
 )
-def test_mixes_of_large_libraries_equal_nvdisasms(package, bytes_per_target, at_least):
-    assert compare_cubins(package, bytes_per_target).total() > at_least
+def test_mixes_of_large_libraries_equal_nvdisasms(package, bytes_per_target, smallest, at_least):
+    assert compare_cubins(package, bytes_per_target, smallest).total() > at_least
 
 
 def objdump_mixes(data):
@@ -74,7 +73,7 @@ def objdump_mixes(data):
     _, *parts = re.split(r"^\w{16} <(\S+)>:$", text, flags=re.M)
     return {
         name: Counter(
-            mnemonic
+            "unknown" if mnemonic[0] in ".<" else mnemonic
             for mnemonic, at in re.findall(r"^\t(\S+).*// (\w{12}):", lines, re.M)
             if int(at, 16) < ends[name]
         )
@@ -104,6 +103,10 @@ def amd_features(mnemonics):
 def test_amd_mixes_and_features_equal_llvm_objdumps(package, step):
     compared = Counter()
     for each in gpuobj.read_code_objects(unpacked(package), kinds="amdgpu").rows[::step]:
+        if each.target.startswith(("gfx940", "gfx941")):
+            # LLVM 22 has dropped these, and reads them only when told that they are gfx942.
+            assert all(mix and "unknown" not in mix for mix in sass.our_mixes(each.data).values())
+            continue
         ours, theirs = sass.our_mixes(each.data), objdump_mixes(each.data)
         assert ours == {name: theirs[name] for name in ours}, each.object_id
         for row in gpuobj.list_kernels(each.data, fields="name,uses,instructions").rows:

@@ -10,6 +10,9 @@ from gpuobj.model.errors import MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 
+_SAME_ENCODING = {"gfx940": "gfx942", "gfx941": "gfx942"}
+"""Processors that newer LLVM releases have dropped."""
+
 
 def add_code_facts(
     kind: str, target: str | None, region: Region, kernels: Sequence[Kernel], context: Context
@@ -53,7 +56,7 @@ def _disassemble(target: str | None, data: bytes, *, allowed: bool) -> str:
     arguments = ["--disassemble", "--disassemble-zeroes"]
     # The oldest code objects do not name their processor in the header.
     if (processor := (target or "").partition(":")[0]) in KNOWN_PROCESSORS:
-        arguments.append(f"--mcpu={processor}")
+        arguments.append(f"--mcpu={_SAME_ENCODING.get(processor, processor)}")
     return run_tool(llvm_objdump(), arguments, data, target)[0]
 
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.diff import reach
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
-from gpuobj.analysis.diff.baseline import baseline_lines, forget_dynamic_stacks
+from gpuobj.analysis.diff.baseline import baseline_lines
+from gpuobj.analysis.diff.baseline_parser import forget_dynamic_stacks
 from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison

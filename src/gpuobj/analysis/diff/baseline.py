@@ -1,36 +1,25 @@
 """The baseline: a snapshot as sorted lines of ASCII. docs/diff.md describes the format."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import lru_cache, partial
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from gpuobj.analysis.diff.snapshot import (
-    DIGEST_LENGTH,
-    FORMAT_VERSION,
-    BuildFact,
     FileFacts,
-    Gap,
     ImageKey,
-    KernelFacts,
     KernelResources,
     Snapshot,
-    SymbolKey,
 )
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
-from gpuobj.inventory.units import Unit
-from gpuobj.model.errors import MalformedError, UnsupportedError
-from gpuobj.model.kinds import KERNEL_KINDS
 
 MAGIC = "gpuobj-baseline"
 
-_UNKNOWN, _EMPTY = "?", '""'
-_BUILD_FIELDS = ("options", "source", "debug", "toolkit")
-_TEXT_FIELDS = frozenset({"layout", "ptx_version", "toolkit", "compression", *_BUILD_FIELDS})
+UNKNOWN, EMPTY = "?", '""'
 _IMAGE_FIELDS = (
     "ptx_version",
     "toolkit",
@@ -43,16 +32,11 @@ _IMAGE_FIELDS = (
     "lacks_string_table",
     "linked_at_load",
 )
-_LOOSE_ENDINGS = (".co", ".hsaco", ".kpack")
 _Fields = Mapping[str, Any]
 
 
 def _word(text: str | None, safe: str = "") -> str:
-    return _UNKNOWN if text is None else quote(text, f"/!:+@$#{safe}", errors="replace") or _EMPTY
-
-
-def _text(word: str) -> str:
-    return "" if word == _EMPTY else unquote(word)
+    return UNKNOWN if text is None else quote(text, f"/!:+@$#{safe}", errors="replace") or EMPTY
 
 
 def _spelled(fields: _Fields) -> str:
@@ -140,182 +124,3 @@ def _digest_lines(code: Iterable[tuple[ImageKey, str]]) -> list[str]:
 def _image_row(image: Image) -> tuple[ImageKey, str]:
     fields = {name: getattr(image, name) for name in _IMAGE_FIELDS}
     return ImageKey(image.kind, image.target, image.relocatable), _spelled(fields)
-
-
-def parse_baseline(text: str) -> Snapshot:
-    header, *lines = text.rstrip().split("\n")
-    version = header.removeprefix(MAGIC).strip()
-    if version.isdigit() and version not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise UnsupportedError(f"the baseline has format {version[:20]}; upgrade gpuobj")
-    if not lines or lines.pop() != "end":
-        raise MalformedError("the baseline is cut short: its last line is not `end`; save it again")
-    parser, number = _Parser(), 1
-    try:
-        if not version.isdigit():
-            raise ValueError(version)
-        for number, line in enumerate(lines, 2):  # noqa: B007
-            parser.read(line.strip())
-    except (ValueError, TypeError, LookupError) as error:
-        message = f"line {number} of the baseline is not valid; save the baseline again"
-        raise MalformedError(message) from error
-    if any(not k.builds for file in parser.snapshot.files.values() for k in file.kernels.values()):
-        raise MalformedError("the baseline names a kernel without its code; save it again")
-    parser.snapshot.format_version = int(version)
-    for path, file in parser.snapshot.files.items() if version == "1" else ():
-        file.is_loose = _looks_loose(path, file)
-        file.undigested = set(file.stored)
-    return parser.snapshot
-
-
-def forget_dynamic_stacks(snapshot: Snapshot) -> None:
-    """For a comparison with format 1, against which every one would look new."""
-    for kernel in (each for file in snapshot.files.values() for each in file.kernels.values()):
-        for slot, build in [key for key in kernel.builds if key[1].dynamic_stack]:
-            copies, key = (
-                kernel.builds.pop((slot, build)),
-                (slot, replace(build, dynamic_stack=False)),
-            )
-            kernel.builds[key] = kernel.builds.get(key, 0) + copies
-
-
-def _looks_loose(path: str, file: FileFacts) -> bool:
-    """Format 1 does not say. A bare object is all code, and AMD's tools have their endings."""
-    is_bare = file.size == sum(file.stored.values())
-    is_single = len(file.stored) == 1 or path.endswith(".kpack")
-    return is_single and (is_bare or path.endswith(_LOOSE_ENDINGS))
-
-
-def _slots_and_fields(words: list[str]) -> tuple[list[ImageKey], dict[str, Any]]:
-    kind, targets, *settings = words
-    fields: dict[str, Any] = {
-        key: _text(value) if key in _TEXT_FIELDS or key == "code" else _count(value)
-        for key, value in (setting.split("=") for setting in settings)
-    }
-    relocatable = bool(fields.pop("relocatable", False))
-    names = (None if word == _UNKNOWN else _text(word) for word in targets.split(","))
-    return [ImageKey(_text(kind), target, relocatable) for target in names], fields
-
-
-@lru_cache(maxsize=1024)
-def _slots(words: tuple[str, ...]) -> list[ImageKey]:
-    return _slots_and_fields(list(words))[0]
-
-
-def _count(word: str) -> int:
-    if abs(value := int(word)) >> 96:
-        raise ValueError(word)
-    return value
-
-
-class _Parser:
-    """Each list holds the entry that is open, so that a line out of place is a LookupError."""
-
-    def __init__(self) -> None:
-        self.snapshot = Snapshot()
-        self._file: list[FileFacts] = []
-        self._kernel: list[KernelFacts] = []
-        self._digests: list[set[tuple[ImageKey, str]]] = []
-        self._known: dict[str, dict[tuple[ImageKey, KernelResources], int]] = {}
-        self._handlers: dict[str, Callable[..., None]] = {
-            "only": self._only,
-            "with": self._with,
-            "file": self._begin_file,
-            "bytes": self._bytes,
-            "loose": self._loose,
-            "unread": self._unread,
-            "code": self._code,
-            "unit": self._unit,
-            "image": self._image,
-            "kernel": self._begin_kernel,
-            "absent": self._absent,
-            "undigested": self._undigested,
-            "built": self._built,
-            "function": partial(self._begin_symbol, "function"),
-            "data": partial(self._begin_symbol, "data"),
-            "digest": self._digest,
-        }
-
-    def read(self, line: str) -> None:
-        if line.startswith(KERNEL_KINDS):
-            self._kernel[0].builds.update(self._known.get(line) or self._builds(line))
-        elif line:
-            keyword, *words = line.split()
-            self._handlers[keyword](*words)
-
-    def _builds(self, line: str) -> dict[tuple[ImageKey, KernelResources], int]:
-        slots, fields = _slots_and_fields(line.split())
-        copies = fields.pop("copies", 1)
-        if copies < 1 or slots[0].kind not in KERNEL_KINDS:
-            raise ValueError(line)
-        fields["dynamic_stack"] = bool(fields.get("dynamic_stack"))
-        build = KernelResources(**fields)
-        self._known[line] = {(slot, build): copies for slot in slots}
-        return self._known[line]
-
-    def _only(self, field: str, word: str) -> None:
-        current, value = self.snapshot.filter, _text(word)
-        self.snapshot.filter = {
-            "target": replace(current, targets=(*current.targets, value)),
-            "kind": replace(current, kinds=(*current.kinds, value)),
-            "name": replace(current, name=value),
-        }[field]
-
-    def _with(self, word: str) -> None:
-        self.snapshot.has_relocatable = {"relocatable": True}[word]
-
-    def _begin_file(self, word: str) -> None:
-        self._file, self._kernel, self._digests = [FileFacts()], [], []
-        if self.snapshot.files.setdefault(_text(word), self._file[0]) is not self._file[0]:
-            raise ValueError(word)
-
-    def _bytes(self, word: str) -> None:
-        self._file[0].size = _count(word)
-
-    def _loose(self) -> None:
-        self._file[0].is_loose = True
-
-    def _unread(self, first: str, *rest: str) -> None:
-        if not rest:
-            self._file[0].gaps.add(Gap(_text(first)))
-            return
-        slots, fields = _slots_and_fields([first, *rest])
-        self._file[0].gaps.update(Gap(fields["code"], slot) for slot in slots)
-
-    def _code(self, *words: str) -> None:
-        slots, fields = _slots_and_fields(list(words))
-        self._file[0].stored.update(dict.fromkeys(slots, fields["bytes"]))
-
-    def _unit(self, word: str, sort: str = "") -> None:
-        self._file[0].units.append(Unit((), _count(word), {"": False, "pool": True}[sort]))
-
-    def _image(self, *words: str) -> None:
-        slots, fields = _slots_and_fields(list(words))
-        units = self._file[0].units
-        images = (Image(kind, target, relocatable=rdc, **fields) for kind, target, rdc in slots)
-        units[-1] = replace(units[-1], images=(*units[-1].images, *images))
-
-    def _begin_kernel(self, word: str) -> None:
-        self._kernel = [KernelFacts()]
-        self._digests = [self._kernel[0].code]
-        if self._file[0].kernels.setdefault(_text(word), self._kernel[0]) is not self._kernel[0]:
-            raise ValueError(word)
-
-    def _absent(self, *words: str) -> None:
-        self._kernel[0].absent |= frozenset(_slots(words))
-
-    def _undigested(self, *words: str) -> None:
-        self._file[0].undigested.update(_slots(words))
-
-    def _built(self, *words: str) -> None:
-        slots, fields = _slots_and_fields(list(words))
-        [fact] = (BuildFact(field, fields[field]) for field in _BUILD_FIELDS if field in fields)
-        self._file[0].build.update((slot, fact) for slot in slots)
-
-    def _begin_symbol(self, sort: str, word: str) -> None:
-        self._kernel = []
-        self._digests = [self._file[0].symbols.setdefault(SymbolKey(sort, _text(word)), set())]
-
-    def _digest(self, *words: str) -> None:
-        if len(words[-1]) != DIGEST_LENGTH:
-            raise ValueError(words[-1])
-        self._digests[0].update((slot, words[-1]) for slot in _slots(words[:-1]))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from gpuobj.analysis.diff import capture, fingerprints
 from gpuobj.analysis.diff.answer import Form
-from gpuobj.analysis.diff.baseline import MAGIC, parse_baseline
+from gpuobj.analysis.diff.baseline import MAGIC
+from gpuobj.analysis.diff.baseline_parser import parse_baseline
 from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import Snapshot
 from gpuobj.analysis.report.storage import load_report

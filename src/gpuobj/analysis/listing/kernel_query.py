@@ -211,7 +211,7 @@ class KernelQuery:
         for text, count in self._unread.items():
             kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
             why = text.partition(": ")[2]
-            answer.limitations.append(limitation(_UNREAD, f"{kernels} not looked into: {why}"))
+            answer.limitations.append(limitation(_UNREAD, f"{kernels} not fully examined: {why}"))
         return answer
 
 

@@ -83,6 +83,8 @@ def describe_amdgpu(
             symbols = filter(None, map(program.symbols.get, functions[place]))
             calls = filter(None, (_RUNTIME_FUNCTIONS.get(each.name) for each in symbols))
             mnemonics = set[str]().union(*map(mixes.__getitem__, functions[place]))
+            if UNKNOWN in mnemonics:
+                mark_unknown([kernel], "llvm-objdump is too old for some of the instructions")
             kernel.uses = in_order([*calls, *_features(kernel, mnemonics)])
 
 

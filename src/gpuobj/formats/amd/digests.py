@@ -1,7 +1,7 @@
 """Digests of AMD code and data, in which what code refers to stands in place of how far it is."""
 
 from bisect import bisect_left
-from functools import cache, cached_property
+from functools import cached_property
 
 from gpuobj.binary.elf import ET_REL, ElfFile
 from gpuobj.binary.region import Region
@@ -32,7 +32,7 @@ def amdgpu_digests(region: Region, limits: Limits, only: Only) -> Digests:
 class _Digester:
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._name = cache(self._read_name)
+        self._names: dict[Place | str | None, object] = {}
 
     def digests(self, only: Only) -> Digests:
         program = self._program
@@ -59,6 +59,11 @@ class _Digester:
             else:
                 facts.append((at, self._name(target)))
         return digest_of(code, facts), callees
+
+    def _name(self, target: Place | str | None) -> object:
+        if target not in self._names:
+            self._names[target] = self._read_name(target)
+        return self._names[target]
 
     def _read_name(self, target: Place | str | None) -> object:
         """A literal, or data that has no symbol, goes by its value."""

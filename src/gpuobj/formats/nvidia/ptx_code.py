@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from gpuobj.binary.region import Region
 from gpuobj.formats.instructions import RUNTIME_CALLS, as_mix, in_order, reached
@@ -93,7 +93,7 @@ class _Module:
     def __init__(self, region: Region, limits: Limits) -> None:
         self._region, self._limits = region, limits
         self._budget = RecordBudget(limits, "calls")
-        self._function = cache(self._read_function)
+        self._functions: dict[str, tuple[set[str], list[str]]] = {}
         self._places: dict[str, Location | None] | None = None
 
     def features(self, instructions: Counter[str], body: bytes) -> set[str]:
@@ -105,6 +105,11 @@ class _Module:
         ]:
             found |= self._function(name)[0]
         return found
+
+    def _function(self, name: str) -> tuple[set[str], list[str]]:
+        if name not in self._functions:
+            self._functions[name] = self._read_function(name)
+        return self._functions[name]
 
     def _read_function(self, name: str) -> tuple[set[str], list[str]]:
         """Its own features, and what it calls."""
