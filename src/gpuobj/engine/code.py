@@ -111,7 +111,13 @@ class CodeReading:
             from gpuobj.engine.instructions import add_code_facts
 
             target = row.target or (findings.identity.target if findings.identity else None)
-            add_code_facts(row.kind, target, self._payload(), findings.kernels, self._context)
+            add_code_facts(
+                row.kind,
+                target and short_form(target),
+                self._payload(),
+                findings.kernels,
+                self._context,
+            )
 
     def node(self, findings: ReaderOutput) -> Node:
         row, limitations = self._row, findings.limitations
