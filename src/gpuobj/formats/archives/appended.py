@@ -26,7 +26,9 @@ def appended_members(region: Region, extent: int, context: Context) -> Iterator[
         if found is None:
             return None
         start, members = found, iter([Child("member", found, region.size - found)])
-    return chain([Child("member", 0, start)], members)
+    # Zeros that align the archive would look like a program's lost end.
+    is_padded = extent and region.skip_zeros(extent) == start
+    return chain([Child("member", 0, extent if is_padded else start)], members)
 
 
 def _after_host(region: Region, extent: int, context: Context) -> int | None:
