@@ -170,3 +170,14 @@ def test_an_expected_target_that_only_some_fatbins_have_is_remarked_on():
     (remark,) = answer.limitations
     assert (answer.passed, "have sm_90;" in remark) == (True, True)
     assert gpuobj.check(library(whole), expect="8.0;9.0").limitations == []
+
+
+def test_dropping_a_real_target_leaves_its_ptx(tmp_path):
+    path = tmp_path / "lib.fatbin"
+    path.write_bytes(fatbin("k", "sm_80", "sm_90", "compute_90"))
+    drop = gpuobj.size(path, drop="90-real").drop
+    assert (drop.gpus_lost, "H100" in drop.gpus_jit) == ([], True)
+    assert "--drop sm_90-real" in drop.prune_commands[0]
+    for spelling in ("90-real", "sm_90-real", "8.0;90-real"):
+        gpuobj.prune(path, tmp_path / "out", drop=spelling)
+        assert gpuobj.check(tmp_path / "out", gpus="h100").verdicts[0].verdict == "jit"

@@ -23,7 +23,7 @@ from gpuobj.formats.base import (
     recognise,
 )
 from gpuobj.formats.hosts.opaque import OPAQUE, first_look, read_unnamed
-from gpuobj.formats.placeholders import refuse_blank
+from gpuobj.formats.placeholders import promises_code, refuse_blank
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
@@ -65,6 +65,9 @@ def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Rea
         info.format = OPAQUE.name
         return partial(_with_appended, OPAQUE, info)
     outlook = first_look(start, context) if context.scan else "nothing"
+    if context.scan and promises_code(info.path or ""):
+        # Such as PTX behind a preprocessor's line or a tool's banner.
+        outlook = "scan"
     info.skimmed = outlook == "skimmed"
     return partial(_unnamed_file, info) if outlook == "scan" else None
 

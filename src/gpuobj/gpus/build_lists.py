@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpuobj.gpus.catalogue import catalogue
-from gpuobj.gpus.targets import CudaTarget, parse_amd, parse_cuda, selector_for, split_list
+from gpuobj.gpus.targets import REAL, CudaTarget, parse_amd, parse_cuda, selector_for, split_list
 from gpuobj.model.errors import RequestError
 
 _BUILD_WORD = re.compile(r"(?P<target>.*?)(?P<suffix>\+ptx|-real|-virtual)?", re.DOTALL)
@@ -15,14 +15,15 @@ def words_of(values: str | Iterable[str]) -> list[str]:
     return [word for value in split_list(values) for word in re.findall(r"[^;\s\"']+", value)]
 
 
-def selectors_of(values: str | Iterable[str]) -> list[str]:
-    """What `--target` selects. There, `90` and `90-real` both mean all code for sm_90."""
+def selectors_of(values: str | Iterable[str], *, to_drop: bool = False) -> list[str]:
+    """`90-real` shows all code for sm_90, but drops only the machine code, as CMake would."""
     selectors = []
     for word in words_of(values):
         text, suffix = _split(word)
-        if suffix and (target := parse_cuda(text)):
+        target = parse_cuda(text)
+        if suffix and target:
             word = selector_for("ptx" if suffix == "-virtual" else "cubin", str(target))
-        selectors.append(word)
+        selectors.append(word + REAL if to_drop and suffix == REAL and target else word)
     return selectors
 
 

@@ -10,6 +10,7 @@ _CAPABILITY = re.compile(r"(\d{1,3})\.?(\d)([af]?)", re.ASCII)
 # Processors contain dashes and `xnack-` ends in one, so a triple cannot be split on them.
 _AMD = re.compile(r"(?:^|-)(gfx\d[0-9a-z-]{0,32}|amdgcnspirv)((?::[a-z]{1,32}[+-]){0,8})\Z")
 
+REAL = "-real"
 ALL_PTX = "ptx"
 """The selector for PTX of any target."""
 
@@ -119,6 +120,8 @@ def selects(selector: str, target: str | None, kind: str) -> bool:
         return kind == "ptx"
     if target is None:
         return False
+    if selector.endswith(REAL):
+        return kind != "ptx" and selects(selector.removesuffix(REAL), target, kind)
     wanted, actual = parse_target(selector), parse_target(target)
     if isinstance(wanted, CudaTarget):
         return wanted == actual and (kind == "ptx" or not selector.lower().startswith("compute"))

@@ -6,11 +6,12 @@ from itertools import product
 
 from msgspec import Struct
 
+from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import choose, judge
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.targets import ALL_PTX, AmdTarget, parse_target, selects, split_list
+from gpuobj.gpus.targets import ALL_PTX, AmdTarget, parse_target, selects
 from gpuobj.inventory.alternatives import architecture_of
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
@@ -28,7 +29,7 @@ class Wish(Struct, frozen=True):
     @classmethod
     def of(cls, gpus: Words, drop: Words, *, keep_ptx: bool, compress: bool) -> "Wish":
         names = list(gpus) if not isinstance(gpus, str) else [gpus]
-        selectors = tuple(split_list(drop))
+        selectors = tuple(selectors_of(drop, to_drop=True))
         if not (names or selectors or compress):
             raise RequestError("say what to do: give --gpu, --drop or --compress")
         if keep_ptx and ALL_PTX in map(str.lower, selectors):

@@ -20,13 +20,13 @@ from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.schedule import usable_cores
 from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.engine.tasks import Source
+from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
     Words,
     file_counts,
     file_statuses,
     raise_if_nothing_read,
-    selection_of,
     unmatched_selectors,
 )
 from gpuobj.model.errors import RequestError, encodable
@@ -59,7 +59,7 @@ def size(
     the most bytes that the inputs may take on disk.
     """
     dimensions, inputs = dimensions_of(by), as_list(inputs)
-    dropped = selection_of(map(encodable, split_list(drop)))
+    dropped = Selection(tuple(selectors_of(map(encodable, split_list(drop)), to_drop=True)))
     if budget is not None and budget < 0:
         raise RequestError("budget must be 0 or more")
     if limit is not None and limit < 0:

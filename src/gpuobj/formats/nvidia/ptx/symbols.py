@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from gpuobj.binary.region import Region
 from gpuobj.formats.nvidia.ptx.tokens import (
     COMMENT,
+    GAP,
     NAME,
     OPAQUE,
     Cursor,
@@ -29,7 +30,8 @@ _BETWEEN_STATEMENTS = re.compile(
     run_of(
         rb"\s++|\xef\xbb\xbf",
         COMMENT,
-        rb"\.version\s++[\d.]++|\.address_size\s++\d++|\.target\s++\w++(?:\s*+,\s*+\w++)*+",
+        rb"\.version%b[\d.]++|\.address_size%b\w++" % (GAP, GAP),
+        rb"\.target%b\w++(?:%b,%b\w++)*+" % (GAP, GAP, GAP),
         rb"(?:\.file\b|@@|#)[^\r\n]*+",
     )
 )
