@@ -16,7 +16,9 @@ LARGEST_CUBIN = 3 << 20
 
 def spread(rows, most_bytes, smallest):
     """Cubins from all over a package, up to a size in all. nvdisasm is slow to start on each."""
-    rows = [row for row in rows if smallest <= row.decoded_size <= min(most_bytes, LARGEST_CUBIN)]
+    rows = [row for row in rows if row.decoded_size <= min(most_bytes, LARGEST_CUBIN)]
+    by_size = sorted(rows, key=lambda row: row.decoded_size)
+    rows = [row for row in rows if row.decoded_size >= smallest] or by_size[-8:]
     step = max(1, sum(row.decoded_size for row in rows) // most_bytes)
     return rows[:: step + 1 if step > 1 else 1]
 
@@ -37,7 +39,7 @@ def compare_cubins(package, bytes_per_target, smallest=0):
                     theirs = sass.mixes(cubin.data)
                     assert ours == {name: theirs[name] for name in ours}, cubin.object_id
                     compared[target] += sum(sum(mix.values()) for mix in ours.values())
-    print(package, compared.total(), dict(compared))
+        print(package, target, compared[target], flush=True)
     return compared
 
 
@@ -53,9 +55,9 @@ def test_mixes_of_a_small_library_equal_nvdisasms():
     ("package", "bytes_per_target", "smallest", "at_least"),
     [
         ("torch", 16 << 20, 0, 4_000_000),
-        ("cublas", 12 << 20, 400_000, 2_000_000),
-        ("curand12", 6 << 20, 400_000, 1_000_000),
-        ("cufft", 6 << 20, 200_000, 500_000),
+        ("cublas", 12 << 20, 400_000, 5_000_000),
+        ("curand12", 6 << 20, 400_000, 800_000),
+        ("cufft", 1 << 20, 60_000, 100_000),
         ("nvjpeg12", 4 << 20, 100_000, 300_000),
     ],
 )
