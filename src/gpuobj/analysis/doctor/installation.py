@@ -1,7 +1,7 @@
 """Sorts the records into packages, and notes which libraries the whole provides."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from gpuobj.analysis.doctor.homes import Homes
@@ -54,8 +54,8 @@ class Installation:
         """Whether it should hold all that its packages link, as a wheel or a folder need not."""
         self._providers: dict[str, list[Package]] = {}
         self._runtimes: list[tuple[Vendor, Version, Package]] = []
-        kept = self._worth_keeping(records)
-        self.files = code_files(record for record in kept if _may_hold_gpu_code(record))
+        kept: list[FileRecord] = []
+        self.files = code_files(filter(_may_hold_gpu_code, self._worth_keeping(records, kept)))
         for file in self.files:
             self._package(file.package, file.path, is_folder=file.is_folder).code.append(file)
         for record in kept:
@@ -82,8 +82,11 @@ class Installation:
             if maker == vendor and not self._homes.are_apart(owner.home, user.home)
         }
 
-    def _worth_keeping(self, records: Iterable[FileRecord]) -> list[FileRecord]:
-        kept, lists = [], list[tuple[str | None, PackageList]]()
+    def _worth_keeping(
+        self, records: Iterable[FileRecord], kept: list[FileRecord]
+    ) -> Iterator[FileRecord]:
+        """Each as soon as its package is known. An archive may list a member's only at its end."""
+        waiting, lists = [], list[tuple[str | None, PackageList]]()
         for record in records:
             name = last_name(record.path or "-")
             self._homes.note(record.path or "-")
@@ -93,10 +96,14 @@ class Installation:
                 lists.append((record.path, record.package_list))
             if record.objects or record.problems or record.linkage or _is_tool(name):
                 kept.append(record)
+                if record.package:
+                    yield record
+                else:
+                    waiting.append(record)
         members = MemberPackages(lists)
-        for record in kept:
-            record.package = record.package or members.owner(record.path)
-        return kept
+        for record in waiting:
+            record.package = members.owner(record.path)
+            yield record
 
     def _package(self, owner: str | None, path: str | None, *, is_folder: bool = False) -> Package:
         home = self._homes.of(path or "-")

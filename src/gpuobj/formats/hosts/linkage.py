@@ -10,6 +10,7 @@ from msgspec import Struct
 from gpuobj.binary.coff import coff_sections, is_pe_image
 from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_NOBITS, ElfFile
 from gpuobj.binary.region import Region, text_of
+from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
 from gpuobj.model.errors import MalformedError
@@ -28,6 +29,7 @@ _CONSTANTS = (".rodata", ".rdata")
 _MOST_SEARCHED = 16 * MIB
 # A name ends a string, as the argument of `dlopen` does, or goes on in a format such as `%d`.
 _COMPILER_NAME = re.compile(rb"(nvrtc|nvvm|hiprtc)(?:\.so[\d.%dsu]*|[\d_%dsu]*\.dll)\0")
+_COMPILERS = (b"nvrtc", b"nvvm", b"hiprtc")
 
 
 class MovedCode(Struct, frozen=True):
@@ -131,10 +133,12 @@ class _PeImage:
 
 
 def _compilers_named(constants: Region) -> set[str]:
-    data = constants.peek(0, _MOST_SEARCHED)
-    if b"rtc" not in data and b"nvvm" not in data:
-        return set()
-    return {name.decode() for name in _COMPILER_NAME.findall(data)}
+    found = set()
+    for start in range(0, min(constants.size, _MOST_SEARCHED), CHUNK):
+        data = constants.peek(start, CHUNK + _LONGEST_NAME)
+        matches = (_COMPILER_NAME.match(data, at) for at in occurrences(data, _COMPILERS))
+        found |= {match[1].decode() for match in matches if match}
+    return found
 
 
 def _moved_code(sections: dict[str | None, Region]) -> MovedCode | None:
