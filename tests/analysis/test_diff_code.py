@@ -10,6 +10,7 @@ from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.baseline import baseline_lines
 from gpuobj.analysis.diff.baseline_parser import parse_baseline
 from gpuobj.analysis.diff.instructions import diff_code
+from gpuobj.formats.digests import literal_digest
 from tests import fixtures, oracles
 from tests.builders import nvidia
 from tests.command import run
@@ -218,7 +219,7 @@ def test_code_prints_a_unified_diff_without_addresses():
     assert "//" not in printed
     assert any(line.startswith("+v_fma_f32") for line in edits_in(printed))
     callee = run("diff", BASE, edit("callee"), "--code", "weigh", "--target=gfx942").stdout
-    assert callee == "Only a function that it calls, or a literal, changed on gfx942.\n"
+    assert callee == "Only a callee, a literal or a launch setting changed on gfx942.\n"
 
 
 def test_code_needs_the_kernel_in_two_binaries():
@@ -253,3 +254,36 @@ def test_a_name_filter_that_cannot_see_demangled_names_passes_no_gate(monkeypatc
         diff(fixtures.EXAMPLE, fixtures.EXAMPLE, name=r"saxpy\(", fail_on="registers")
     with pytest.raises(gpuobj.CapacityError, match="cannot be started"):
         save_baseline(fixtures.EXAMPLE, tmp_path / "baseline", name=r"saxpy\(")
+
+
+@pytest.mark.parametrize("ending", ["fatbin", "hsaco"])
+@pytest.mark.parametrize(
+    ("name", "kernel"),
+    [
+        ("string", "strings"),
+        ("order", "calls"),
+        ("indirect", "calls"),
+        ("message", "reports"),
+        ("setting", "multiplies"),
+    ],
+)
+def test_an_edit_outside_the_kernels_own_instructions_is_seen(ending, name, kernel):
+    answer = diff(edit(f"hidden/none.{ending}"), edit(f"hidden/{name}.{ending}"), fail_on="code")
+    targets = {"fatbin": {"sm_90", "compute_90"}, "hsaco": {"gfx942"}}[ending]
+    assert {each.target for each in answer.violations} == targets
+    flagged = set(changed(answer.kernels.code_changed))
+    # nvcc names a local table, which is then data. AMD's mode is set for every kernel.
+    assert flagged == {kernel} or answer.data_changed or (name, ending) == ("setting", "hsaco")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "is_same"),
+    [
+        (b"/home/a b/x.cu", b"C:\\src\\x.cu", True),
+        (b"failed at /one/x.cu:12", b"failed at ../two/x.cu:12", True),
+        (b"ok in src/x.cu", b"failed in src/x.cu", False),
+        (b"a/b", b"c/b", False),
+    ],
+)
+def test_only_the_folders_of_a_source_file_are_left_out_of_a_literal(first, second, is_same):
+    assert (literal_digest(first) == literal_digest(second)) == is_same

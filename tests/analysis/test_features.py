@@ -235,3 +235,25 @@ def test_damaged_code_gives_an_answer_or_a_clear_error(monkeypatch, name, target
         with suppress(gpuobj.GpuobjError):
             answered += bool(list_kernels(bytes(damaged), fields=CODE_FIELDS, jobs=1).rows)
     assert answered > ROUNDS // 10
+
+
+def stubs_of(source):
+    return {(row.name, row.stub) for row in list_kernels(source, fields="name,stub").rows}
+
+
+@pytest.mark.parametrize("name", ["breakpoints.fatbin", "breakpoints.hsaco"])
+def test_a_kernel_that_goes_on_after_a_breakpoint_is_no_stub(name):
+    found = stubs_of(fixtures.path(f"code/{name}"))
+    assert found == {("empty", True), ("ignores", True), ("pauses", False)}
+
+
+def test_unoptimised_code_is_not_said_to_have_a_body():
+    found = stubs_of(fixtures.path("code/unoptimised.hsaco"))
+    assert found == {("empty", True), ("ignores", None), ("pauses", None)}
+
+
+@pytest.mark.oracle
+def test_nor_is_code_built_with_device_debugging(tmp_path):
+    source, cubin = fixtures.FOLDER / "sources" / "breakpoints.cu", tmp_path / "cubin"
+    oracles.run("nvcc", "-G", "-cubin", "-arch=sm_90", source, "-o", cubin)
+    assert False not in {stub for _, stub in stubs_of(cubin)}

@@ -100,8 +100,9 @@ class CodeReading:
         context = replace(
             self._context, identity_only=identity_only, padded=self._task.child.padded
         )
-        if context.needs.features and KINDS[self._row.kind].vendor == "amd":
-            # Some of AMD's features show in the hidden arguments.
+        is_amd = KINDS[self._row.kind].vendor == "amd"
+        if context.needs.code_digests or (context.needs.features and is_amd):
+            # A digest covers launch facts, and some of AMD's features show in hidden arguments.
             context = replace(context, needs=replace(context.needs, details=True))
         findings.collect(reader(self._payload(), context))
 
@@ -118,6 +119,16 @@ class CodeReading:
                 findings.kernels,
                 self._context,
             )
+        producer = findings.identity and findings.identity.producer
+        if (
+            needs.stubs
+            and producer
+            and producer.debug == "full"
+            and KINDS[row.kind].vendor == "nvidia"
+        ):
+            # Under -G even an empty kernel sets up a frame.
+            for kernel in findings.kernels:
+                kernel.stub = kernel.stub or None
 
     def node(self, findings: ReaderOutput) -> Node:
         row, limitations = self._row, findings.limitations

@@ -65,4 +65,4 @@ def _add_digests(kind: str, region: Region, kernels: Sequence[Kernel], context: 
 
     digests = read_digests(kind, region, context.limits, context.needs.kernel_names)
     for kernel in kernels:
-        kernel.code_sha256 = digests.of_code(kernel.name)
+        kernel.code_sha256 = digests.of_kernel(kernel)

@@ -11,6 +11,7 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.instructions import reached
 from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.errors import UnsupportedError
+from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits, RecordBudget
 from gpuobj.model.stable_names import stable_name
@@ -22,7 +23,15 @@ _LITERAL_NAME = re.compile(
     r"\$str|_\$_str|\.str\b|\.L|__unnamed_\d|__T\d+\Z|__(?:PRETTY_FUNCTION|FUNCTION|func)__"
 )
 _LIBRARY_OBJECT = re.compile(r"_INTERNAL_.{1,300}?(?:4cuda|4cute|6thrust)")
-_SOURCE_PATH = re.compile(rb"[ -~]*[/\\]([\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hip|hpp|inl))")
+_SOURCE = rb"(?=[\w.+-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hh|hip|hpp|inl)\b)"
+# Only a string that starts as an absolute path is taken to have blanks in its folders.
+_FOLDERS = re.compile(
+    rb"\A(?:/|[A-Za-z]:[/\\])[\w .+~@()/\\-]*[/\\]%b|(?<![\w.+~@/\\-])(?:[\w.+~@-]*+[/\\])++%b"
+    % (_SOURCE, _SOURCE)
+)
+_LONGEST_MESSAGE = 4096
+_FLOAT_MODES = 0x04AFF000
+"""Of an AMD descriptor's `rsrc1`: rounding, denormals, clamping, IEEE mode and FP16 overflow."""
 
 
 class Digests(NamedTuple):
@@ -35,9 +44,14 @@ class Digests(NamedTuple):
     data: dict[str, str]
     """Of the variables' sizes and initial values."""
 
-    def of_code(self, name: str) -> str | None:
-        """A PAL kernel's symbol is that of a plain function."""
-        return self.kernels.get(name) or self.functions.get(name)
+    def of_kernel(self, kernel: Kernel) -> str | None:
+        """With what else decides its results, which a reading with `Needs.details` gives."""
+        # A PAL kernel's symbol is that of a plain function.
+        code = self.kernels.get(kernel.name) or self.functions.get(kernel.name)
+        launch = kernel.launch
+        modes = kernel.descriptor and kernel.descriptor.rsrc1 & _FLOAT_MODES
+        facts = launch.required_block, launch.cluster_shape, launch.max_cluster_blocks, modes
+        return digest_of(code.encode(), facts).hex() if code and any(facts) else code
 
 
 def read_digests(kind: str, region: Region, limits: Limits, only: Only = None) -> Digests:
@@ -69,8 +83,7 @@ def is_variable(symbol: DeviceSymbol) -> bool:
 def literal_digest(value: bytes) -> str:
     """An assertion names its source file, whose folder is no part of the program."""
     value = value.rstrip(b"\0")
-    path = _SOURCE_PATH.fullmatch(value) if len(value) < 4096 else None
-    return sha256(path[1] if path else value).hexdigest()
+    return sha256(_FOLDERS.sub(b"", value) if len(value) < _LONGEST_MESSAGE else value).hexdigest()
 
 
 def code_digests(

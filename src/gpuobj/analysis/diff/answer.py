@@ -213,7 +213,7 @@ class TargetCodeDiff(Struct, frozen=True):
     target: str
     changed: bool
     text: str
-    """A unified diff. Empty although `changed` if only a callee or a literal differs."""
+    """A unified diff. Empty although `changed` if only a callee, literal or setting differs."""
 
 
 class CodeDiff(Struct, frozen=True):

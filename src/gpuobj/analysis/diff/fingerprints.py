@@ -40,7 +40,7 @@ def probe(survey: Survey, visit: Visit) -> Fingerprints | HostFacts | None:
         for sort, listed in (("function", digests.functions), ("data", digests.data))
         for name, digest in listed.items()
     ]
-    return Fingerprints([shortened(digests.of_code(k.name)) for k in visit.kernels], symbols)
+    return Fingerprints([shortened(digests.of_kernel(k)) for k in visit.kernels], symbols)
 
 
 def shortened(digest: str | None) -> str | None:

@@ -15,7 +15,7 @@ def print_code_diff(out: Output, answer: CodeDiff) -> None:
         out.line(line, _COLOURS.get(line[0]))
     unseen = [each.target for each in answer.targets if each.changed and not each.text]
     for sentence, targets in (
-        ("Only a function that it calls, or a literal, changed on", unseen),
+        ("Only a callee, a literal or a launch setting changed on", unseen),
         ("The code is the same on", [each.target for each in answer.targets if not each.changed]),
         ("Only OLD has code for", answer.only_old),
         ("Only NEW has code for", answer.only_new),

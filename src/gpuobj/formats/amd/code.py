@@ -44,8 +44,14 @@ _RUNTIME_FUNCTIONS = {
     "__assertfail": "assert",
     "__ockl_dm_alloc": "malloc",
 }
-# s_nop, s_waitcnt and s_setreg_imm32_b32, then s_endpgm or s_trap, in the encodings of any family.
-_STUB = re.compile(rb"(?:..[\x80\x89\x8c]\xbf|..\x80\xb9.{4})*+..[\x81\xb0\x90\x92]\xbf", re.DOTALL)
+# In the encodings of any family: s_nop, s_waitcnt, s_setreg_imm32_b32; then s_endpgm or s_trap 2.
+_IDLE = rb"(?:..[\x80\x89\x8c]\xbf|..\x80\xb9.{4})*+"
+_FRAME = rb"\x80[\x00\x03]\xa1\xbe"
+"""`s_mov_b32 s33, 0` starts unoptimised code, where even an empty kernel stores its arguments."""
+_STUB = re.compile(
+    rb"%b(?:%b)?%b(?:..[\x81\xb0]|\x02\x00[\x90\x92])\xbf" % (_IDLE, _FRAME, _IDLE), re.DOTALL
+)
+_HAS_FRAME = re.compile(_IDLE + _FRAME, re.DOTALL)
 _LINE = re.compile(r"^\s+(\S+).*// ([0-9A-F]+):", re.MULTILINE)
 _BYTES_PER_RUN = 4 << 20
 """The text is some twenty times as long."""
@@ -68,7 +74,10 @@ def describe_amdgpu(
     mark_unknown(missing, "no symbol says where the kernel's code is")
     if needs.stubs:
         for kernel, place in found:
-            kernel.stub = bool(_STUB.match(program.contents(place.section), place.offset))
+            start = program.contents(place.section), place.offset
+            kernel.stub = (
+                True if _STUB.match(*start) else None if _HAS_FRAME.match(*start) else False
+            )
     if not (needs.features or needs.mix):
         return
     callees = cache(program.callees)

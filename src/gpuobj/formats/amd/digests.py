@@ -1,9 +1,6 @@
 """Digests of AMD code and data, in which what code refers to stands in place of how far it is."""
 
-from bisect import bisect_left
-from functools import cached_property
-
-from gpuobj.binary.elf import ET_REL, ElfFile
+from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.formats.amd.program import Place, Program
 from gpuobj.formats.digests import (
@@ -11,11 +8,9 @@ from gpuobj.formats.digests import (
     Only,
     code_digests,
     digest_of,
-    is_literal,
     is_variable,
     literal_digest,
 )
-from gpuobj.formats.relocations import Relocation
 from gpuobj.model.limits import Limits, RecordBudget
 from gpuobj.model.stable_names import stable_name
 
@@ -30,68 +25,47 @@ def amdgpu_digests(region: Region, limits: Limits, only: Only) -> Digests:
 
 
 class _Digester:
+    """Literals, and data that has no symbol, are followed like callees: they may point to code."""
+
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._names: dict[Place | str | None, object] = {}
 
     def digests(self, only: Only) -> Digests:
         program = self._program
-        data = {
-            each.name: self._variable(place, each.size or 0)
+        variables = {
+            each.name: place
             for place, each in program.symbols.items()
             if is_variable(each) and not each.name.startswith(_BUILD_MARK)
         }
-        code = code_digests(
-            program.kernels, program.functions, self._function, program.budget, only
-        )
-        return Digests(*code, data)
+        others = program.functions | variables
+        kernels, rest = code_digests(program.kernels, others, self._read, program.budget, only)
+        data = {name: rest.pop(name) for name in variables if name in rest}
+        return Digests(kernels, rest, data)
 
-    def _function(self, start: Place) -> tuple[bytes, list[Place]]:
+    def _read(self, start: Place) -> tuple[bytes, list[Place]]:
         program = self._program
-        code = bytearray(program.bytes_at(start))
-        facts, callees = list[object](), []
-        for offset, size, target in program.references(start, len(code)):
+        content, name = bytearray(program.bytes_at(start)), self._variable_name(start)
+        size = program.symbols[start].size if name else None
+        facts, followed = list[object](), []
+        for offset, width, target in program.references(start, size or len(content)):
             at = offset - start.offset
-            code[at : at + size] = bytes(size)
-            if isinstance(target, Place) and program.is_code(target):
-                callees.append(program.owner(target))
-                facts.append((at, target.offset - callees[-1].offset))
-            else:
-                facts.append((at, self._name(target)))
-        return digest_of(code, facts), callees
+            content[at : at + width] = bytes(len(content[at : at + width]))
+            if not isinstance(target, Place):
+                facts.append((at, target and stable_name(target)))
+                continue
+            owner = program.owner(target)
+            known_as = self._variable_name(owner)
+            # A function that has a name is compared on its own, and leaves a variable as it is.
+            if name and program.is_code(owner) and owner in program.symbols:
+                known_as = stable_name(program.symbols[owner].name)
+            facts.append((at, known_as, target.offset - owner.offset))
+            followed += [] if known_as else [owner]
+        if program.is_code(start):
+            return digest_of(content, facts), followed
+        if name:
+            return digest_of(content.rstrip(b"\0"), size, facts), followed
+        return digest_of(literal_digest(bytes(content)).encode(), facts), followed
 
-    def _name(self, target: Place | str | None) -> object:
-        if target not in self._names:
-            self._names[target] = self._read_name(target)
-        return self._names[target]
-
-    def _read_name(self, target: Place | str | None) -> object:
-        """A literal, or data that has no symbol, goes by its value."""
-        if not isinstance(target, Place):
-            return target and stable_name(target)
-        start = self._program.owner(target)
-        symbol, within = self._program.symbols.get(start), target.offset - start.offset
-        if symbol and not is_literal(symbol.name):
-            return stable_name(symbol.name), within
-        return literal_digest(self._program.bytes_at(start)), within
-
-    def _variable(self, place: Place, size: int) -> str:
-        elf = self._program.elf
-        is_linked = elf.type != ET_REL
-        start = place.offset + (elf.sections[place.section].address if is_linked else 0)
-        listed = self._relocations.get(0 if is_linked else place.section, [])
-        first, last = (bisect_left(listed, (at,)) for at in (start, start + size))
-        pointers = [(each.offset - start, self._pointee(each)) for each in listed[first:last]]
-        value = self._program.bytes_at(place) if size else b""
-        return digest_of(value.rstrip(b"\0"), size, pointers).hex()
-
-    def _pointee(self, pointer: Relocation) -> object:
-        if pointer.name:
-            return stable_name(pointer.name), pointer.addend
-        if self._program.elf.type == ET_REL:
-            return self._name(Place(pointer.section, pointer.addend))
-        return self._name(self._program.at_address(pointer.addend))
-
-    @cached_property
-    def _relocations(self) -> dict[int, list[Relocation]]:
-        return {index: sorted(listed) for index, listed in self._program.relocations.items()}
+    def _variable_name(self, place: Place) -> str | None:
+        symbol = self._program.symbols.get(place)
+        return stable_name(symbol.name) if symbol and is_variable(symbol) else None

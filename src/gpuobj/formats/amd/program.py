@@ -13,7 +13,7 @@ from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.limits import RecordBudget
 
 _SHF_ALLOC = 2
-_WORD = 4
+_WORD, _POINTER = 4, 8
 _LONGEST_ADD = 40
 # Code finds data and functions by adding a distance to the program counter. s_getpc_b64 has three
 # encodings; waits and a sign extension may follow, and then a 64-bit add or two 32-bit ones.
@@ -34,10 +34,10 @@ class Place(NamedTuple):
 
 
 class Reference(NamedTuple):
-    """Bytes of a function that depend on where something else lies."""
+    """Bytes of a function or a variable that depend on where something else lies."""
 
     offset: int
-    """In the function's section."""
+    """In their section."""
     size: int
     target: Place | str | None
     """A name for what another object defines; None for the upper half of a distance."""
@@ -124,7 +124,24 @@ class Program:
     def _references(self) -> dict[int, list[Reference]]:
         code = [at for at, each in enumerate(self.elf.sections) if each.flags & SHF_EXECINSTR]
         find = self._relocated if self.elf.type == ET_REL else self._pc_relative
-        return {index: sorted(find(index), key=lambda each: each.offset) for index in code}
+        found = {index: list(find(index)) for index in code}
+        for section, pointer in self._pointers():
+            found.setdefault(section, []).append(pointer)
+        return {index: sorted(listed, key=lambda x: x.offset) for index, listed in found.items()}
+
+    def _pointers(self) -> Iterator[tuple[int, Reference]]:
+        """Those in data, each with its section."""
+        for index, listed in self.relocations.items():
+            for each in listed:
+                value, target = each.value + each.addend, None
+                if self.elf.type == ET_REL:
+                    place: Place | None = Place(index, each.offset)
+                    target = Place(each.section, max(0, value)) if each.section else None
+                else:
+                    place = self.at_address(each.offset)
+                    target = self.at_address(value) if each.is_defined else None
+                if place and not self.is_code(place):
+                    yield place.section, Reference(place.offset, _POINTER, target or each.name)
 
     @cached_property
     def relocations(self) -> dict[int, list[Relocation]]:

@@ -34,6 +34,7 @@ _BANK_MARKS = {_VARIABLES: (6, re.compile(rb"[\xc0-\xff]")), _ADDRESSES: (7, re.
 _LDC, _LDCU = 0xB82, 0x7AC
 _NO_REGISTER = 0xFF
 _SLOT = 8
+_DEEPEST_TABLE = 4
 _IMMEDIATE_FORMS = (0x4, 0x8)
 _FARTHEST_SETTER = 256
 """How many instructions before a load its index register is looked for."""
@@ -60,7 +61,7 @@ class _Cubin:
                     self._own_banks.setdefault(section.info, []).append(index)
                 else:
                     self._banks[int(bank[1])] = index
-        self._names: dict[tuple[str, int, int], str] = {}
+        self._names: dict[tuple[str, int, int, int], str] = {}
 
     def digests(self, only: Only) -> Digests:
         code = [(each, each.section_index or 0) for each in self._symbols if each.is_code]
@@ -79,12 +80,14 @@ class _Cubin:
 
     def _variable(self, symbol: DeviceSymbol) -> str:
         index, start, size = symbol.section_index or 0, symbol.value or 0, symbol.size or 0
-        listed = self._sorted_relocations.get(index, [])
+        value = self._read(index, start, size).rstrip(b"\0")
+        return digest_of(value, size, self._pointers(index, start, size, _DEEPEST_TABLE)).hex()
+
+    def _pointers(self, index: int, start: int, size: int, depth: int) -> list[object]:
+        listed = self._sorted_relocations.get(index, []) if depth else []
         first, last = (bisect_right(listed, at - 1, key=_offset) for at in (start, start + size))
-        pointers = [
-            (each.offset - start, self._name(each), each.addend) for each in listed[first:last]
-        ]
-        return digest_of(self._read(index, start, size).rstrip(b"\0"), size, pointers).hex()
+        self._budget.spend(last - first)
+        return [(x.offset - start, self._name(x, depth - 1), x.addend) for x in listed[first:last]]
 
     @cached_property
     def _sorted_relocations(self) -> dict[int, list[Relocation]]:
@@ -94,15 +97,16 @@ class _Cubin:
     def _sizes(self) -> dict[tuple[int | None, int | None], int | None]:
         return {(x.section_index, x.value): x.size for x in self._symbols if not x.is_code}
 
-    def _name(self, target: Relocation) -> str:
-        """A literal goes by its value."""
-        key = name, section, value = target.name, target.section, target.value
+    def _name(self, target: Relocation, depth: int = _DEEPEST_TABLE) -> str:
+        """A literal goes by its value, which for a table includes what that points to."""
+        key = name, section, value, _ = target.name, target.section, target.value, depth
         if key not in self._names:
-            size = self._sizes.get((section, value))
-            is_value = size and is_literal(name)
-            self._names[key] = (
-                literal_digest(self._read(section, value, size)) if is_value else stable_name(name)
-            )
+            if (size := self._sizes.get((section, value))) and is_literal(name):
+                content = literal_digest(self._read(section, value, size))
+                pointers = self._pointers(section, value, size, depth)
+                self._names[key] = digest_of(content.encode(), pointers).hex()
+            else:
+                self._names[key] = stable_name(name)
         return self._names[key]
 
     def _function(self, index: int) -> tuple[bytes, list[int]]:

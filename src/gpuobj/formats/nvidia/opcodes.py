@@ -117,7 +117,10 @@ class OpcodeTable:
         for at in range(start, last + 1, INSTRUCTION_BYTES):
             mnemonic = self.mnemonic(code[at : at + INSTRUCTION_BYTES])
             if mnemonic in _ENDINGS:
-                return code[at + 1] >> 4 == _ALWAYS
+                # A breakpoint looks like a trap, but the kernel goes on after it.
+                after = code[at + INSTRUCTION_BYTES : min(end, at + 2 * INSTRUCTION_BYTES)]
+                is_last = mnemonic == "EXIT" or self.mnemonic(after) in ("BRA", "EXIT", "NOP")
+                return is_last and code[at + 1] >> 4 == _ALWAYS
             if mnemonic not in _PROLOGUE:
                 break
         return False

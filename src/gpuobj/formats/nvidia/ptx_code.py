@@ -22,7 +22,7 @@ _FEATURES = {
     "local-memory": r"(?:ld|st)\b.*\.local\b",
     "texture": r"(?:tex|tld4|txq|suld|sust|sured|suq)\b",
 }
-_ENDINGS = frozenset({"ret", "exit", "trap", "brkpt"})
+_ENDINGS = frozenset({"ret", "exit", "trap"})
 _PROLOGUE = re.compile(r"ld\.param\b|mov\b|cvta\b")
 
 LINE_DIRECTIVE = re.compile(rb"\.loc\b[^\r\n;]*+")

@@ -24,6 +24,8 @@ _SEPARATORS = bytes.maketrans(_PUNCTUATION, b" " * len(_PUNCTUATION))
 _NOT_PUNCTUATION = bytes(each for each in range(256) if each not in _PUNCTUATION)
 _NUMBERED = re.compile(rb"\$?L_?_?BB\d|BB\d|\$L_|__local_depot\d|prototype_\d|_ZZ")
 """Labels and local variables, whose names count the module's functions or repeat their own."""
+_TABLE = b"@table"
+_PLAIN_BYTES = b"0123456789{},; \t\r\n"
 _NUMBER = re.compile(rb"\d++")
 
 
@@ -62,7 +64,8 @@ class _Module:
                 renamed[word] = b"@" + word[len(name) :]
             elif symbol := self._symbols.get(word):
                 renamed[word] = self._stand_in(word)
-                callees += [word] * symbol.is_code
+                # A literal that is more than plain bytes is followed like a callee.
+                callees += [word] * (symbol.is_code or renamed[word] == _TABLE)
             elif _NUMBERED.match(word):
                 renamed[word] = b"#%d" % len(renamed)
             elif word.startswith(b"_"):
@@ -76,7 +79,11 @@ class _Module:
             symbol = self._symbols[name]
             stable = stable_name(symbol.name)
             if not symbol.is_code and is_literal(symbol.name):
-                numbers = _NUMBER.findall(self._text(symbol.location).partition(b"=")[2])
-                stable = literal_digest(bytes(int(each[-18:]) & 0xFF for each in numbers))
+                head, _, values = self._text(symbol.location).partition(b"=")
+                if b".b8" not in head or values.translate(None, _PLAIN_BYTES):
+                    stable = _TABLE.decode()
+                else:
+                    numbers = _NUMBER.findall(values)
+                    stable = literal_digest(bytes(int(each[-18:]) & 0xFF for each in numbers))
             self._stand_ins[name] = stable.encode()
         return self._stand_ins[name]
