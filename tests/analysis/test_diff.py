@@ -263,5 +263,5 @@ def test_sycl_code_beside_cuda_fails_no_gate():
     sycl = elf.host({"__CLANG_OFFLOAD_BUNDLE__sycl-spir64": bytes(range(64))})
     wheel = archives.zip_archive({"libcuda.so": build(Kernel()), "libxpu.so": sycl})
     answer = diff(wheel, wheel, fail_on="spills")
-    assert any("SYCL" in text for file in answer.new.files for text in file.limitations)
+    assert answer.new.files[-1].limitations[0].startswith("other-vendor:")
     assert answer.violations == []
