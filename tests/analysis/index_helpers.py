@@ -3,10 +3,10 @@
 import glob
 import os
 import shutil
+from operator import attrgetter
 from pathlib import Path
 
 import duckdb
-from msgspec.structs import astuple
 
 from gpuobj.analysis.index import job
 from gpuobj.analysis.index.api import query_index
@@ -68,7 +68,17 @@ def column(index, sql):
 
 
 def assert_same_kernels(index, inputs):
-    expected = sorted(map(astuple, list_kernels(inputs).rows), key=repr)
-    found = query_index(index, f"SELECT {', '.join(KERNEL_FIELDS)} FROM kernels").rows
+    """Indexing runs no disassembler and makes no digests."""
+    of_code = ("uses", "stub", "instructions", "code_sha256")
+    plain = [name for name in KERNEL_FIELDS if name not in of_code]
+    _assert_same_rows(index, inputs, plain, "cubin,ptx,amdgpu")
+    _assert_same_rows(index, inputs, ["path", "object_id", "name", *of_code[:3]], "cubin,ptx")
+
+
+def _assert_same_rows(index, inputs, fields, kinds):
+    rows = list_kernels(inputs, kinds=kinds, fields=fields).rows
+    expected = sorted(map(attrgetter(*fields), rows), key=repr)
+    sql = f"SELECT {', '.join(fields)} FROM kernels WHERE kind IN {tuple(kinds.split(','))}"
+    found = query_index(index, sql).rows
     assert expected
     assert sorted((tuple(row.values()) for row in found), key=repr) == expected

@@ -1,6 +1,8 @@
 """Properties that hold for every format. The examples are the same on every run."""
 
+import io
 import string
+import zipfile
 
 import pytest
 from hypothesis import given, settings
@@ -147,3 +149,12 @@ def test_amd_kernels_read_back(written, version, ccob_version, codec, host, wrap
     bundle = amd.bundle({amd.bundle_id("gfx900"): amd.code_object(built, version=version)})
     container = amd.ccob(bundle, version=ccob_version, codec=codec) if ccob_version else bundle
     assert read_back(".hip_fatbin", container, host, wrappers) == written
+
+
+def test_a_zip_member_with_impossible_lzma_settings_is_malformed():
+    stream = io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_LZMA) as archive:
+        archive.writestr("a.so", bytes(100))
+    data = stream.getvalue().replace(b"\5\0]", b"\5\0\xff")
+    (member,) = gpuobj.inspect(data).objects
+    assert member.inspection == "malformed"

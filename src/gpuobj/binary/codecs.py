@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from struct import Struct as Layout
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
@@ -15,6 +16,9 @@ from gpuobj.model.limits import Limits, check_expansion
 Codec = Literal[
     "none", "zstd", "lz4", "zlib", "deflate", "gzip", "xz", "lzma", "bzip2", "unsupported"
 ]
+
+_In = TypeVar("_In")
+_Out = TypeVar("_Out")
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 GZIP_MAGIC = b"\x1f\x8b\x08"
@@ -52,7 +56,7 @@ def decode_chunks(encoding: Encoding, stored: Region) -> Iterator[bytes]:
     if encoding.codec == "lz4":
         yield decode_whole(encoding, stored, encoding.decoded_size or 0)
         return
-    read = _open(encoding, stored)
+    read = _translated(encoding, partial(_open, encoding), stored)
     size = _FIRST_CHUNK
     while chunk := _translated(encoding, read, size):
         yield chunk
@@ -84,7 +88,7 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
             raise MalformedError(f"{len(block):,} bytes of lz4 cannot give the declared {size:,}")
         return _translated(encoding, lambda most: decompress(block, uncompressed_size=most), size)
     if encoding.codec != "zstd":
-        return _translated(encoding, _open(encoding, stored), size + 1)
+        return _translated(encoding, lambda most: _open(encoding, stored)(most), size + 1)
     try:
         decompressor = _idle_zstd.pop()
     except IndexError:
@@ -110,9 +114,9 @@ def _stream_of(encoding: Encoding, stored: Region) -> Region:
     return stored.sub(0, size, "the compressed stream")
 
 
-def _translated(encoding: Encoding, read: Callable[[int], bytes], size: int) -> bytes:
+def _translated(encoding: Encoding, step: Callable[[_In], _Out], given: _In) -> _Out:
     try:
-        return read(size)
+        return step(given)
     except (GpuobjError, MemoryError):
         raise
     except EOFError as error:

@@ -32,7 +32,7 @@ _UNKNOWN_SHARED = limitation(
 def read_module(region: Region, context: Context, identity: Identity) -> Iterator[Finding]:
     context.limits.check("object_bytes", region.size, "bytes of PTX")
     text = region.read_all()
-    if context.needs.details:
+    if context.needs.details or context.needs.stubs:
         yield with_ptx_facts(identity, text)
     if context.needs.ptx_text:
         yield _decode(text.rstrip(b"\0") if context.padded else text)
