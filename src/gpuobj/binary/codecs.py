@@ -86,7 +86,8 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
         # The library allocates the declared size at once, and LZ4 cannot expand further.
         if size > 255 * len(block):
             raise MalformedError(f"{len(block):,} bytes of lz4 cannot give the declared {size:,}")
-        return _translated(encoding, lambda most: decompress(block, uncompressed_size=most), size)
+        data: bytes = _translated(encoding, lambda n: decompress(block, uncompressed_size=n), size)
+        return data
     if encoding.codec != "zstd":
         return _translated(encoding, lambda most: _open(encoding, stored)(most), size + 1)
     try:
