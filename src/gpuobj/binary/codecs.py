@@ -86,8 +86,7 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
         # The library allocates the declared size at once, and LZ4 cannot expand further.
         if size > 255 * len(block):
             raise MalformedError(f"{len(block):,} bytes of lz4 cannot give the declared {size:,}")
-        data: bytes = _translated(encoding, lambda n: decompress(block, uncompressed_size=n), size)
-        return data
+        return bytes(_translated(encoding, lambda n: decompress(block, uncompressed_size=n), size))
     if encoding.codec != "zstd":
         return _translated(encoding, lambda most: _open(encoding, stored)(most), size + 1)
     try:
@@ -98,7 +97,7 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
     # decodes straight into the output, without a window.
     frames = _stream_of(encoding, stored).read_all()
     reader = decompressor.stream_reader(frames, _ZSTD_INPUT_STEP, read_across_frames=True)
-    data = _translated(encoding, reader.read, size + 1)
+    data: bytes = _translated(encoding, reader.read, size + 1)
     if decompressor.memory_size() <= _LARGEST_IDLE_CONTEXT:
         _idle_zstd.append(decompressor)
     return data
