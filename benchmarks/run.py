@@ -160,7 +160,7 @@ def wheel(rounds: int) -> Iterator[Figure]:
 
 def environment(rounds: int) -> Iterator[Figure]:
     folder = torch_environment()
-    cat: Command = ["sh", "-c", 'find "$1" -type f -exec cat {} + > /dev/null', "sh", folder]
+    cat: Command = ["sh", "-c", 'find -H "$1" -type f -exec cat {} + > /dev/null', "sh", folder]
     for _ in range(3):  # The kernel keeps the pages of a file only once it is read repeatedly.
         measure(cat)
     cost = medians(
