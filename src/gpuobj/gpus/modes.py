@@ -1,6 +1,7 @@
 """An AMD GPU in each setting of the features, such as xnack, that some code depends on."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from itertools import product
 
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import AmdTarget, parse_target
@@ -11,16 +12,17 @@ def with_each_mode(gpus: Iterable[Gpu], targets: Iterable[str | None]) -> dict[G
     parsed = (parse_target(text) for text in set(targets) if text)
     amd = (each for each in parsed if isinstance(each, AmdTarget))
     features = sorted({(each.processor, name) for each in amd for name, _ in each.features})
-    found = {}
-    for gpu in gpus:
-        found[gpu], device = gpu, gpu.target
-        for processor, name in features if isinstance(device, AmdTarget) else ():
-            assert isinstance(device, AmdTarget)
-            if processor == device.processor and name not in dict(device.features):
-                for sign in "-+":
-                    settings = tuple(sorted((*device.features, (name, sign == "+"))))
-                    found[Gpu(f"{gpu.name}:{name}{sign}", AmdTarget(processor, settings))] = gpu
-    return found
+    return {mode: gpu for gpu in gpus for mode in (gpu, *_modes_of(gpu, features))}
+
+
+def _modes_of(gpu: Gpu, features: Iterable[tuple[str, str]]) -> Iterator[Gpu]:
+    device = gpu.target
+    if not isinstance(device, AmdTarget):
+        return
+    for (processor, name), sign in product(features, "-+"):
+        if processor == device.processor and name not in dict(device.features):
+            settings = tuple(sorted((*device.features, (name, sign == "+"))))
+            yield Gpu(f"{gpu.name}:{name}{sign}", AmdTarget(processor, settings))
 
 
 def without_implied(affected: Collection[Gpu], modes: dict[Gpu, Gpu]) -> list[Gpu]:
