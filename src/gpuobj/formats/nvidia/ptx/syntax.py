@@ -35,7 +35,8 @@ _ANNOUNCEMENT = re.compile(rb"\t// \.globl\t")
 """Compilers write this comment before each exported function."""
 
 _NAME = re.compile(rb"%b(%b)%b" % (GAP, NAME, GAP))
-_PARAMETERS = re.compile(rb"\(%b\)" % run_of(rb'[^(){};/"]++', OPAQUE, rb'\([^(){};/"]*+\)'))
+_LISTED = any_but(b'(){};/"')
+_PARAMETERS = re.compile(rb"\(%b\)" % run_of(_LISTED + b"++", OPAQUE, rb"\(%b*+\)" % _LISTED))
 _PRAGMA = rb"\.pragma%b;" % run_of(rb"[\s,]++", COMMENT, STRING)
 _DIRECTIVES = re.compile(
     run_of(rb"[\s,]++", rb"\d\w*+", COMMENT, _PRAGMA, rb"\.(?!entry\b|func\b)\w++")
