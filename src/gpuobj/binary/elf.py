@@ -1,9 +1,10 @@
 """ELF tables of either class and byte order, for hosts and GPU code alike."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
 from itertools import compress, repeat, starmap
+from operator import mul
 from struct import Struct as Layout
 from typing import Any
 
@@ -38,6 +39,19 @@ class Section(Struct, gc=False):
     info: int
 
 
+class SectionColumns(Struct, gc=False):
+    """Each field of all sections, for a reader that looks at a few fields of very many."""
+
+    name_offset: Sequence[int] = ()
+    type: Sequence[int] = ()
+    flags: Sequence[int] = ()
+    address: Sequence[int] = ()
+    offset: Sequence[int] = ()
+    size: Sequence[int] = ()
+    link: Sequence[int] = ()
+    info: Sequence[int] = ()
+
+
 class Segment(Struct, frozen=True):
     type: int
     offset: int
@@ -62,6 +76,8 @@ class _Layouts(Struct, frozen=True):
     symbol: Layout
     note: Layout
     section_index: Layout
+    low_type_byte: int
+    """Where a section header has the least significant byte of its type."""
 
 
 def _layouts(is_64: bool, order: str) -> _Layouts:
@@ -69,7 +85,9 @@ def _layouts(is_64: bool, order: str) -> _Layouts:
         formats = "7xBB7xHHI8xQQI2xHHHHH", "IIQQQQII16x", "I4xQQ8xQ16x", "IBBHQQ"
     else:
         formats = "7xBB7xHHI4xIII2xHHHHH", "IIIIIIII8x", "III4xI12x", "IIIBBH"
-    return _Layouts(*(Layout(order + fields) for fields in (*formats, "III", "I")))
+    header, section, segment, symbol = (Layout(order + fields) for fields in formats)
+    note, index = Layout(order + "III"), Layout(order + "I")
+    return _Layouts(header, section, segment, symbol, note, index, 4 if order == "<" else 7)
 
 
 _LAYOUTS = {
@@ -77,6 +95,8 @@ _LAYOUTS = {
     for elf_class in (1, 2)
     for data, order in ((1, "<"), (2, ">"))
 }
+
+_NATIVE = _LAYOUTS[b"\2\1" if sys.byteorder == "little" else b"\2\2"]
 
 
 @cache
@@ -126,11 +146,12 @@ class ElfFile:
         self._segment_offset, self._section_offset, self.flags = fields[5:8]
         self._segment_size, self._segment_count = fields[8:10]
         self._section_size, self._section_count, self._names_index = fields[10:]
+        self._indices_by_type: dict[int, list[int]] = {}
 
     @cached_property
-    def sections(self) -> list[Section]:
+    def _section_table(self) -> bytes:
         if not self._section_offset:
-            return []
+            return b""
         layout, what = self._layouts.section, "the section table"
         if self._section_size != layout.size:
             raise MalformedError(f"section headers are {self._section_size} bytes long")
@@ -139,13 +160,37 @@ class ElfFile:
             count = Section(*self.region.unpack(layout, self._section_offset, what)).size
         self.region.require(self._section_offset, count * layout.size, what)
         self._limits.check("entries", count, "sections")
-        rows = self.region.table(layout, self._section_offset, count, what)
-        sections = list(starmap(Section, rows))
-        if count > 1 and not sections[-1].offset and not sections[-1].size:
-            last = self._section_offset + (count - 1) * layout.size
-            if (start := self.region.trailing_zeros_start()) < last + layout.size // 2:
+        table = self.region.read(self._section_offset, count * layout.size, what)
+        last = Section(*layout.unpack(table[-layout.size :])) if count > 1 else None
+        if last and not last.offset and not last.size:
+            middle = self._section_offset + len(table) - layout.size // 2
+            if (start := self.region.trailing_zeros_start()) < middle:
                 raise MalformedError(f"there are only zeros from byte {start:,} on")
-        return sections
+        return table
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        return list(starmap(Section, self._layouts.section.iter_unpack(self._section_table)))
+
+    @cached_property
+    def columns(self) -> SectionColumns:
+        table = self._section_table
+        if self._layouts is not _NATIVE:
+            return SectionColumns(*zip(*self._layouts.section.iter_unpack(table), strict=True))
+        words, longs = memoryview(table).cast("I"), memoryview(table).cast("Q")
+        return SectionColumns(
+            *(words[0::16], words[1::16], longs[1::8], longs[2::8]),
+            *(longs[3::8], longs[4::8], words[10::16], words[11::16]),
+        )
+
+    @property
+    def section_count(self) -> int:
+        return len(self._section_table) // self._layouts.section.size
+
+    def section(self, index: int) -> Section:
+        """One of `sections`, without making all the others."""
+        layout = self._layouts.section
+        return Section(*layout.unpack_from(self._section_table, index * layout.size))
 
     @property
     def ends_with_section_table(self) -> bool:
@@ -164,14 +209,14 @@ class ElfFile:
     @cached_property
     def section_names(self) -> StringTable | None:
         index = self._names_index
-        if index == SHN_XINDEX and self.sections:
-            index = self.sections[0].link
+        if index == SHN_XINDEX and self.section_count:
+            index = self.section(0).link
         return self.string_table(index)
 
     def string_table(self, index: int) -> StringTable | None:
-        if not 0 < index < len(self.sections):
+        if not 0 < index < self.section_count:
             return None
-        section = self.sections[index]
+        section = self.section(index)
         if section.type != SHT_STRTAB or not self.holds(section):
             return None
         self._limits.check("object_bytes", section.size, "bytes of names")
@@ -180,18 +225,27 @@ class ElfFile:
     def name_of(self, section: Section) -> str | None:
         return self.section_names.name_at(section.name_offset) if self.section_names else None
 
+    def name_of_index(self, index: int) -> str | None:
+        names = self.section_names
+        return names.name_at(self.columns.name_offset[index]) if names else None
+
     def index_of_type(self, section_type: int) -> int | None:
-        return next(iter(self.indices_of_type(section_type)), None)
+        indices = self.indices_of_type(section_type)
+        return indices[0] if indices else None
 
     def indices_of_type(self, section_type: int) -> list[int]:
-        return self._indices_by_type.get(section_type, [])
+        indices = self._indices_by_type.get(section_type)
+        if indices is None:
+            # Sections of one type stand together, so one byte of it narrows the search.
+            low, types = self._low_type_bytes, self.columns.type
+            span = range(max(0, low.find(section_type & 0xFF)), low.rfind(section_type & 0xFF) + 1)
+            indices = [index for index in span if types[index] == section_type] if span else []
+            self._indices_by_type[section_type] = indices
+        return indices
 
     @cached_property
-    def _indices_by_type(self) -> dict[int, list[int]]:
-        indices = defaultdict(list)
-        for index, section in enumerate(self.sections):
-            indices[section.type].append(index)
-        return indices
+    def _low_type_bytes(self) -> bytes:
+        return self._section_table[self._layouts.low_type_byte :: self._layouts.section.size]
 
     def holds(self, section: Section) -> bool:
         return self.region.holds(section.offset, section.size)
@@ -204,14 +258,20 @@ class ElfFile:
 
     def locate(self, index: int, offset: int = 0, size: int | None = None) -> Location:
         """A range within a section; by default all of it."""
-        section = self.sections[index]
-        size = section.size if size is None else size
-        return self.region.location(section.offset + offset, size, index, self.name_of(section))
+        columns = self.columns
+        start, size = columns.offset[index] + offset, columns.size[index] if size is None else size
+        return self.region.location(start, size, index, self.name_of_index(index))
+
+    def locate_if_held(self, index: int) -> Location | None:
+        """A whole section, unless it reaches beyond the file."""
+        region, offset, size = self.region, self.columns.offset[index], self.columns.size[index]
+        if offset + size > region.size:
+            return None
+        return region.location(offset, size, index, self.name_of_index(index))
 
     def locate_header(self, index: int) -> Location:
         offset = self._section_offset + index * self._section_size
-        name = self.name_of(self.sections[index])
-        return self.region.location(offset, self._section_size, index, name)
+        return self.region.location(offset, self._section_size, index, self.name_of_index(index))
 
     def symbols(self, table: Section) -> Iterator[Symbol]:
         return self._in_one_order(self._layouts.symbol.iter_unpack(self._symbol_bytes(table)))
@@ -221,7 +281,7 @@ class ElfFile:
         data, step = self._symbol_bytes(table), self.symbol_size
         flags = data[5 if self.is_64 else 13 :: step].translate(_mask(other))
         indices = list(compress(range(len(flags)), flags))
-        rows = map(self._layouts.symbol.unpack_from, repeat(data), (i * step for i in indices))
+        rows = map(self._layouts.symbol.unpack_from, repeat(data), map(mul, indices, repeat(step)))
         return zip(indices, self._in_one_order(rows), strict=True)
 
     def section_of(self, symbol_index: int, stated: int) -> int:
@@ -231,7 +291,7 @@ class ElfFile:
         table = self.index_of_type(SHT_SYMTAB_SHNDX)
         if table is None:
             raise MalformedError("a symbol needs an extended section index table, and none exists")
-        layout, indices = self._layouts.section_index, self.contents(self.sections[table])
+        layout, indices = self._layouts.section_index, self.contents(self.section(table))
         return int(indices.unpack(layout, symbol_index * layout.size, "a section index")[0])
 
     def _symbol_bytes(self, table: Section) -> bytes:
@@ -258,7 +318,7 @@ class ElfFile:
 
     def extent(self, types_without_bytes: tuple[int, ...] = (SHT_NOBITS,)) -> int:
         """Where the file ends. It need not end with a header table."""
-        ends = [self.header_size, self._section_offset + len(self.sections) * self._section_size]
+        ends = [self.header_size, self._section_offset + len(self._section_table)]
         ends.append(self._segment_offset + len(self.segments) * self._segment_size)
         empty = (SHT_NULL, *types_without_bytes)
         ends += [s.offset + s.size for s in self.sections if s.size and s.type not in empty]

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import Any, Protocol
 
+import msgspec
+
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Location
 
@@ -24,9 +26,8 @@ class Store(Protocol):
         """A store that can be pickled, and where this range starts in it."""
 
 
-class MemoryStore:
-    def __init__(self, data: bytes) -> None:
-        self._data = data
+class MemoryStore(msgspec.Struct, eq=False, gc=False):
+    _data: bytes
 
     def read(self, start: int, size: int) -> bytes:
         return self._data[start : start + size]
@@ -38,22 +39,17 @@ class MemoryStore:
         return MemoryStore(self.read(start, size)), 0
 
 
-class Region:
+class Region(msgspec.Struct, eq=False):
     """A range of a store. Reads return copies, so no record keeps a file or a buffer alive."""
 
-    __slots__ = ("_head", "_start", "offset", "size", "space", "store")
-
-    def __init__(
-        self, store: Store, start: int, size: int, space: str | None = None, offset: int = 0
-    ) -> None:
-        self.store = store
-        self._start = start
-        self.size = size
-        self.space = space
-        """The id of the object whose decoded bytes these are; None for the file itself."""
-        self.offset = offset
-        """Where the region starts in that space."""
-        self._head: bytes | None = None
+    store: Store
+    _start: int
+    size: int
+    space: str | None = None
+    """The id of the object whose decoded bytes these are; None for the file itself."""
+    offset: int = 0
+    """Where the region starts in that space."""
+    _head: bytes | None = None
 
     @classmethod
     def of(cls, data: bytes, space: str | None = None) -> "Region":
@@ -179,7 +175,8 @@ class Region:
         section_index: int | None = None,
         section_name: str | None = None,
     ) -> Location:
-        self.require(offset, size, "a declared range")
+        if offset < 0 or size < 0 or offset + size > self.size:
+            self.require(offset, size, "a declared range")
         return Location(self.space, self.offset + offset, size, section_index, section_name)
 
 

@@ -35,11 +35,11 @@ _Abbreviation = tuple[int, list[tuple[int, int]]]
 
 def unloaded_sections(elf: ElfFile) -> dict[str, int]:
     """The index of each section that only tools read, by its name."""
-    sections = elf.sections
+    flags, sizes = elf.columns.flags, elf.columns.size
     return {
-        elf.name_of(sections[index]) or "": index
+        elf.name_of_index(index) or "": index
         for index in elf.indices_of_type(SHT_PROGBITS)
-        if not sections[index].flags & _SHF_ALLOC and sections[index].size
+        if not flags[index] & _SHF_ALLOC and sizes[index]
     }
 
 
@@ -93,9 +93,9 @@ class _Dwarf:
 
     def _section(self, name: str) -> Region:
         index = self._sections.get(name)
-        if index is None or self._elf.sections[index].flags & _SHF_COMPRESSED:
+        if index is None or self._elf.columns.flags[index] & _SHF_COMPRESSED:
             raise MalformedError(f"{name} is missing or compressed")
-        return self._elf.contents(self._elf.sections[index])
+        return self._elf.contents(self._elf.section(index))
 
     def _only_unit(self, name: str) -> _Cursor | None:
         """Past the unit's length. None after a link of several units, which has no one source."""

@@ -66,11 +66,11 @@ class CubinCode:
         return f"the instructions of {f'sm_{self._sm}' if self._sm else 'the target'} are not known"
 
     def _span(self, text_index: int) -> tuple[int, int] | None:
-        sections = self._elf.sections
-        if text_index >= len(sections):
+        columns = self._elf.columns
+        if text_index >= len(columns.offset):
             return None
-        start = sections[text_index].offset
-        end = start + sections[text_index].size
+        start = columns.offset[text_index]
+        end = start + columns.size[text_index]
         return (start, end) if end <= len(self._code) else None
 
     def _charge(self, span: tuple[int, int]) -> None:
@@ -99,7 +99,7 @@ class CubinCode:
                 (text_index, symbol)
                 for text_index, indices in tables.function_info.items()
                 for symbol in nvinfo.external_symbols(
-                    self._elf.read(self._elf.sections[indices[0]]), self._budget
+                    self._elf.read(self._elf.section(indices[0])), self._budget
                 )
             ]
         names = {symbol: tables.symbol_name(symbol) for symbol in {symbol for _, symbol in pairs}}

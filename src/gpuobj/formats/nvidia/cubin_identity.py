@@ -100,15 +100,14 @@ def _new_abi_target(elf: ElfFile, tools: bytes, budget: RecordBudget) -> CudaTar
 
 def _is_arch_specific(elf: ElfFile, budget: RecordBudget) -> bool:
     index = elf.index_of_type(_SHT_COMPAT)
-    records = split_records(elf.read(elf.sections[index]), budget) if index is not None else []
+    records = split_records(elf.read(elf.section(index)), budget) if index is not None else []
     return any(each[1] == _COMPAT_ARCH_SPECIFIC and small_value(each) == 1 for each in records)
 
 
 def _notes(elf: ElfFile) -> dict[int, list[bytes]]:
     """NVIDIA's notes by type. A linked cubin has the linker's first, then those of its inputs."""
     found: dict[int, list[bytes]] = {_CUINFO: [], _TKINFO: []}
-    sections = [elf.sections[index] for index in elf.indices_of_type(SHT_NOTE)]
-    for section in sections[:_MOST_NOTE_SECTIONS]:
+    for section in map(elf.section, elf.indices_of_type(SHT_NOTE)[:_MOST_NOTE_SECTIONS]):
         try:
             area = elf.contents(section).sub(0, min(section.size, _LONGEST_NOTES), "the notes")
             for note in elf.notes(area):

@@ -1,11 +1,11 @@
 """A cubin's kernels: each symbol joined with the sections and records that describe it."""
 
-from collections.abc import Iterator
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache, partial
 
 from msgspec.structs import replace
 
-from gpuobj.binary.elf import EM_CUDA, ET_REL, ElfFile, Section
+from gpuobj.binary.elf import EM_CUDA, ET_REL, ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.formats.base import Context, Finding
 from gpuobj.formats.instructions import reached
@@ -13,8 +13,9 @@ from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
 from gpuobj.formats.nvidia.cubin_identity import Origin, identity_of, read_origin, uses_new_abi
 from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol
+from gpuobj.formats.nvidia.symbol_values import Run, SymbolValues, within
 from gpuobj.model.errors import MalformedError
-from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources
+from gpuobj.model.kernel import Kernel, Launch, Registers, Sources
 from gpuobj.model.limitations import failure, limitation
 from gpuobj.model.limits import RecordBudget
 
@@ -22,9 +23,7 @@ _RESERVED_SHARED = 1024
 _FIRST_SM_WITH_RESERVE = 90
 _FIRST_TOOLKIT_MARKING_SPILLS = 128
 _UNBOUNDED_STACK = 0xFFFFFFFF
-
-_Record = tuple[int, int, int]
-"""A per-symbol value, the index of its section, and its offset there."""
+_NO_REGISTERS = Registers()
 
 
 def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
@@ -48,10 +47,14 @@ def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
         yield limitation("relocatable-values", message)
     if context.needs.name_part and not tables.may_name(context.needs.name_part):
         return
-    reader = _KernelReader(elf, tables, origin, budget, context.needs)
-    make = reader.kernel if context.needs.resources else reader.bare_kernel
+    make: Callable[[KernelSymbol], Kernel]
+    reader = None
     if context.needs.resources:
-        yield from reader.read_module_info()
+        reader = _KernelReader(elf, tables, origin, budget, context.needs)
+        make = reader.kernel
+        yield from reader.faults
+    else:
+        make = partial(_bare_kernel, tables)
     if context.needs.reads_instructions:
         from gpuobj.formats.nvidia.cubin_code import CubinCode
 
@@ -64,8 +67,13 @@ def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
                 code.describe(kernel, symbol.text_index)
     else:
         yield from map(make, tables.kernel_symbols())
-    if context.needs.details and not context.needs.any_feature:
+    if reader and context.needs.details and not context.needs.any_feature:
         reader.check_remaining_info()
+
+
+def _bare_kernel(tables: CubinTables, symbol: KernelSymbol) -> Kernel:
+    name, table = symbol.name, tables.symbol_table_location
+    return Kernel("", "", None, "cuda-elf-metadata", name, name, table, _NO_REGISTERS)
 
 
 class _KernelReader:
@@ -84,64 +92,44 @@ class _KernelReader:
         self._origin = origin
         self._budget = budget
         self._needs = needs
-        self._registers: dict[int, _Record] = {}
-        self._stacks: dict[int, _Record] = {}
-        self._module_tables: dict[int, Location] = {}
-        self._disputed: set[tuple[int, int]] = set()
+        self._columns = elf.columns
+        self._shared_sections = tables.shared
         # Keyed by range, so that section headers which alias one table read it once.
         self._infos: dict[tuple[int, int], nvinfo.FunctionInfo | MalformedError] = {}
         self._described: set[int] = set()
         self._unaliased = elf.region.size
         self._has_new_abi = uses_new_abi(elf)
         self._reserve = _shared_reserve(elf, origin)
+        self.faults: list[str] = []
+        """What is wrong with the module's own tables."""
+        runs = self._module_records()
+        self._registers = SymbolValues(runs, nvinfo.REGISTER_COUNT)
+        self._stacks = SymbolValues(runs, nvinfo.MIN_STACK_SIZE)
 
-    def _metadata(self, section: Section) -> bytes:
-        data = self._elf.read(section)
-        self._unaliased -= len(data)
+    def _metadata(self, offset: int, size: int) -> bytes:
+        data = self._elf.region.read(offset, size, "a section")
+        self._unaliased -= size
         if self._unaliased < 0:
             # Long records are few, so overlapping tables are charged by their length too.
-            self._budget.spend(len(data) // 64)
+            self._budget.spend(size // 64)
         return data
 
-    def read_module_info(self) -> Iterator[str]:
-        """Collect the per-symbol records. A broken table costs only what follows the break."""
-        sections = self._elf.sections
-        ranges = {(sections[i].offset, sections[i].size): i for i in self._tables.module_info[::-1]}
+    def _module_records(self) -> list[Run]:
+        """A broken table costs only what follows the break."""
+        offsets, sizes, runs = self._columns.offset, self._columns.size, []
+        ranges = {(offsets[i], sizes[i]): i for i in self._tables.module_info[::-1]}
         for index in sorted(ranges.values()):
             try:
-                self._collect(index)
+                data = self._metadata(offsets[index], sizes[index])
+                table = self._elf.locate(index)
+                for offset, run in nvinfo.symbol_records(data, self._budget):
+                    runs.append(Run(table, offset, run))
             except MalformedError as error:
-                yield failure(error)
-
-    def _collect(self, index: int) -> None:
-        tables = {nvinfo.REGISTER_COUNT: self._registers, nvinfo.MIN_STACK_SIZE: self._stacks}
-        data = self._metadata(self._elf.sections[index])
-        self._module_tables[index] = self._elf.locate(index)
-        step = nvinfo.SYMBOL_RECORD.size
-        for offset, run in nvinfo.symbol_records(data, self._budget):
-            for attribute, symbol, value in run:
-                if attribute in tables:
-                    first = tables[attribute].setdefault(symbol, (value, index, offset))
-                    if first[0] != value:
-                        self._disputed.add((attribute, symbol))
-                offset += step
-
-    @cached_property
-    def _symbol_table(self) -> Location:
-        assert self._tables.symbol_table is not None
-        return self._elf.locate(self._tables.symbol_table)
-
-    def bare_kernel(self, symbol: KernelSymbol) -> Kernel:
-        name, table = symbol.name, self._symbol_table
-        return Kernel("", "", None, "cuda-elf-metadata", name, name, table, _registers(None))
+                self.faults.append(failure(error))
+        return runs
 
     def kernel(self, symbol: KernelSymbol) -> Kernel:
         index, name, text_index = symbol.symbol_index, symbol.name, symbol.text_index
-        text, table, step = (
-            self._elf.sections[text_index],
-            self._symbol_table,
-            self._elf.symbol_size,
-        )
         limitations: list[str] = []
         shared, static_shared = self._shared(text_index, limitations)
         kernel = Kernel(
@@ -151,59 +139,57 @@ class _KernelReader:
             "cuda-elf-metadata",
             name,
             name,
-            _within(table, index * step, step) if self._needs.sources else table,
-            _registers(self._register_count(index, text, limitations)),
+            self._tables.symbol_table_location,
+            _registers(self._register_count(index, text_index, limitations)),
             shared,
             static_shared,
             self._stack(index, limitations),
-            symbol.size or text.size,
+            symbol.size or self._columns.size[text_index],
         )
         kernel.limitations = limitations
         if self._needs.details:
             self._add_details(kernel, symbol)
         if self._needs.sources:
-            kernel.sources = self._sources(kernel, symbol)
-            if self._elf.holds(text):
-                kernel.code_location = self._elf.locate(text_index)
+            self._add_sources(kernel, symbol)
         return kernel
 
-    def _register_count(self, symbol: int, text: Section, limitations: list[str]) -> int | None:
-        in_header = text.info >> 24
-        record = self._registers.get(symbol)
-        if record is None:
+    def _register_count(self, symbol: int, text_index: int, limitations: list[str]) -> int | None:
+        in_header = self._columns.info[text_index] >> 24
+        count = self._registers.by_symbol.get(symbol)
+        if count is None:
             if not in_header:
                 limitations.append(limitation("registers-unknown", "no register count is recorded"))
             return in_header or None
-        if self._disputed and (nvinfo.REGISTER_COUNT, symbol) in self._disputed:
+        if symbol in self._registers.disputed:
             limitations.append(limitation("registers-unknown", "two register records differ"))
             return None
-        if in_header and in_header != record[0]:
-            message = f"the record says {record[0]} registers, the section header {in_header}"
+        if in_header and in_header != count:
+            message = f"the record says {count} registers, the section header {in_header}"
             limitations.append(limitation("registers-relinked", message))
-        return record[0]
+        return count
 
     def _stack(self, symbol: int, limitations: list[str]) -> int | None:
-        record = self._stacks.get(symbol)
-        if record is None:
+        size = self._stacks.by_symbol.get(symbol)
+        if size is None:
             limitations.append(limitation("not-recorded", "the stack size"))
-        elif self._disputed and (nvinfo.MIN_STACK_SIZE, symbol) in self._disputed:
+        elif symbol in self._stacks.disputed:
             limitations.append(limitation("metadata-conflict", "two stack size records differ"))
-        elif record[0] == _UNBOUNDED_STACK:
+        elif size == _UNBOUNDED_STACK:
             message = "recursion or an indirect call leaves the stack size open"
             limitations.append(limitation("stack-unbounded", message))
         else:
-            return record[0]
+            return size
         return None
 
     def _shared(self, text_index: int, limitations: list[str]) -> tuple[int | None, int | None]:
-        if text_index in self._tables.unclear_shared:
+        if text_index in self._shared_sections.unclear:
             message = "which of the kernel's sections is its shared memory cannot be told"
             limitations.append(limitation("shared-unknown", message))
             return None, None
-        index = self._tables.shared.get(text_index)
+        index = self._shared_sections.by_function.get(text_index)
         if index is None:
             return 0, 0
-        size = self._elf.sections[index].size
+        size = self._columns.size[index]
         if size < _RESERVED_SHARED:
             return size, size
         if self._reserve is None:
@@ -213,12 +199,11 @@ class _KernelReader:
         return size, size - self._reserve
 
     def _info(self, index: int) -> nvinfo.FunctionInfo | MalformedError:
-        section = self._elf.sections[index]
-        key = section.offset, section.size
+        key = self._columns.offset[index], self._columns.size[index]
         info = self._infos.get(key)
         if info is None:
             try:
-                info = nvinfo.read_function_info(self._metadata(section), self._budget)
+                info = nvinfo.read_function_info(self._metadata(*key), self._budget)
             except MalformedError as error:
                 info = error
             self._infos[key] = info
@@ -281,33 +266,27 @@ class _KernelReader:
 
     def _launch(self, launch: Launch, symbol: KernelSymbol) -> Launch:
         if not launch.barriers and not self._has_new_abi:
-            barriers = self._elf.sections[symbol.text_index].flags >> 20 & 0x1F
+            barriers = self._columns.flags[symbol.text_index] >> 20 & 0x1F
             launch = replace(launch, barriers=barriers)
-        stack = self._stacks.get(symbol.symbol_index)
-        if stack and stack[0] == _UNBOUNDED_STACK:
+        if self._stacks.by_symbol.get(symbol.symbol_index) == _UNBOUNDED_STACK:
             launch = replace(launch, dynamic_stack=True)
         return launch
 
-    def _sources(self, kernel: Kernel, symbol: KernelSymbol) -> Sources:
-        elf = self._elf
-        registers = self._locate(self._registers.get(symbol.symbol_index))
+    def _add_sources(self, kernel: Kernel, symbol: KernelSymbol) -> None:
+        elf, index, text_index = self._elf, symbol.symbol_index, symbol.text_index
+        kernel.location = within(kernel.location, index * elf.symbol_size, elf.symbol_size)
+        registers = self._registers.locate(index)
         if registers is None and kernel.registers.physical is not None:
-            registers = elf.locate_header(symbol.text_index)
-        own = self._tables.function_info.get(symbol.text_index)
-        info = elf.sections[own[0]] if own else None
-        shared = self._tables.shared.get(symbol.text_index)
-        return Sources(
-            elf.locate(own[0]) if own and info and elf.holds(info) else None,
+            registers = elf.locate_header(text_index)
+        own = self._tables.function_info.get(text_index)
+        shared = self._shared_sections.by_function.get(text_index)
+        kernel.sources = Sources(
+            elf.locate_if_held(own[0]) if own else None,
             registers,
             None if shared is None else elf.locate_header(shared),
-            self._locate(self._stacks.get(symbol.symbol_index)),
+            self._stacks.locate(index),
         )
-
-    def _locate(self, record: _Record | None) -> Location | None:
-        if record is None:
-            return None
-        table = self._module_tables[record[1]]
-        return _within(table, record[2], nvinfo.SYMBOL_RECORD.size)
+        kernel.code_location = elf.locate_if_held(text_index)
 
     def check_remaining_info(self) -> None:
         """Device functions have records too, and a broken one means a damaged cubin."""
@@ -315,11 +294,6 @@ class _KernelReader:
             for index in () if text_index in self._described else indices:
                 if isinstance(info := self._info(index), MalformedError):
                     raise info
-
-
-def _within(section: Location, offset: int, size: int) -> Location:
-    start = section.offset + offset
-    return Location(section.container_id, start, size, section.section_index, section.section_name)
 
 
 def _shared_reserve(elf: ElfFile, origin: Origin) -> int | None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property, lru_cache
 from itertools import takewhile
+from operator import attrgetter
 from struct import Struct as Layout
 from sys import intern
 
@@ -21,7 +22,7 @@ from gpuobj.binary.elf import (
     Symbol,
 )
 from gpuobj.model.errors import MalformedError
-from gpuobj.model.kernel import ConstantBank
+from gpuobj.model.kernel import ConstantBank, Location
 
 SHT_INFO = 0x70000000
 _SHT_CALL_GRAPH = 0x70000001
@@ -46,6 +47,12 @@ class KernelSymbol(Struct, gc=False):
     size: int
 
 
+class SharedSections(Struct, gc=False):
+    by_function: dict[int, int]
+    unclear: set[int]
+    """Functions with two shared sections, or with a nameless one that may be local memory."""
+
+
 @lru_cache(maxsize=1024)
 def _bank(number: bytes, size: int) -> ConstantBank:
     return ConstantBank(int(number), size)
@@ -59,61 +66,76 @@ class CubinTables:
 
     def __init__(self, elf: ElfFile) -> None:
         self._elf = elf
-        sections = elf.sections
+        self._columns = elf.columns
         self._names = elf.section_names.data if elf.section_names else b""
         self.symbol_table = elf.index_of_type(SHT_SYMTAB)
-        self.module_info: list[int] = []
-        self.function_info: dict[int, list[int]] = {}
-        for index in elf.indices_of_type(SHT_INFO):
-            if owner := sections[index].info or self._owner_by_name(index, b".nv.info."):
-                self.function_info.setdefault(owner, []).append(index)
-            else:
-                self.module_info.append(index)
-        self.shared: dict[int, int] = {}
-        self.unclear_shared: set[int] = set()
-        """Functions with two shared sections, or with a nameless one that may be local memory."""
+
+    @cached_property
+    def symbol_table_location(self) -> Location:
+        assert self.symbol_table is not None
+        return self._elf.locate(self.symbol_table)
+
+    @property
+    def module_info(self) -> list[int]:
+        owners = self._columns.info
+        return [
+            index
+            for index in self._elf.indices_of_type(SHT_INFO)
+            if not (owners[index] or self._owner_by_name(index, b".nv.info."))
+        ]
+
+    @cached_property
+    def function_info(self) -> dict[int, list[int]]:
+        owners, found = self._columns.info, dict[int, list[int]]()
+        for index in self._elf.indices_of_type(SHT_INFO):
+            if owner := owners[index] or self._owner_by_name(index, b".nv.info."):
+                found.setdefault(owner, []).append(index)
+        return found
+
+    @cached_property
+    def shared(self) -> SharedSections:
+        elf, found = self._elf, SharedSections({}, set())
+        owners, sizes, names = self._columns.info, self._columns.size, self._columns.name_offset
         empty = elf.indices_of_type(SHT_NOBITS) + elf.indices_of_type(_SHT_RELOCATABLE_SHARED)
         if not self._names:
-            self.unclear_shared.update(sections[index].info for index in empty)
+            found.unclear.update(owners[index] for index in empty)
         # Compilers give shared memory no bytes in the file; other writers may.
         for index in empty or elf.indices_of_type(SHT_PROGBITS):
-            section = sections[index]
-            if self._names.startswith(b".nv.shared.", section.name_offset):
-                owner = section.info or self._owner_by_name(index, b".nv.shared.")
-                if sections[self.shared.setdefault(owner, index)].size != section.size:
-                    self.unclear_shared.add(owner)
+            if self._names.startswith(b".nv.shared.", names[index]):
+                owner = owners[index] or self._owner_by_name(index, b".nv.shared.")
+                first = found.by_function.setdefault(owner, index)
+                if first != index and sizes[first] != sizes[index]:
+                    found.unclear.add(owner)
+        return found
 
     def _owner_by_name(self, index: int, prefix: bytes) -> int:
         """The index of the function's `.text`, where `sh_info` does not give it; else 0."""
-        section = self._elf.sections[index]
-        if not self._names.startswith(prefix, section.name_offset):
+        if not self._names.startswith(prefix, self._columns.name_offset[index]):
             return 0
-        function = (self._elf.name_of(section) or "")[len(prefix) :]
+        function = (self._elf.name_of_index(index) or "")[len(prefix) :]
         return 0 if function.startswith("reserved.") else self._text_by_name.get(function, 0)
 
     @cached_property
     def _text_by_name(self) -> dict[str, int]:
         return {
-            (self._elf.name_of(section) or "").removeprefix(".text."): index
-            for index, section in enumerate(self._elf.sections)
-            if self._names.startswith(b".text.", section.name_offset)
+            (self._elf.name_of_index(index) or "").removeprefix(".text."): index
+            for index, name_offset in enumerate(self._columns.name_offset)
+            if self._names.startswith(b".text.", name_offset)
         }
 
     @cached_property
     def constant_banks(self) -> dict[int, list[ConstantBank]]:
         banks: dict[int, list[ConstantBank]] = {}
-        sections = self._elf.sections
+        columns, flags = self._columns, self._columns.flags
         for section_type in (SHT_PROGBITS, *_SHT_RELOCATABLE_CONSTANTS):
-            for section in map(sections.__getitem__, self._elf.indices_of_type(section_type)):
-                if section.flags & SHF_EXECINSTR:
+            for index in self._elf.indices_of_type(section_type):
+                if flags[index] & SHF_EXECINSTR or not (owner := columns.info[index]):
                     continue
-                if section.info and (
-                    name := _CONSTANT_NAME.match(self._names, section.name_offset)
-                ):
-                    banks.setdefault(section.info, []).append(_bank(name[1], section.size))
+                if name := _CONSTANT_NAME.match(self._names, columns.name_offset[index]):
+                    banks.setdefault(owner, []).append(_bank(name[1], columns.size[index]))
         for listed in banks.values():
             if len(listed) > 1:
-                listed.sort(key=lambda each: each.bank)
+                listed.sort(key=attrgetter("bank"))
         return banks
 
     @property
@@ -126,7 +148,7 @@ class CubinTables:
         graphs = self._elf.indices_of_type(_SHT_CALL_GRAPH)
         if not graphs:
             return []
-        graph = self._elf.contents(self._elf.sections[graphs[-1]])
+        graph = self._elf.contents(self._elf.section(graphs[-1]))
         # Pairs of symbols; a negative callee starts a list, and the first is of direct calls.
         pairs = graph.table(_CALL, 0, graph.size // _CALL.size, "the call graph")
         return [pair for pair in takewhile(lambda pair: pair[1] >= -1, pairs) if pair[1] >= 0]
@@ -147,11 +169,11 @@ class CubinTables:
     def _symbols(self) -> list[Symbol]:
         if self.symbol_table is None:
             return []
-        return list(self._elf.symbols(self._elf.sections[self.symbol_table]))
+        return list(self._elf.symbols(self._elf.section(self.symbol_table)))
 
     @cached_property
     def _strings(self) -> StringTable | None:
-        return self._elf.string_table(self._elf.sections[self.symbol_table or 0].link)
+        return self._elf.string_table(self._columns.link[self.symbol_table or 0])
 
     def may_name(self, part: str) -> bool:
         """False if no symbol's name holds this text."""
@@ -171,11 +193,11 @@ class CubinTables:
         """The defined entry points. Other function symbols are device functions."""
         if self.symbol_table is None:
             return
-        table = self._elf.sections[self.symbol_table]
+        table = self._elf.section(self.symbol_table)
         strings = self._strings
         if strings is None:
             raise MalformedError("the symbol table has no readable string table")
-        section_count = len(self._elf.sections)
+        section_count = self._elf.section_count
         for index, (name_offset, info, _, text, _, size) in self._elf.flagged_symbols(
             table, _ENTRY_POINT
         ):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
+from gpuobj.formats.nvidia.symbol_values import RECORD_SIZE
 from gpuobj.formats.parameters import layout_fault, with_padding
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Launch, Parameter
@@ -32,7 +33,6 @@ _HAS_BYTE, _HAS_SHORT, _HAS_PAYLOAD = 2, 3, 4
 _HEAD_SIZE = 4
 _USUAL_TABLE_BYTES = 1 << 13
 _LONGEST_RUN = 1 << 16
-SYMBOL_RECORD = Layout("<xBxxII")
 _SYMBOL_RECORDS = re.compile(rb"(?:\x04.\x08\x00.{8})*+", re.DOTALL)
 _PARAMETER_RECORD = Layout("<4xIHHI")
 _BANK_RECORD = Layout("<10xH")
@@ -88,14 +88,14 @@ def small_value(record: bytes) -> int | None:
     return record[2] | record[3] << 8 if record[0] == _HAS_SHORT else None
 
 
-def symbol_records(data: bytes, budget: RecordBudget) -> Iterator[tuple[int, Iterator[Any]]]:
-    """Runs of (attribute, symbol index, value) records, each with the offset where it starts."""
+def symbol_records(data: bytes, budget: RecordBudget) -> Iterator[tuple[int, bytes]]:
+    """Runs of records with a symbol index and a value, each with the offset where it starts."""
     offset = 0
     while offset < len(data):
         run = _SYMBOL_RECORDS.match(data, offset)
         if run and run.end() > offset:
-            budget.spend((run.end() - offset) // SYMBOL_RECORD.size)
-            yield offset, SYMBOL_RECORD.iter_unpack(run[0])
+            budget.spend((run.end() - offset) // RECORD_SIZE)
+            yield offset, run[0]
             offset = run.end()
         else:
             budget.spend(1)
