@@ -32,15 +32,30 @@ def needs_payload(task: Task, request: Request) -> bool:
     return child.target is None or is_selected(task, child.target, request)
 
 
-def _is_unreachable(task: Task) -> bool:
-    """Its container says why its bytes are not there."""
-    return any(code_of(text) in ("malformed", "capacity") for text in task.child.limitations) or (
-        task.stored.size != task.child.size
+def is_only_listed(task: Task, request: Request) -> bool:
+    """Its container declares all that is wanted of it, and nothing is amiss."""
+    child = task.child
+    return bool(child.target) and not (
+        child.limitations or is_selected(task, child.target, request)
     )
 
 
+def _is_unreachable(task: Task) -> bool:
+    """Its container says why its bytes are not there."""
+    notes = task.child.limitations
+    if notes and any(code_of(text) in ("malformed", "capacity") for text in notes):
+        return True
+    return task.stored.size != task.child.size
+
+
+def clean_status(request: Request, *, selected: bool) -> Inspection:
+    if request.analysis == "inventory":
+        return "inventory"
+    return "complete" if selected else "not-selected"
+
+
 def is_selected(task: Task, target: str | None, request: Request) -> bool:
-    return request.decodes and task.chosen and request.selection.covers(task.child.kind, target)
+    return task.chosen and request.decodes and request.selection.covers(task.child.kind, target)
 
 
 class CodeReading:
@@ -140,8 +155,9 @@ class CodeReading:
                 limitations.append(remark)
                 conflict = remark if row.target_consistency == "conflict" else None
         kernel_problems: dict[str, list[str]] = {}
+        object_id, target = row.id, row.target
         for number, kernel in enumerate(findings.kernels):
-            kernel.id, kernel.object_id, kernel.target = f"{row.id}:k{number}", row.id, row.target
+            kernel.id, kernel.object_id, kernel.target = f"{object_id}:k{number}", object_id, target
             if kernel.limitations:
                 for text in filter(is_problem, kernel.limitations):
                     kernel_problems.setdefault(code_of(text), []).append(text)
@@ -149,13 +165,10 @@ class CodeReading:
                 kernel.limitations = [*kernel.limitations, conflict]
         limitations += map(_on_behalf_of_kernels, kernel_problems.values())
         row.limitations = condensed(limitations)
-        row.inspection = status_of(row.limitations, self._clean_status())
+        row.inspection = status_of(
+            row.limitations, clean_status(self._request, selected=self.selected)
+        )
         return Node(row, kernels=findings.kernels, ptx=self._artifact(findings.text))
-
-    def _clean_status(self) -> Inspection:
-        if self._request.analysis == "inventory":
-            return "inventory"
-        return "complete" if self.selected else "not-selected"
 
     def _adopt(self, identity: Identity) -> None:
         row = self._row

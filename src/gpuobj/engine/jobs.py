@@ -7,7 +7,8 @@ share or found plenty to hand out, and returns all that remains as further jobs,
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -35,6 +36,29 @@ read them, or its reader keeps state for the next layer of an image.
 """
 
 
+class SealedTasks(Sequence[Task]):
+    """Tasks on their way from one worker to another, which the coordinator need not unpickle."""
+
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    @cached_property
+    def _tasks(self) -> list[Task]:
+        import pickle
+
+        tasks: list[Task] = pickle.loads(self._pickled)
+        return tasks
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._tasks[index]
+
+    def __iter__(self) -> Iterator[Task]:
+        return iter(self._tasks)
+
+
 class Job(Struct):
     """Several whole inputs, one input to split, or consecutive objects of one input."""
 
@@ -46,6 +70,10 @@ class Job(Struct):
     """That of its only item, if that is an input or local."""
     is_retry: bool = False
     """It has one item and opens one level, so that a worker's death names its cause."""
+
+    @property
+    def is_of_inputs(self) -> bool:
+        return not isinstance(self.items, SealedTasks) and isinstance(self.items[0], Source)
 
 
 class _Sized(Struct, gc=False):
@@ -94,7 +122,7 @@ def work(
         children = [_sized(task, request) for task in tasks]
         todo.extendleft(reversed(children))
         taken += _known_cost(children)
-        if job.is_retry or _is_plenty([child.cost for child in children]):
+        if job.is_retry or _is_plenty(children):
             break
     rest = _grouped(todo, rate)
     return [single for each in rest for single in retries(each)] if job.is_retry else list(rest)
@@ -107,7 +135,7 @@ def retries(job: Job) -> list[Job]:
 
 def _whole(walk: Walk, item: Item, resources: ExitStack) -> Iterable[Node]:
     if isinstance(item, Task) and item.child.kind in CODE_KINDS:
-        return [walk.open(item, resources).node]
+        return [walk.open(item, resources)[0]]
     return walk.visit(item)
 
 
@@ -117,13 +145,14 @@ def _must_stop(following: _Sized, taken: int) -> bool:
     return following.way == "local"
 
 
-def _is_plenty(costs: list[int]) -> bool:
+def _is_plenty(items: list[_Sized]) -> bool:
     """Whether a second worker would have a job's worth to do."""
-    return sum(costs) - max(costs, default=0) >= JOB_COST
+    costs = [each.cost for each in items] if len(items) > 1 else [0]
+    return sum(costs) - max(costs) >= JOB_COST
 
 
 def _known_cost(items: Iterable[_Sized]) -> int:
-    return sum(each.cost for each in items if each.way == "whole")
+    return sum([each.cost for each in items if each.way == "whole"])
 
 
 def _sized(item: Item, request: Request) -> _Sized:

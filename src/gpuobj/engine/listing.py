@@ -127,7 +127,7 @@ def drop_impossible(size: int, findings: ReaderOutput) -> None:
     """Empty the children that do not fit. Containers that overlap could multiply the work."""
     room = size
     for position, child in enumerate(findings.children):
-        if not 0 <= child.offset <= child.end <= size:
+        if not 0 <= child.offset <= child.offset + child.size <= size:
             fault = failure(MalformedError("the entry lies outside its container"))
             findings.children[position] = replace(child, offset=0, size=0, limitations=[fault])
             continue

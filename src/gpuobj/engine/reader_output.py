@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from types import TracebackType
 
+from msgspec import Struct
+
 from gpuobj.formats.base import Child, Finding, Identity, PtxText, SectionCount
 from gpuobj.model.errors import CONTENT_ERRORS, CapacityError, GpuobjError
 from gpuobj.model.kernel import Kernel
@@ -13,16 +15,15 @@ DEBUG_VARIABLE = "GPUOBJ_DEBUG"
 """When set, a bug in gpuobj raises, instead of costing one object."""
 
 
-class ReaderOutput:
+class ReaderOutput(Struct):
     """As a context manager, it turns a failure into a limitation and keeps what came before."""
 
-    def __init__(self, limitations: Iterable[str] = ()) -> None:
-        self.limitations = list(limitations)
-        self.children: list[Child] = []
-        self.kernels: list[Kernel] = []
-        self.identity: Identity | None = None
-        self.text: str | None = None
-        self.sections = SectionCount(0, 0)
+    limitations: list[str] = []
+    children: list[Child] = []
+    kernels: list[Kernel] = []
+    identity: Identity | None = None
+    text: str | None = None
+    sections: SectionCount = SectionCount(0, 0)
 
     def collect(self, findings: Iterable[Finding]) -> None:
         for finding in findings:
@@ -51,6 +52,8 @@ class ReaderOutput:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> bool:
+        if error is None:
+            return False
         if isinstance(error, CONTENT_ERRORS):
             self.fail(error)
         elif isinstance(error, MemoryError):

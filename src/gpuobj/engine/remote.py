@@ -3,12 +3,14 @@
 import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack
+from itertools import starmap
 
 from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from gpuobj.engine.decoding import Budget
 from gpuobj.engine.files import FileStore
-from gpuobj.engine.jobs import Job, work
+from gpuobj.engine.jobs import Job, SealedTasks, work
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Plan
 from gpuobj.engine.sources import pinned
@@ -32,9 +34,13 @@ class Outcome(Struct):
     """The input that the job split, which must stay as it was until the rest is done."""
 
     def nodes(self) -> Iterator[Node]:
-        yield from pickle.loads(self.pickled)
+        yield from starmap(Node, pickle.loads(self.pickled))
         if self.error:
             raise self.error
+
+
+def _pickled(value: object) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
 
 
 def run_job(plan: Plan, job: Job, budget: Budget, summarise: Summarise | None) -> Outcome:
@@ -51,13 +57,14 @@ def run_job(plan: Plan, job: Job, budget: Budget, summarise: Summarise | None) -
                     assert source.identity is not None
                     outcome.file = FileStore(source.path, source.identity)
                 rest = yield from work(walk, job, plan.request, resources, in_pieces=not summarise)
-            outcome.rest = rest
+            outcome.rest = [replace(each, items=SealedTasks(_pickled(each.items))) for each in rest]
         except GpuobjError as error:
             outcome.error = error
 
     nodes = list(walked())
     if summarise and isinstance(source, Source) and not (outcome.rest or outcome.error):
         nodes, outcome.file = [Node(probed=Summary.of(nodes, summarise, plan))], None
-    outcome.pickled = pickle.dumps(nodes, pickle.HIGHEST_PROTOCOL)
+    # Tuples are pickled several times as fast as objects.
+    outcome.pickled = _pickled(list(map(astuple, nodes)))
     outcome.budget, outcome.spent = walk.budget, before - budget.left
     return outcome

@@ -59,7 +59,7 @@ class _Pending:
 
     def rest(self, outcome: "Outcome") -> "list[_Pending]":
         if self._rest is None:
-            budget = outcome.budget if isinstance(self.job.items[0], Source) else self.budget
+            budget = outcome.budget if self.job.is_of_inputs else self.budget
             self._rest = [_Pending(job, budget) for job in outcome.rest]
         return self._rest
 

@@ -87,24 +87,28 @@ def tasks_for(
     # What an installer holds may be in any format.
     named = owner.named and not (info and info.format == SELF_EXTRACTING)
     inherited = parent.relocatable if parent else None
+    parent_id, prefix, depth = (
+        (parent.id, f"{parent.id}.", parent.depth) if parent else (None, "o", 0)
+    )
+    is_scanned = parent and parent.child.found_by == "scan"
     tasks = []
     for position, child in enumerate(children):
-        if parent and parent.child.found_by == "scan":
+        if is_scanned:
             child.found_by = "scan"
         at_hand = region.holds(child.offset, child.size)
         relocatable = inherited if child.relocatable is None else child.relocatable
-        object_id = f"{parent.id}.{position}" if parent else f"o{position}"
+        object_id = f"{prefix}{position}"
         tasks.append(
             Task(
                 object_id,
-                parent.id if parent else None,
+                parent_id,
                 child,
                 region.sub(child.offset, child.size, "an entry") if at_hand else Region.of(b""),
-                parent.depth + 1 if parent else 1,
+                depth + 1,
                 owner.path,
                 named,
                 True if relocatable is None and child.compiled_only else relocatable,
-                request.selection.covers_id(object_id) and (chosen is None or position in chosen),
+                (chosen is None or position in chosen) and request.selection.covers_id(object_id),
             )
         )
     return tasks

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
 from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
-from gpuobj.engine.code import CodeReading, needs_payload
+from gpuobj.engine.code import CodeReading, clean_status, is_only_listed, needs_payload
 from gpuobj.engine.decoding import Budget, Decoder, sha256_of
 from gpuobj.engine.files import FileStore
 from gpuobj.engine.listing import (
@@ -35,9 +35,7 @@ from gpuobj.model.report import GpuObject
 _ALWAYS_VERIFIED = 1 * MIB
 
 
-class Opened(NamedTuple):
-    node: Node
-    tasks: list[Task]
+Opened = tuple[Node, list[Task]]
 
 
 class Walk:
@@ -51,6 +49,7 @@ class Walk:
         self._context = Context(plan.limits, FORMATS, plan.request.needs, plan.scan)
         self._tick = tick
         self._shared = shared
+        self._probes_all_files = bool(plan.request.probe and plan.request.probes_unknown_files)
         self.budget = Budget(0, "")
 
     def visit(self, item: Source | Task) -> Iterator[Node]:
@@ -70,7 +69,7 @@ class Walk:
         if isinstance(item, Source):
             return self._open_source(item, resources)
         if item.child.kind in CODE_KINDS:
-            return Opened(self._read_code(item), [])
+            return self._read_code(item), []
         return self._open_container(item, resources)
 
     def _decoder(self) -> Decoder:
@@ -96,34 +95,36 @@ class Walk:
                 findings.collect(reader(region, self._context))
         node, tasks = Node(file=info), []
         # Most files of a folder are in no known format, and one read was all that they took.
-        if info.format or findings.limitations or self._request.probe:
+        if info.format or findings.limitations or self._probes_all_files:
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)
             tasks = tasks_for(None, info, region, findings.children, self._request)
             settle_file(info, findings)
             self._probe(node, region, region, findings)
-        return Opened(node, tasks)
+        return node, tasks
 
     def _read_code(self, task: Task) -> Node:
         child, request = task.child, self._request
+        # All that an inventory wants is declared, and there are tens of thousands of these.
         if child.target and not (child.limitations or request.decodes or request.probe):
-            # All that an inventory wants is declared, and there are tens of thousands of these.
             return Node(task.row())
         notes = [OTHER_VENDOR] if is_for_other_vendor(child.kind, child.target) else []
-        if notes or OTHER_VENDOR in child.limitations:
-            request = replace(request, analysis="inventory")
-        reading = CodeReading(task, request, self._context, self._decoder())
-        with ReaderOutput([*child.limitations, *notes]) as findings:
-            reading.read(findings)
-        node = reading.node(findings)
-        decoded = reading.decoded if task.child.encoding else task.stored.as_space(task.id)
-        with ReaderOutput() as probing:
-            self._probe(node, task.stored, decoded, findings, selected=reading.selected)
-        if probing.limitations and (row := node.object):
-            row.limitations = [*row.limitations, *probing.limitations]
-            row.inspection = status_of(row.limitations, row.inspection)
-        if not self._request.keeps_kernels:
+        if is_only_listed(task, request) and not notes:
+            row = task.row()
+            row.inspection = clean_status(request, selected=False)
+            node, decoded, selected = Node(row), None, False
+        else:
+            if notes or OTHER_VENDOR in child.limitations:
+                request = replace(request, analysis="inventory")
+            reading = CodeReading(task, request, self._context, self._decoder())
+            with ReaderOutput([*child.limitations, *notes]) as findings:
+                reading.read(findings)
+            node, decoded, selected = reading.node(findings), reading.decoded, reading.selected
+        if request.probe:
+            decoded = decoded if child.encoding else task.stored.as_space(task.id)
+            _probe_code(request.probe, node, task.stored, decoded, selected=selected)
+        if not request.keeps_kernels:
             node.kernels = []
         return node
 
@@ -132,7 +133,7 @@ class Walk:
         info = member_info(task)
         region = decoded_lazily(child.encoding, task.stored, task.id)
         whole = child.encoding is None
-        with ReaderOutput(child.limitations) as findings:
+        with ReaderOutput(list(child.limitations)) as findings:
             self._limits.check("depth", task.depth, "levels of nesting")
             reader = reader_of(child, region, info, self._context)
             if info and not (reader and child.encoding):
@@ -140,6 +141,9 @@ class Walk:
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
             if listing and not self._needs_bytes(task, region, listing):
                 findings.collect([*listing.children, *listing.limitations])
+            elif reader and whole:
+                row.decoded_size = region.size
+                findings.collect(reader(region, self._context))
             elif reader:
                 region = self._decode(task, row, findings, resources, salvage=listing is not None)
                 whole = region.size == row.decoded_size
@@ -158,7 +162,7 @@ class Walk:
             settle_file(info, findings)
         node = Node(row, info)
         self._probe(node, task.stored, region if whole else None, findings)
-        return Opened(node, tasks)
+        return node, tasks
 
     def _lazy_listing(self, reader: Reader, task: Task, start: Region) -> ReaderOutput | None:
         """A compressed container's directory, from as little of it as that takes."""
@@ -210,12 +214,24 @@ class Walk:
         stored: Region,
         decoded: Region | None,
         findings: ReaderOutput,
-        *,
-        selected: bool = False,
     ) -> None:
         if probe := self._request.probe:
-            visit = Visit(node.object, stored, decoded, findings.children, node.kernels, selected)
-            node.probed = probe(visit)
+            node.probed = probe(Visit(node.object, stored, decoded, findings.children, (), False))
+
+
+def _probe_code(
+    probe: Callable[[Visit], Any],
+    node: Node,
+    stored: Region,
+    decoded: Region | None,
+    *,
+    selected: bool,
+) -> None:
+    with ReaderOutput() as probing:
+        node.probed = probe(Visit(node.object, stored, decoded, (), node.kernels, selected))
+    if probing.limitations and (row := node.object):
+        row.limitations = [*row.limitations, *probing.limitations]
+        row.inspection = status_of(row.limitations, row.inspection)
 
 
 def guarded(item: Source | Task, nodes: Iterator[Node]) -> Iterator[Node]:

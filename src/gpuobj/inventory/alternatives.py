@@ -5,7 +5,11 @@ from it by rules of its own.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
@@ -29,9 +33,11 @@ _SECTION = "native-section"
 _ONE_PER_TARGET = "offload-binary"
 _NO_PRODUCER = Producer()
 _FATBIN_64_BIT = 0x1
+# A library has few distinct images, and equal ones compare at once if they are one object.
+_image = lru_cache(maxsize=1024)(Image)
 
 
-class Member(NamedTuple):
+class Member(Struct, frozen=True, gc=False):
     """One alternative."""
 
     image: Image
@@ -81,13 +87,12 @@ def sort_code(record: FileRecord, *, without_external: bool = False) -> Sorted:
     return found
 
 
-class _Group:
+class _Group(Struct, gc=False):
     """The code objects of one container, or the bare ones."""
 
-    def __init__(self, container: GpuObject | None) -> None:
-        self.container = container
-        self.rows: list[GpuObject] = []
-        self.fault: GpuObject | None = None
+    container: GpuObject | None
+    rows: list[GpuObject] = []
+    fault: GpuObject | None = None
 
 
 def _grouped(
@@ -131,18 +136,22 @@ def _members(
     group: _Group, record: FileRecord, toolkit: str | None, *, is_one_build: bool
 ) -> Iterator[Member]:
     """In one build, what only decoding shows of an image is taken to hold for its siblings."""
-    producers = [row.producer for row in group.rows if row.producer and is_one_build]
+    version, lacks_strings = 0, False
+    for row in group.rows if is_one_build else ():
+        if row.producer and row.producer.code_object_version:
+            version = max(version, row.producer.code_object_version)
+        if row.limitations and "string-table-missing" in map(code_of, row.limitations):
+            lacks_strings = True
     container = (group.container and group.container.producer) or _NO_PRODUCER
     shared = Producer(
         toolkit=(_newest_toolkit(group.rows) if is_one_build else None) or toolkit,
-        code_object_version=max((each.code_object_version or 0 for each in producers), default=0),
+        code_object_version=version,
         ccob_version=container.ccob_version,
     )
     damaged = group.fault is not None and group.fault.inspection == "malformed"
-    notes = {code_of(text) for row in group.rows if is_one_build for text in row.limitations}
     for row in group.rows:
         image = image_of(row, shared, damaged=damaged)
-        if "string-table-missing" in notes and row.inspection == "not-selected":
+        if lacks_strings and row.inspection == "not-selected":
             image = image._replace(lacks_string_table=True)
         yield Member(image, row, record.kernels.get(row.id))
 
@@ -155,7 +164,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
     unread = row.inspection in FAILURES or row.compression == "unsupported" or "truncated" in codes
     built_by = kind.vendor if kind.is_machine_code else None
     version = producer.code_object_version or shared.code_object_version or None
-    return Image(
+    return _image(
         row.kind,
         SYCL if is_sycl else row.target,
         producer.ptx_isa,
@@ -181,12 +190,13 @@ def _is_declared_32_bit(row: GpuObject) -> bool:
 
 def _stand_in(group: _Group, *, has_linked_code: bool) -> Image | None:
     container = group.fault or group.container
-    if container is None or (container.relocatable and has_linked_code):
+    is_sound = group.rows and not group.fault
+    if is_sound or container is None or (container.relocatable and has_linked_code):
         return None
-    if group.fault:
-        return Image.stand_in("unlisted", _vendor_of_container(container))
     vendor = _vendor_of_container(container)
-    return Image.stand_in("emptied", vendor) if vendor and not group.rows else None
+    if group.fault:
+        return Image.stand_in("unlisted", vendor)
+    return Image.stand_in("emptied", vendor) if vendor else None
 
 
 def _sharing_kernels(members: list[Member]) -> list[Member]:
@@ -195,7 +205,7 @@ def _sharing_kernels(members: list[Member]) -> list[Member]:
     if sample is None:
         return members
     return [
-        each if each.kernels or each.image.damaged else each._replace(kernels=sample.kernels)
+        each if each.kernels or each.image.damaged else replace(each, kernels=sample.kernels)
         for each in members
     ]
 
@@ -206,7 +216,7 @@ def _is_copy(image: Image, linked_vendors: Collection[Maker | None]) -> bool:
 
 def _newest_toolkit(rows: Iterable[GpuObject]) -> str | None:
     toolkits = {row.producer.toolkit for row in rows if row.producer and row.producer.toolkit}
-    return max(toolkits, key=lambda text: (len(text), text), default=None)
+    return max(sorted(toolkits, reverse=True), key=len) if toolkits else None
 
 
 def _vendor_of_container(row: GpuObject) -> Vendor | None:

@@ -42,7 +42,7 @@ class Survey(Struct, frozen=True):
         row = visit.object
         if row and row.kind in CODE_KINDS:
             return KernelNames.of(visit.kernels)
-        return self.host_facts(visit)
+        return self.host_facts(visit) if row is None or row.kind in FILE_KINDS else None
 
     def host_facts(self, visit: Visit) -> HostFacts | None:
         if self.linkage == "none" or (self.linkage == "of-gpu-code" and not visit.children):
@@ -88,7 +88,9 @@ def samples(children: Sequence[Child]) -> set[int]:
             chosen.add(at)
         elif child.kind in KERNEL_KINDS:
             rivals.setdefault((child.name, KINDS[child.kind].vendor), []).append(at)
-    return chosen.union(*(largest(children, positions) for positions in rivals.values()))
+    for positions in rivals.values():
+        chosen.update(largest(children, positions) if len(positions) > 1 else positions)
+    return chosen
 
 
 def decoded_size(child: Child) -> int:

@@ -5,6 +5,7 @@ A *unit* is a fatbin, a bundle, or the *pool* of some loose code.
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -65,17 +66,19 @@ def container_units(code: Sorted) -> Iterator[Unit]:
 def container_unit(members: Sequence[Member]) -> Unit | None:
     """An image whose kernels were not all read is taken to hold those of the others."""
     images = _images(members)
-    counts = [each.kernels.count for each in members if each.kernels]
-    if counts and not any(counts) and not any(image.absence for image in images):
-        return None
-    read = [each for each in members if each.names is not None]
+    known = [each.kernels for each in members if each.kernels]
+    fullest = max(known, key=attrgetter("count")) if known else None
+    if fullest is None or not fullest.count:
+        if fullest and not any(image.absence for image in images):
+            return None
+        return Unit(images, groups=[KernelGroup(images)], uncounted=1)
+    read = [each for each in members if each.kernels and each.names is not None]
+    if len(known) == len(read) == 1 and not fullest.unregistered:
+        # Most often one image was read, which leaves nothing to tell its kernels apart by.
+        names = list(dict.fromkeys(fullest.names))
+        return Unit(images, groups=[KernelGroup(images, len(names), names[:EXAMPLES])])
     if groups := _grouped(read, images, {each.image for each in members if each.names is None}):
         return Unit(images, groups=groups)
-    fullest = max(
-        (each.kernels for each in members if each.kernels), key=lambda k: k.count, default=None
-    )
-    if fullest is None or not fullest.count:
-        return Unit(images, groups=[KernelGroup(images)], uncounted=1)
     return Unit(images, groups=[KernelGroup(images, fullest.count, list(fullest.names[:EXAMPLES]))])
 
 
@@ -94,7 +97,7 @@ def pools(members: Sequence[Member]) -> Iterator[Unit]:
 
 
 def _images(members: Iterable[Member]) -> tuple[Image, ...]:
-    return tuple(dict.fromkeys(each.image for each in members))
+    return tuple({each.image: None for each in members})
 
 
 def _grouped(
@@ -146,7 +149,7 @@ def merged(units: Iterable[Unit]) -> list[Unit]:
     """Alike units as one, so that the thousands of a large library are judged as a few."""
     alike: dict[object, Unit] = {}
     for unit in units:
-        shape = unit.images, unit.link_inputs, tuple(group.holders for group in unit.groups)
+        shape = unit.images, unit.link_inputs, *[group.holders for group in unit.groups]
         if (first := alike.setdefault(id(unit) if unit.is_pool else shape, unit)) is unit:
             continue
         first.count += unit.count

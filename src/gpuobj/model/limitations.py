@@ -1,7 +1,7 @@
 """Limitation codes, and the one rule that turns limitations into a status."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Literal, get_args
 
 from gpuobj.model.errors import GpuobjError, encodable
@@ -97,6 +97,8 @@ def is_problem(text: str) -> bool:
     return code_of(text) in _STATUS_BY_CODE
 
 
-def status_of(limitations: Iterable[str], otherwise: Inspection) -> Inspection:
+def status_of(limitations: Sequence[str], otherwise: Inspection) -> Inspection:
+    if not limitations:
+        return otherwise
     found = {_STATUS_BY_CODE.get(code_of(text)) for text in limitations}
     return next((status for status in PROBLEMS if status in found), otherwise)

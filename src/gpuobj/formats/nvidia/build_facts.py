@@ -21,7 +21,7 @@ _FILE = re.compile(rb'\.file[ \t]+\d+[ \t]+"([^"\r\n]*)"')
 
 def entry_producer(producer: Producer | None, kind: str, header: Region) -> Producer | None:
     """`header` is the entry's whole header. A text that lies outside it stays unknown."""
-    data = header.head if header.size <= len(header.head) else header.peek(0, 4 * _LONGEST_TEXT)
+    data = header.peek(0, 4 * _LONGEST_TEXT)
     options_offset, name_offset, name_size, flags = _ENTRY_FIELDS.unpack_from(data)
     options = None
     if kind in _KINDS_WITH_OPTIONS and 0 < options_offset <= len(data) - _OPTIONS.size:

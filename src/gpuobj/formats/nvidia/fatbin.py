@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
+from operator import attrgetter
 from struct import Struct as Layout
 
 from msgspec import Struct
@@ -27,6 +28,7 @@ _CODECS: dict[int, Codec] = {0x2000: "lz4", 0x8000: "zstd"}
 _CODEC_FLAGS = 0xF000
 _SUFFIXES = {0x100000: "a", 0x200000: "f"}
 _SUFFIX_FLAGS = 0x300000
+_IS_COMPILED_ONLY = attrgetter("compiled_only")
 
 
 class _EntryHeader(Struct, frozen=True, gc=False):
@@ -74,10 +76,10 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
     except CONTENT_ERRORS as error:
         yield failure(error)
     # Only PTX records its options, and the cubins beside it are compiled with the same.
-    compiled_only = any(child.compiled_only for child in children)
-    for child in children:
-        child.compiled_only = compiled_only
-        yield child
+    if any(map(_IS_COMPILED_ONLY, children)):
+        for child in children:
+            child.compiled_only = True
+    yield from children
 
 
 def _is_sound(region: Region, context: Context) -> bool:
@@ -109,7 +111,7 @@ def _entries(region: Region, context: Context) -> Iterator[Child]:
             except CONTENT_ERRORS as error:
                 child.limitations.append(failure(error))
             child.reader = Listed(tuple(members))
-            child.compiled_only = any(member.compiled_only for member in members)
+            child.compiled_only = any(map(_IS_COMPILED_ONLY, members))
         yield child
 
 

@@ -22,6 +22,7 @@ _WIDE_STARTS = {
 # Only whole comments, so that a match never ends inside one that the window cuts.
 _BLANKS = re.compile(rb"\s*(?://[^\r\n]*[\r\n]\s*|/\*.*?\*/\s*)*", re.DOTALL)
 _TOKEN = re.compile(rb"\d{1,4}\.\d{1,4}\b|\.?\w{1,32}|[^\0]")
+_NEXT_TOKEN = re.compile(rb"(?>%b)(?!/)(%b)" % (_BLANKS.pattern, _TOKEN.pattern), re.DOTALL)
 _LONGEST_TOKEN = 33
 _FIRST_BYTES = b"/. \t\r\n\v\f\0\xef\xfe\xff"
 """In any encoding, of a comment, a directive, a space or a byte order mark."""
@@ -87,7 +88,11 @@ def _read_targets(tokens: Iterator[str]) -> tuple[str | None, str]:
 
 
 def _tokens(region: Region) -> Iterator[str]:
-    offset = len(BOM_UTF8) if region.head.startswith(BOM_UTF8) else 0
+    head = region.head
+    offset = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
+    while (near := _NEXT_TOKEN.match(head, offset)) and near.end() + _LONGEST_TOKEN <= len(head):
+        yield near[1].decode("latin-1")
+        offset = near.end()
     while True:
         offset = _skip_blanks(region, offset)
         token = _TOKEN.match(region.peek(offset, _LONGEST_TOKEN))

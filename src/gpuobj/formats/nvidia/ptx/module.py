@@ -1,8 +1,8 @@
 """Turns a module's text into findings."""
 
 import re
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache, partial
 
 from gpuobj.binary.region import Region, is_padding
 from gpuobj.formats.base import Context, Finding, Identity, PtxText
@@ -12,7 +12,7 @@ from gpuobj.formats.nvidia.ptx.signature import read_signature
 from gpuobj.formats.nvidia.ptx.syntax import Entry, EntryFinder, Span
 from gpuobj.formats.nvidia.ptx.tokens import without_comments
 from gpuobj.formats.nvidia.ptx.variables import plus, read_registers, read_shared_bytes
-from gpuobj.model.kernel import Kernel, Location, Registers, Sources, VirtualRegisters
+from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources, VirtualRegisters
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
 
@@ -72,9 +72,15 @@ class _KernelMaker:
         self._text = text
         self._limits = context.limits
         self._needs = context.needs
-        # Inline assembly repeats the same few declarations thousands of times.
-        self._registers = lru_cache(maxsize=4096)(partial(_read_registers, context.limits))
-        self._launch = lru_cache(maxsize=256)(read_launch)
+
+    @cached_property
+    def _registers(self) -> Callable[[bytes], VirtualRegisters]:
+        """Inline assembly repeats the same few declarations thousands of times."""
+        return lru_cache(maxsize=4096)(partial(_read_registers, self._limits))
+
+    @cached_property
+    def _launch(self) -> Callable[[bytes], tuple[Launch, list[str]]]:
+        return lru_cache(maxsize=256)(read_launch)
 
     def make(self, entry: Entry) -> Kernel:
         virtual = [self._registers(self._text[start : end - 1]) for start, end in entry.registers]
