@@ -111,6 +111,18 @@ def elf_machine(head: bytes) -> int | None:
     return int.from_bytes(head[18:20], "big" if head[5] == 2 else "little")
 
 
+def notes_in(area: Region, layout: Layout) -> Iterator[Note]:
+    """Name and data are each padded to four bytes, also in ELF64."""
+    offset = 0
+    while offset < area.size:
+        name_size, data_size, note_type = area.unpack(layout, offset, "a note")
+        offset += layout.size
+        owner = area.read(offset, name_size, "a note's owner").rstrip(b"\0")
+        offset += align_up(name_size, 4)
+        yield Note(owner, note_type, area.sub(offset, data_size, "a note"))
+        offset += align_up(data_size, 4)
+
+
 class StringTable:
     """Names by offset. Many references to one long name cannot multiply the work."""
 
@@ -119,11 +131,12 @@ class StringTable:
         self._allowance = 8 * len(data) + (64 << 20)
 
     def name_at(self, offset: int) -> str | None:
-        end = self.data.find(0, offset)
-        self._allowance -= end - offset if end >= 0 else max(0, len(self.data) - offset)
+        data = self.data
+        end = data.find(0, offset)
+        self._allowance -= end - offset if end >= 0 else max(0, len(data) - offset)
         if self._allowance < 0:
             raise CapacityError("the names overlap so much that they far exceed their table")
-        return None if end < 0 else text_of(self.data[offset:end])
+        return None if end < 0 else text_of(data[offset:end])
 
 
 class ElfFile:
@@ -141,6 +154,7 @@ class ElfFile:
         self._layouts = _LAYOUTS[identity[4:]]
         self.header_size = self._layouts.header.size
         self.symbol_size = self._layouts.symbol.size
+        self.note_layout = self._layouts.note
         fields: tuple[int, ...] = region.unpack(self._layouts.header, 0, "the ELF header")
         self.os_abi, self.abi_version, self.type, self.machine, self.version = fields[:5]
         self._segment_offset, self._section_offset, self.flags = fields[5:8]
@@ -306,15 +320,7 @@ class ElfFile:
         return ((name, *flags, value, size) for name, value, size, *flags in rows)
 
     def notes(self, area: Region) -> Iterator[Note]:
-        """Name and data are each padded to four bytes, also in ELF64."""
-        offset = 0
-        while offset < area.size:
-            name_size, data_size, note_type = area.unpack(self._layouts.note, offset, "a note")
-            offset += self._layouts.note.size
-            owner = area.read(offset, name_size, "a note's owner").rstrip(b"\0")
-            offset += align_up(name_size, 4)
-            yield Note(owner, note_type, area.sub(offset, data_size, "a note"))
-            offset += align_up(data_size, 4)
+        return notes_in(area, self.note_layout)
 
     def extent(self, types_without_bytes: tuple[int, ...] = (SHT_NOBITS,)) -> int:
         """Where the file ends. It need not end with a header table."""

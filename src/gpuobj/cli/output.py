@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from gpuobj.cli.render.csv_text import csv_lines
+from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
 from gpuobj.cli.render.table import Column, table_lines
 from gpuobj.cli.render.text import counted, escape_controls, shown
 from gpuobj.engine.request import Progress
@@ -131,15 +131,14 @@ class Output:
 
     def rows(self, fields: Sequence[str], records: Sequence[Any]) -> None:
         """Print these attributes of each record as jsonl or csv. Call again for more rows."""
-        pick = attrgetter(*fields)
-        rows = list(map(pick, records)) if len(fields) > 1 else [(pick(each),) for each in records]
+        columns = [list(map(attrgetter(field), records)) for field in fields]
         if self.format == "jsonl":
-            objects = [dict(zip(fields, row, strict=True)) for row in rows]
+            objects = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
             self.json_text(msgspec.json.Encoder().encode_lines(objects))
             return
         header = "" if self._has_header else csv_lines([fields])
         self._has_header = True
-        self.write((header + csv_lines(rows)).encode())
+        self.write((header + csv_of_columns(columns)).encode())
 
     def listing(self, answer: Listing[Any], row_type: type[msgspec.Struct]) -> None:
         """Print an answer in any format but the table."""

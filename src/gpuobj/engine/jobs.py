@@ -7,8 +7,7 @@ share or found plenty to hand out, and returns all that remains as further jobs,
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -36,29 +35,6 @@ read them, or its reader keeps state for the next layer of an image.
 """
 
 
-class SealedTasks(Sequence[Task]):
-    """Tasks on their way from one worker to another, which the coordinator need not unpickle."""
-
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
-
-    @cached_property
-    def _tasks(self) -> list[Task]:
-        import pickle
-
-        tasks: list[Task] = pickle.loads(self._pickled)
-        return tasks
-
-    def __len__(self) -> int:
-        return len(self._tasks)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._tasks[index]
-
-    def __iter__(self) -> Iterator[Task]:
-        return iter(self._tasks)
-
-
 class Job(Struct):
     """Several whole inputs, one input to split, or consecutive objects of one input."""
 
@@ -73,7 +49,8 @@ class Job(Struct):
 
     @property
     def is_of_inputs(self) -> bool:
-        return not isinstance(self.items, SealedTasks) and isinstance(self.items[0], Source)
+        """It leaves sealed tasks sealed."""
+        return isinstance(self.items, list) and isinstance(self.items[0], Source)
 
 
 class _Sized(Struct, gc=False):

@@ -143,10 +143,7 @@ class Reading:
             if source and node.file:
                 self._attribute(info, source.path)
             if node.kernels and self.plan.request.needs.demangling:
-                self.demangle(node.kernels)
-                # A search by name would otherwise take these kernels for absent.
-                if (gap := self._demangler.gap) and gap not in info.limitations:
-                    info.limitations = [*info.limitations, gap]
+                self.demangle(node.kernels, info)
             yield node
 
     @property
@@ -154,11 +151,18 @@ class Reading:
         """The limitation of an answer that depends on demangled names, if some were never tried."""
         return self._demangler.first_gap
 
-    def demangle(self, kernels: list[Kernel]) -> None:
+    def demangled(self, names: Iterable[str], file: FileInfo | None) -> list[str | None]:
+        found = self._demangler.demangle(names)
+        # A search by name would otherwise take the file's kernels for absent.
+        if file and (gap := self._demangler.gap) and gap not in file.limitations:
+            file.limitations = [*file.limitations, gap]
+        return found
+
+    def demangle(self, kernels: list[Kernel], file: FileInfo | None = None) -> None:
         """Fill in `demangled_name`, for callers that want it for only some kernels."""
         from gpuobj.engine.demangle import is_mangled
 
-        names = self._demangler.demangle(kernel.name for kernel in kernels)
+        names = self.demangled((kernel.name for kernel in kernels), file)
         for kernel, name in zip(kernels, names, strict=True):
             kernel.demangled_name = name
             if name is None and is_mangled(kernel.name):

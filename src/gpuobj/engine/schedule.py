@@ -207,7 +207,7 @@ class Scheduler:
             if each.future and not each.future.done():
                 running.append(each.future)
             elif outcome := each.outcome:
-                held += len(outcome.pickled)
+                held += outcome.packed.size
             if len(running) >= _RUNNING_PER_WORKER * self._workers or held >= _AHEAD_BYTES:
                 break
         return running

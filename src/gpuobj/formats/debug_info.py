@@ -6,6 +6,7 @@ from pathlib import PurePosixPath
 
 from gpuobj.binary.elf import ET_REL, SHT_PROGBITS, ElfFile
 from gpuobj.binary.region import Region, text_of
+from gpuobj.binary.search import find
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.report import DebugLevel
 
@@ -31,6 +32,12 @@ _FORM_SIZES = {
 
 _Abbreviation = tuple[int, list[tuple[int, int]]]
 """A tag, and the name and form of each attribute."""
+
+
+def may_have_dwarf(elf: ElfFile) -> bool:
+    """A search of the names' table spares a look at each of thousands of sections."""
+    names = elf.section_names.data if elf.section_names else b""
+    return bool(find(names, b".debug_line") >= 0 or find(names, b".debug_info") >= 0)
 
 
 def unloaded_sections(elf: ElfFile) -> dict[str, int]:

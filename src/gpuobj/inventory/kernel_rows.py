@@ -1,11 +1,13 @@
 """A reading's kernels, in batches by code object and as flat rows."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import Request, Visit
 from gpuobj.engine.tasks import Source
 from gpuobj.inventory.relocatable import without_linked_copies
 from gpuobj.model.kernel import Kernel
@@ -77,38 +79,41 @@ class KernelBatch(NamedTuple):
     kernels: list[Kernel]
 
     def rows(self) -> list[KernelRow]:
-        path, row = self.path, self.object
-        is_amd = KINDS[row.kind].vendor == "amd"
-        return [
-            KernelRow(
-                path,
-                row.id,
-                row.kind,
-                row.target,
-                kernel.name,
-                kernel.demangled_name,
-                kernel.registers.vgpr if is_amd else kernel.registers.physical,
-                kernel.registers.sgpr,
-                kernel.registers.agpr,
-                kernel.shared_bytes,
-                kernel.static_shared_bytes,
-                kernel.private_bytes,
-                kernel.code_bytes,
-                kernel.parameter_count,
-                kernel.parameter_bytes,
-                kernel.spills,
-                row.relocatable,
-                kernel.launch.dynamic_stack,
-                kernel.vgpr_spills,
-                kernel.sgpr_spills,
-                _spills_to(kernel) if kernel.spills else None,
-                kernel.uses,
-                kernel.stub,
-                kernel.instructions,
-                kernel.code_sha256,
-            )
-            for kernel in self.kernels
-        ]
+        return [KernelRow(self.path, *cells) for cells in _cells(self.object, self.kernels)]
+
+
+def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> list[tuple[Any, ...]]:
+    """The fields of each kernel's row, after its path."""
+    is_amd = KINDS[row.kind].vendor == "amd"
+    return [
+        (
+            row.id,
+            row.kind,
+            row.target,
+            kernel.name,
+            kernel.demangled_name,
+            kernel.registers.vgpr if is_amd else kernel.registers.physical,
+            kernel.registers.sgpr,
+            kernel.registers.agpr,
+            kernel.shared_bytes,
+            kernel.static_shared_bytes,
+            kernel.private_bytes,
+            kernel.code_bytes,
+            kernel.parameter_count,
+            kernel.parameter_bytes,
+            kernel.spills,
+            row.relocatable,
+            kernel.launch.dynamic_stack,
+            kernel.vgpr_spills,
+            kernel.sgpr_spills,
+            _spills_to(kernel) if kernel.spills else None,
+            kernel.uses,
+            kernel.stub,
+            kernel.instructions,
+            kernel.code_sha256,
+        )
+        for kernel in kernels
+    ]
 
 
 def _spills_to(kernel: Kernel) -> str | None:
@@ -127,3 +132,28 @@ def kernel_batches(
     for node in nodes if include_relocatable else without_linked_copies(nodes):
         if node.kernels and node.object:
             yield KernelBatch(node.holder.path, node.object, node.kernels)
+
+
+def for_rows_only(request: Request) -> Request:
+    """For `row_batches`. Workers send a row several times as fast as a whole kernel."""
+    return replace(request, probe=_cells_of, keeps_kernels=False)
+
+
+def _cells_of(visit: Visit) -> list[tuple[Any, ...]] | None:
+    return _cells(visit.object, visit.kernels) if visit.object and visit.kernels else None
+
+
+def row_batches(
+    reading: Reading, sources: list[Source], *, include_relocatable: bool = False
+) -> Iterator[list[KernelRow]]:
+    """The rows of each code object that has kernels."""
+    nodes = reading.nodes(sources)
+    for node in nodes if include_relocatable else without_linked_copies(nodes):
+        if node.probed:
+            path = node.holder.path
+            rows = [KernelRow(path, *cells) for cells in node.probed]
+            if reading.plan.request.needs.demangling:
+                names = reading.demangled([row.name for row in rows], node.holder)
+                for row, name in zip(rows, names, strict=True):
+                    row.demangled_name = name
+            yield rows

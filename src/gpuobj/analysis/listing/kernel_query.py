@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING, Final, TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -26,7 +26,9 @@ from gpuobj.inventory.kernel_rows import (
     KernelBatch,
     KernelRow,
     OccupancyRow,
+    for_rows_only,
     kernel_batches,
+    row_batches,
 )
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
 
 _UNREAD: Final = "instructions-unknown"
 _WORTH_TWO_READINGS = 8 << 20
+_Listed = TypeVar("_Listed", Kernel, KernelRow)
 
 
 def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
@@ -82,6 +85,8 @@ class KernelQuery:
         usual = [each for each in known if each not in CODE_FIELDS or each in implied]
         self.fields = checked_fields(fields, known) or usual
         self._reads_code = not {*self.fields, *implied}.isdisjoint(CODE_FIELDS)
+        self._needs_kernels = self._reads_code or self._gpus is not None
+        """Rows do not tell all that it takes to rate a kernel, or why its code is unknown."""
         self._selection = selection_of(targets, kinds)
         self._pattern = name_pattern(name)
         self._only_spilling = spills
@@ -125,13 +130,13 @@ class KernelQuery:
         """
         request = self._request(self.fields)
         with ExitStack() as stack:
-            reading = stack.enter_context(Reading(request, options))
+            reading = stack.enter_context(self._reading(request, options))
             sources = reading.find(inputs)
             is_large = sum(source.size for source in sources) > _WORTH_TWO_READINGS
             if at_a_glance and is_large and not self._gpus:
                 first = self._request(())
                 needs = replace(first.needs, resources=first.needs.details or bool(self._sort))
-                reading = stack.enter_context(Reading(replace(first, needs=needs), options))
+                reading = stack.enter_context(self._reading(replace(first, needs=needs), options))
                 rows = [row for batch in self._limited(reading, sources) for row in batch]
                 yield _completed(rows, sources, request, options)
                 return
@@ -157,30 +162,42 @@ class KernelQuery:
             if room and batch:
                 yield batch[:room]
 
+    def _reading(self, request: Request, options: ReadOptions) -> Reading:
+        return Reading(request if self._needs_kernels else for_rows_only(request), options)
+
     def _matching(self, reading: Reading, sources: list[Source]) -> Iterator[list[KernelRow]]:
-        if self._gpus is None:
-            relocatable = self._include_relocatable
+        relocatable = self._include_relocatable
+        if not self._needs_kernels:
+            for rows in row_batches(reading, sources, include_relocatable=relocatable):
+                yield self._spilling(self._named(rows), rows[0].kind)
+        elif self._gpus is None:
             for batch in kernel_batches(reading, sources, include_relocatable=relocatable):
                 yield self._narrowed(batch).rows()
-            return
-        for path, row, kernels, gpus, _ in self._gpus.loaded(reading.nodes(sources)):
-            batch = self._narrowed(KernelBatch(path, row, kernels))
-            yield list(self._rated(batch, gpus, self._gpus))
+        else:
+            for path, row, kernels, gpus, _ in self._gpus.loaded(reading.nodes(sources)):
+                batch = self._narrowed(KernelBatch(path, row, kernels))
+                yield list(self._rated(batch, gpus, self._gpus))
 
     def _narrowed(self, batch: KernelBatch) -> KernelBatch:
-        kernels = batch.kernels
-        if pattern := self._pattern:
-            kernels = [k for k in kernels if name_matches(pattern, k.name, k.demangled_name)]
+        kernels = self._named(batch.kernels)
         if self._reads_code:
             notes = (text for each in kernels for text in each.limitations)
             self._unread.update(text for text in notes if code_of(text) == _UNREAD)
         if wanted := self._features:
             kernels = [each for each in kernels if not wanted.isdisjoint(_known_uses(each))]
-        if self._only_spilling:
-            is_compiled = KINDS[batch.object.kind].is_machine_code
-            self.unknown_spills[is_compiled] += sum(each.spills is None for each in kernels)
-            kernels = [each for each in kernels if each.spills]
-        return KernelBatch(batch.path, batch.object, kernels)
+        return batch._replace(kernels=self._spilling(kernels, batch.object.kind))
+
+    def _named(self, kernels: list[_Listed]) -> list[_Listed]:
+        if not (pattern := self._pattern):
+            return kernels
+        return [each for each in kernels if name_matches(pattern, each.name, each.demangled_name)]
+
+    def _spilling(self, kernels: list[_Listed], kind: str) -> list[_Listed]:
+        if not self._only_spilling:
+            return kernels
+        unknown = sum(each.spills is None for each in kernels)
+        self.unknown_spills[KINDS[kind].is_machine_code] += unknown
+        return [each for each in kernels if each.spills]
 
     def _rated(self, batch: KernelBatch, gpus: "list[Gpu]", on: "OnGpus") -> Iterator[KernelRow]:
         wants_step = "next_step" in (*self.fields, *self._sort)

@@ -7,9 +7,7 @@ from gpuobj.analysis.report.storage import json_pieces, require_fit
 from gpuobj.binary.region import Region
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.decoding import sha256_of
-from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.digest import check_spelling, verified_digest
-from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Input, as_list, pinned
@@ -174,12 +172,13 @@ def _read(
 ) -> Report:
     source, selection = seen.source, reading.plan.request.selection
     digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
-    tree, demangler = TreeFilter[GpuObject](), Demangler()
+    tree = TreeFilter[GpuObject]()
     for node in reading.nodes([source]):
         seen.objects += tree.release(node.object) if node.object else ()
         seen.kernels += node.kernels
-        if node.probed:
-            _take_packed(node, seen, demangler, reading)
+        for packed in node.probed or ():
+            packed.demangle(reading, node.holder)
+            seen.packed.append(packed)
         seen.ptx_artifacts += [node.ptx] if node.ptx else []
     root = reading.tracker.files[0]
     if root.error:
@@ -198,11 +197,3 @@ def _read(
         reading.tracker.coverage(root),
         unmatched_selectors(reading.tracker, selection.targets) + seen.limitations(),
     )
-
-
-def _take_packed(node: Node, seen: _Observation, demangler: Demangler, reading: Reading) -> None:
-    for each in node.probed:
-        each.demangle(demangler, reading)
-        seen.packed.append(each)
-    if (gap := reading.names_gap) and gap not in node.holder.limitations:
-        node.holder.limitations = [*node.holder.limitations, gap]

@@ -5,13 +5,14 @@ than parsing them, and holding them would take most of the memory.
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
 
 import msgspec
 from lz4.block import compress, decompress
 from msgspec import Struct
 
-from gpuobj.engine.demangle import Demangler, is_mangled
+from gpuobj.binary.search import occurrences
+from gpuobj.engine.demangle import is_mangled
+from gpuobj.engine.nodes import FileInfo
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Visit
 from gpuobj.model.kernel import Kernel, Representation
@@ -28,9 +29,9 @@ class PackedKernels(Struct):
     names: Sequence[str | None]
     """Raw on the way from the worker; then the demangled names that the JSON still lacks."""
 
-    def demangle(self, demangler: Demangler, reading: Reading) -> None:
+    def demangle(self, reading: Reading, file: FileInfo) -> None:
         raw = [name or "" for name in self.names]
-        self.names = demangler.demangle(raw)
+        self.names = reading.demangled(raw, file)
         if any(new is None and is_mangled(old) for old, new in zip(raw, self.names, strict=True)):
             # Such a kernel gains a limitation too, which is the reading's to word.
             kernels = self.kernels()
@@ -39,12 +40,13 @@ class PackedKernels(Struct):
 
     def items(self) -> bytes:
         """The JSON of the kernels, without the brackets around them."""
-        data: bytes = decompress(self.json)[1:-1]
-        if not any(self.names):
-            return data
-        first, *rest = data.split(_NO_NAME)
-        fields = (_NAME_KEY + msgspec.json.encode(name) for name in self.names)
-        return b"".join([first, *chain.from_iterable(zip(fields, rest, strict=True))])
+        data: bytes = decompress(self.json)
+        view, start, pieces = memoryview(data), 1, list[bytes | memoryview]()
+        holes = occurrences(data, [_NO_NAME]) if any(self.names) else []
+        for hole, name in zip(holes, self.names, strict=False):
+            pieces += view[start : hole + len(_NAME_KEY)], msgspec.json.encode(name)
+            start = hole + len(_NO_NAME)
+        return b"".join([*pieces, view[start:-1]])
 
     def kernels(self) -> list[Kernel]:
         return msgspec.json.decode(b"[%b]" % self.items(), type=list[Kernel])

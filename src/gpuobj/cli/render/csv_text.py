@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from gpuobj.binary.search import consists_of
 from gpuobj.cli.render.text import escape_controls
 
 _HARMLESS = bytes(c for c in range(128) if chr(c).isalnum()) + b"_.$:/!"
@@ -12,13 +13,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def csv_lines(rows: Sequence[Sequence[Any]]) -> str:
-    """Works by column: most need no quoting, which one pass over all their text can tell."""
-    if not rows:
+    return csv_of_columns(list(zip(*rows, strict=True)))
+
+
+def csv_of_columns(values: Sequence[Sequence[Any]]) -> str:
+    """Most columns need no quoting, which one pass over all their text can tell."""
+    if not values or not values[0]:
         return ""
-    columns = [_column(values) for values in zip(*rows, strict=True)]
+    columns = list(map(_column, values))
     # A line that is one empty value would read as no row at all.
     lines = map(",".join, zip(*columns, strict=True)) if len(columns) > 1 else _filled(columns[0])
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, ""])
 
 
 def _filled(cells: Sequence[str]) -> list[str]:
@@ -28,8 +33,8 @@ def _filled(cells: Sequence[str]) -> list[str]:
 def _column(values: Sequence[Any]) -> Sequence[str]:
     types = set(map(type, values))
     if types == {int}:
-        return list(map(str, values))
-    if types == {str} and not "".join(values).encode().translate(None, _HARMLESS):
+        return list(map(repr, values))
+    if types == {str} and consists_of("".join(values).encode(), _HARMLESS):
         return values
     return list(map(_cell, values))
 

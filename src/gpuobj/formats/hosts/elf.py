@@ -40,20 +40,23 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
 
 def _is_debug_file(elf: ElfFile) -> bool:
     """Of all that would be loaded, only the notes are left, and the code is among what went."""
-    loaded = [s for s in elf.sections if s.flags & _SHF_ALLOC and s.type != SHT_NOTE]
-    had_code = any(section.flags & SHF_EXECINSTR for section in loaded)
-    return had_code and all(section.type == SHT_NOBITS for section in loaded)
+    had_code = False
+    for kind, flags in zip(elf.columns.type, elf.columns.flags, strict=True):
+        if flags & _SHF_ALLOC and kind != SHT_NOTE:
+            if kind != SHT_NOBITS:
+                return False
+            had_code |= bool(flags & SHF_EXECINSTR)
+    return had_code
 
 
 def _sections(elf: ElfFile) -> list[HostSection]:
-    listed = []
-    for index, section in enumerate(elf.sections):
-        name = "" if section.type == SHT_NULL else elf.name_of(section)
-        has_bytes = section.type not in (SHT_NULL, SHT_NOBITS)
-        is_table = has_bytes and (
-            section.type in _TABLE_TYPES or (name or "").startswith(_TABLE_NAMES)
-        )
-        listed.append(HostSection(index, name, section.offset, section.size, has_bytes, is_table))
+    listed, columns, names = [], elf.columns, elf.section_names
+    rows = zip(columns.name_offset, columns.type, columns.offset, columns.size, strict=True)
+    for index, (name_offset, kind, offset, size) in enumerate(rows):
+        name = "" if kind == SHT_NULL else names.name_at(name_offset) if names else None
+        has_bytes = kind != SHT_NULL and kind != SHT_NOBITS
+        is_table = has_bytes and (kind in _TABLE_TYPES or (name or "").startswith(_TABLE_NAMES))
+        listed.append(HostSection(index, name, offset, size, has_bytes, is_table))
     return listed
 
 

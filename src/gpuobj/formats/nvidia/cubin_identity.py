@@ -1,15 +1,16 @@
 """What a cubin says of itself: its target, and the toolkit and options that made it."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from struct import Struct as Layout
 from typing import NamedTuple
 
-from gpuobj.binary.elf import ET_REL, SHT_NOTE, ElfFile
-from gpuobj.binary.region import text_of
+from gpuobj.binary.elf import ET_REL, SHT_NOTE, ElfFile, notes_in
+from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.base import Identity
 from gpuobj.formats.build_facts import options_of
-from gpuobj.formats.debug_info import debug_facts, unloaded_sections
+from gpuobj.formats.debug_info import debug_facts, may_have_dwarf, unloaded_sections
 from gpuobj.formats.nvidia.nvinfo import small_value, split_records
 from gpuobj.gpus.targets import CudaTarget
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
@@ -40,6 +41,17 @@ class Origin(NamedTuple):
     options: str | None = None
 
 
+class _Tools(NamedTuple):
+    """What NVIDIA's notes say."""
+
+    toolkit: int | None
+    options: str | None
+    family: int | None
+    """The SM of a family target, which only the recorded command line shows."""
+    is_internal: bool
+    """NVIDIA's internal assembler writes loadable cubins as ET_REL."""
+
+
 def uses_new_abi(elf: ElfFile) -> bool:
     """The layout of `e_flags` follows the ABI, never the SM number."""
     return elf.os_abi == _OS_ABI_8 if elf.abi_version not in (7, 8) else elf.abi_version == 8
@@ -49,13 +61,10 @@ def read_origin(elf: ElfFile, budget: RecordBudget) -> Origin:
     if not uses_new_abi(elf):
         toolkit = elf.version if 10 < elf.version < 1000 else None
         return Origin(_old_abi_target(elf), toolkit, elf.type == ET_REL)
-    notes = _notes(elf)
-    tools = next(iter(notes[_TKINFO]), b"")
-    # NVIDIA's internal assembler writes loadable cubins as ET_REL.
-    relocatable = elf.type == ET_REL and b"nvasm_internal" not in tools
-    toolkit = _toolkit(next(iter(notes[_CUINFO]), b""), tools)
-    options = _options(tuple(notes[_TKINFO]))
-    return Origin(_new_abi_target(elf, tools, budget), toolkit, relocatable, options)
+    tools = _tools(_note_sections(elf), elf.note_layout)
+    relocatable = elf.type == ET_REL and not tools.is_internal
+    target = _new_abi_target(elf, tools.family, budget)
+    return Origin(target, tools.toolkit, relocatable, tools.options)
 
 
 def identity_of(elf: ElfFile, origin: Origin) -> Identity:
@@ -74,7 +83,7 @@ def identity_of(elf: ElfFile, origin: Origin) -> Identity:
 def _debug_facts(elf: ElfFile) -> tuple[DebugLevel | None, str | None]:
     """A broken section table is reported after the identity, so that the target is kept."""
     try:
-        return debug_facts(elf, unloaded_sections(elf))
+        return debug_facts(elf, unloaded_sections(elf) if may_have_dwarf(elf) else {})
     except CONTENT_ERRORS:
         return None, None
 
@@ -87,15 +96,13 @@ def _old_abi_target(elf: ElfFile) -> CudaTarget | None:
     return CudaTarget(sm, "a" if elf.flags & 0x800 and sm >= _FIRST_SM_WITH_SUFFIX else "")
 
 
-def _new_abi_target(elf: ElfFile, tools: bytes, budget: RecordBudget) -> CudaTarget | None:
+def _new_abi_target(elf: ElfFile, family: int | None, budget: RecordBudget) -> CudaTarget | None:
     sm = elf.flags >> 8 & 0xFF
     if elf.os_abi != _OS_ABI_8 or elf.flags & 0xFF0000 or not sm:
         return None
     if elf.flags & 0x8 or _is_arch_specific(elf, budget):
         return CudaTarget(sm, "a")
-    # Only the recorded command line shows a family target.
-    family = _FAMILY_OPTION.search(tools)
-    return CudaTarget(sm, "f" if family and int(family[1]) == sm else "")
+    return CudaTarget(sm, "f" if family == sm else "")
 
 
 def _is_arch_specific(elf: ElfFile, budget: RecordBudget) -> bool:
@@ -104,18 +111,31 @@ def _is_arch_specific(elf: ElfFile, budget: RecordBudget) -> bool:
     return any(each[1] == _COMPAT_ARCH_SPECIFIC and small_value(each) == 1 for each in records)
 
 
-def _notes(elf: ElfFile) -> dict[int, list[bytes]]:
-    """NVIDIA's notes by type. A linked cubin has the linker's first, then those of its inputs."""
-    found: dict[int, list[bytes]] = {_CUINFO: [], _TKINFO: []}
-    for section in map(elf.section, elf.indices_of_type(SHT_NOTE)[:_MOST_NOTE_SECTIONS]):
-        try:
-            area = elf.contents(section).sub(0, min(section.size, _LONGEST_NOTES), "the notes")
-            for note in elf.notes(area):
-                if note.owner == _NOTE_OWNER and note.type in found:
-                    found[note.type].append(note.data.read_all())
-        except MalformedError:
-            continue  # These notes only describe the toolchain, which then stays unknown.
-    return found
+def _note_sections(elf: ElfFile) -> tuple[bytes, ...]:
+    sections = map(elf.section, elf.indices_of_type(SHT_NOTE)[:_MOST_NOTE_SECTIONS])
+    peek = elf.region.peek
+    return tuple([peek(s.offset, min(s.size, _LONGEST_NOTES)) for s in sections if elf.holds(s)])
+
+
+# A library's cubins share a few command lines.
+@lru_cache(maxsize=16)
+def _tools(sections: tuple[bytes, ...], layout: Layout) -> _Tools:
+    """A linked cubin has the linker's notes first, then those of its inputs."""
+    notes: dict[int, list[bytes]] = {_CUINFO: [], _TKINFO: []}
+    for section in sections:
+        # These notes only describe the toolchain, which then stays unknown.
+        with suppress(MalformedError):
+            for note in notes_in(Region.of(section), layout):
+                if note.owner == _NOTE_OWNER and note.type in notes:
+                    notes[note.type].append(note.data.read_all())
+    first = next(iter(notes[_TKINFO]), b"")
+    family = _FAMILY_OPTION.search(first)
+    return _Tools(
+        _toolkit(next(iter(notes[_CUINFO]), b""), first),
+        _options(notes[_TKINFO]),
+        int(family[1]) if family else None,
+        b"nvasm_internal" in first,
+    )
 
 
 def _toolkit(info: bytes, tools: bytes) -> int | None:
@@ -125,9 +145,7 @@ def _toolkit(info: bytes, tools: bytes) -> int | None:
     return int(release[1] + release[2]) if release else None
 
 
-# A library's cubins share a few command lines.
-@lru_cache(maxsize=32)
-def _options(notes: tuple[bytes, ...]) -> str | None:
+def _options(notes: list[bytes]) -> str | None:
     commands = []
     for note in dict.fromkeys(notes):
         if len(note) > _TKINFO_FIELDS.size:

@@ -13,7 +13,7 @@ from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
 from gpuobj.formats.nvidia.cubin_identity import Origin, identity_of, read_origin, uses_new_abi
 from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol
-from gpuobj.formats.nvidia.symbol_values import Run, SymbolValues, within
+from gpuobj.formats.nvidia.symbol_values import Run, values_of, within
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Kernel, Launch, Registers, Sources
 from gpuobj.model.limitations import failure, limitation
@@ -102,9 +102,9 @@ class _KernelReader:
         self._reserve = _shared_reserve(elf, origin)
         self.faults: list[str] = []
         """What is wrong with the module's own tables."""
-        runs = self._module_records()
-        self._registers = SymbolValues(runs, nvinfo.REGISTER_COUNT)
-        self._stacks = SymbolValues(runs, nvinfo.MIN_STACK_SIZE)
+        self._registers, self._stacks = values_of(
+            self._module_records(), nvinfo.REGISTER_COUNT, nvinfo.MIN_STACK_SIZE
+        )
 
     def _metadata(self, offset: int, size: int) -> bytes:
         data = self._elf.region.read(offset, size, "a section")
@@ -132,6 +132,13 @@ class _KernelReader:
         index, name, text_index = symbol.symbol_index, symbol.name, symbol.text_index
         limitations: list[str] = []
         shared, static_shared = self._shared(text_index, limitations)
+        count, in_header = self._registers.agreed.get(index), self._columns.info[text_index] >> 24
+        if count is None or (in_header and in_header != count):
+            count = self._doubtful_registers(index, in_header, limitations)
+        stack = self._stacks.agreed.get(index)
+        if stack is None or stack == _UNBOUNDED_STACK:
+            stack = None
+            limitations.append(self._why_no_stack(index))
         kernel = Kernel(
             "",
             "",
@@ -140,10 +147,10 @@ class _KernelReader:
             name,
             name,
             self._tables.symbol_table_location,
-            _registers(self._register_count(index, text_index, limitations)),
+            _registers(count),
             shared,
             static_shared,
-            self._stack(index, limitations),
+            stack,
             symbol.size or self._columns.size[text_index],
         )
         kernel.limitations = limitations
@@ -153,33 +160,28 @@ class _KernelReader:
             self._add_sources(kernel, symbol)
         return kernel
 
-    def _register_count(self, symbol: int, text_index: int, limitations: list[str]) -> int | None:
-        in_header = self._columns.info[text_index] >> 24
-        count = self._registers.by_symbol.get(symbol)
-        if count is None:
+    def _doubtful_registers(
+        self, symbol: int, in_header: int, limitations: list[str]
+    ) -> int | None:
+        if symbol not in self._registers.first:
             if not in_header:
                 limitations.append(limitation("registers-unknown", "no register count is recorded"))
             return in_header or None
-        if symbol in self._registers.disputed:
+        count = self._registers.agreed.get(symbol)
+        if count is None:
             limitations.append(limitation("registers-unknown", "two register records differ"))
-            return None
-        if in_header and in_header != count:
+        else:
             message = f"the record says {count} registers, the section header {in_header}"
             limitations.append(limitation("registers-relinked", message))
         return count
 
-    def _stack(self, symbol: int, limitations: list[str]) -> int | None:
-        size = self._stacks.by_symbol.get(symbol)
-        if size is None:
-            limitations.append(limitation("not-recorded", "the stack size"))
-        elif symbol in self._stacks.disputed:
-            limitations.append(limitation("metadata-conflict", "two stack size records differ"))
-        elif size == _UNBOUNDED_STACK:
-            message = "recursion or an indirect call leaves the stack size open"
-            limitations.append(limitation("stack-unbounded", message))
-        else:
-            return size
-        return None
+    def _why_no_stack(self, symbol: int) -> str:
+        if symbol not in self._stacks.first:
+            return limitation("not-recorded", "the stack size")
+        if symbol not in self._stacks.agreed:
+            return limitation("metadata-conflict", "two stack size records differ")
+        message = "recursion or an indirect call leaves the stack size open"
+        return limitation("stack-unbounded", message)
 
     def _shared(self, text_index: int, limitations: list[str]) -> tuple[int | None, int | None]:
         if text_index in self._shared_sections.unclear:
@@ -268,7 +270,7 @@ class _KernelReader:
         if not launch.barriers and not self._has_new_abi:
             barriers = self._columns.flags[symbol.text_index] >> 20 & 0x1F
             launch = replace(launch, barriers=barriers)
-        if self._stacks.by_symbol.get(symbol.symbol_index) == _UNBOUNDED_STACK:
+        if self._stacks.first.get(symbol.symbol_index) == _UNBOUNDED_STACK:
             launch = replace(launch, dynamic_stack=True)
         return launch
 

@@ -3,6 +3,7 @@
 There are several records for each kernel, so they are picked out by column, not one by one.
 """
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 from itertools import chain, compress, repeat
 from struct import unpack
@@ -28,20 +29,31 @@ def _is_attribute(attribute: int) -> bytes:
     return bytes(value == attribute for value in range(256))
 
 
-class SymbolValues:
-    """Those of one attribute. Of several records for a symbol, the first counts."""
+def values_of(runs: list[Run], *attributes: int) -> list["SymbolValues"]:
+    data = b"".join([run.data for run in runs])
+    words, stated = unpack(f"<{len(data) // 4}I", data), data[1::RECORD_SIZE]
+    symbols, values = words[1::3], words[2::3]
+    return [
+        SymbolValues(runs, symbols, values, stated.translate(_is_attribute(attribute)))
+        for attribute in attributes
+    ]
 
-    def __init__(self, runs: list[Run], attribute: int) -> None:
-        data = b"".join([run.data for run in runs])
-        words = unpack(f"<{len(data) // 4}I", data)
-        self._runs = runs
-        self._chosen = data[1::RECORD_SIZE].translate(_is_attribute(attribute))
-        self._symbols = list(compress(words[1::3], self._chosen))
-        values = list(compress(words[2::3], self._chosen))
-        first = dict(zip(reversed(self._symbols), reversed(values), strict=True))
-        self.by_symbol: dict[int, int] = first
-        repeats = zip(self._symbols, values, strict=True) if len(first) < len(values) else ()
-        self.disputed = {symbol for symbol, value in repeats if value != first[symbol]}
+
+class SymbolValues:
+    """Those of one attribute, whose records `chosen` marks."""
+
+    def __init__(
+        self, runs: list[Run], symbols: Sequence[int], values: Sequence[int], chosen: bytes
+    ) -> None:
+        self._runs, self._chosen = runs, chosen
+        self._symbols, values = list(compress(symbols, chosen)), list(compress(values, chosen))
+        self.first = dict(zip(reversed(self._symbols), reversed(values), strict=True))
+        self.agreed = self.first
+        """Without the symbols whose records differ."""
+        if len(self.first) < len(values):
+            pairs = zip(self._symbols, values, strict=True)
+            disputed = {symbol for symbol, value in pairs if value != self.first[symbol]}
+            self.agreed = {key: self.first[key] for key in self.first.keys() - disputed}
 
     def locate(self, symbol: int) -> Location | None:
         place = self._places.get(symbol)
