@@ -19,7 +19,9 @@ def main() -> None:
     except KeyboardInterrupt:
         os._exit(_INTERRUPTED)
     from gpuobj.cli.program import run
+    from gpuobj.engine.startup import import_msgspec
 
+    import_msgspec()
     statuses: list[int] = []
     atexit.register(_leave, statuses)
     try:

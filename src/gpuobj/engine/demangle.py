@@ -5,17 +5,16 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 
+from gpuobj.engine.demangle_child import demangle_all, prepare
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.limitations import limitation
 from gpuobj.model.stable_names import without_static_prefix as without_static_prefix
 
 _LONGEST_NAME = 1 << 16
-_LONGEST_RESULT = 1 << 18
 # Back-references let a short name spell out a huge one. In PyTorch, none grows even 8 times.
 _GROWTH = 16
 _FREE_CHARACTERS = 32 << 20
-_MEMORY_BYTES = 512 << 20
 _BATCH = 2000
 _DEADLINE_SECONDS = 3.0
 _START_SECONDS = 60.0
@@ -107,7 +106,7 @@ _idle: list[Worker] = []
 def _in_child(names: list[str], room: int) -> list[str | None]:
     worker = _ready_worker()
     try:
-        results = worker.call(_demangle_all, names, room, deadline=_DEADLINE_SECONDS)
+        results = worker.call(demangle_all, names, room, deadline=_DEADLINE_SECONDS)
     except BaseException:
         worker.close()
         raise
@@ -122,7 +121,7 @@ def _ready_worker() -> Worker:
         return worker
     worker = Worker()
     try:
-        worker.call(_prepare, deadline=_START_SECONDS)
+        worker.call(prepare, deadline=_START_SECONDS)
     except BaseException as error:
         worker.close()
         if type(error) is not NoWorkerError and isinstance(error, Exception):
@@ -140,32 +139,3 @@ def _close_idle() -> None:
 if hasattr(os, "register_at_fork"):
     # A forked copy of this process must not talk on its parent's pipes.
     os.register_at_fork(after_in_child=_idle.clear)
-
-
-def _prepare() -> None:
-    import pycxxfilt  # noqa: F401  (so that loading it is not charged to the first name)
-
-    # Windows has no such limits and macOS refuses this one; there the deadline alone applies.
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        resource.setrlimit(resource.RLIMIT_AS, (_MEMORY_BYTES, _MEMORY_BYTES))
-
-
-def _demangle_all(names: list[str], room: int) -> list[str | None]:
-    """Stops at the first name for which there is no room."""
-    from pycxxfilt import demangle
-
-    results: list[str | None] = []
-    for name in names:
-        try:
-            result = demangle(without_static_prefix(name))
-        except ValueError:
-            result = None
-        result = result if result and len(result) <= _LONGEST_RESULT else None
-        room -= len(result or "")
-        if room < 0:
-            break
-        results.append(result)
-    return results

@@ -1,8 +1,8 @@
 """Open files, read by range. Nothing is mapped, so a file cut short cannot kill the process."""
 
+import _thread
 import os
 import stat
-import threading
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -75,7 +75,7 @@ class FileStore:
         self._descriptor = descriptor
         self.path = path
         self.identity = identity
-        self._lock = threading.Lock()
+        self._lock = _thread.allocate_lock()
         self._ahead = 0, b""
         """Where the latest small read started, and the bytes from there on."""
 

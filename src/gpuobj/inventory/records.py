@@ -8,7 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuobj.engine.nodes import FileInfo, Node
-from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import FAILURES, code_of, is_problem
@@ -16,6 +15,7 @@ from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
     from gpuobj.engine.package_lists import PackageList
+    from gpuobj.formats.hosts.linkage import Linkage
     from gpuobj.formats.hosts.registration import Registrations
 
 
@@ -49,7 +49,7 @@ _NO_KERNELS = KernelNames(0)
 class HostFacts(Struct, frozen=True):
     """What a probe finds out about a file."""
 
-    linkage: Linkage | None
+    linkage: "Linkage | None"
     registrations: "Registrations | None" = None
     package_list: "PackageList | None" = None
 
@@ -66,7 +66,7 @@ class FileRecord(Struct):
     """Containers and code objects, parents first, without those of an archive's members."""
     kernels: dict[str, KernelNames] = {}
     """By object id. An object is absent unless it has kernels or is known to have none."""
-    linkage: Linkage | None = None
+    linkage: "Linkage | None" = None
     package_list: "PackageList | None" = None
     """What the file says, if it is a member that lists the files of a package."""
     kept: dict[str, Any] = {}

@@ -1,7 +1,7 @@
 """How much of the code is decoded to make records, and the work that runs where the bytes are."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
 from gpuobj.formats.base import Child
-from gpuobj.formats.hosts.linkage import Linkage, read_linkage
 from gpuobj.inventory.records import HostFacts, KernelNames
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
 from gpuobj.model.limits import Limits
+
+if TYPE_CHECKING:
+    from gpuobj.formats.hosts.linkage import Linkage
 
 Depth = Literal["headers", "samples", "all"]
 
@@ -63,9 +65,11 @@ class Survey(Struct, frozen=True):
         return HostFacts(linkage) if linkage else None
 
 
-def linkage_of(visit: Visit, limits: Limits, *, find_compilers: bool) -> Linkage | None:
+def linkage_of(visit: Visit, limits: Limits, *, find_compilers: bool) -> "Linkage | None":
     """A host whose tables are broken has none; the walk says what is wrong with it."""
     if visit.decoded is not None and (visit.object is None or visit.object.kind in FILE_KINDS):
+        from gpuobj.formats.hosts.linkage import read_linkage
+
         with ReaderOutput():
             return read_linkage(visit.decoded, limits, find_compilers=find_compilers)
     return None

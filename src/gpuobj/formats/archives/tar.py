@@ -26,7 +26,7 @@ _END_MARKER = bytes(_BLOCK)
 _HEADER = Layout("100s24x12s20xc100s6s82x155s12x")
 _CHECKSUM = slice(148, 156)
 _OCTAL = re.compile(rb" *([0-7]*)[ \0]*")
-_PAX_RECORD = re.compile(rb"(\d{1,7}) ([^=\n]+)=")
+_PAX_RECORD = rb"(\d{1,7}) ([^=\n]+)="
 _LARGEST_EXTENSION = MIB
 _LONG_FIELDS = {b"L": b"path", b"K": b"linkpath"}
 _PAX_TYPES = (b"x", b"X")
@@ -176,7 +176,7 @@ def _extension(region: Region, header: _Header, offset: int) -> dict[bytes, byte
 def _pax_records(data: bytes) -> Iterator[tuple[bytes, bytes]]:
     offset = 0
     while offset < len(data) and data[offset]:
-        record = _PAX_RECORD.match(data, offset)
+        record = re.compile(_PAX_RECORD).match(data, offset)
         if not record or not record.end() < offset + int(record[1]) <= len(data):
             raise MalformedError("a pax header of the tar archive is corrupt")
         offset += int(record[1])

@@ -1,6 +1,5 @@
 """SPIR-V modules."""
 
-from array import array
 from collections.abc import Iterator
 from struct import Struct as Layout
 from sys import byteorder
@@ -38,6 +37,8 @@ def _measure(region: Region, limits: Limits) -> int:
 def _function_ends(region: Region) -> Iterator[int]:
     offset, size, between = 4 * _HEADER_WORDS, _FIRST_READ, False
     while len(data := region.peek(offset, size)) >= 4:
+        from array import array
+
         words = array("I", data[: len(data) & ~3])
         if byteorder == "big":
             words.byteswap()

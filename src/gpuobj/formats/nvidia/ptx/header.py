@@ -3,6 +3,7 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from gpuobj.binary.region import HEAD_SIZE, Region
@@ -16,9 +17,6 @@ _LARGEST_WINDOW = 1 << 16
 _WIDE_PREFIX = 1 << 20
 _MOST_HEADER_TOKENS = 256
 _WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
-_WIDE_STARTS = {
-    start.encode(encoding): encoding for encoding in _WIDE_ENCODINGS for start in "\ufeff \t\r\n/."
-}
 # Only whole comments, so that a match never ends inside one that the window cuts.
 _BLANKS = re.compile(rb"\s*(?://[^\r\n]*[\r\n]\s*|/\*.*?\*/\s*)*", re.DOTALL)
 _TOKEN = re.compile(rb"\d{1,4}\.\d{1,4}\b|\.?\w{1,32}|[^\0]")
@@ -63,7 +61,15 @@ def read_header(region: Region) -> tuple[Identity, list[str]]:
 
 
 def _wide_encoding(region: Region) -> str | None:
-    return _WIDE_STARTS.get(region.head[:4]) or _WIDE_STARTS.get(region.head[:2])
+    start = region.head[:4]
+    if start.isascii() and 0 not in start:
+        return None
+    return _wide_starts().get(start) or _wide_starts().get(start[:2])
+
+
+@cache
+def _wide_starts() -> dict[bytes, str]:
+    return {start.encode(each): each for each in _WIDE_ENCODINGS for start in "\ufeff \t\r\n/."}
 
 
 def _read_version(tokens: Iterator[str]) -> str | None:
