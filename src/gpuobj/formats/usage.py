@@ -38,15 +38,14 @@ class Usage:
         types_without_bytes: Iterable[int],
     ) -> None:
         """Both lists go by section index. Of sections that overlap, the first has the bytes."""
-        empty, sections, limit = {SHT_NULL, *types_without_bytes}, elf.sections, elf.region.size
+        empty, columns, limit = {SHT_NULL, *types_without_bytes}, elf.columns, elf.region.size
         self._section_owners = owners
-        offsets = [section.offset for section in sections]
+        offsets, sizes, types = list(columns.offset), columns.size, columns.type
         covered, moved = elf.header_size, 0
-        for index in sorted(range(len(sections)), key=offsets.__getitem__):
-            section = sections[index]
-            start = section.offset
-            end = start + section.size
-            if covered < end <= limit and section.type not in empty:
+        for index in sorted(range(len(offsets)), key=offsets.__getitem__):
+            start = offsets[index]
+            end = start + sizes[index]
+            if covered < end <= limit and types[index] not in empty:
                 size = end - (start if start > covered else covered)
                 owners[index][categories[index]] += size
                 moved += size

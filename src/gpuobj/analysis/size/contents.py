@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pkgutil import resolve_name
 from typing import NamedTuple
 
@@ -44,7 +45,7 @@ class Detail(Struct, frozen=True):
 
 
 def contents_of(kind: str, decoded: Region, limits: Limits, detail: Detail) -> Contents:
-    usage: Usage = resolve_name(KINDS[kind].attribution or "")(decoded, limits)
+    usage = _attribution(kind)(decoded, limits)
     names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
     if detail.functions or detail.data:
         claims, fault = _claims(kind, decoded, limits, usage, detail)
@@ -59,6 +60,12 @@ def contents_of(kind: str, decoded: Region, limits: Limits, detail: Detail) -> C
         [name for name in names for _ in CATEGORIES],
         [size for each in amounts for size in each],
     )
+
+
+@cache
+def _attribution(kind: str) -> Callable[[Region, Limits], Usage]:
+    found: Callable[[Region, Limits], Usage] = resolve_name(KINDS[kind].attribution or "")
+    return found
 
 
 def _pieces(

@@ -1,7 +1,6 @@
 """A cubin's bytes by category and kernel."""
 
 from functools import lru_cache
-from operator import attrgetter
 
 from gpuobj.binary.elf import (
     SHF_EXECINSTR,
@@ -40,7 +39,6 @@ _CATEGORY_BY_PREFIX = {
     (b".nv.constant", b".nv.global"): CONSTANTS,
 }
 _LONGEST_PREFIX = 14
-_NAME_OFFSET = attrgetter("name_offset")
 
 
 def cubin_usage(region: Region, limits: Limits) -> Usage:
@@ -53,9 +51,9 @@ def cubin_usage(region: Region, limits: Limits) -> Usage:
     if not usage.kernels:
         return usage
     _move_headers(usage, owners, elf.locate_header(0).size)
-    usage.move_names(names, zip(owners, map(_NAME_OFFSET, elf.sections), strict=True), 0)
+    usage.move_names(names, zip(owners, elf.columns.name_offset, strict=True), 0)
     if tables.symbol_table is not None:
-        table, count = elf.sections[tables.symbol_table], len(owners)
+        table, count = elf.section(tables.symbol_table), len(owners)
         symbols = ((owners[each[3]], each[0]) for each in elf.symbols(table) if each[3] < count)
         usage.move_names(strings_of(elf, table), symbols, elf.symbol_size)
     return usage
@@ -71,15 +69,13 @@ def _move_headers(usage: Usage, owners: list[Amounts], header_size: int) -> None
 def _owners(elf: ElfFile, tables: CubinTables, usage: Usage) -> list[Amounts]:
     by_code = {symbol.text_index: usage.of(symbol.name) for symbol in tables.kernel_symbols()}
     for index in elf.indices_of_type(_SHT_MERCURY_TEXT):
-        name = (elf.name_of(elf.sections[index]) or "").removeprefix(_MERCURY_TEXT_PREFIX)
+        name = (elf.name_of_index(index) or "").removeprefix(_MERCURY_TEXT_PREFIX)
         if name in usage.kernels:
             by_code[index] = usage.kernels[name]
-    shared, owner_of = usage.shared, by_code.get
+    shared, owner_of, columns = usage.shared, by_code.get, elf.columns
     owners = [
-        shared
-        if section.flags & SHF_EXECINSTR or section.type in _UNLINKED_TYPES
-        else owner_of(section.info, shared)
-        for section in elf.sections
+        shared if flags & SHF_EXECINSTR or kind in _UNLINKED_TYPES else owner_of(info, shared)
+        for kind, flags, info in zip(columns.type, columns.flags, columns.info, strict=True)
     ]
     for index, owner in by_code.items():
         owners[index] = owner
@@ -87,11 +83,12 @@ def _owners(elf: ElfFile, tables: CubinTables, usage: Usage) -> list[Amounts]:
 
 
 def _categories(elf: ElfFile, names: bytes) -> list[int]:
+    columns = elf.columns
     categories = [
         CODE
-        if section.flags & SHF_EXECINSTR and section.type == SHT_PROGBITS
-        else _category(names[section.name_offset : section.name_offset + _LONGEST_PREFIX])
-        for section in elf.sections
+        if flags & SHF_EXECINSTR and kind == SHT_PROGBITS
+        else _category(names[name : name + _LONGEST_PREFIX])
+        for name, kind, flags in zip(columns.name_offset, columns.type, columns.flags, strict=True)
     ]
     for section_type in _NAME_TYPES:
         for index in elf.indices_of_type(section_type):
