@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
+from functools import cache
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 SCREENFUL = 40
 """The rows of a table that a terminal gets unless the user asks for more."""
+_USUAL_PIPE_BYTES = 1 << 16
 _PIPE_WIDTH = 100
 _MOST_WARNINGS = 12
 # JSON may carry DEL, C1 controls and direction marks unescaped, and terminals act on them.
@@ -75,6 +77,8 @@ class Output:
         if self.is_terminal:
             self.stop_progress()
         try:
+            if len(data) > _USUAL_PIPE_BYTES:
+                _widen_stdout()
             # Under PYTHONUNBUFFERED this is the raw file, which may take only a part.
             while data:
                 data = data[sys.stdout.buffer.write(data) :]
@@ -206,6 +210,13 @@ class Output:
             self.line(f"No CUDA or HIP {what.removeprefix('GPU ')}.")
         else:
             self.line(f"No {what}.")
+
+
+@cache
+def _widen_stdout() -> None:
+    from gpuobj.engine.worker import widen_pipe
+
+    widen_pipe(1)
 
 
 def _discard(stream: TextIO) -> None:

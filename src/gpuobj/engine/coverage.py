@@ -109,7 +109,7 @@ class CoverageTracker:
             self._begin(node.file)
         elif node.object:
             self._object(node.object)
-        node.holder = self.current.info
+        node.holder = self._open[-1].info
 
     def _begin(self, info: FileInfo) -> None:
         while self._open and self.current.info.depth >= info.depth:

@@ -60,6 +60,7 @@ class Worker:
         assert self._process.stdout is not None
         self._requests, self._replies = self._process.stdin, self._process.stdout
         self._is_ready = self._is_late = False
+        widen_pipe(self._replies.fileno())
 
     @property
     def is_alive(self) -> bool:
@@ -127,6 +128,16 @@ class Worker:
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
+
+
+def widen_pipe(descriptor: int) -> None:
+    """Lets the writer go on while the reader is busy. Only Linux can, and only for a pipe."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):
+            if fcntl.fcntl(descriptor, fcntl.F_GETPIPE_SZ) < _PIPE_BYTES:
+                fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
 
 
 def _send(pipe: IO[bytes], message: bytes) -> None:

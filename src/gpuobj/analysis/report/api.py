@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Unpack, get_args
 from gpuobj.analysis.report.storage import json_pieces, require_fit
 from gpuobj.binary.region import Region
 from gpuobj.engine.coverage import CoverageTracker
-from gpuobj.engine.decoding import sha256_of
-from gpuobj.engine.digest import check_spelling, verified_digest
+from gpuobj.engine.digest import GradualDigest, check_spelling, verified_digest
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Input, as_list, pinned
@@ -172,8 +171,10 @@ def _read(
 ) -> Report:
     source, selection = seen.source, reading.plan.request.selection
     digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
-    tree = TreeFilter[GpuObject]()
+    tree, gradual = TreeFilter[GpuObject](), GradualDigest(contents)
     for node in reading.nodes([source]):
+        if not digest and (node.kernels or node.probed):
+            gradual.advance()
         seen.objects += tree.release(node.object) if node.object else ()
         seen.kernels += node.kernels
         for packed in node.probed or ():
@@ -183,7 +184,7 @@ def _read(
     root = reading.tracker.files[0]
     if root.error:
         raise root.error.as_error(None)
-    digest = digest or sha256_of(contents, reading.tick)
+    digest = digest or gradual.finish(reading.tick)
     if unknown := selection.object_ids - {row.id for row in seen.objects}:
         raise RequestError(f"object_ids: there is no object {min(unknown)!r} in this file")
     return Report(
