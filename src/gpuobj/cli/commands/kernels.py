@@ -1,7 +1,8 @@
 """`gpuobj kernels`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
+from time import monotonic
 from typing import Any
 
 import click
@@ -14,7 +15,10 @@ from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.kernel_rows import CODE_FIELDS, GPU_FIELDS, KERNEL_FIELDS, KernelRow
+from gpuobj.model.errors import GpuobjError
 from gpuobj.model.kernel import FEATURES
+
+_ROWS_PER_WRITE, _SECONDS_PER_WRITE = 1024, 0.1
 
 
 @click.command("kernels", short_help="List kernels with their resources.")
@@ -76,7 +80,7 @@ def command(
     rows: list[KernelRow] = []
     at_a_glance = is_screenful and not fields and not out.strict
     with closing(query.run(paths, options, at_a_glance=at_a_glance)) as batches:
-        for batch in batches:
+        for batch in _joined(batches):
             if out.format in ("csv", "jsonl"):
                 out.rows(query.fields, batch)
             else:
@@ -106,6 +110,21 @@ def command(
     else:
         out.nothing_found(answer, _sought(filters))
     return out.finish(answer)
+
+
+def _joined(batches: Iterable[Sequence[KernelRow]]) -> Iterator[list[KernelRow]]:
+    """A write for each code object would wake the pipe's reader thousands of times."""
+    rows, due = list[KernelRow](), 0.0
+    try:
+        for batch in batches:
+            rows += batch
+            if len(rows) >= _ROWS_PER_WRITE or monotonic() >= due:
+                full, rows, due = rows, [], monotonic() + _SECONDS_PER_WRITE
+                yield full
+    except GpuobjError:
+        yield from [rows] if rows else []
+        raise
+    yield from [rows] if rows else []
 
 
 def _table_fields(filters: dict[str, Any]) -> list[str]:
