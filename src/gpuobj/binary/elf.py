@@ -278,10 +278,12 @@ class ElfFile:
 
     def locate_if_held(self, index: int) -> Location | None:
         """A whole section, unless it reaches beyond the file."""
-        region, offset, size = self.region, self.columns.offset[index], self.columns.size[index]
+        region, columns, names = self.region, self.columns, self.section_names
+        offset, size = columns.offset[index], columns.size[index]
         if offset + size > region.size:
             return None
-        return region.location(offset, size, index, self.name_of_index(index))
+        name = names.name_at(columns.name_offset[index]) if names else None
+        return Location(region.space, region.offset + offset, size, index, name)
 
     def locate_header(self, index: int) -> Location:
         offset = self._section_offset + index * self._section_size

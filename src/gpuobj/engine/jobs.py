@@ -19,7 +19,7 @@ from gpuobj.engine.walk import Walk
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limits import MIB
 
-JOB_COST = 24 * MIB
+JOB_COST = 48 * MIB
 """Decoded bytes per job; also the size from which a file is worth splitting."""
 _FILE_COST = 64 << 10
 _MOST_ITEMS = 1024

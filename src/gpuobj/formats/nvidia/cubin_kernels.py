@@ -1,7 +1,7 @@
 """A cubin's kernels: each symbol joined with the sections and records that describe it."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 
 from msgspec.structs import replace
 
@@ -13,9 +13,9 @@ from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia import nvinfo
 from gpuobj.formats.nvidia.cubin_identity import Origin, identity_of, read_origin, uses_new_abi
 from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol
-from gpuobj.formats.nvidia.symbol_values import Run, values_of, within
+from gpuobj.formats.nvidia.symbol_values import Run, values_of
 from gpuobj.model.errors import MalformedError
-from gpuobj.model.kernel import Kernel, Launch, Registers, Sources
+from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources
 from gpuobj.model.limitations import failure, limitation
 from gpuobj.model.limits import RecordBudget
 
@@ -89,7 +89,6 @@ class _KernelReader:
     ) -> None:
         self._elf = elf
         self._tables = tables
-        self._origin = origin
         self._budget = budget
         self._needs = needs
         self._columns = elf.columns
@@ -99,6 +98,10 @@ class _KernelReader:
         self._described: set[int] = set()
         self._unaliased = elf.region.size
         self._has_new_abi = uses_new_abi(elf)
+        # The new ABI arrived in the toolkit that began to mark spills.
+        self._marks_spills = (
+            origin.toolkit >= _FIRST_TOOLKIT_MARKING_SPILLS if origin.toolkit else self._has_new_abi
+        )
         self._reserve = _shared_reserve(elf, origin)
         self.faults: list[str] = []
         """What is wrong with the module's own tables."""
@@ -260,12 +263,6 @@ class _KernelReader:
                 marks += 0 if isinstance(info, MalformedError) else info.spill_marks
         return marks
 
-    @cached_property
-    def _marks_spills(self) -> bool:
-        # The new ABI arrived in the toolkit that began to mark spills.
-        toolkit = self._origin.toolkit
-        return toolkit >= _FIRST_TOOLKIT_MARKING_SPILLS if toolkit else self._has_new_abi
-
     def _launch(self, launch: Launch, symbol: KernelSymbol) -> Launch:
         if not launch.barriers and not self._has_new_abi:
             barriers = self._columns.flags[symbol.text_index] >> 20 & 0x1F
@@ -276,8 +273,8 @@ class _KernelReader:
 
     def _add_sources(self, kernel: Kernel, symbol: KernelSymbol) -> None:
         elf, index, text_index = self._elf, symbol.symbol_index, symbol.text_index
-        kernel.location = within(kernel.location, index * elf.symbol_size, elf.symbol_size)
-        registers = self._registers.locate(index)
+        kernel.location = _within(kernel.location, index * elf.symbol_size, elf.symbol_size)
+        registers = self._registers.locations.get(index)
         if registers is None and kernel.registers.physical is not None:
             registers = elf.locate_header(text_index)
         own = self._tables.function_info.get(text_index)
@@ -286,7 +283,7 @@ class _KernelReader:
             elf.locate_if_held(own[0]) if own else None,
             registers,
             None if shared is None else elf.locate_header(shared),
-            self._stacks.locate(index),
+            self._stacks.locations.get(index),
         )
         kernel.code_location = elf.locate_if_held(text_index)
 
@@ -296,6 +293,11 @@ class _KernelReader:
             for index in () if text_index in self._described else indices:
                 if isinstance(info := self._info(index), MalformedError):
                     raise info
+
+
+def _within(section: Location, offset: int, size: int) -> Location:
+    start = section.offset + offset
+    return Location(section.container_id, start, size, section.section_index, section.section_name)
 
 
 def _shared_reserve(elf: ElfFile, origin: Origin) -> int | None:

@@ -6,7 +6,6 @@ from functools import cached_property, lru_cache
 from itertools import takewhile
 from operator import attrgetter
 from struct import Struct as Layout
-from sys import intern
 
 from msgspec import Struct
 
@@ -37,6 +36,12 @@ TYPES_WITHOUT_BYTES = (
     _SHT_RELOCATABLE_SHARED,
 )
 _ENTRY_POINT = 0x10
+_MOST_RECENT_NAMES = 1024
+_recent_names: dict[str, str] = {}
+"""One string for all targets' copies is sent from a worker, and hashed, only once.
+
+The copies come in a row, so a small table finds them, which is quicker than `intern`.
+"""
 _CONSTANT_NAME = re.compile(rb"\.nv\.constant(\d{1,2})\.")
 
 
@@ -197,7 +202,9 @@ class CubinTables:
         strings = self._strings
         if strings is None:
             raise MalformedError("the symbol table has no readable string table")
-        section_count = self._elf.section_count
+        if len(_recent_names) > _MOST_RECENT_NAMES:
+            _recent_names.clear()
+        section_count, shared = self._elf.section_count, _recent_names.setdefault
         for index, (name_offset, info, _, text, _, size) in self._elf.flagged_symbols(
             table, _ENTRY_POINT
         ):
@@ -208,5 +215,4 @@ class CubinTables:
             name = strings.name_at(name_offset)
             if name is None or not 0 < text < section_count:
                 raise MalformedError(f"kernel symbol {index} points outside its tables")
-            # One string for all targets' copies is sent from a worker, and hashed, only once.
-            yield KernelSymbol(index, intern(name), text, size)
+            yield KernelSymbol(index, shared(name, name), text, size)

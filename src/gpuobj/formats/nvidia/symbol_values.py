@@ -5,7 +5,7 @@ There are several records for each kernel, so they are picked out by column, not
 
 from collections.abc import Sequence
 from functools import cache, cached_property
-from itertools import chain, compress, repeat
+from itertools import compress
 from struct import unpack
 
 from msgspec import Struct
@@ -55,20 +55,18 @@ class SymbolValues:
             disputed = {symbol for symbol, value in pairs if value != self.first[symbol]}
             self.agreed = {key: self.first[key] for key in self.first.keys() - disputed}
 
-    def locate(self, symbol: int) -> Location | None:
-        place = self._places.get(symbol)
-        return within(*place, RECORD_SIZE) if place else None
-
     @cached_property
-    def _places(self) -> dict[int, tuple[Location, int]]:
-        every = chain.from_iterable(
-            zip(repeat(run.table), range(run.offset, run.offset + len(run.data), RECORD_SIZE))
-            for run in self._runs
-        )
-        places = list(compress(every, self._chosen))
-        return dict(zip(reversed(self._symbols), reversed(places), strict=True))
-
-
-def within(section: Location, offset: int, size: int) -> Location:
-    start = section.offset + offset
-    return Location(section.container_id, start, size, section.section_index, section.section_name)
+    def locations(self) -> dict[int, Location]:
+        """Of each symbol's first record."""
+        found, start = list[Location](), 0
+        for run in self._runs:
+            table, first = run.table, run.table.offset + run.offset
+            offsets = range(first, first + len(run.data), RECORD_SIZE)
+            found += [
+                Location(
+                    table.container_id, at, RECORD_SIZE, table.section_index, table.section_name
+                )
+                for at in compress(offsets, self._chosen[start : start + len(offsets)])
+            ]
+            start += len(offsets)
+        return dict(zip(reversed(self._symbols), reversed(found), strict=True))
