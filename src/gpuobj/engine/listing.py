@@ -60,12 +60,13 @@ def file_reader(start: Region, info: FileInfo, context: Context = _WITHOUT_SCAN)
 def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Reader | None:
     if info.named and not start.head:
         raise UnsupportedError("the file is empty")
-    refuse_blank(start, last_name(info.path or ""))
+    name = last_name(info.path or "")
+    refuse_blank(start, name)
     if info.named:
         info.format = OPAQUE.name
         return partial(_with_appended, OPAQUE, info)
     outlook = first_look(start, context) if context.scan else "nothing"
-    if context.scan and promises_code(info.path or ""):
+    if context.scan and promises_code(name):
         # Such as PTX behind a preprocessor's line or a tool's banner.
         outlook = "scan"
     info.skimmed = outlook == "skimmed"

@@ -20,6 +20,12 @@ def test_a_ptx_file_in_a_folder_is_found_behind_other_text(tmp_path, start):
     assert names(write(tmp_path, {"k.ptx": start + MODULE, "notes.txt": start + MODULE})) == ["k"]
 
 
+@pytest.mark.parametrize("folder", [".", "../.cache", ".hidden"])
+def test_such_a_file_is_found_however_its_folder_is_spelled(tmp_path, monkeypatch, folder):
+    monkeypatch.chdir(write(tmp_path / ".cache", {".hidden/k.ptx": b'# 1 "k.ptx"\n' + MODULE}))
+    assert names(folder) == ["k"]
+
+
 @pytest.mark.parametrize(
     ("old", "new"), [(b"ret;", b"ret; // 100%s"), (b"\n.target", b"\n/* t */\n.target")]
 )
