@@ -1,8 +1,11 @@
 import subprocess
 import sys
+from itertools import chain
 
 import pytest
 
+from gpuobj.cli.commands.kernels import _joined
+from gpuobj.model.errors import CancelledError
 from tests import fixtures
 from tests.builders import nvidia
 from tests.command import run
@@ -111,3 +114,14 @@ def test_a_plain_listing_imports_nothing_about_gpus():
     )
     output = subprocess.check_output([sys.executable, "-c", script, fixtures.EXAMPLE], text=True)
     assert output.splitlines()[-1] == "['gpuobj.gpus.targets']"
+
+
+def test_rows_that_await_their_write_are_kept_when_the_reading_stops():
+    def batches():
+        yield from (["first"], ["second"], ["third"])
+        raise CancelledError("cancelled")
+
+    written = []
+    with pytest.raises(CancelledError):
+        written.extend(chain.from_iterable(_joined(batches())))
+    assert written == ["first", "second", "third"]

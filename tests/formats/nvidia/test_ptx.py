@@ -364,6 +364,8 @@ def test_both_ways_through_a_body_agree():
     dice = random.Random(1)
     lines = ["add.u32 a, b, c;"] * 200 + ["{ a; }", "// note", '.pragma "x";'] * 20
     lines += ["// }", '// "', "/* }\n*/", '.pragma "}\n//";', "a / b;", "x; " * 6000]
+    # An empty line and a brace are how compilers end a function.
+    lines += ["", "{\n\n}", "/*\n\n} */", '.pragma "\n\n}";']
 
     def block(depth):
         inner = (
