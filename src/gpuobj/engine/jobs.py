@@ -124,7 +124,9 @@ def _must_stop(following: _Sized, taken: int) -> bool:
 
 def _is_plenty(items: list[_Sized]) -> bool:
     """Whether a second worker would have a job's worth to do."""
-    costs = [each.cost for each in items] if len(items) > 1 else [0]
+    if len(items) < 2:
+        return False
+    costs = [each.cost for each in items]
     return sum(costs) - max(costs) >= JOB_COST
 
 

@@ -95,8 +95,8 @@ class Request(Struct, frozen=True):
 
     What it raises about a code object becomes that object's limitation.
     """
-    probes_unknown_files: bool = True
-    """Without it, the probe does not see the files of a folder that are in no known format."""
+    probes_everything: bool = True
+    """Without it, the probe may miss containers, code that is not selected and unknown files."""
     keeps_kernels: bool = True
     """Without it, only the probe sees the kernels, and workers do not send them back."""
 

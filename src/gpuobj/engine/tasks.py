@@ -52,10 +52,10 @@ class Task(Struct):
         """The object as its container declares it."""
         child, encoding = self.child, self.child.encoding
         return GpuObject(
-            id=self.id,
-            parent_id=self.parent_id,
-            kind=child.kind,
-            location=Location(
+            self.id,
+            self.parent_id,
+            child.kind,
+            Location(
                 self.parent_id, child.offset, child.size, child.section_index, child.section_name
             ),
             metadata_location=child.header,

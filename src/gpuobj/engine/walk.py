@@ -49,7 +49,7 @@ class Walk:
         self._context = Context(plan.limits, FORMATS, plan.request.needs, plan.scan)
         self._tick = tick
         self._shared = shared
-        self._probes_all_files = bool(plan.request.probe and plan.request.probes_unknown_files)
+        self._probes_everything = bool(plan.request.probe and plan.request.probes_everything)
         self.budget = Budget(0, "")
 
     def visit(self, item: Source | Task) -> Iterator[Node]:
@@ -95,7 +95,7 @@ class Walk:
                 findings.collect(reader(region, self._context))
         node, tasks = Node(file=info), []
         # Most files of a folder are in no known format, and one read was all that they took.
-        if info.format or findings.limitations or self._probes_all_files:
+        if info.format or findings.limitations or self._probes_everything:
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)
@@ -114,6 +114,8 @@ class Walk:
             row = task.row()
             row.inspection = clean_status(request, selected=False)
             node, decoded, selected = Node(row), None, False
+            if not self._probes_everything:
+                return node
         else:
             if notes or OTHER_VENDOR in child.limitations:
                 request = replace(request, analysis="inventory")
@@ -161,7 +163,8 @@ class Walk:
             info.size = row.decoded_size
             settle_file(info, findings)
         node = Node(row, info)
-        self._probe(node, task.stored, region if whole else None, findings)
+        if info or self._probes_everything:
+            self._probe(node, task.stored, region if whole else None, findings)
         return node, tasks
 
     def _lazy_listing(self, reader: Reader, task: Task, start: Region) -> ReaderOutput | None:

@@ -1,6 +1,7 @@
 """What code records of its build, whichever vendor's it is."""
 
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 from msgspec.structs import astuple
@@ -10,6 +11,7 @@ from gpuobj.model.report import Producer
 _INPUT_SUFFIXES = (".ptx", ".cu", ".hip", ".cl", ".c", ".cc", ".cpp", ".cxx", ".cubin", ".o")
 
 
+@lru_cache(maxsize=64)
 def merged(container: Producer | None, payload: Producer | None) -> Producer | None:
     """Field by field, the payload's word if it has one."""
     if container is None or payload is None:

@@ -136,7 +136,7 @@ def kernel_batches(
 
 def for_rows_only(request: Request) -> Request:
     """For `row_batches`. Workers send a row several times as fast as a whole kernel."""
-    return replace(request, probe=_cells_of, keeps_kernels=False)
+    return replace(request, probe=_cells_of, probes_everything=False, keeps_kernels=False)
 
 
 def _cells_of(visit: Visit) -> list[tuple[Any, ...]] | None:

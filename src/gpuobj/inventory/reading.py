@@ -26,7 +26,7 @@ class Inventory(NamedTuple):
 def read_inventory(
     inputs: list[Input], survey: Survey, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    with Reading(replace(survey.request(), probes_unknown_files=False), options) as reading:
+    with Reading(replace(survey.request(), probes_everything=False), options) as reading:
         sources = [source for source in reading.find(inputs) if keeps(source.shown)]
         records = file_records(reading.nodes(sources))
         yield Inventory((each for each in records if keeps(each.path)), reading.tracker)

@@ -20,7 +20,10 @@ _WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
 # Only whole comments, so that a match never ends inside one that the window cuts.
 _BLANKS = re.compile(rb"\s*(?://[^\r\n]*[\r\n]\s*|/\*.*?\*/\s*)*", re.DOTALL)
 _TOKEN = re.compile(rb"\d{1,4}\.\d{1,4}\b|\.?\w{1,32}|[^\0]")
-_NEXT_TOKEN = re.compile(rb"(?>%b)(?!/)(%b)" % (_BLANKS.pattern, _TOKEN.pattern), re.DOTALL)
+_AS_COMPILED = re.compile(
+    rb"(?://[^\r\n]*\n|\n)*\.version (\d\.\d)\n\.target (sm_[1-9]\d\d?[af]?)\n\.address_size 64\n"
+)
+"""The header as compilers write it, which needs no tokens."""
 _LONGEST_TOKEN = 33
 _FIRST_BYTES = b"/. \t\r\n\v\f\0\xef\xfe\xff"
 """In any encoding, of a comment, a directive, a space or a byte order mark."""
@@ -42,6 +45,8 @@ def sniff(region: Region) -> bool:
 
 def read_header(region: Region) -> tuple[Identity, list[str]]:
     """The identity, and its limitations."""
+    if usual := _AS_COMPILED.match(region.head):
+        return Identity(usual[2].decode(), Producer(ptx_isa=usual[1].decode())), []
     if encoding := _wide_encoding(region):
         raise UnsupportedError(
             f"the PTX is saved as {encoding}, which CUDA cannot read either; save it as UTF-8"
@@ -94,11 +99,7 @@ def _read_targets(tokens: Iterator[str]) -> tuple[str | None, str]:
 
 
 def _tokens(region: Region) -> Iterator[str]:
-    head = region.head
-    offset = len(BOM_UTF8) if head.startswith(BOM_UTF8) else 0
-    while (near := _NEXT_TOKEN.match(head, offset)) and near.end() + _LONGEST_TOKEN <= len(head):
-        yield near[1].decode("latin-1")
-        offset = near.end()
+    offset = len(BOM_UTF8) if region.head.startswith(BOM_UTF8) else 0
     while True:
         offset = _skip_blanks(region, offset)
         token = _TOKEN.match(region.peek(offset, _LONGEST_TOKEN))
