@@ -1,5 +1,11 @@
-"""The floor for listing kernels: decompress every cubin of a library on all cores, and no more."""
+"""The floor for listing kernels: decompress every cubin of a library on all cores, and no more.
 
+    floor.py LIBRARY [--hash]
+
+With `--hash` it is the floor for a complete report, which states each cubin's SHA-256.
+"""
+
+import hashlib
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +15,7 @@ import zstandard
 import gpuobj
 
 
-def main(path: str) -> None:
+def main(path: str, *, hashes: bool) -> None:
     starts: dict[str | None, int] = {None: 0}
     frames = []
     for row in gpuobj.list_objects(path, scan=False, builds=False).rows:
@@ -20,11 +26,12 @@ def main(path: str) -> None:
 
     def decode(frame: tuple[int, int]) -> int:
         stored = os.pread(descriptor, frame[1], frame[0])
-        return len(zstandard.ZstdDecompressor().decompress(stored))
+        cubin = zstandard.ZstdDecompressor().decompress(stored)
+        return len(hashlib.sha256(cubin).digest() if hashes else cubin)
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
         print(sum(threads.map(decode, frames)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], hashes="--hash" in sys.argv[2:])

@@ -93,6 +93,7 @@ def cuda(rounds: int) -> Iterator[Figure]:
         usage=[tool("cuobjdump"), "-res-usage", torch],
         five=[*GPUOBJ, "kernels", torch, *five],
         floor=[sys.executable, HERE / "floor.py", torch],
+        hashed=[sys.executable, HERE / "floor.py", torch, "--hash"],
         plain=[*GPUOBJ, "kernels", torch],
         uses=[*GPUOBJ, "kernels", torch, "--uses=tensor"],
         show=[*GPUOBJ, "show", torch, SHOWN_KERNEL],
@@ -107,6 +108,7 @@ def cuda(rounds: int) -> Iterator[Figure]:
         ("`kernels --uses tensor` / `cuobjdump -res-usage`", "uses", "usage", 0.7),
         ("`show` / `cuobjdump -res-usage`", "show", "usage", 0.2),
         ("complete `inspect` / `cuobjdump -res-usage`", "report", "usage", 0.45),
+        ("only decompressing and hashing / `cuobjdump -res-usage`", "hashed", "usage", None),
     ):
         yield time_of(what, cost[ours], cost[peer], target)
     yield memory_of("`targets` / `cuobjdump -lelf`", cost["targets"], cost["lelf"], None)
