@@ -1,6 +1,8 @@
 """A reading's kernels, in batches by code object and as flat rows."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -79,7 +81,11 @@ class KernelBatch(NamedTuple):
     kernels: list[Kernel]
 
     def rows(self) -> list[KernelRow]:
-        return [KernelRow(self.path, *cells) for cells in _cells(self.object, self.kernels)]
+        return _rows(self.path, _cells(self.object, self.kernels))
+
+
+def _rows(path: str | None, cells: list[tuple[Any, ...]]) -> list[KernelRow]:
+    return list(starmap(partial(KernelRow, path), cells))
 
 
 def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> list[tuple[Any, ...]]:
@@ -150,8 +156,7 @@ def row_batches(
     nodes = reading.nodes(sources)
     for node in nodes if include_relocatable else without_linked_copies(nodes):
         if node.probed:
-            path = node.holder.path
-            rows = [KernelRow(path, *cells) for cells in node.probed]
+            rows = _rows(node.holder.path, node.probed)
             if reading.plan.request.needs.demangling:
                 names = reading.demangled([row.name for row in rows], node.holder)
                 for row, name in zip(rows, names, strict=True):

@@ -9,7 +9,6 @@ _ANONYMOUS = "(anonymous namespace)"
 # A kernel is never a member of a class, so its name ends at the first bracket.
 _FAMILY = re.compile(rf"(?:{re.escape(_ANONYMOUS)}|[^<(]++)*+")
 _CLONE_SUFFIX = re.compile(r" \(\.[\w.$]+\)\Z")
-_PARENTHESES = re.compile(r"[()]")
 _PUNCTUATION = re.compile(r"->|[()<>\[\]{},]")
 _ENUM_CAST = re.compile(r"\((?<=[< ]\()[\w:]{1,200}\)(?=-?\d)")
 # Backwards, the pattern starts with a literal, which `re` finds several times as fast.
@@ -38,12 +37,12 @@ def split_signature(demangled: str) -> Signature:
         text = text[: clone.start()]
     if not text.endswith(")"):
         return Signature(text, None)
-    depth = 0
-    for match in _PARENTHESES.finditer(text[::-1]):
-        depth += 1 if match[0] == ")" else -1
+    depth, end = 0, len(text)
+    while (start := text.rfind("(", 0, end)) >= 0:
+        depth += text.count(")", start, end) - 1
         if not depth:
-            start = len(text) - match.end()
             return Signature(text[:start], text[start + 1 : -1])
+        end = start
     return Signature(text, None)
 
 

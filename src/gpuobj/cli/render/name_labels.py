@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end
@@ -15,6 +16,8 @@ _PART = re.compile(r"[^_]*.?")
 _PART_START = re.compile(r"[^\W_]{0,12}\Z")
 _LONGEST_MARK = 32
 _SHORTEST_MARK = 12
+# Instances of a template share their family.
+_unqualified = lru_cache(maxsize=1024)(without_qualifiers)
 
 
 def name_column(title: str) -> Column:
@@ -31,16 +34,12 @@ def shorten_apart(names: Iterable[str], width: int, *, brief: bool = False) -> d
     families: dict[str, list[str]] = {}
     for name, label in labels.items():
         if uses[label] > 1:
-            families.setdefault(_head(name)[:width], []).append(name)
-    for group in families.values():
+            families.setdefault(_unqualified(family(name))[:width], []).append(name)
+    for head, group in families.items():
         for name, marks in _differences(group):
             fits = len(whole[name]) <= width
-            labels[name] = whole[name] if fits else _with_marks(_head(name), marks, width)
+            labels[name] = whole[name] if fits else _with_marks(head, marks, width)
     return _numbered(labels, width)
-
-
-def _head(name: str) -> str:
-    return without_qualifiers(family(name))
 
 
 def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -60,7 +59,7 @@ def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
         for name in group:
             found = piece.match(name, start)
             branches.setdefault(found[0] if found else "", []).append(name)
-        for text, mark in _marks(branches).items():
+        for text, mark in _marks(tuple(branches)).items():
             # No label has room for more, and a long list would be copied at every branch.
             kept = [*marks[-_LONGEST_MARK:], mark] if mark else marks
             waiting.append((branches[text], start + len(text), kept))
@@ -74,7 +73,8 @@ def _first_difference(first: str, last: str, at: int) -> int:
     return at
 
 
-def _marks(pieces: Iterable[str]) -> dict[str, str]:
+@lru_cache(maxsize=1024)
+def _marks(pieces: tuple[str, ...]) -> dict[str, str]:
     """Without qualifiers and punctuation, unless the difference lies in those."""
     bare = {text: without_qualifiers(text).strip(" <>,()_") for text in pieces}
     uses = Counter(bare.values())
