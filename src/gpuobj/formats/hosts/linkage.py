@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from struct import Struct as Layout
 
 from msgspec import Struct
@@ -12,8 +12,8 @@ from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_NOBITS, ElfFile
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
+from gpuobj.formats.hosts.pe_image import IMPORTS, PeImage
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
-from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import MIB, Limits
 
 ARM = "aarch64"
@@ -22,7 +22,7 @@ _PE_CPUS = {0x14C: "x86", 0x8664: "x86-64", 0xAA64: ARM}
 _SHT_DYNAMIC, _DT_NEEDED, _DT_SONAME = 6, 1, 14
 _DYNAMIC_64 = {1: Layout("<qQ"), 2: Layout(">qQ")}
 _WRAPPER = Layout("<4s12xI4x")
-_WORD = Layout("<I")
+_IMPORT = Layout("<12xI4x")
 _MOST_LIBRARIES = 1024
 _LONGEST_NAME = 512
 _CONSTANTS = (".rodata", ".rdata")
@@ -64,8 +64,13 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
         }
         cpu, names = _ELF_CPUS.get(elf.machine), list(_dynamic_names(elf))
     elif is_pe_image(region):
-        image = _PeImage(region, limits)
-        sections, cpu, names = image.sections, image.cpu, list(image.imports())
+        image = PeImage(region, limits)
+        sections = {
+            each.name: region.sub(each.offset, each.size, "a section")
+            for each in coff_sections(region, limits)
+            if region.holds(each.offset, each.size)
+        }
+        cpu, names = _PE_CPUS.get(image.machine), list(_imported_names(image))
     else:
         return None
     constants = [sections[name] for name in _CONSTANTS if name in sections and find_compilers]
@@ -92,44 +97,15 @@ def _dynamic_names(elf: ElfFile) -> Iterator[tuple[int, str]]:
             yield tag, text_of(strings.cstring(value, _LONGEST_NAME, "a library's name"))
 
 
-class _PeImage:
-    _HEADER = Layout("<4xH18xH")
-    _IMPORT = Layout("<12xI4x")
-    _IMPORT_DIRECTORY = {0x10B: 128, 0x20B: 144}
-    _SECTION_ADDRESS = 12
-
-    def __init__(self, region: Region, limits: Limits) -> None:
-        self._region = region
-        self._start = self._word(0x3C)
-        machine, self._magic = region.unpack(self._HEADER, self._start, "the PE header")
-        self.cpu = _PE_CPUS.get(machine)
-        table = [s for s in coff_sections(region, limits) if region.holds(s.offset, s.size)]
-        self.sections = {s.name: region.sub(s.offset, s.size, "a section") for s in table}
-        self._places = [
-            (self._word(s.header.offset - region.offset + self._SECTION_ADDRESS), s)
-            for s in table[:96]
-        ]
-
-    def _word(self, offset: int) -> int:
-        return int(self._region.unpack(_WORD, offset, "the PE header")[0])
-
-    def _offset(self, address: int) -> int:
-        for start, section in self._places:
-            if start <= address < start + section.size:
-                return section.offset + address - start
-        raise MalformedError("the import table points outside the file")
-
-    def imports(self) -> Iterator[tuple[int, str]]:
-        directory = self._IMPORT_DIRECTORY.get(self._magic)
-        if directory is None or not (address := self._word(self._start + directory)):
+def _imported_names(image: PeImage) -> Iterator[tuple[int, str]]:
+    address, _ = image.directory(IMPORTS)
+    offsets = count(image.offset_of(address), _IMPORT.size) if address else ()
+    for offset in islice(offsets, _MOST_LIBRARIES):
+        (name,) = image.file.unpack(_IMPORT, offset, "the import table")
+        if not name:
             return
-        offsets = count(self._offset(address), self._IMPORT.size)
-        for _, offset in zip(range(_MOST_LIBRARIES), offsets, strict=False):
-            (name,) = self._region.unpack(self._IMPORT, offset, "the import table")
-            if not name:
-                return
-            raw = self._region.cstring(self._offset(name), _LONGEST_NAME, "a library's name")
-            yield _DT_NEEDED, text_of(raw)
+        raw = image.file.cstring(image.offset_of(name), _LONGEST_NAME, "a library's name")
+        yield _DT_NEEDED, text_of(raw)
 
 
 def _compilers_named(constants: Region) -> set[str]:

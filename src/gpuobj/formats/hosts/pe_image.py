@@ -1,4 +1,4 @@
-"""The parts of a PE image's headers that rewriting needs."""
+"""The parts of a PE image's headers that its imports and its rewriting need."""
 
 from collections.abc import Iterator
 from struct import Struct as Layout
@@ -11,7 +11,7 @@ from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
 U16, U32, PAIR = Layout("<H"), Layout("<I"), Layout("<II")
-EXPORTS, CERTIFICATES, RELOCATIONS, DEBUG = 0, 4, 5, 6
+EXPORTS, IMPORTS, CERTIFICATES, RELOCATIONS, DEBUG = 0, 1, 4, 5, 6
 RAW_SIZE_FIELD, RAW_OFFSET_FIELD = 16, 20
 _SECTION = Layout("<8xIIII12xI")
 _PE32_PLUS = 0x20B
