@@ -48,10 +48,12 @@ class Encoding(Struct, frozen=True):
     """The stream is one gzip member, whatever follows it."""
 
 
-def decode_chunks(encoding: Encoding, stored: Region) -> Iterator[bytes]:
+def decode_chunks(
+    encoding: Encoding, stored: Region, largest: int = _LARGEST_CHUNK
+) -> Iterator[bytes]:
     """Decode piece by piece, small pieces first, so that a look at the start costs little."""
     if encoding.codec == "none":
-        yield from stored.chunks(_LARGEST_CHUNK)
+        yield from stored.chunks(largest)
         return
     if encoding.codec == "lz4":
         yield decode_whole(encoding, stored, encoding.decoded_size or 0)
@@ -60,7 +62,7 @@ def decode_chunks(encoding: Encoding, stored: Region) -> Iterator[bytes]:
     size = _FIRST_CHUNK
     while chunk := _translated(encoding, read, size):
         yield chunk
-        size = min(size * 4, _LARGEST_CHUNK)
+        size = min(size * 4, largest)
     if encoding.codec == "zstd" and encoding.decoded_size is None:
         _require_whole_frames(_stream_of(encoding, stored))
 

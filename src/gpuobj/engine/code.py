@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from gpuobj.binary.codecs import decode_chunks
 from gpuobj.binary.region import Region
 from gpuobj.engine.decoding import Decoder, sha256_of
 from gpuobj.engine.nodes import Node
@@ -17,6 +18,8 @@ from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import code_of, condensed, is_problem, limitation, status_of
 from gpuobj.model.report import GpuObject, Inspection, PtxArtifact
 
+_NAMES_STEP = 1 << 16
+"""Small, so that little is decoded past a cubin's names."""
 CODE_READERS = {
     each.name: each.read for each in FORMATS if isinstance(each, CodeFormat) and each.read
 }
@@ -95,12 +98,11 @@ class CodeReading:
         encoding = task.child.encoding
         if not part or self.decoded is not None or not encoding or encoding.codec != "zstd":
             return False
-        from gpuobj.binary.lazy import decoded_lazily
         from gpuobj.formats.nvidia.cubin_names import lacks_name
 
         size = encoding.decoded_size or 0
         self._decoder.check(size, task.stored, "object_bytes")
-        if lacks := lacks_name(decoded_lazily(encoding, task.stored), part):
+        if lacks := lacks_name(decode_chunks(encoding, task.stored, _NAMES_STEP), part):
             self._decoder.admit(size, task.stored, "object_bytes")
         return lacks
 
