@@ -24,6 +24,7 @@ _DYNAMIC_64 = {1: Layout("<qQ"), 2: Layout(">qQ")}
 _WRAPPER = Layout("<4s12xI4x")
 _IMPORT = Layout("<12xI4x")
 _MOST_LIBRARIES = 1024
+_MOST_PE_SECTIONS = 96
 _LONGEST_NAME = 512
 _CONSTANTS = (".rodata", ".rdata")
 _MOST_SEARCHED = 16 * MIB
@@ -98,6 +99,8 @@ def _dynamic_names(elf: ElfFile) -> Iterator[tuple[int, str]]:
 
 
 def _imported_names(image: PeImage) -> Iterator[tuple[int, str]]:
+    # Each name costs a search of the sections.
+    del image.sections[_MOST_PE_SECTIONS:]
     address, _ = image.directory(IMPORTS)
     offsets = count(image.offset_of(address), _IMPORT.size) if address else ()
     for offset in islice(offsets, _MOST_LIBRARIES):
