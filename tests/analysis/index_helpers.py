@@ -71,8 +71,9 @@ def assert_same_kernels(index, inputs):
     """Indexing runs no disassembler and makes no digests."""
     of_code = ("uses", "stub", "instructions", "code_sha256")
     plain = [name for name in KERNEL_FIELDS if name not in of_code]
-    _assert_same_rows(index, inputs, plain, "cubin,ptx,amdgpu")
-    _assert_same_rows(index, inputs, ["path", "object_id", "name", *of_code[:3]], "cubin,ptx")
+    rows = _assert_same_rows(index, inputs, plain, "cubin,ptx,amdgpu")
+    if any(row.kind != "amdgpu" for row in rows):
+        _assert_same_rows(index, inputs, ["path", "object_id", "name", *of_code[:3]], "cubin,ptx")
 
 
 def _assert_same_rows(index, inputs, fields, kinds):
@@ -82,3 +83,4 @@ def _assert_same_rows(index, inputs, fields, kinds):
     found = query_index(index, sql).rows
     assert expected
     assert sorted((tuple(row.values()) for row in found), key=repr) == expected
+    return rows

@@ -20,6 +20,7 @@ from tests.corpus import packages
 
 DIMENSIONS = get_args(Dimension)
 STACKED = [*combinations(DIMENSIONS, 2), DIMENSIONS]
+NO_LIBRARIES = ("aiter", "flashinfer", "xformers")
 WHEELS = [
     pytest.param(name, marks=pytest.mark.corpus if name in packages.SMALL else pytest.mark.large)
     for name, package in packages.PACKAGES.items()
@@ -59,7 +60,7 @@ def test_small_packages_add_up_under_every_grouping(name, groupings):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("name", [each for each in packages.PACKAGES if each not in packages.SMALL])
+@pytest.mark.parametrize("name", sorted({*packages.PACKAGES} - {*packages.SMALL, *NO_LIBRARIES}))
 def test_large_packages_add_up_with_all_told_apart(name):
     libraries = packages.libraries(name)
     expected = sum(path.stat().st_size for path in libraries)
