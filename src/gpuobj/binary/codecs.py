@@ -23,7 +23,7 @@ _Out = TypeVar("_Out")
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 GZIP_MAGIC = b"\x1f\x8b\x08"
 _FIRST_CHUNK = 4096
-_LARGEST_CHUNK = 1 << 20
+LARGEST_CHUNK = 1 << 20
 _WINDOW_BITS = {"zlib": 15, "deflate": -15, "gzip": 31}
 _ZSTD_INPUT_STEP = 1 << 17
 _LARGEST_IDLE_CONTEXT = 16 << 20
@@ -49,7 +49,7 @@ class Encoding(Struct, frozen=True):
 
 
 def decode_chunks(
-    encoding: Encoding, stored: Region, largest: int = _LARGEST_CHUNK
+    encoding: Encoding, stored: Region, largest: int = LARGEST_CHUNK
 ) -> Iterator[bytes]:
     """Decode piece by piece, small pieces first, so that a look at the start costs little."""
     if encoding.codec == "none":
@@ -166,7 +166,7 @@ def zlib_stream_size(stored: Region, most_decoded: int) -> int:
     source = RegionFile(stored)
     inflater = Inflater(source, _WINDOW_BITS["zlib"])
     while not inflater.state.eof:
-        most_decoded -= len(_translated(Encoding("zlib"), inflater.read, _LARGEST_CHUNK))
+        most_decoded -= len(_translated(Encoding("zlib"), inflater.read, LARGEST_CHUNK))
         if most_decoded < 0:
             raise MalformedError("the zlib stream holds more than its declared size")
     return source.tell() - len(inflater.state.unused_data)
@@ -183,7 +183,7 @@ def gzip_member_sizes(stored: Region, limits: Limits) -> tuple[int, int, bool]:
         while not inflater.state.eof:
             check_expansion(limits, source.tell(), decoded)
             decoded += len(_translated(Encoding("gzip"), inflater.read, step))
-            step = min(step * 2, _LARGEST_CHUNK)
+            step = min(step * 2, LARGEST_CHUNK)
     state = inflater.state
     return max(source.tell() - len(state.unused_data), len(GZIP_MAGIC)), decoded, state.eof
 

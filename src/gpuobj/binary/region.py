@@ -6,11 +6,14 @@ from typing import Any, Protocol
 
 import msgspec
 
+from gpuobj.binary.search import find
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Location
 
 HEAD_SIZE = 1024
 _FIRST_STEP, _ZERO_RUN = 64, 4096
+_LARGEST_SEARCH = 1 << 16
+"""Small, since a stream is decoded as far as a search reads."""
 
 
 class Store(Protocol):
@@ -138,12 +141,12 @@ class Region(msgspec.Struct, eq=False):
         """The next occurrence at or after `offset`, or -1."""
         step = _ZERO_RUN
         while offset < self.size:
-            found = self.peek(offset, step + len(needle) - 1).find(needle)
+            found: int = find(self.peek(offset, step + len(needle) - 1), needle)
             if found >= 0:
                 return offset + found
             offset += step
             # Growing from a small step keeps a run of near hits linear.
-            step = min(step * 2, 1 << 20)
+            step = min(step * 2, _LARGEST_SEARCH)
         return -1
 
     def sub(self, offset: int, size: int, what: str) -> "Region":

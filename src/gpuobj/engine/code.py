@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from gpuobj.binary.codecs import decode_chunks
+from gpuobj.binary.lazy import decoded_lazily
 from gpuobj.binary.region import Region
 from gpuobj.engine.decoding import Decoder, sha256_of
 from gpuobj.engine.nodes import Node
@@ -102,7 +102,7 @@ class CodeReading:
 
         size = encoding.decoded_size or 0
         self._decoder.check(size, task.stored, "object_bytes")
-        if lacks := lacks_name(decode_chunks(encoding, task.stored, _NAMES_STEP), part):
+        if lacks := lacks_name(decoded_lazily(encoding, task.stored, step=_NAMES_STEP), part):
             self._decoder.admit(size, task.stored, "object_bytes")
         return lacks
 

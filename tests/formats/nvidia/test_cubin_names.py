@@ -1,28 +1,36 @@
 import pytest
 
+from gpuobj.binary.codecs import Encoding
+from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
 from gpuobj.formats.nvidia.cubin_names import lacks_name
 from tests import fixtures
 from tests.builders import nvidia
+from tests.builders.common import compress
 
 CUBINS = ["cuda/reference.sm_90.cubin", "cuda/reference.abi7.sm_80.cubin", "cuda/spills.cubin"]
+
+
+def packed(cubin, step):
+    encoding = Encoding("zstd", decoded_size=len(cubin))
+    return decoded_lazily(encoding, Region.of(compress(cubin, "zstd")), step=step)
 
 
 @pytest.mark.parametrize("step", [1, 7, 4096])
 @pytest.mark.parametrize("name", CUBINS)
 def test_only_an_absent_name_is_ruled_out(name, step):
-    cubin = Region.of(fixtures.read(name))
-    assert not any(lacks_name(cubin.chunks(step), each["name"]) for each in fixtures.kernels(name))
-    assert lacks_name(cubin.chunks(step), "absent")
+    cubin = packed(fixtures.read(name), step)
+    assert not any(lacks_name(cubin, kernel["name"]) for kernel in fixtures.kernels(name))
+    assert lacks_name(cubin, "absent")
 
 
 def test_nothing_is_ruled_out_for_another_layout_or_a_cut():
     real = fixtures.read(CUBINS[0])
     others = [nvidia.cubin(), fixtures.read("cuda/rdc.cubin"), real[:300], b""]
-    assert [lacks_name(iter([each]), "absent") for each in others] == [False] * 4
+    assert [lacks_name(Region.of(each), "absent") for each in others] == [False] * 4
 
 
 def test_another_layout_is_not_decoded_past_its_start():
-    pieces = iter([nvidia.cubin(), b"rest"])
-    assert not lacks_name(pieces, "absent")
-    assert list(pieces) == [b"rest"]
+    cubin = packed(nvidia.cubin() + bytes(1 << 20), 4096)
+    assert not lacks_name(cubin, "absent")
+    assert decoded_so_far(cubin) == 4096
