@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 import msgspec
 
 from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
-from gpuobj.cli.render.table import Column, table_lines
+from gpuobj.cli.render.table import Column, by_column, lines_of_columns
 from gpuobj.cli.render.text import counted, escape_controls, shown
 from gpuobj.engine.request import Progress
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
@@ -96,7 +96,7 @@ class Output:
         self.lines([self.styled(escape_controls(text), style)])
 
     def lines(self, safe_lines: Iterable[str]) -> None:
-        text = "".join(f"{line}\n" for line in safe_lines)
+        text = "\n".join([*safe_lines, ""])
         self.write(text.encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
 
     def styled(self, text: str, style: str | None) -> str:
@@ -109,7 +109,10 @@ class Output:
         return text
 
     def table(self, columns: Sequence[Column], rows: Sequence[Sequence[str]]) -> None:
-        header, *body = table_lines(columns, rows, self.width)
+        self.table_of_columns(columns, by_column(rows, len(columns)))
+
+    def table_of_columns(self, columns: Sequence[Column], texts: Sequence[Sequence[str]]) -> None:
+        header, *body = lines_of_columns(columns, texts, self.width)
         self.lines([self.styled(header, "bold"), *body])
 
     def json(self, answer: Any, *, indented: bool = False) -> None:

@@ -93,11 +93,11 @@ def print_kernels(
         _lift_out(out, fields, rated)
     columns = [_COLUMNS.get(field) or Column(field.upper(), right=True) for field in fields]
     short_steps = {text: _short_step(step) for text, step in steps.items() if step}
-    lines = list(zip(*(_cells(rows, field, short_steps) for field in fields), strict=True))
+    texts = [_cells(rows, field, short_steps) for field in fields]
     if rows and several_files and not asked:
-        _add_files(out, columns, lines, rows)
+        _add_files(out, columns, texts, rows)
     else:
-        out.table(columns, lines)
+        out.table_of_columns(columns, texts)
     if "block_size" in fields:
         _explain_block_sizes(out, rated)
     if "occupancy" in fields:
@@ -128,19 +128,19 @@ def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> N
 
 
 def _add_files(
-    out: Output, columns: list[Column], lines: Sequence[Sequence[str]], rows: Sequence[KernelRow]
+    out: Output, columns: list[Column], texts: list[list[str]], rows: Sequence[KernelRow]
 ) -> None:
     """Next steps leave no room for a column of files, so there each file gets a table."""
     if not isinstance(rows[0], OccupancyRow):
         labels = _file_labels(list(dict.fromkeys(shown(row.path) for row in rows)))
-        named = [[*line, labels[shown(row.path)]] for line, row in zip(lines, rows, strict=True)]
-        out.table([*columns, Column("FILE")], named)
+        files = [labels[shown(row.path)] for row in rows]
+        out.table_of_columns([*columns, Column("FILE")], [*texts, files])
         for path, label in labels.items():
             start = f"FILE {label}: "
             out.line(start + cut_start(path, out.width - len(start)), "dim")
         return
     by_file: dict[str, list[Sequence[str]]] = {}
-    for line, row in zip(lines, rows, strict=True):
+    for *line, row in zip(*texts, rows, strict=True):
         by_file.setdefault(shown(row.path), []).append(line)
     for path, its_lines in by_file.items():
         out.line()
@@ -193,12 +193,14 @@ def _cells(
     rows: Sequence[KernelRow], field: str, short_steps: Mapping[str | None, str]
 ) -> list[str]:
     """A column. Few of its values differ, and what depends on no other field is spelled once."""
-    values = list(map(attrgetter(field), rows))
+    if field == "demangled_name":
+        return [row.demangled_name or row.name for row in rows]
     if field in (*GPU_FIELDS, "uses"):
         return [_cell(row, field, short_steps) for row in rows]
-    examples = dict(zip(values, rows, strict=True))
-    known = {x: _cell(row, field, short_steps) for x, row in examples.items() if x is not None}
-    if None not in examples:
+    values = list(map(attrgetter(field), rows))
+    distinct = set(values)
+    known = {value: _spelled(value) for value in distinct if value is not None}
+    if None not in distinct:
         return list(map(known.__getitem__, values))
     return [
         _cell(row, field, short_steps) if value is None else known[value]
@@ -212,15 +214,8 @@ def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> 
         return short_steps.get(getattr(row, field), "-")
     if isinstance(row, OccupancyRow) and (text := _occupancy_cell(row, field)):
         return text
-    value = getattr(row, field)
-    if field == "demangled_name":
-        return row.demangled_name or row.name
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list):
-        return ",".join(value) or "-"
+    if (value := getattr(row, field)) is not None:
+        return _spelled(value)
     kind = KINDS[row.kind]
     does_not_apply = (
         (field in _ONLY_COMPILED and not kind.is_machine_code)
@@ -228,4 +223,12 @@ def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> 
         or (field == "spills_to" and not row.spills)
         or field == "path"
     )
-    return "-" if does_not_apply else number(value)
+    return "-" if does_not_apply else "?"
+
+
+def _spelled(value: int | str | list[str]) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ",".join(value) or "-"
+    return value if isinstance(value, str) else number(value)

@@ -30,7 +30,17 @@ def table_lines(
     columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int
 ) -> Iterator[str]:
     """The header line, then the rows."""
-    texts = [list(map(itemgetter(index), rows)) for index in range(len(columns))]
+    return lines_of_columns(columns, by_column(rows, len(columns)), width)
+
+
+def by_column(rows: Sequence[Sequence[str]], count: int) -> list[list[str]]:
+    return [list(map(itemgetter(index), rows)) for index in range(count)]
+
+
+def lines_of_columns(
+    columns: Sequence[Column], texts: Sequence[Sequence[str]], width: int
+) -> Iterator[str]:
+    """Like `table_lines`, from each column's cells."""
     # Each distinct text of a column is escaped, shortened and padded once.
     shown = [{text: escape_controls(text) for text in dict.fromkeys(each)} for each in texts]
     widths = list(map(_width, columns, shown))
