@@ -140,8 +140,9 @@ class Region(msgspec.Struct, eq=False):
     def find(self, needle: bytes, offset: int) -> int:
         """The next occurrence at or after `offset`, or -1."""
         step = _ZERO_RUN
-        while offset < self.size:
-            found: int = find(self.peek(offset, step + len(needle) - 1), needle)
+        # A stream that is decoded on demand may end before the region's size.
+        while chunk := self.peek(offset, step + len(needle) - 1):
+            found: int = find(chunk, needle)
             if found >= 0:
                 return offset + found
             offset += step

@@ -30,6 +30,11 @@ def test_nothing_is_ruled_out_for_another_layout_or_a_cut():
     assert [lacks_name(Region.of(each), "absent") for each in others] == [False] * 4
 
 
+def test_the_search_ends_with_a_cut_cubin_of_undeclared_size():
+    stored = Region.of(compress(fixtures.read(CUBINS[0])[:300], "zstd"))
+    assert not lacks_name(decoded_lazily(Encoding("zstd"), stored), "absent")
+
+
 def test_another_layout_is_not_decoded_past_its_start():
     cubin = packed(nvidia.cubin() + bytes(1 << 20), 4096)
     assert not lacks_name(cubin, "absent")
