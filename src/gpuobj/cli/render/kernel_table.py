@@ -223,7 +223,7 @@ def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> 
         or (field == "spills_to" and not row.spills)
         or field == "path"
     )
-    return "-" if does_not_apply else "?"
+    return "-" if does_not_apply else number(value)
 
 
 def _spelled(value: int | str | list[str]) -> str:
