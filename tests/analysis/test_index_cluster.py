@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -158,3 +159,10 @@ def test_a_cluster_that_goes_away_ends_the_run(tmp_path, cluster, monkeypatch, p
     assert summary.unchanged > 0, "the rows that had arrived are kept"
     build_index(tree, tmp_path / "local")
     assert all_rows(index) == all_rows(tmp_path / "local")
+
+
+def test_a_failed_connection_leaves_no_loop_running(tmp_path):
+    before = set(threading.enumerate())
+    with pytest.raises(NotFoundError, match="no Dask scheduler answers"):
+        build_index(copies(tmp_path / "tree", 1), tmp_path / "index", scheduler="no-port")
+    assert "IO loop" not in [each.name for each in set(threading.enumerate()) - before]

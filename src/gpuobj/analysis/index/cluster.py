@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def cluster_workers(address: str) -> Iterator[Workers]:
-    connect: Any = distributed.Client
+    connect: Any = _Client
     try:
         client = connect(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -32,9 +32,25 @@ def cluster_workers(address: str) -> Iterator[Workers]:
         cluster = _Cluster(client, address)
         yield Workers(cluster, cluster.size, distributed.KilledWorker)
     finally:
-        # This cancels the jobs. Once the scheduler is gone it can fail, which changes nothing.
-        with suppress(OSError, RuntimeError):
-            client.close(timeout=_CONNECT_SECONDS)
+        _close(client)
+
+
+def _close(client: Any) -> None:
+    """This cancels the jobs. Once the scheduler is gone it can fail, which changes nothing."""
+    with suppress(OSError, RuntimeError):
+        client.close(timeout=_CONNECT_SECONDS)
+
+
+class _Client(distributed.Client):
+    """Dask leaves a failed client to the garbage collector, where it can block the next one."""
+
+    def start(self, **options: Any) -> None:
+        client: Any = super()
+        try:
+            client.start(**options)
+        except Exception:
+            _close(self)
+            raise
 
 
 class _Cluster(Executor):
