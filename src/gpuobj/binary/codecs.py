@@ -1,6 +1,6 @@
 """Decompression in bounded steps. Each codec's library is imported when it is first needed."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from functools import partial
 from struct import Struct as Layout
@@ -25,7 +25,8 @@ GZIP_MAGIC = b"\x1f\x8b\x08"
 _FIRST_CHUNK = 4096
 LARGEST_CHUNK = 1 << 20
 _WINDOW_BITS = {"zlib": 15, "deflate": -15, "gzip": 31}
-_ZSTD_INPUT_STEP = 1 << 17
+_ZSTD_INPUT_STEP = _ZSTD_BLOCK = 1 << 17
+_ZSTD_START_STEP = 1 << 14
 _LARGEST_IDLE_CONTEXT = 16 << 20
 _idle_zstd: list[Any] = []
 """Contexts to use again. Each is taken off the list while it is in use, so threads share none."""
@@ -91,18 +92,41 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
         return bytes(_translated(encoding, lambda n: decompress(block, uncompressed_size=n), size))
     if encoding.codec != "zstd":
         return _translated(encoding, lambda most: _open(encoding, stored)(most), size + 1)
-    try:
-        decompressor = _idle_zstd.pop()
-    except IndexError:
-        decompressor = _zstd_decompressor()
     # The one-shot call ignores its output cap; the reader does not. Given a whole frame, it
     # decodes straight into the output, without a window.
     frames = _stream_of(encoding, stored).read_all()
+    decompressor = _borrow_zstd()
     reader = decompressor.stream_reader(frames, _ZSTD_INPUT_STEP, read_across_frames=True)
     data: bytes = _translated(encoding, reader.read, size + 1)
+    _return_zstd(decompressor)
+    return data
+
+
+def decode_start(encoding: Encoding, stored: Region) -> Generator[bytes, None, None]:
+    """Block by block, for a caller that may stop early, and then closes it."""
+    if encoding.codec != "zstd":
+        yield from decode_chunks(encoding, stored)
+        return
+    decompressor = _borrow_zstd()
+    source = RegionFile(_stream_of(encoding, stored))
+    reader = decompressor.stream_reader(source, _ZSTD_START_STEP)
+    try:
+        while piece := _translated(encoding, reader.read1, _ZSTD_BLOCK):
+            yield piece
+    finally:
+        _return_zstd(decompressor)
+
+
+def _borrow_zstd() -> Any:
+    try:
+        return _idle_zstd.pop()
+    except IndexError:
+        return _zstd_decompressor()
+
+
+def _return_zstd(decompressor: Any) -> None:
     if decompressor.memory_size() <= _LARGEST_IDLE_CONTEXT:
         _idle_zstd.append(decompressor)
-    return data
 
 
 def _zstd_decompressor() -> Any:
@@ -203,7 +227,7 @@ def zstd_frame_sizes(stored: Region) -> tuple[int, int | None]:
         block = int.from_bytes(stored.read(offset, 3, "the zstd frame"), "little")
         last, block_type, size = bool(block & 1), block >> 1 & 3, block >> 3
         # No encoder writes an empty inner block, and a run of NULs would read as millions.
-        if block_type == 3 or size > 1 << 17 or not block:
+        if block_type == 3 or size > _ZSTD_BLOCK or not block:
             raise MalformedError("the zstd frame has an invalid block")
         offset += 3 + (1 if block_type == 1 else size)
     offset += 4 if descriptor & 4 else 0

@@ -12,7 +12,7 @@ gpus_option = click.option(
     help="Such as rtx5090, mi300x, sm_90, 9.0, gfx90a:xnack- or auto. Repeat it, or use commas.",
 )
 ignore_option = click.option(
-    "--ignore", multiple=True, metavar="GLOB", help="Leave out these files or folders."
+    "--ignore", multiple=True, metavar="GLOB", help="Leave out these files or folders below PATH."
 )
 rocm_option = click.option("--rocm", metavar="VERSION", help="The ROCm runtime, such as 6.3.")
 

@@ -1,7 +1,11 @@
 """Reads one code object: its identity and, if it is selected, its kernels."""
 
+from collections.abc import Sequence
+from contextlib import closing, suppress
+
 from msgspec.structs import replace
 
+from gpuobj.binary.codecs import decode_start
 from gpuobj.binary.lazy import decoded_lazily
 from gpuobj.binary.region import Region
 from gpuobj.engine.decoding import Decoder, sha256_of
@@ -13,7 +17,7 @@ from gpuobj.formats import FORMATS
 from gpuobj.formats.base import CodeFormat, Context, Identity, Reader
 from gpuobj.formats.build_facts import merged
 from gpuobj.gpus.targets import compare, short_form
-from gpuobj.model.errors import UnsupportedError
+from gpuobj.model.errors import CONTENT_ERRORS, UnsupportedError
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import code_of, condensed, is_problem, limitation, status_of
 from gpuobj.model.report import GpuObject, Inspection, PtxArtifact
@@ -22,6 +26,9 @@ _NAMES_STEP = 1 << 16
 """Small, so that little is decoded past a cubin's names."""
 CODE_READERS = {
     each.name: each.read for each in FORMATS if isinstance(each, CodeFormat) and each.read
+}
+_NAME_READERS = {
+    each.name: each.names for each in FORMATS if isinstance(each, CodeFormat) and each.names
 }
 
 
@@ -41,6 +48,23 @@ def is_only_listed(task: Task, request: Request) -> bool:
     return bool(child.target) and not (
         child.limitations or is_selected(task, child.target, request)
     )
+
+
+def names_alone(task: Task, request: Request, decoder: Decoder) -> Sequence[str] | None:
+    """Its kernels' names, where those suffice and it would have to be decompressed."""
+    child, encoding = task.child, task.child.encoding
+    read = _NAME_READERS.get(child.kind)
+    if not (read and encoding and encoding.decoded_size):
+        return None
+    if child.limitations or not (child.target and is_selected(task, child.target, request)):
+        return None
+    # Reading it whole will say what is wrong with it.
+    with suppress(*CONTENT_ERRORS), closing(decode_start(encoding, task.stored)) as pieces:
+        decoder.check(encoding.decoded_size, task.stored, "object_bytes")
+        if names := read(pieces, Identity(child.target, relocatable=bool(task.relocatable))):
+            decoder.admit(encoding.decoded_size, task.stored, "object_bytes")
+        return names
+    return None
 
 
 def _is_unreachable(task: Task) -> bool:

@@ -78,10 +78,13 @@ class Visit(Struct, frozen=True):
     kernels: Sequence[Kernel]
     selected: bool
     """Whether this is a code object that the request selects."""
+    limits: Limits
+    names: Sequence[str] = ()
+    """In place of `kernels`, for code that `Request.whole` left out."""
 
 
 class Request(Struct, frozen=True):
-    """Travels to the workers, so `choose` and `probe` must survive pickling."""
+    """Travels to the workers, so its functions must survive pickling."""
 
     analysis: Analysis = "inventory"
     selection: Selection = Selection()
@@ -90,6 +93,8 @@ class Request(Struct, frozen=True):
     """Decode the selected code objects even in an inventory, for the probe."""
     choose: Callable[[Sequence[Child]], Collection[int]] | None = None
     """Narrows the selection: given the children of a container or file, the positions to keep."""
+    whole: Callable[[Sequence[Child]], Collection[int]] | None = None
+    """Likewise, the positions to decode whole. Of the rest, the kernels' names are enough."""
     probe: Callable[[Visit], Any] | None = None
     """Runs where the bytes are; what it returns comes back as `Node.probed`.
 

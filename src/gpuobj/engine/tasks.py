@@ -42,6 +42,7 @@ class Task(Struct):
     relocatable: bool | None
     chosen: bool
     """Neither the selected ids nor the request's `choose` rule it out."""
+    names_suffice: bool = False
 
     @property
     def decoded_size(self) -> int | None:
@@ -82,6 +83,7 @@ def tasks_for(
 ) -> list[Task]:
     """The children that a reader found in `region`, the bytes of an object or a file."""
     chosen = request.choose(children) if request.choose and children else None
+    whole = request.whole(children) if request.whole and children else None
     owner = info or parent
     assert owner is not None
     # What an installer holds may be in any format.
@@ -109,6 +111,7 @@ def tasks_for(
                 named,
                 True if relocatable is None and child.compiled_only else relocatable,
                 (chosen is None or position in chosen) and request.selection.covers_id(object_id),
+                whole is not None and position not in whole,
             )
         )
     return tasks

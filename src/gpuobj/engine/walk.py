@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
-from gpuobj.engine.code import CodeReading, clean_status, is_only_listed, needs_payload
+from gpuobj.engine.code import CodeReading, clean_status, is_only_listed, names_alone, needs_payload
 from gpuobj.engine.decoding import Budget, Decoder, sha256_of
 from gpuobj.engine.files import FileStore
 from gpuobj.engine.listing import (
@@ -110,11 +110,12 @@ class Walk:
         if child.target and not (child.limitations or request.decodes or request.probe):
             return Node(task.row())
         notes = [OTHER_VENDOR] if is_for_other_vendor(child.kind, child.target) else []
-        if is_only_listed(task, request) and not notes:
+        names = names_alone(task, request, self._decoder()) if task.names_suffice else None
+        if names or (is_only_listed(task, request) and not notes):
             row = task.row()
             row.inspection = clean_status(request, selected=False)
             node, decoded, selected = Node(row), None, False
-            if not self._probes_everything:
+            if not (names or self._probes_everything):
                 return node
         else:
             if notes or OTHER_VENDOR in child.limitations:
@@ -125,7 +126,17 @@ class Walk:
             node, decoded, selected = reading.node(findings), reading.decoded, reading.selected
         if request.probe:
             decoded = decoded if child.encoding else task.stored.as_space(task.id)
-            _probe_code(request.probe, node, task.stored, decoded, selected=selected)
+            visit = Visit(
+                node.object,
+                task.stored,
+                decoded,
+                (),
+                node.kernels,
+                selected,
+                self._limits,
+                names or (),
+            )
+            _probe_code(request.probe, node, visit)
         if not request.keeps_kernels:
             node.kernels = []
         return node
@@ -219,19 +230,13 @@ class Walk:
         findings: ReaderOutput,
     ) -> None:
         if probe := self._request.probe:
-            node.probed = probe(Visit(node.object, stored, decoded, findings.children, (), False))
+            visit = Visit(node.object, stored, decoded, findings.children, (), False, self._limits)
+            node.probed = probe(visit)
 
 
-def _probe_code(
-    probe: Callable[[Visit], Any],
-    node: Node,
-    stored: Region,
-    decoded: Region | None,
-    *,
-    selected: bool,
-) -> None:
+def _probe_code(probe: Callable[[Visit], Any], node: Node, visit: Visit) -> None:
     with ReaderOutput() as probing:
-        node.probed = probe(Visit(node.object, stored, decoded, (), node.kernels, selected))
+        node.probed = probe(visit)
     if probing.limitations and (row := node.object):
         row.limitations = [*row.limitations, *probing.limitations]
         row.inspection = status_of(row.limitations, row.inspection)

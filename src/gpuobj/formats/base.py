@@ -5,7 +5,7 @@ cannot go on, and yields a limitation when it can; whatever it yielded before ra
 A container yields children and never calls their readers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, TypeAlias
 
 from msgspec import Struct
@@ -62,6 +62,11 @@ class Child(Struct):
     @property
     def end(self) -> int:
         return self.offset + self.size
+
+    @property
+    def decoded_size(self) -> int:
+        """The stored size, where no other is declared."""
+        return (self.encoding and self.encoding.decoded_size) or self.size
 
 
 class Identity(Struct, frozen=True):
@@ -143,6 +148,11 @@ class CodeFormat(Struct, frozen=True):
     """What the scan looks for."""
     locate: Callable[[Region, int, Limits], tuple[int, int]] | None = None
     """In place of `measure`: the range of an object that may start before its signature."""
+    names: Callable[[Iterator[bytes], Identity], Sequence[str] | None] | None = None
+    """Its kernels' names, at less cost than reading it. It is given piece by piece.
+
+    None if it must be read after all, as when it may not be what its container declares.
+    """
 
 
 Format: TypeAlias = FileFormat | ContainerFormat | CodeFormat

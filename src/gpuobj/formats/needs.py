@@ -34,6 +34,8 @@ class Needs(Struct, frozen=True):
     """Without it, `details` may leave `parameters` empty and `constant_banks` unknown."""
     any_feature: frozenset[str] = frozenset()
     """With `features`: a kernel that is known to have none of these may be left out."""
+    whole_search: bool = False
+    """Search all of a file in no known format, and not only its start."""
 
     @property
     def reads_instructions(self) -> bool:

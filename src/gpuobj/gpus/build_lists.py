@@ -35,6 +35,12 @@ def built_targets(values: str | Iterable[str]) -> list[str]:
     return list(dict.fromkeys(targets))
 
 
+def ptx_asked_by(values: str | Iterable[str]) -> list[str]:
+    """The selectors of the PTX that words such as `9.0+PTX` and `90-virtual` name outright."""
+    words = (word for word in words_of(values) if _split(word)[1] in ("+ptx", "-virtual"))
+    return [target for word in words for target in _built_for(word) if target.startswith("compute")]
+
+
 def _split(word: str) -> tuple[str, str | None]:
     match = _BUILD_WORD.fullmatch(word.lower())
     assert match is not None

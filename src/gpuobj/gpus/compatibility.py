@@ -62,15 +62,19 @@ def judge(gpu: Gpu, image: Image, software: Software = ANY_SOFTWARE) -> Fit:
 def choose(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWARE) -> Choice:
     """The image that `gpu` would load, out of the alternatives in one fatbin or bundle.
 
-    A driver chooses by the headers, so it does not pass over a damaged image. Equal images tie,
-    and the first of them is named.
+    A driver chooses by the headers, so it does not pass over an image that is damaged, or is not
+    for the target that its header names. Equal images tie, and the first of them is named.
     """
-    fits = [judge(gpu, image._replace(damaged=False), software) for image in images]
+    fits = [
+        judge(gpu, image._replace(damaged=False, own_target=None), software) for image in images
+    ]
     usable = [at for at, fit in enumerate(fits) if fit.verdict != "no"]
     if not usable:
         return Choice(None, _why_none(gpu, images, software))
     best = min(usable, key=lambda at: _preference(images[at], fits[at]))
     fit = judge(gpu, images[best], software)
+    if fit.verdict == "no":
+        return Choice(None, fit)
     if fit.verdict == "native" and fit.condition:
         fit = fit._replace(condition=_condition(_indispensable_modes(gpu, images, images[best])))
     return Choice(best, fit)
@@ -85,7 +89,7 @@ def remedy(gpu: Gpu) -> str:
 
 
 def _by_target(device: CudaTarget | AmdTarget, image: Image) -> Fit:
-    target = parse_target(image.target) if image.target else None
+    target = parse_target(image.built_for) if image.built_for else None
     if isinstance(device, CudaTarget) and isinstance(target, CudaTarget):
         if image.kind == "tile-ir":
             return Fit("unknown", "no rule says where Tile IR runs")
@@ -202,7 +206,7 @@ def _preference(image: Image, fit: Fit) -> tuple[int, ...]:
 
 def _indispensable_modes(gpu: Gpu, images: tuple[Image, ...], chosen: Image) -> dict[str, bool]:
     """The modes that `chosen` assumes, less those whose opposite another variant covers."""
-    device, target = gpu.target, parse_target(chosen.target or "")
+    device, target = gpu.target, parse_target(chosen.built_for or "")
     assert isinstance(device, AmdTarget)
     assert isinstance(target, AmdTarget)
     known = dict(device.features)

@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple
 
 from gpuobj.gpus.catalogue import Vendor, vendor_of
-from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.targets import parse_cuda, parse_target
 from gpuobj.model.kinds import KINDS, Maker
 
 SYCL = "sycl"
@@ -40,10 +40,23 @@ class Image(NamedTuple):
     lacks_string_table: bool = False
     linked_at_load: bool = False
     """It stands for the PTX of all the objects that went into a device link."""
+    own_target: str | None = None
+    """Where the code is for fewer GPUs than its container says. The container's target decides
+    which image a GPU takes, and this one whether it then runs."""
 
     @classmethod
     def stand_in(cls, absence: Absence, vendor: Vendor | None) -> "Image":
         return cls(absence + _PLATFORMS[vendor], None)
+
+    @property
+    def built_for(self) -> str | None:
+        return self.own_target or self.target
+
+    @property
+    def is_specialised(self) -> bool:
+        """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack."""
+        target = parse_cuda(self.built_for or "")
+        return target is not None and bool(target.suffix)
 
     @property
     def absence(self) -> Absence | None:

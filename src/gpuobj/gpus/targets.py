@@ -10,6 +10,8 @@ _CAPABILITY = re.compile(r"(\d{1,3})\.?(\d)([af]?)", re.ASCII)
 # Processors contain dashes and `xnack-` ends in one, so a triple cannot be split on them.
 _AMD = re.compile(r"(?:^|-)(gfx\d[0-9a-z-]{0,32}|amdgcnspirv)((?::[a-z]{1,32}[+-]){0,8})\Z")
 
+_WIDEST_FIRST = ("", "f", "a")
+
 REAL = "-real"
 ALL_PTX = "ptx"
 """The selector for PTX of any target."""
@@ -58,6 +60,12 @@ def parse_target(text: str) -> CudaTarget | AmdTarget | None:
     return parse_cuda(text) or parse_amd(text)
 
 
+def architecture_of(text: str | None) -> int | str | None:
+    """The SM number or the processor, without suffix or features."""
+    target = parse_target(text) if text else None
+    return target[0] if target else None
+
+
 def short_form(text: str) -> str:
     """`gfx90a:xnack+` for any spelling of it; text that names no known target stays as it is."""
     return str(parse_target(text) or text)
@@ -99,6 +107,21 @@ def compare(
         if ours.processor == theirs.processor and not opposed:
             return "unknown"
     return "conflict"
+
+
+@lru_cache(maxsize=512)
+def narrowed(declared: str | None, payload: str | None) -> str | None:
+    """The payload's target, if it adds a suffix or a feature that rules out more GPUs."""
+    ours = parse_target(declared) if declared else None
+    theirs = parse_target(payload) if payload else None
+    if isinstance(ours, CudaTarget) and isinstance(theirs, CudaTarget) and ours.sm == theirs.sm:
+        is_narrower = _WIDEST_FIRST.index(theirs.suffix) > _WIDEST_FIRST.index(ours.suffix)
+        return str(theirs) if is_narrower else None
+    if isinstance(ours, AmdTarget) and isinstance(theirs, AmdTarget):
+        features = tuple(sorted(dict((*theirs.features, *ours.features)).items()))
+        if ours.processor == theirs.processor and features != ours.features:
+            return str(AmdTarget(ours.processor, features))
+    return None
 
 
 def split_list(values: str | Iterable[str]) -> list[str]:

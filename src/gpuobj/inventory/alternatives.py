@@ -6,6 +6,7 @@ from it by rules of its own.
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -15,7 +16,7 @@ from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.gpus.image import SYCL, Image
-from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.targets import architecture_of, narrowed
 from gpuobj.inventory.records import (
     NOT_DECODED,
     FileRecord,
@@ -23,7 +24,7 @@ from gpuobj.inventory.records import (
     why_kernels_may_be_missing,
 )
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS, LOADABLE_KINDS, Maker
-from gpuobj.model.limitations import FAILURES, PROBLEMS, code_of
+from gpuobj.model.limitations import PROBLEMS, code_of
 from gpuobj.model.report import GpuObject, Producer
 
 HOLDS = {each.kind: each.holds for each in FORMATS if isinstance(each, ContainerFormat)}
@@ -61,6 +62,10 @@ class Sorted(NamedTuple):
     loose: list[Member]
     linker_input: list[list[Member]]
     """The containers of relocatable code that are left out, since the file holds linked code."""
+
+    @property
+    def members(self) -> Iterator[Member]:
+        return chain(*self.containers, self.loose, *self.linker_input)
 
 
 def sort_code(record: FileRecord, *, without_external: bool = False) -> Sorted:
@@ -126,12 +131,6 @@ def _has_one_architecture(group: _Group) -> bool:
     return not group.fault and len({architecture_of(row.target) for row in group.rows}) == 1
 
 
-def architecture_of(target: str | None) -> int | str | None:
-    """The SM number or the processor, without suffix or features."""
-    parsed = parse_target(target) if target else None
-    return parsed[0] if parsed else None
-
-
 def _members(
     group: _Group, record: FileRecord, toolkit: str | None, *, is_one_build: bool
 ) -> Iterator[Member]:
@@ -161,7 +160,12 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
     producer, codes = row.producer or _NO_PRODUCER, tuple(map(code_of, row.limitations))
     is_sycl = row.target is None and (row.bundle_id or "").startswith(SYCL)
     has_kernels, kind = row.kind in KERNEL_KINDS, KINDS[row.kind]
-    unread = row.inspection in FAILURES or row.compression == "unsupported" or "truncated" in codes
+    unread = row.compression == "unsupported" or why_kernels_may_be_missing(row) not in (
+        None,
+        NOT_DECODED,
+    )
+    # A driver unpacks the entries of a fatbin. Whatever else is compressed, a program unpacks.
+    is_fatbin_entry = row.raw_flags is not None
     built_by = kind.vendor if kind.is_machine_code else None
     version = producer.code_object_version or shared.code_object_version or None
     return _image(
@@ -169,7 +173,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         SYCL if is_sycl else row.target,
         producer.ptx_isa,
         (producer.toolkit or shared.toolkit) if built_by == "nvidia" else None,
-        row.compression,
+        row.compression if is_fatbin_entry else "none",
         row.relocatable,
         producer.generic_version,
         damaged
@@ -179,6 +183,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         shared.ccob_version,
         has_kernels and ("address-size-32" in codes or _is_declared_32_bit(row)),
         "string-table-missing" in codes,
+        own_target=narrowed(row.target, row.payload_target),
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selector_for
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
 from gpuobj.inventory.answers import FileStatus
+from gpuobj.inventory.device_link import lacks_device_link
 from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.units import KernelGroup, Unit, container_unit, container_units, merged, pools
@@ -26,6 +28,7 @@ _LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")
 _TARGET_IN_NAME = re.compile(
     r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])"
 )
+_OBJECT_FILE = re.compile(r"\.(?:a|lib)!|\.(?:o|obj)\Z")
 _MOST_PROBLEMS = 5
 
 
@@ -41,6 +44,8 @@ class CodeFile(Struct):
     linkage: Linkage | None = None
     has_moved_code: bool = False
     """Its units are those of the kpack archives that it refers to."""
+    lacks_device_link: bool = False
+    """It is a library or a program, and holds kernels that were never device-linked."""
     is_folder: bool = False
     knows_stubs: bool = False
     knows_registrations: bool = False
@@ -66,22 +71,36 @@ def wrong_cpu(linkage: Linkage | None, gpu: Gpu) -> str | None:
     return cpu if cpu not in (None, ARM, "arm") and gpu.needs_arm_cpu else None
 
 
+def is_never_loaded(path: str | None) -> bool:
+    """An object file, alone or in a static library."""
+    return _OBJECT_FILE.search(path or "") is not None
+
+
 def counted_for(files: Iterable[CodeFile], gpu: Gpu) -> list[CodeFile]:
     """Input to a linker proves nothing either way, so it counts only for want of anything else.
 
     Bitcode without a target may not even be for a GPU.
     """
     ours = [file for file in files if file.concerns(gpu)]
-    return [file for file in ours if not file.is_link_only] or [
+    return [file for file in ours if file.lacks_device_link or not file.is_link_only] or [
         file for file in ours if any(image.target for image in file.images)
     ]
 
 
-def code_files(records: Iterable[FileRecord]) -> list[CodeFile]:
-    """Files without kernels or problems are left out."""
-    files, archives = [], Archives()
-    moved: list[FileRecord] = []
-    folders: dict[str | None, list[tuple[FileRecord, list[Member]]]] = {}
+class JoinedCode(NamedTuple):
+    """The code that gets one verdict, wherever it lies."""
+
+    records: list[FileRecord]
+    """One file, or the files of a pool."""
+    code: Sorted
+    is_pool: bool = False
+    has_moved_code: bool = False
+
+
+def joined_code(records: Iterable[FileRecord]) -> Iterator[JoinedCode]:
+    """Each file at once. Loose code, and libraries whose code was moved out, wait for the end."""
+    archives, moved = Archives(), []
+    folders: dict[object, list[tuple[FileRecord, list[Member]]]] = {}
     for record in records:
         if not record.objects and not record.problems:
             continue
@@ -90,17 +109,31 @@ def code_files(records: Iterable[FileRecord]) -> list[CodeFile]:
             continue
         code = sort_code(record)
         if is_loose(record) and code.loose:
-            folders.setdefault(pool_key(record.path), []).append((record, code.loose))
+            key = id(record) if record.named else pool_key(record.path)
+            folders.setdefault(key, []).append((record, code.loose))
             archives.add(record.path, code.loose if record.format == _KPACK else [])
             code = code._replace(loose=[])
-        files.append(_code_file(record, code))
-    files += (_with_moved_code(record, archives) for record in moved)
-    for key, members in folders.items():
-        left = [
-            (record, [m for m in loose if not archives.is_claimed(m)]) for record, loose in members
-        ]
-        files.append(_pooled(key, [each for each in left if each[1]]))
-    return [file for file in files if file.units]
+        yield JoinedCode([record], code)
+    yield from (_with_moved_code(record, archives) for record in moved)
+    for files in folders.values():
+        left = [(r, [m for m in loose if not archives.is_claimed(m)]) for r, loose in files]
+        members = [member for _, loose in left for member in loose]
+        if members:
+            yield JoinedCode([r for r, loose in left if loose], Sorted([], members, []), True)
+
+
+def _with_moved_code(record: FileRecord, archives: Archives) -> JoinedCode:
+    assert record.linkage is not None
+    assert record.linkage.moved_code is not None
+    found = archives.claim(record.path, record.linkage.moved_code)
+    code = sort_code(record, without_external=found is not None)
+    code.containers.extend(found or ())
+    return JoinedCode([record], code, has_moved_code=found is not None)
+
+
+def code_files(records: Iterable[FileRecord]) -> list[CodeFile]:
+    """Files without kernels or problems are left out."""
+    return [file for file in map(code_file, joined_code(records)) if file.units]
 
 
 def moved_code_found(records: Sequence[FileRecord]) -> set[str | None]:
@@ -147,65 +180,49 @@ def units_of(code: Sorted) -> list[Unit]:
     return merged([*container_units(code), *pools(code.loose)])
 
 
-def _code_file(record: FileRecord, code: Sorted) -> CodeFile:
-    units = units_of(code)
-    if record.problems:
-        unlisted = (Image.stand_in("unlisted", None),)
-        units.append(Unit(unlisted, groups=[KernelGroup(unlisted)], uncounted=1))
-    members = [m for each in (*code.containers, *code.linker_input, code.loose) for m in each]
-    file = _of_members(record.path, record.package, units, [record], members)
-    file.linkage = record.linkage
-    return file
-
-
-def _of_members(
-    path: str | None,
-    package: str | None,
-    units: list[Unit],
-    records: list[FileRecord],
-    members: list[Member],
-) -> CodeFile:
+def code_file(joined: JoinedCode) -> CodeFile:
+    records, code = joined.records, joined.code
+    members = list(code.members)
     kernels = [member.kernels for member in members if member.kernels]
-    return CodeFile(
-        path,
-        package,
-        units,
+    packages = {record.package for record in records}
+    file = CodeFile(
+        _path_of(records),
+        packages.pop() if len(packages) == 1 else None,
+        units_of(code),
         _problems(records),
-        _targets(members),
+        targets_of({member.image for member in members}),
+        has_moved_code=joined.has_moved_code,
+        is_folder=len(records) > 1,
         knows_stubs=any(each.stubs is not None for each in kernels),
         knows_registrations=any(each.unregistered is not None for each in kernels),
     )
-
-
-def _with_moved_code(record: FileRecord, archives: Archives) -> CodeFile:
-    assert record.linkage is not None
-    assert record.linkage.moved_code is not None
-    found = archives.claim(record.path, record.linkage.moved_code)
-    file = _code_file(record, sort_code(record, without_external=found is not None))
-    if found is not None:
-        file.units += merged(filter(None, map(container_unit, found)))
-        file.targets |= _targets(member for members in found for member in members)
+    if joined.is_pool:
+        return file
+    (record,) = records
+    file.linkage = record.linkage
+    if record.format in HOST_FORMATS and not is_never_loaded(record.path):
+        file.lacks_device_link = lacks_device_link(code)
+    if file.lacks_device_link:
+        file.units += merged(filter(None, map(container_unit, code.linker_input)))
+    if record.problems:
+        unlisted = (Image.stand_in("unlisted", None),)
+        file.units.append(Unit(unlisted, groups=[KernelGroup(unlisted)], uncounted=1))
+    if joined.has_moved_code:
         file.problems = [text for text in file.problems if code_of(text) != MOVED_OUT]
-        file.has_moved_code = True
     return file
 
 
-def _pooled(key: str | None, files: list[tuple[FileRecord, list[Member]]]) -> CodeFile:
-    records = [record for record, _ in files]
-    members = [member for _, loose in files for member in loose]
+def _path_of(records: list[FileRecord]) -> str | None:
+    if len(records) == 1:
+        return records[0].path
     folders = {folder_of(record.path) for record in records if record.path}
-    path = records[0].path if len(records) == 1 else folders.pop() if len(folders) == 1 else key
-    packages = {record.package for record in records}
-    package = packages.pop() if len(packages) == 1 else None
-    file = _of_members(path, package, list(pools(members)), records, members)
-    file.is_folder = len(records) > 1
-    return file
+    return folders.pop() if len(folders) == 1 else pool_key(records[0].path)
 
 
-def _targets(members: Iterable[Member]) -> set[str]:
-    images = {member.image for member in members}
+def targets_of(images: Iterable[Image]) -> set[str]:
+    """Those of the code for NVIDIA's and AMD's GPUs."""
     ours = (image for image in images if image.target and image.vendor in ("nvidia", "amd"))
-    return {selector_for(image.kind, image.target) for image in ours}
+    return {selector_for(image.kind, image.built_for) for image in ours}
 
 
 def _problems(records: list[FileRecord]) -> list[str]:

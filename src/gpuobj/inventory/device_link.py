@@ -37,6 +37,22 @@ def linked_containers(code: Sorted) -> set[int]:
     return found or (unread if len(unread) == 1 else set())
 
 
+def lacks_device_link(code: Sorted) -> bool:
+    """Whether a compiler left kernels for a device link, and nothing shows that one took place."""
+    inputs = [m for m in code.members if m.image.relocatable and m.row and m.row.found_by != "scan"]
+    names = _names(inputs)
+    if not names:
+        return False
+    for container in code.containers:
+        linked = [each for each in container if not each.image.relocatable]
+        kept = _names(linked)
+        # A link leaves no PTX, and drops the kernels that nothing launches.
+        is_emptied = linked and not kept and all(each.image.kind != "ptx" for each in linked)
+        if is_emptied or not names.keys().isdisjoint(kept):
+            return False
+    return True
+
+
 def _names(members: Iterable[Member]) -> dict[str, None]:
     return {name: None for each in members if each.kernels for name in each.kernels.names}
 

@@ -67,6 +67,8 @@ class FileRecord(Struct):
     kernels: dict[str, KernelNames] = {}
     """By object id. An object is absent unless it has kernels or is known to have none."""
     linkage: "Linkage | None" = None
+    named: bool = False
+    """The caller named it, so it has to stand on its own."""
     package_list: "PackageList | None" = None
     """What the file says, if it is a member that lists the files of a package."""
     kept: dict[str, Any] = {}
@@ -76,9 +78,8 @@ class FileRecord(Struct):
     def of(cls, info: FileInfo) -> "FileRecord":
         problems = [info.error.as_limitation()] if info.error else []
         problems += filter(is_problem, info.limitations)
-        return cls(
-            info.path, info.package, info.format, None if info.is_archive else info.size, problems
-        )
+        size = None if info.is_archive else info.size
+        return cls(info.path, info.package, info.format, size, problems, named=info.named)
 
     def add(self, row: GpuObject, kernels: KernelNames | None) -> None:
         self.objects.append(row)
@@ -106,7 +107,8 @@ def file_records(
     record, host = None, HostFacts(None)
     for node in nodes:
         if node.file:
-            yield from [record] if record else []
+            if record:
+                yield record
             record = FileRecord.of(node.file)
             host = node.probed if isinstance(node.probed, HostFacts) else HostFacts(None)
             record.linkage, record.package_list = host.linkage, host.package_list
@@ -119,7 +121,8 @@ def file_records(
             record.add(node.object, _with_unregistered(kernels, node.object, host))
         if keep and (value := keep(node)) is not None:
             record.kept["" if node.file or not node.object else node.object.id] = value
-    yield from [record] if record else []
+    if record:
+        yield record
 
 
 def _with_unregistered(kernels: KernelNames, row: GpuObject, host: HostFacts) -> KernelNames:

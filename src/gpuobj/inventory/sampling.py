@@ -11,31 +11,40 @@ from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
 from gpuobj.formats.base import Child
 from gpuobj.inventory.records import HostFacts, KernelNames
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
-from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
     from gpuobj.formats.hosts.linkage import Linkage
+    from gpuobj.inventory.candidates import Candidates
 
-Depth = Literal["headers", "samples", "all"]
+Depth = Literal["headers", "kernels"]
 
 
 class Survey(Struct, frozen=True):
     """What the records must tell. It is also the probe that finds it out."""
 
     depth: Depth
-    """Decode nothing, one image of each fatbin or bundle, or all that `selection` covers."""
+    """Decode nothing, or learn the kernels of all the code that `selection` covers."""
     selection: Selection = Selection()
     linkage: Literal["none", "of-gpu-code", "of-all"] = "none"
     remarks: bool = False
     """Also tell which kernels are stubs, and which the host never registers."""
-    limits: Limits = Limits()
+    whole: "Candidates | None" = None
+    """With it, the other code is decoded only as far as its kernels' names."""
+    is_for_verdict: bool = False
+    """Files in no known format are then searched whole."""
 
     def request(self) -> Request:
+        needs = replace(
+            NOTHING_EXTRA,
+            stubs=self.remarks,
+            resources=self.remarks,
+            whole_search=self.is_for_verdict,
+        )
         return Request(
             "inventory" if self.depth == "headers" else "kernels",
             self.selection,
-            replace(NOTHING_EXTRA, stubs=self.remarks, resources=self.depth == "all"),
-            choose=samples if self.depth == "samples" else None,
+            needs,
+            whole=self.whole,
             probe=None if (self.depth, self.linkage) == ("headers", "none") else self,
             keeps_kernels=False,
         )
@@ -43,18 +52,18 @@ class Survey(Struct, frozen=True):
     def __call__(self, visit: Visit) -> KernelNames | HostFacts | None:
         row = visit.object
         if row and row.kind in CODE_KINDS:
-            return KernelNames.of(visit.kernels)
+            return kernels_of(visit)
         return self.host_facts(visit) if row is None or row.kind in FILE_KINDS else None
 
     def host_facts(self, visit: Visit) -> HostFacts | None:
         if self.linkage == "none" or (self.linkage == "of-gpu-code" and not visit.children):
             return None
-        linkage = linkage_of(visit, self.limits, find_compilers=self.linkage == "of-all")
+        linkage = linkage_of(visit, find_compilers=self.linkage == "of-all")
         if linkage and self.remarks and visit.children and visit.decoded:
             from gpuobj.formats.hosts.registration import read_registrations
 
             return HostFacts(
-                linkage, read_registrations(visit.decoded, self.limits, other_names=True)
+                linkage, read_registrations(visit.decoded, visit.limits, other_names=True)
             )
         if linkage is None and self.linkage == "of-all" and visit.object:
             from gpuobj.inventory.member_packages import package_list_of
@@ -65,13 +74,19 @@ class Survey(Struct, frozen=True):
         return HostFacts(linkage) if linkage else None
 
 
-def linkage_of(visit: Visit, limits: Limits, *, find_compilers: bool) -> "Linkage | None":
+def kernels_of(visit: Visit) -> KernelNames:
+    return (
+        KernelNames(len(visit.names), visit.names) if visit.names else KernelNames.of(visit.kernels)
+    )
+
+
+def linkage_of(visit: Visit, *, find_compilers: bool) -> "Linkage | None":
     """A host whose tables are broken has none; the walk says what is wrong with it."""
     if visit.decoded is not None and (visit.object is None or visit.object.kind in FILE_KINDS):
         from gpuobj.formats.hosts.linkage import read_linkage
 
         with ReaderOutput():
-            return read_linkage(visit.decoded, limits, find_compilers=find_compilers)
+            return read_linkage(visit.decoded, visit.limits, find_compilers=find_compilers)
     return None
 
 

@@ -1,4 +1,4 @@
-"""What a GPU gets from a unit. Every command that speaks of GPUs asks here."""
+"""Which of a unit's kernels a GPU gets."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -7,10 +7,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from gpuobj.gpus.catalogue import Gpu, architecture_gpus
-from gpuobj.gpus.compatibility import choose
 from gpuobj.gpus.drivers import DriverNeed, greatest_need, minimum_driver
 from gpuobj.gpus.fit import Fit, Verdict, combine
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.loading import loading
 from gpuobj.gpus.modes import with_each_mode, without_implied
 from gpuobj.gpus.rocm import RocmNeed, minimum_rocm
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
@@ -42,14 +42,18 @@ def portion_of(
     unit: Unit, group: KernelGroup, gpu: Gpu, software: Software = ANY_SOFTWARE
 ) -> Portion:
     """A driver loads one image of a container, whatever it lacks. A pool offers each kernel."""
-    offered = group.holders if unit.is_pool else unit.images
-    position, fit = choose(gpu, offered, software)
-    image = None if position is None else offered[position]
-    if image and fit.serves and image not in group.holders:
-        label = selector_for(image.kind, image.target)
-        return Portion(
-            unit, group, Fit("no", f"the {label} code lacks kernels of other targets"), None
-        )
+    found = loading(gpu, group.holders if unit.is_pool else unit.images, software)
+    image, fit = found.best, found.fit
+    if image is None or not fit.serves:
+        return Portion(unit, group, fit, image)
+    label = selector_for(image.kind, image.target)
+    if image not in group.holders:
+        fit, image = Fit("no", f"the {label} code lacks kernels of other targets"), None
+    elif image in group.doubtful:
+        fit = Fit("unknown", f"a fatbin has several {label} images, whose kernels differ")
+    elif any(each not in group.holders for each in found.images):
+        # The code for another mode lacks them, which makes the mode a condition.
+        fit = loading(gpu, group.holders, software).fit
     return Portion(unit, group, fit, image)
 
 
@@ -60,12 +64,12 @@ def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
     """
     groups = pool.kernel_groups
     named = [group for group in groups if group.count]
-    unnamed = [(group, choose(gpu, group.holders).fit) for group in groups if not group.count]
+    unnamed = [(group, loading(gpu, group.holders).fit) for group in groups if not group.count]
     holders = tuple(group.holders for group in named)
     own = _served(gpu, holders)
     unread = [group for group, fit in unnamed if fit.serves or fit.cause == "unread"]
     if not own and not unread:
-        fits = (choose(gpu, each).fit for each in holders)
+        fits = (loading(gpu, each).fit for each in holders)
         own = frozenset(at for at, fit in enumerate(fits) if fit.verdict != "no")
         unread = [group for group, fit in unnamed if fit.verdict != "no"]
     # Code whose kernels are not known may hold whatever seems to be missing.
@@ -82,7 +86,7 @@ def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
 
 @lru_cache(maxsize=8192)
 def _served(gpu: Gpu, holders: tuple[tuple[Image, ...], ...]) -> frozenset[int]:
-    return frozenset(at for at, images in enumerate(holders) if choose(gpu, images).fit.serves)
+    return frozenset(at for at, images in enumerate(holders) if loading(gpu, images).fit.serves)
 
 
 def verdict_of(found: Iterable[Portion]) -> Verdict:
@@ -121,7 +125,7 @@ def losses(
     pairs = [(unit, _without(unit, is_dropped)) for unit in units]
     changed = [(before, after) for before, after in pairs if before.images != after.images]
     found = Losses([], [])
-    targets = (image.target for unit, _ in changed for image in unit.images)
+    targets = (image.built_for for unit, _ in changed for image in unit.images)
     modes = {gpu: gpu for gpu in gpus} or with_each_mode(architecture_gpus(), targets)
     for gpu in modes:
         fates = {

@@ -133,9 +133,10 @@ class SymbolSearch:
             "kernels" if loader else "inventory",
             selection,
             payloads=True,
-            choose=loader.choose if loader else None,
             probe=self._probe,
         )
+        if loader:
+            self.request = loader.narrowed(self.request)
         self._demangler = Demangler()
         self._hosts: dict[str | None, _Host] = {}
         self._remarks: dict[str | None, dict[str, None]] = {}

@@ -13,6 +13,7 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load, linked_containers
+from gpuobj.inventory.records import KernelNames
 
 EXAMPLES = 3
 _TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
@@ -25,9 +26,11 @@ class KernelGroup(Struct, gc=False):
     count: int = 0
     """0 for code whose kernels could not be counted."""
     examples: list[str] = []
-    stubs: dict[Image, int] = {}
-    """By image, how many of them only exit or trap there, and have a body in another."""
-    unregistered: int = 0
+    stubs: dict[Image, list[str]] = {}
+    """By image, those that only exit or trap there, and have a body in another."""
+    unregistered: list[str] = []
+    doubtful: tuple[Image, ...] = ()
+    """The holders for whose target the container has another image, which lacks them."""
     variants: tuple[Image, ...] = ()
     """In a pool, the other images that hold them under their own target's name, as `gemm_sm90`."""
 
@@ -52,20 +55,26 @@ class Unit(Struct, gc=False):
         return self.groups or [KernelGroup(self.images)]
 
 
-def container_units(code: Sorted) -> Iterator[Unit]:
-    """One for each container, less those that are known to hold no kernels."""
+def alternatives_in(code: Sorted) -> Iterator[tuple[list[Member], LinkInputs]]:
+    """Those of each container. The result of a device link can also be linked again at load."""
     linked = linked_containers(code)
     inputs = link_inputs(code) if linked else ()
     again = [Member(image) for image in linked_at_load(inputs)]
     for position, members in enumerate(code.containers):
-        if unit := container_unit(members + again if position in linked else members):
-            unit.link_inputs = inputs if position in linked else ()
+        yield (members + again, inputs) if position in linked else (members, ())
+
+
+def container_units(code: Sorted) -> Iterator[Unit]:
+    """One for each container, less those that are known to hold no kernels."""
+    for members, inputs in alternatives_in(code):
+        if unit := container_unit(members):
+            unit.link_inputs = inputs
             yield unit
 
 
 def container_unit(members: Sequence[Member]) -> Unit | None:
     """An image whose kernels were not all read is taken to hold those of the others."""
-    images = _images(members)
+    images = images_of(members)
     known = [each.kernels for each in members if each.kernels]
     fullest = max(known, key=attrgetter("count")) if known else None
     if fullest is None or not fullest.count:
@@ -73,13 +82,21 @@ def container_unit(members: Sequence[Member]) -> Unit | None:
             return None
         return Unit(images, groups=[KernelGroup(images)], uncounted=1)
     read = [each for each in members if each.kernels and each.names is not None]
-    if len(known) == len(read) == 1 and not fullest.unregistered:
-        # Most often one image was read, which leaves nothing to tell its kernels apart by.
+    if len(known) == len(read) and _are_alike(known):
         names = list(dict.fromkeys(fullest.names))
         return Unit(images, groups=[KernelGroup(images, len(names), names[:EXAMPLES])])
     if groups := _grouped(read, images, {each.image for each in members if each.names is None}):
         return Unit(images, groups=groups)
     return Unit(images, groups=[KernelGroup(images, fullest.count, list(fullest.names[:EXAMPLES]))])
+
+
+def _are_alike(images: Sequence[KernelNames]) -> bool:
+    """Whether nothing tells the kernels apart, as in nearly every container."""
+    if any(each.stubs or each.unregistered for each in images):
+        return False
+    first, *others = {id(each.names): each.names for each in images}.values()
+    names = set(first)
+    return all(each == first or set(each) == names for each in others)
 
 
 def pools(members: Sequence[Member]) -> Iterator[Unit]:
@@ -89,14 +106,14 @@ def pools(members: Sequence[Member]) -> Iterator[Unit]:
     for vendor in sorted(vendors - {None}, key=str) or list(vendors):
         ours = [each for each in members if each.image.vendor in (vendor, None)]
         ours = [each for each in ours if not each.image.relocatable] or ours
-        images = _images(ours)
+        images = images_of(ours)
         groups = _grouped([each for each in ours if each.names], images, set(), is_pool=True)
-        unread = _images(each for each in ours if each.names is None)
+        unread = images_of(each for each in ours if each.names is None)
         groups += [KernelGroup((image,)) for image in unread]
         yield Unit(images, 1, True, groups, uncounted=int(bool(unread)))
 
 
-def _images(members: Iterable[Member]) -> tuple[Image, ...]:
+def images_of(members: Iterable[Member]) -> tuple[Image, ...]:
     return tuple({each.image: None for each in members})
 
 
@@ -121,20 +138,40 @@ def _grouped(
             for name in member.kernels.stubs:
                 stubs[name] = stubs.get(name, 0) | bit
     variants = _variants(holders) if is_pool and len(images) > 1 else {}
-    groups: dict[tuple[int, int], KernelGroup] = {}
+    doubts = {} if is_pool else _doubts(members, bits)
+
+    def among(mask: int) -> tuple[Image, ...]:
+        return tuple(image for image in images if bits[image] & mask)
+
+    groups: dict[tuple[int, int, int], KernelGroup] = {}
     for name, mask in holders.items():
-        others = variants.get(name, 0)
-        if (group := groups.get((mask, others))) is None:
-            held = tuple(image for image in images if bits[image] & mask or image in presumed)
-            group = groups[mask, others] = KernelGroup(held)
-            group.variants = tuple(image for image in images if bits[image] & others)
+        key = mask, variants.get(name, 0), doubts.get(name, 0)
+        if (group := groups.get(key)) is None:
+            held = among(mask | key[2] | sum(bits[image] for image in presumed))
+            group = groups[key] = KernelGroup(held, variants=among(key[1]), doubtful=among(key[2]))
         group.count += 1
-        group.unregistered += name in unregistered
-        group.examples += [name] * (group.count <= EXAMPLES)
-        if name in stubs and mask & examined & ~stubs[name]:
-            for image in (image for image in group.holders if bits[image] & stubs[name]):
-                group.stubs[image] = group.stubs.get(image, 0) + 1
+        if group.count <= EXAMPLES:
+            group.examples.append(name)
+        if name in unregistered:
+            group.unregistered.append(name)
+        for image in among(stubs[name]) if name in stubs and mask & examined & ~stubs[name] else ():
+            group.stubs.setdefault(image, []).append(name)
     return list(groups.values())
+
+
+def _doubts(members: Sequence[Member], bits: dict[Image, int]) -> dict[str, int]:
+    """The kernels that only some of a fatbin's images for one target hold, with those images."""
+    ties: dict[tuple[str, str | None, bool], list[Member]] = {}
+    for member in (each for each in members if each.row and each.row.raw_flags):
+        image = member.image
+        ties.setdefault((image.kind, image.target, image.relocatable), []).append(member)
+    doubts: dict[str, int] = {}
+    for tied in (each for each in ties.values() if len(each) > 1):
+        names = [set(member.names or ()) for member in tied]
+        mask = sum({bits[member.image] for member in tied})
+        for name in set.union(*names) - set.intersection(*names):
+            doubts[name] = doubts.get(name, 0) | mask
+    return doubts
 
 
 def _variants(holders: dict[str, int]) -> dict[str, int]:
@@ -149,7 +186,7 @@ def merged(units: Iterable[Unit]) -> list[Unit]:
     """Alike units as one, so that the thousands of a large library are judged as a few."""
     alike: dict[object, Unit] = {}
     for unit in units:
-        shape = unit.images, unit.link_inputs, *[group.holders for group in unit.groups]
+        shape = unit.images, unit.link_inputs, *[(g.holders, g.doubtful) for g in unit.groups]
         if (first := alike.setdefault(id(unit) if unit.is_pool else shape, unit)) is unit:
             continue
         first.count += unit.count
@@ -158,6 +195,6 @@ def merged(units: Iterable[Unit]) -> list[Unit]:
             ours.count += theirs.count
             ours.unregistered += theirs.unregistered
             ours.examples += theirs.examples[: EXAMPLES - len(ours.examples)]
-            for image, count in theirs.stubs.items():
-                ours.stubs[image] = ours.stubs.get(image, 0) + count
+            for image, names in theirs.stubs.items():
+                ours.stubs.setdefault(image, []).extend(names)
     return list(alike.values())

@@ -41,7 +41,7 @@ class Judgement(Struct, kw_only=True):
     units: Tally
     """Fatbins, bundles and pools, less those known to hold no kernels, each by its worst kernel."""
     kernels: Tally
-    """Counted in one image of each unit. Those of `uncounted_units` come on top."""
+    """Each counts once in its unit. Those of `uncounted_units` come on top."""
     uncounted_units: int
     share: float | None
     """Of the counted kernels, the part that is covered, from 0 to 1."""
@@ -72,6 +72,8 @@ class FileVerdict(Judgement, kw_only=True):
     """With `deep`, the served kernels that only exit or trap, and have a body on another target."""
     unregistered_kernels: int | None = None
     """With `deep`, the served kernels that the host never registers; null if that is not known."""
+    stub_names: list[str] = []
+    unregistered_names: list[str] = []
 
 
 class GpuVerdict(Judgement, kw_only=True):
@@ -79,7 +81,7 @@ class GpuVerdict(Judgement, kw_only=True):
     target: str
     passed: bool
     gate_reason: str | None
-    """Why it did not pass, where an option of the gate has a say in that."""
+    """Why it did not pass, where more than the verdict has a say in that."""
     remedies: list[str]
     files: list[FileVerdict]
     """Those that count for this GPU, the worst first."""
@@ -94,7 +96,16 @@ class Expectation(Struct, frozen=True):
     path: str | None
     """Null for a vendor's targets when no file has code for that vendor."""
     missing: list[str]
+    """Those that the file lacks, for all its kernels or for some."""
     extra: list[str]
+    reasons: list[str] = []
+    """Why it fails where its list of targets does not show it."""
+    missing_examples: list[str] = []
+    """Some kernels that lack a target which others have."""
+
+    @property
+    def is_met(self) -> bool:
+        return not (self.missing or self.extra or self.reasons)
 
 
 class CheckAnswer(Struct, kw_only=True):

@@ -1,5 +1,6 @@
 """From files and their units to verdicts, with their reasons."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
@@ -7,27 +8,41 @@ from functools import cache
 from msgspec.structs import asdict
 
 from gpuobj.analysis.check.answer import BestCovered, FileVerdict, GpuVerdict, Judgement, Tally
+from gpuobj.analysis.check.claims import in_words, lacking
 from gpuobj.analysis.check.gate import outcome
 from gpuobj.analysis.check.question import Question
 from gpuobj.analysis.check.remedies import lacking_code, remedies
-from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu, well_known_gpus
 from gpuobj.gpus.drivers import DriverNeed, first_branch, has_dropped
-from gpuobj.gpus.fit import Verdict
+from gpuobj.gpus.fit import Fit, Verdict
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
-from gpuobj.gpus.targets import natural_order
+from gpuobj.gpus.targets import architecture_of, natural_order
 from gpuobj.inventory.code_files import CodeFile, counted_for, wrong_cpu
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
 
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native")
+_PLATFORM = re.compile(r"(?P<image>.*)!(?:linux|windows)/[\w/.]+!")
 
 
 def judge_files(files: Sequence[CodeFile], question: Question) -> list[GpuVerdict]:
-    verdicts = [_judge_gpu(files, gpu, question) for gpu in question.gpus]
-    _demangle_examples([file for verdict in verdicts for file in verdict.files])
-    return verdicts
+    return [_judge_gpu(_of_its_platform(files, gpu), gpu, question) for gpu in question.gpus]
+
+
+def _of_its_platform(files: Sequence[CodeFile], gpu: Gpu) -> Sequence[CodeFile]:
+    """Of an image for several CPUs, a system pulls only its own part."""
+    places = [_PLATFORM.match(file.path or "") for file in files]
+    fitting = {
+        place["image"]
+        for file, place in zip(files, places, strict=True)
+        if place and file.linkage and not wrong_cpu(file.linkage, gpu)
+    }
+    return [
+        file
+        for file, place in zip(files, places, strict=True)
+        if not (place and place["image"] in fitting and wrong_cpu(file.linkage, gpu))
+    ]
 
 
 def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVerdict:
@@ -35,12 +50,14 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
     ours = sum(file.concerns(gpu) for file in files)
     # Those with the most kernels first, as they explain the most.
     by_file = [
-        sorted(portions(file.units, gpu, software), key=lambda each: -each.group.count)
+        sorted(_portions(file, gpu, software), key=lambda each: -each.group.count)
         for file in counted
     ]
     found = [portion for each in by_file for portion in each]
-    judgement = _judgement(counted, found, gpu, software)
+    judgement = _judgement(found, gpu, software)
     passed, objection = outcome(judgement, found, question.gate, is_empty=not files)
+    if passed and (objection := _lacking_ptx(counted, gpu, question.ptx)):
+        passed = False
     verdicts = (
         _file_verdict(file, each, gpu, software)
         for file, each in zip(counted, by_file, strict=True)
@@ -62,37 +79,55 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
     return verdict
 
 
+def _portions(file: CodeFile, gpu: Gpu, software: Software) -> list[Portion]:
+    found = portions(file.units, gpu, software)
+    if cpu := wrong_cpu(file.linkage, gpu):
+        reason = f"the file is for {cpu}, and this GPU comes only with an Arm CPU"
+        return [each._replace(fit=Fit("no", reason, blocker="cpu"), image=None) for each in found]
+    return found
+
+
+def _lacking_ptx(files: Sequence[CodeFile], gpu: Gpu, asked: Sequence[str]) -> str | None:
+    for claim in (each for each in asked if architecture_of(each) == gpu.target[0]):
+        if groups := [group for file in files for group in lacking(file.units, claim)]:
+            return f"its name asks for PTX, and {in_words(groups, claim)}"
+    return None
+
+
 def _file_verdict(
     file: CodeFile, found: list[Portion], gpu: Gpu, software: Software
 ) -> FileVerdict:
     missing = [each for each in found if each.fit.verdict == "no"]
-    targets = {image.target for each in missing for image in each.group.holders if image.target}
+    targets = {i.built_for for each in missing for i in each.group.holders if i.built_for}
     examples = dict.fromkeys(name for each in missing for name in each.group.examples)
     is_open = any(each.fit.verdict == "unknown" for each in found)
-    is_held_back = gpu.vendor == "nvidia" and bool(missing) and not lacking_code(missing, gpu)
+    is_held_back = any(each.fit.cause == "driver" for each in missing) and not lacking_code(
+        missing, gpu
+    )
+    stubs, unregistered = _stubs(found), _unregistered(found)
     return FileVerdict(
-        **asdict(_judgement([file], found, gpu, software)),
+        **asdict(_judgement(found, gpu, software)),
         path=file.path,
         package=file.package,
         built_for=sorted(targets, key=natural_order),
         missing_examples=list(examples)[:EXAMPLES],
         only_driver_too_old=is_held_back and not has_dropped(software.driver or 0, gpu),
         problems=file.problems if is_open else [],
-        stub_kernels=_stubs(found) if file.knows_stubs else None,
-        unregistered_kernels=_unregistered(found) if file.knows_registrations else None,
+        stub_kernels=len(stubs) if file.knows_stubs else None,
+        unregistered_kernels=len(unregistered) if file.knows_registrations else None,
+        stub_names=stubs,
+        unregistered_names=unregistered,
     )
 
 
-def _judgement(
-    files: Sequence[CodeFile], found: list[Portion], gpu: Gpu, software: Software
-) -> Judgement:
+def _judgement(found: list[Portion], gpu: Gpu, software: Software) -> Judgement:
     driver, rocm = driver_for(found, gpu), rocm_for(found, gpu)
     kernels = _tally((each.fit.verdict, each.group.count) for each in found)
     served = [each for each in found if each.fit.serves]
     served_by = Counter[str]()
     for each in served:
         assert each.image is not None
-        served_by[f"{each.image.kind} {each.image.target}"] += each.group.count
+        served_by[f"{each.image.kind} {each.image.built_for}"] += each.group.count
     conditions = {
         text for each in served for text in (each.fit.condition, *each.fit.provisos) if text
     }
@@ -108,10 +143,10 @@ def _judgement(
         share=kernels.covered / kernels.total if kernels.total else None,
         best=_best_covered(found, gpu, kernels),
         served_by=[name for name, _ in served_by.most_common()],
-        conditions=[*sorted(conditions), *_system_conditions(files, gpu, driver, software)],
+        conditions=[*sorted(conditions), *_system_conditions(gpu, driver, software)],
         min_rocm=spelled(rocm.release) if rocm else None,
         min_rocm_reason=rocm.cause if rocm else None,
-        remarks=list(_remarks(found, units)),
+        remarks=list(_remarks(units)),
     )
 
 
@@ -134,28 +169,23 @@ def _tally(amounts: Iterable[tuple[str, int]]) -> Tally:
     return Tally(sums["native"], sums["jit"], sums["no"], sums["unknown"])
 
 
-def _system_conditions(
-    files: Sequence[CodeFile], gpu: Gpu, need: DriverNeed | None, software: Software
-) -> Iterator[str]:
+def _system_conditions(gpu: Gpu, need: DriverNeed | None, software: Software) -> Iterator[str]:
     """The minimum driver follows from the code alone, and may promise too much."""
     first = first_branch(gpu.target)
     if software.driver is None and need and need.branch and first and need.branch < first:
         yield f"the driver is {first} or later, for the GPU itself"
-    for cpu in sorted({cpu for file in files if (cpu := wrong_cpu(file.linkage, gpu))}):
-        yield f"the system runs {cpu} programs, though this GPU comes only with an Arm CPU"
 
 
-def _stubs(found: Iterable[Portion]) -> int:
-    return sum(
-        each.group.stubs.get(each.image, 0) for each in found if each.image and each.fit.serves
-    )
+def _stubs(found: Iterable[Portion]) -> list[str]:
+    served = (each for each in found if each.fit.serves)
+    return [name for p in served if p.image for name in p.group.stubs.get(p.image, ())]
 
 
-def _unregistered(found: Iterable[Portion]) -> int:
-    return sum(each.group.unregistered for each in found if each.fit.serves)
+def _unregistered(found: Iterable[Portion]) -> list[str]:
+    return [name for each in found if each.fit.serves for name in each.group.unregistered]
 
 
-def _remarks(found: Sequence[Portion], units: list[list[Portion]]) -> Iterator[str]:
+def _remarks(units: list[list[Portion]]) -> Iterator[str]:
     pools = (each for each in units if each[0].unit.is_pool and each[0].fit.serves)
     others = sum(
         sum(group.count for group in each[0].unit.groups) - sum(one.group.count for one in each)
@@ -163,10 +193,6 @@ def _remarks(found: Sequence[Portion], units: list[list[Portion]]) -> Iterator[s
     )
     if others:
         yield f"each GPU has loose kernels of its own; those of others are left out: {others:,}"
-    if stubs := _stubs(found):
-        yield f"stub kernels, which only exit or trap here and have a body elsewhere: {stubs:,}"
-    if unregistered := _unregistered(found):
-        yield f"kernels that the host never registers, and so cannot launch: {unregistered:,}"
 
 
 @cache
@@ -180,7 +206,8 @@ def _best_covered(found: list[Portion], gpu: Gpu, kernels: Tally) -> BestCovered
         return None
     covered: dict[str, int] = {}
     for rival in (gpu, *_rivals(gpu.vendor)):
-        served = (each for each in found if portion_of(each.unit, each.group, rival).fit.serves)
+        usable = (each for each in found if not (each.fit.cause == "cpu" and rival.needs_arm_cpu))
+        served = (each for each in usable if portion_of(each.unit, each.group, rival).fit.serves)
         covered[rival.name] = sum(each.group.count for each in served)
         if covered[rival.name] == kernels.total:
             break
@@ -192,12 +219,3 @@ def _urgency(file: FileVerdict) -> tuple[int, float, int]:
     """Among partial files, the one that falls furthest behind its best-covered GPU leads."""
     standing = file.share / file.best.share if file.best and file.share else 0.0
     return _WORST_FIRST.index(file.verdict), standing, -file.kernels.total
-
-
-def _demangle_examples(files: list[FileVerdict]) -> None:
-    names = list(dict.fromkeys(name for file in files for name in file.missing_examples))
-    if not names:
-        return
-    readable = dict(zip(names, Demangler().demangle(names), strict=True))
-    for file in files:
-        file.missing_examples = [readable[name] or name for name in file.missing_examples]

@@ -13,6 +13,8 @@ from gpuobj.inventory.serving import Portion, driver_for, portion_of, rocm_for
 def remedies(found: Sequence[Portion], gpu: Gpu, software: Software) -> list[str]:
     causes = {each.fit.cause for each in found}
     listed = [text] if (text := software_remedy(found, gpu, software)) else []
+    if "cpu" in causes:
+        listed.append("get the aarch64 build")
     if lacking := lacking_code(found, gpu):
         is_served = any(each.fit.serves for each in found)
         start = f"if these are needed, get them built for {gpu.target}:"

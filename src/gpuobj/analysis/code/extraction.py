@@ -75,9 +75,10 @@ class Extraction:
             self._selection,
             replace(NOTHING_EXTRA, demangling=bool(self._pattern) or raw, details=raw, sources=raw),
             payloads=True,
-            choose=self._gpus.choose if self._gpus else None,
             probe=payload_of if raw else _payload_with_digest,
         )
+        if self._gpus:
+            request = self._gpus.narrowed(request)
         with Reading(request, options) as reading:
             self._tracker = reading.tracker
             sources = reading.find(inputs)
@@ -128,7 +129,8 @@ class Extraction:
                 f"no object {'' if is_whole else 'that could be read '}has the id"
                 f" {', '.join(sorted(self._unseen_ids))}; `gpuobj objects` lists the ids"
             )
-        answer.limitations += self._gpus.limitations() if self._gpus else []
+        if self._gpus:
+            self._gpus.explain(answer)
         if self._unlocated:
             message = f"kernels left out, as no symbol locates their code: {self._unlocated:,}"
             answer.limitations.append(limitation("not-recorded", message))

@@ -95,10 +95,9 @@ class ManyDisassemblies:
     def listing(self, rows: list[DisassembledSymbol]) -> Listing[DisassembledSymbol]:
         answer = listing_of(rows, self._tracker, self._selection)
         self._search.add_remarks(answer.files)
-        answer.limitations += [
-            *(self._gpus.limitations() if self._gpus else ()),
-            *self._limitations,
-        ]
+        if self._gpus:
+            self._gpus.explain(answer)
+        answer.limitations += self._limitations
         return answer
 
 

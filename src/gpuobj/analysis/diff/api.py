@@ -15,7 +15,7 @@ from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides, pair_files
-from gpuobj.analysis.diff.scope import Scope, loaded_slot
+from gpuobj.analysis.diff.scope import Scope, loaded_slots
 from gpuobj.analysis.diff.sides import (
     Opened,
     open_side,
@@ -230,7 +230,7 @@ def _unmatched_kernels(
         yield f"{'NEW has no' if kernels.old_count else 'neither side has a'} kernel to compare"
         return
     for gpu in gpus:
-        if not any(loaded_slot(gpu, kernel) for kernel in kernels.new_kernels):
+        if not any(loaded_slots(gpu, kernel) for kernel in kernels.new_kernels):
             yield f"NEW has no kernel that {gpu.name} would load"
 
 

@@ -31,6 +31,7 @@ _IMAGE_FIELDS = (
     "is_32_bit",
     "lacks_string_table",
     "linked_at_load",
+    "own_target",
 )
 _Fields = Mapping[str, Any]
 

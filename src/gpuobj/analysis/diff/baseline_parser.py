@@ -26,7 +26,9 @@ from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.kinds import KERNEL_KINDS
 
 _BUILD_FIELDS = ("options", "source", "debug", "toolkit")
-_TEXT_FIELDS = frozenset({"layout", "ptx_version", "toolkit", "compression", *_BUILD_FIELDS})
+_TEXT_FIELDS = frozenset(
+    {"layout", "ptx_version", "toolkit", "compression", "own_target", *_BUILD_FIELDS}
+)
 _LOOSE_ENDINGS = (".co", ".hsaco", ".kpack")
 
 

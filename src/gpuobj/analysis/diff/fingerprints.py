@@ -32,7 +32,7 @@ def probe(survey: Survey, visit: Visit) -> Fingerprints | HostFacts | None:
     if not visit.selected or visit.decoded is None:
         return None
     try:
-        digests = read_digests(row.kind, visit.decoded, survey.limits)
+        digests = read_digests(row.kind, visit.decoded, visit.limits)
     except CONTENT_ERRORS:
         return None  # Its resources still count, and the answer says that its code does not.
     symbols = [

@@ -31,7 +31,7 @@ from gpuobj.analysis.diff.resources import (
     severity,
     value_of,
 )
-from gpuobj.analysis.diff.scope import Scope, loaded_slot
+from gpuobj.analysis.diff.scope import Scope, loaded_slots
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, KernelResources, by_slot
 from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import natural_order
@@ -200,11 +200,11 @@ class KernelComparison:
             return
         self._count_unknown(new, old)
         compared = {match.new for match in found}
-        loaded = {loaded_slot(gpu, new) for gpu in self._scope.gpus} or new.slots
+        loaded = {slot for gpu in self._scope.gpus for slot in loaded_slots(gpu, new)}
         had = max((build.spills or 0 for _, build in old.builds), default=0) if old else 0
         was_dynamic = old and any(build.dynamic_stack for _, build in old.builds)
         for slot, build in new.builds:
-            if slot not in loaded or slot in compared:
+            if (self._scope.gpus and slot not in loaded) or slot in compared:
                 continue
             if (spills := build.spills or 0) > had:
                 self.new_spills.append(NewSpill(entry, slot, spills))
@@ -218,10 +218,10 @@ class KernelComparison:
 
     def _lacks(self, field: Resource, kernel: KernelFacts) -> bool:
         """PTX beside compiled code does not count, unless it is what a named GPU loads."""
-        devices = [(loaded_slot(gpu, kernel), str(gpu.target)) for gpu in self._scope.gpus]
+        devices = [(loaded_slots(gpu, kernel), str(gpu.target)) for gpu in self._scope.gpus]
         rows: list[tuple[ImageKey, KernelResources, str | None]]
         if devices:
-            rows = [(s, b, at) for s, b in kernel.builds for slot, at in devices if slot == s]
+            rows = [(s, b, at) for s, b in kernel.builds for slots, at in devices if s in slots]
         else:
             every = [(slot, build, slot.target) for slot, build in kernel.builds]
             rows = [row for row in every if KINDS[row[0].kind].is_machine_code] or every

@@ -1,16 +1,17 @@
 """Compares one kernel's two builds, target by target."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple, get_args
 
 from msgspec.structs import astuple
 
 from gpuobj.analysis.diff.answer import Delta, Resource, ResourceChange
-from gpuobj.analysis.diff.scope import loaded_slot
+from gpuobj.analysis.diff.scope import loaded_slots
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.modes import modes_of
 from gpuobj.gpus.targets import CudaTarget, parse_target
 from gpuobj.model.kinds import KINDS
 
@@ -33,15 +34,23 @@ class Match(NamedTuple):
 def matches(old: KernelFacts, new: KernelFacts, gpus: Sequence[Gpu]) -> Iterator[Match]:
     if gpus:
         for gpu in gpus:
-            if slot := loaded_slot(gpu, old):
-                yield Match(slot, loaded_slot(gpu, new), gpu)
+            yield from _matches_on(gpu, old, new)
         return
     remaining = new.slots
     for slot in sorted(old.slots, key=repr):
         if slot in remaining:
             yield Match(slot, slot)
         elif KINDS[slot.kind].is_machine_code and (device := _device_of(slot.target)):
-            yield Match(slot, loaded_slot(device, new, surely=True))
+            yield Match(slot, next(iter(loaded_slots(device, new, surely=True)), None))
+
+
+def _matches_on(gpu: Gpu, old: KernelFacts, new: KernelFacts) -> Iterable[Match]:
+    """One for each mode of the GPU that has code of its own."""
+    found: dict[Match, None] = {}
+    for mode in (gpu, *modes_of(gpu, (slot.target for slot in old.slots | new.slots))):
+        for slot in loaded_slots(mode, old)[:1]:
+            found[Match(slot, next(iter(loaded_slots(mode, new)), None), gpu)] = None
+    return found
 
 
 def _device_of(text: str | None) -> Gpu | None:

@@ -10,9 +10,9 @@ from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import Selection
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError, WorkerTimeoutError
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.compatibility import choose, judge
-from gpuobj.gpus.fit import SERVING
+from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.loading import loading
 from gpuobj.inventory.answers import name_pattern
 from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import CapacityError
@@ -106,7 +106,7 @@ class Scope:
             raise CapacityError(message) from error
 
     def is_loaded(self, kernel: KernelFacts) -> bool:
-        return not self.gpus or any(loaded_slot(gpu, kernel) for gpu in self.gpus)
+        return not self.gpus or any(loaded_slots(gpu, kernel) for gpu in self.gpus)
 
 
 def _matching(patterns: list[re.Pattern[str]], names: list[tuple[str, str | None]]) -> set[str]:
@@ -128,18 +128,20 @@ def _narrow(
     return {pair for pair in pairs if keeps(pair[0])}
 
 
-def loaded_slot(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> ImageKey | None:
-    """The kernel's code that `gpu` would load or, unless `surely`, might."""
-    return _loaded_slot(gpu, kernel.slots, kernel.absent, surely)
+def loaded_slots(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> tuple[ImageKey, ...]:
+    """The kernel's code that `gpu` would load or, unless `surely`, might. The best comes first."""
+    return _loaded_slots(gpu, kernel.slots, kernel.absent, surely)
 
 
 @lru_cache(maxsize=8192)
-def _loaded_slot(
+def _loaded_slots(
     gpu: Gpu, present: frozenset[ImageKey], absent: frozenset[ImageKey], surely: bool
-) -> ImageKey | None:
-    slots = sorted(present | absent, key=repr)
-    images = tuple(Image(slot.kind, slot.target, relocatable=slot.relocatable) for slot in slots)
-    position, fit = choose(gpu, images)
-    if position is None or (surely and fit.verdict not in SERVING):
-        return None
-    return slots[position] if slots[position] in present else None
+) -> tuple[ImageKey, ...]:
+    slots = {
+        Image(slot.kind, slot.target, relocatable=slot.relocatable): slot
+        for slot in sorted(present | absent, key=repr)
+    }
+    found = loading(gpu, tuple(slots))
+    if surely and not found.fit.serves:
+        return ()
+    return tuple(slots[image] for image in found.images if slots[image] in present)

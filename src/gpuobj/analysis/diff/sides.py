@@ -33,7 +33,7 @@ from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
 
-_NEEDS = Needs(details=True, sources=False, digests=False, ptx_text=False, demangling=False)
+_NEEDS = Needs(sources=False, digests=False, ptx_text=False, demangling=False, whole_search=True)
 _HEAD_BYTES = 256
 
 
@@ -49,7 +49,7 @@ def open_side(
 ) -> Opened:
     if not inputs:
         raise RequestError("no input is given")
-    survey = Survey("all", linkage="of-gpu-code", limits=options.get("limits") or Limits())
+    survey = Survey("kernels", linkage="of-gpu-code")
     request = Request("kernels", selection, _NEEDS, probe=partial(fingerprints.probe, survey))
     with Reading(request, options) as reading:
         sources = reading.find(inputs)

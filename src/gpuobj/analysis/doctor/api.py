@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Unpack
 
-from gpuobj.analysis.check.question import Ignored
+from gpuobj.analysis.check.ignoring import Ignored
 from gpuobj.analysis.doctor import this_computer
 from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, Status
 from gpuobj.analysis.doctor.diagnosis import System, diagnose
@@ -16,11 +16,11 @@ from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
+from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import with_moved_code_found
 from gpuobj.inventory.sampling import Survey, code_of_vendors
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
-from gpuobj.model.limits import Limits
 
 
 def doctor(
@@ -49,10 +49,17 @@ def doctor(
         raise RequestError("no input is given")
     devices = select_gpus("auto" if gpus is None else gpus)
     software = software._replace(driver=software.driver or devices.driver)
-    ignored, vendors = Ignored(ignore), code_of_vendors(gpu.vendor for gpu in devices.gpus)
-    survey = Survey("samples", vendors, "of-all", limits=options.get("limits") or Limits())
+    roots = named_paths(listed)
+    ignored, vendors = Ignored(ignore, roots), code_of_vendors(gpu.vendor for gpu in devices.gpus)
+    survey = Survey(
+        "kernels",
+        vendors,
+        "of-all",
+        whole=Candidates(devices.gpus, software),
+        is_for_verdict=True,
+    )
     with open_inventory(listed, survey, options, ignored.keeps) as (records, tracker):
-        whole = Installation(records, named_paths(listed), depth)
+        whole = Installation(records, roots, depth)
     raise_if_nothing_read(tracker)
     systems = [System(gpu, software) for gpu in devices.gpus]
     if environment:

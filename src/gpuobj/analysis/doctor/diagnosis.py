@@ -14,7 +14,6 @@ from gpuobj.analysis.doctor.libraries import (
     Compiler,
     compilers_of,
     hip_major,
-    is_never_loaded,
     is_profiler,
     vendor_of_library,
 )
@@ -25,7 +24,7 @@ from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software, refusal, under
-from gpuobj.inventory.code_files import CodeFile, wrong_cpu
+from gpuobj.inventory.code_files import CodeFile, is_never_loaded, wrong_cpu
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.serving import portions
 
@@ -81,11 +80,12 @@ def _loadable(package: Package) -> _Part:
     code = [
         file
         for file in package.code
-        if not file.is_link_only and any(image.vendor != "other" for image in file.images)
+        if (file.lacks_device_link or not file.is_link_only)
+        and any(image.vendor != "other" for image in file.images)
     ]
     binaries = [each for each in package.binaries if not is_profiler(last_name(each.path or "-"))]
     own = [file for file in code if not is_profiler(last_name(file.path or "-"))]
-    loaded = [file for file in own if not is_never_loaded(file.path or "-")]
+    loaded = [file for file in own if not is_never_loaded(file.path)]
     if loaded or _compilers(binaries):
         return _Part(loaded, binaries)
     return _Part(own or code, package.binaries)

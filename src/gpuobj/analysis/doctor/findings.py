@@ -89,8 +89,8 @@ def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
 
 
 def _targets(found: Sequence[Portion]) -> list[str]:
-    images = (image for each in found for image in each.group.holders)
-    return in_natural_order(image.target.partition(":")[0] for image in images if image.target)
+    targets = (image.built_for for each in found for image in each.group.holders)
+    return in_natural_order(each.partition(":")[0] for each in targets if each)
 
 
 def _built_for(found: Sequence[Portion]) -> str:

@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gpuobj.gpus.catalogue import Gpu, Vendor, architecture_gpus
-from gpuobj.gpus.compatibility import choose
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.loading import loading
 from gpuobj.gpus.targets import CudaTarget, parse_cuda
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.serving import Portion, portions
@@ -80,16 +80,15 @@ def _weight(found: Sequence[Portion]) -> int:
 
 @lru_cache(maxsize=4096)
 def _served(images: tuple[Image, ...], vendor: Vendor) -> frozenset[Gpu]:
-    return frozenset(gpu for gpu in architecture_gpus(vendor) if choose(gpu, images).fit.serves)
+    return frozenset(gpu for gpu in architecture_gpus(vendor) if loading(gpu, images).fit.serves)
 
 
 def _targets(portion: Portion) -> list[CudaTarget | None]:
-    return [parse_cuda(image.target or "") for image in portion.group.holders]
+    return [parse_cuda(image.built_for or "") for image in portion.group.holders]
 
 
 def _is_for_one_architecture(portion: Portion) -> bool:
-    """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack."""
-    return all(target and target.suffix for target in _targets(portion))
+    return all(image.is_specialised for image in portion.group.holders)
 
 
 def _needs_a_newer_gpu(portion: Portion, gpu: Gpu) -> bool:

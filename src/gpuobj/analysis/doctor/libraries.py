@@ -26,7 +26,6 @@ _PROFILER = re.compile(
     r"cupti|nvperf|libcheckpoint\b|pcsampling|rocprof|roctracer|profil(?:er|ing)"
 )
 _BINARY = re.compile(r".*\.(?:so(?:\.\d+)*|dll|pyd|exe|a|lib|whl|conda|deb|cubin|fatbin|hsaco|co)")
-_NOT_LOADED = re.compile(r"\.(?:a|lib)!|\.(?:o|obj)\Z")
 
 
 class Compiler(NamedTuple):
@@ -76,8 +75,3 @@ def is_profiler(name: str) -> bool:
 
 def is_binary_name(name: str) -> bool:
     return _BINARY.fullmatch(name.lower()) is not None
-
-
-def is_never_loaded(path: str) -> bool:
-    """An object file, alone or in a static library."""
-    return _NOT_LOADED.search(path) is not None

@@ -51,7 +51,7 @@ def probe(limits: Limits, visit: Visit) -> Probed | None:
     }
     digest = _digest(visit) if row is None or row.kind in FILE_KINDS else None
     return Probed(
-        digest, declared, [], linkage_of(visit, limits, find_compilers=True), package_list_of(visit)
+        digest, declared, [], linkage_of(visit, find_compilers=True), package_list_of(visit)
     )
 
 

@@ -67,7 +67,7 @@ def _refuse_other_settings(
         raise RequestError(f"{shown} was made {how} --no-scan; ask the same way")
     if options.get("limits") not in (None, Limits(), settings.limits):
         raise RequestError(f"{shown} was made with other limits; give them to `gpuobj index`")
-    if survey.depth == "all" and settings.analysis == "inventory":
+    if survey.remarks and settings.analysis == "inventory":
         raise RequestError(f"{shown} is an inventory; index with --analysis kernels")
     if survey.linkage == "of-all" and not manifest.is_current:
         raise RequestError(f"{shown} does not record which libraries a file links; index again")
@@ -128,8 +128,8 @@ class _Records:
     def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
         tables, survey = self._tables, self._survey
         # The objects' own rows name the kernels of the samples, from format 2 on.
-        is_old = survey.depth == "samples" and not tables.manifest.is_current
-        objects = tables.objects(with_names=survey.remarks or is_old)
+        is_old = survey.depth == "kernels"
+        objects = tables.objects(with_names=is_old)
         row, is_wanted = next(objects, None), False
         for file in tables.files():
             is_wanted = keeps(file.path) if file.depth == 0 else is_wanted
@@ -173,7 +173,7 @@ class _Records:
             return False
         # Format 1 took no sample of relocatable code, whose names tie it to its device link.
         is_old_input = declared.relocatable and not self._tables.manifest.is_current
-        return survey.depth == "all" or declared.is_sample or is_old_input
+        return True
 
 
 def _undecoded(row: IndexedObject, declared: Declared, *, decodes: bool) -> IndexedObject:

@@ -141,7 +141,9 @@ class Search(NamedTuple):
         can_filter = filtered and not on and len(spellings) == 1
         part = raw_name_part(spellings[0]) if can_filter else ""
         needs = replace(NOTHING_EXTRA, demangling=True, name_part=part)
-        request = Request("kernels", selection, needs, choose=on.choose if on else None)
+        request = Request("kernels", selection, needs)
+        if on:
+            request = on.narrowed(request)
         lookups = [Lookup(each) for each in spellings] if among is None else [Lookup(None)]
         holders: dict[str, list[Holder]] = {}
         with Reading(request, self.options) as reading:
@@ -153,7 +155,8 @@ class Search(NamedTuple):
                 for kernel in kernels:
                     holders.setdefault(kernel.name, []).append(holder)
         answer = KernelAnswer(*astuple(listing_of([], reading.tracker, selection)))
-        answer.limitations += on.limitations() if on else []
+        if on:
+            on.explain(answer)
         lookup = next((each for each in lookups if each.names), lookups[0])
         if not lookup.names and reading.names_gap:
             answer.limitations.append(reading.names_gap)

@@ -118,7 +118,7 @@ class KernelQuery:
         }
         needs = needs_of({*fields, *self._sort, *filter(picked_by.get, picked_by)})
         if self._gpus:
-            return Request("kernels", self._selection, needs, choose=self._gpus.choose)
+            return self._gpus.narrowed(Request("kernels", self._selection, needs))
         return Request("kernels", self._selection, replace(needs, any_feature=self._features))
 
     def run(
@@ -223,7 +223,8 @@ class KernelQuery:
 
     def listing(self, rows: list[KernelRow]) -> Listing[KernelRow]:
         answer = listing_of(rows, self._tracker, self._selection)
-        answer.limitations += self._gpus.limitations() if self._gpus else []
+        if self._gpus:
+            self._gpus.explain(answer)
         answer.limitations += _spill_limitations(self.unknown_spills)
         for text, count in self._unread.items():
             kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"

@@ -28,7 +28,7 @@ def list_targets(
     An index may take the place of the inputs.
     """
     inputs, selection = as_list(inputs), selection_of(targets, kinds)
-    survey = Survey("all" if count_kernels else "headers", selection)
+    survey = Survey("kernels" if count_kernels else "headers", selection)
     if index_among(inputs):
         from gpuobj.analysis.index.opening import open_inventory
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.prune.answer import Remainder
 from gpuobj.analysis.prune.survey import Seen
-from gpuobj.analysis.prune.wish import Wish, is_understood, loaded_by
+from gpuobj.analysis.prune.wish import Wish, is_understood
 from gpuobj.engine.rewrite.containers import WRITERS
 from gpuobj.engine.rewrite.hosts import HOST_FORMATS
 from gpuobj.gpus.catalogue import Gpu
@@ -150,7 +150,7 @@ def _judge(
     rewritten = []
     for unit in before:
         own = tuple(image for image in unit.images if not image.linked_at_load)
-        cut.served.update(gpu for gpu in wish.gpus if loaded_by(gpu, unit.images))
+        cut.served.update(gpu for gpu in wish.gpus if wish.needed_by(gpu, unit.images))
         if own in gone and not unit.is_pool:
             rewritten.append(unit)
             cut.units.append((unit, frozenset(gone[own])))

@@ -16,7 +16,7 @@ from gpuobj.engine.tasks import Source
 from gpuobj.inventory.answers import raise_if_nothing_read
 from gpuobj.inventory.records import file_records
 from gpuobj.inventory.sampling import Survey
-from gpuobj.model.limits import MIB, Limits
+from gpuobj.model.limits import MIB
 
 _WORTH_SPARING = 4 * MIB
 
@@ -36,9 +36,9 @@ class InputPlan(NamedTuple):
 def plan_input(
     path: str | os.PathLike[str], wish: Wish, permissions: Permissions, options: ReadOptions
 ) -> InputPlan:
-    root, limits = os.path.realpath(path), options.get("limits") or Limits()
+    root = os.path.realpath(path)
     is_folder = os.path.isdir(root)
-    with Reading(request_for(wish, limits), options) as reading:
+    with Reading(request_for(wish), options) as reading:
         sources = [_pinned(each) for each in reading.find(path)]
         own = {each.path: each.size for each in sources if each.path and is_inside(each.path, root)}
         records = (each for each in own if each.endswith(f".dist-info{os.sep}RECORD"))

@@ -6,18 +6,18 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.analysis.prune.wish import Wish, loaded_by
+from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.request import Request, Visit
 from gpuobj.formats.base import Child
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.formats.hosts.provenance import Provenance, provenance_of
 from gpuobj.gpus.image import Image
+from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.records import KernelNames
-from gpuobj.inventory.sampling import Survey, decoded_size, linkage_of, samples
+from gpuobj.inventory.sampling import Survey, kernels_of, linkage_of
 from gpuobj.model.errors import CONTENT_ERRORS
-from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
-from gpuobj.model.limits import Limits
+from gpuobj.model.kinds import CODE_KINDS
 
 # Decoding all that is thrown away would take most of the time, and could not change the result.
 _ALWAYS_DECODED = 64 << 10
@@ -40,8 +40,8 @@ class Seen(NamedTuple):
     """Those of its row in that archive."""
 
 
-def request_for(wish: Wish, limits: Limits) -> Request:
-    return replace(Survey("samples").request(), choose=_Chooser(wish), probe=_Probe(limits))
+def request_for(wish: Wish) -> Request:
+    return replace(Survey("kernels").request(), whole=_Kept(wish), probe=_probe)
 
 
 def seen_in(node: Node) -> Seen | None:
@@ -51,40 +51,27 @@ def seen_in(node: Node) -> Seen | None:
     return Seen(node.file, row.id if row else None, origin, row.limitations if row else [])
 
 
-class _Chooser(Struct, frozen=True):
-    """What the kept GPUs load, before and after; failing that, what could stay as the last."""
+class _Kept(Struct, frozen=True):
+    """What the kept GPUs load, before the cut and after it."""
 
     wish: Wish
 
     def __call__(self, children: Sequence[Child]) -> set[int]:
-        images = {
-            at: Image(child.kind, child.target)
-            for at, child in enumerate(children)
-            if child.kind in KERNEL_KINDS and child.target
-        }
-        before = tuple(dict.fromkeys(images.values()))
-        after = tuple(image for image in before if not self.wish.drops(image))
-        loaded = {
-            i for gpu in self.wish.gpus for each in (before, after) for i in loaded_by(gpu, each)
-        }
-        chosen = {at for at, image in images.items() if image in loaded}
-        if not chosen:
-            by_size = sorted(images, key=lambda at: children[at].size)
-            chosen = samples(children).union(by_size[:1])
-        return chosen.union(at for at in images if decoded_size(children[at]) <= _ALWAYS_DECODED)
+        candidates = Candidates(self.wish.gpus, self.wish.software)
+        rest = [at for at, c in enumerate(children) if not self.wish.drops(Image(c.kind, c.target))]
+        after = {rest[at] for at in candidates([children[at] for at in rest])}
+        small = {at for at, child in enumerate(children) if child.decoded_size <= _ALWAYS_DECODED}
+        return candidates(children) | after | small
 
 
-class _Probe(Struct, frozen=True):
-    limits: Limits
-
-    def __call__(self, visit: Visit) -> KernelNames | Origin | None:
-        if visit.object and visit.object.kind in CODE_KINDS:
-            return KernelNames.of(visit.kernels)
-        is_host = any(child.section_index is not None for child in visit.children)
-        if visit.decoded is None or not is_host:
-            return None
-        linkage = linkage_of(visit, self.limits, find_compilers=False)
-        try:
-            return Origin(linkage, provenance_of(visit.decoded, self.limits))
-        except CONTENT_ERRORS as error:
-            return Origin(linkage, damage=error.message)
+def _probe(visit: Visit) -> KernelNames | Origin | None:
+    if visit.object and visit.object.kind in CODE_KINDS:
+        return kernels_of(visit)
+    is_host = any(child.section_index is not None for child in visit.children)
+    if visit.decoded is None or not is_host:
+        return None
+    linkage = linkage_of(visit, find_compilers=False)
+    try:
+        return Origin(linkage, provenance_of(visit.decoded, visit.limits))
+    except CONTENT_ERRORS as error:
+        return Origin(linkage, damage=error.message)

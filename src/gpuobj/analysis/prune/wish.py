@@ -1,23 +1,19 @@
 """What the caller wants to keep, and which images of one fatbin or bundle that takes."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
-from itertools import product
+from collections.abc import Sequence
 
 from msgspec import Struct
 
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.compatibility import choose, judge
-from gpuobj.gpus.detect import select_gpus
+from gpuobj.gpus.detect import Devices, select_gpus
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.targets import ALL_PTX, AmdTarget, parse_target, selects
-from gpuobj.inventory.alternatives import architecture_of
+from gpuobj.gpus.loading import loading
+from gpuobj.gpus.software import ANY_SOFTWARE, Software
+from gpuobj.gpus.targets import ALL_PTX, parse_target, selects
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
-
-_AMD_MODES = ("sramecc", "xnack")
 
 
 class Wish(Struct, frozen=True):
@@ -25,6 +21,8 @@ class Wish(Struct, frozen=True):
     drop: tuple[str, ...] = ()
     keep_ptx: bool = False
     compress: bool = False
+    software: Software = ANY_SOFTWARE
+    """This computer's, where its GPUs were detected."""
 
     @classmethod
     def of(cls, gpus: Words, drop: Words, *, keep_ptx: bool, compress: bool) -> "Wish":
@@ -34,7 +32,8 @@ class Wish(Struct, frozen=True):
             raise RequestError("say what to do: give --gpu, --drop or --compress")
         if keep_ptx and ALL_PTX in map(str.lower, selectors):
             raise RequestError("--keep-ptx and --drop ptx contradict each other")
-        return cls(select_gpus(names).gpus if names else (), selectors, keep_ptx, compress)
+        devices = select_gpus(names) if names else Devices(())
+        return cls(devices.gpus, selectors, keep_ptx, compress, Software(devices.driver))
 
     def drops(self, image: Image) -> bool:
         """With `keep_ptx`, `sm_80` means only the machine code."""
@@ -46,10 +45,15 @@ class Wish(Struct, frozen=True):
     def _spares(self, image: Image) -> bool:
         return self.keep_ptx and image.kind not in MACHINE_CODE_KINDS
 
+    def needed_by(self, gpu: Gpu, images: tuple[Image, ...]) -> set[Image]:
+        """All that the GPU may load, now or once its driver is updated."""
+        found = (loading(gpu, images, software) for software in {self.software, ANY_SOFTWARE})
+        return {image for each in found for image in (*each.images, *each.rivals)}
+
     def unwanted(self, images: Sequence[Image]) -> set[Image]:
         """What `drop` names and, of the rest, what no kept GPU would load."""
         rest = tuple(dict.fromkeys(image for image in images if not self.drops(image)))
-        needed = {image for gpu in self.gpus for image in loaded_by(gpu, rest)}
+        needed = {image for gpu in self.gpus for image in self.needed_by(gpu, rest)}
         kept = (
             image
             for image in rest
@@ -62,35 +66,3 @@ def is_understood(image: Image) -> bool:
     """Whether it is known on which GPUs the image runs."""
     has_target = image.target is not None and parse_target(image.target) is not None
     return image.kind in LOADABLE_KINDS and has_target and not image.damaged
-
-
-@lru_cache(maxsize=4096)
-def loaded_by(gpu: Gpu, images: tuple[Image, ...]) -> frozenset[Image]:
-    """The image that the GPU would load, those that tie with it, and any that it might prefer."""
-    loaded = set()
-    for device in _in_each_mode(gpu):
-        position, fit = choose(device, images)
-        if position is None:
-            continue
-        best = images[position]
-        for image in images:
-            verdict = judge(device, image).verdict
-            ties = _architecture(image) == _architecture(best) and verdict != "no"
-            if ties or (verdict == "unknown" and fit.verdict != "native"):
-                loaded.add(image)
-    return frozenset(loaded)
-
-
-def _architecture(image: Image) -> tuple[str, int | str | None]:
-    return image.kind, architecture_of(image.target)
-
-
-def _in_each_mode(gpu: Gpu) -> Iterator[Gpu]:
-    """An AMD GPU's name does not say how the machine is set up."""
-    target = gpu.target
-    if not isinstance(target, AmdTarget):
-        yield gpu
-        return
-    for settings in product((False, True), repeat=len(_AMD_MODES)):
-        modes = dict(zip(_AMD_MODES, settings, strict=True)) | dict(target.features)
-        yield Gpu(gpu.name, target._replace(features=tuple(sorted(modes.items()))))

@@ -28,6 +28,7 @@ class DropPlanner:
         assert node.object is not None
         row, record = node.object, self._records[-1]
         record.path, record.format = node.holder.path, node.holder.format
+        record.named = node.holder.named
         record.objects.append(row)
         if row.kind in CODE_KINDS and self._selection.covers(row.kind, row.target):
             self._unjudged += row.relocatable or row.kind not in LOADABLE_KINDS

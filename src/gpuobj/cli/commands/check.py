@@ -26,7 +26,9 @@ def _percentage(
 @shared.paths_argument
 @gpus_option
 @software_options
-@click.option("--deep", is_flag=True, help="Decode every image, and judge kernel by kernel.")
+@click.option(
+    "--deep", is_flag=True, help="Decode all the code, and name stubs and unregistered kernels."
+)
 @click.option(
     "--expect",
     multiple=True,
@@ -59,8 +61,8 @@ def command(
 
     \b
     Verdicts:
-      native   every fatbin or bundle has machine code for the GPU
-      jit      every one is covered, some only by compiling at load
+      native   every kernel has machine code for the GPU
+      jit      every kernel is covered, some only by compiling at load
       partial  some kernels are missing; large libraries hold code for single architectures
       no       no kernel is covered, or there is no GPU code
       unknown  unreadable code, or a rule that the vendor leaves open, could change the answer

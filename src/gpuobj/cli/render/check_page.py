@@ -57,7 +57,8 @@ def print_answer(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
             if verdict.gate_reason:
                 out.note(f"{verdict.gpu} did not pass: {verdict.gate_reason}")
         for each in differing(answer):
-            out.note(f"{shown(each.path)}: missing {each.missing}, extra {each.extra}")
+            facts = [f"missing {each.missing}", f"extra {each.extra}", *each.reasons]
+            out.note(f"{shown(each.path)}: {', '.join(facts)}")
     else:
         _print_page(out, answer, all_files=all_files)
         print_expectation(out, answer, all_files=all_files)
@@ -92,7 +93,7 @@ def _print_page(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
         if len(verdicts) > 1:
             out.line()
         rows = None if all_files else max(2, _FILE_ROWS // len(kept) - len(kept) + 1)
-        _explain(out, verdict, rows, brief=len(kept) > 1 and not all_files, deep=answer.deep)
+        _explain(out, verdict, rows, brief=len(kept) > 1 and not all_files)
     notes = list(_notes(answer, unexplained=len(explained) - len(kept)))
     if notes:
         out.line()
@@ -132,13 +133,11 @@ def _file_counts(files: Sequence[FileVerdict]) -> str:
     return f"{counted(len(files), 'file')}: " + ", ".join(f"{n:,} {v}" for v, n in counts.items())
 
 
-def _explain(
-    out: Output, verdict: GpuVerdict, rows: int | None, *, brief: bool, deep: bool
-) -> None:
+def _explain(out: Output, verdict: GpuVerdict, rows: int | None, *, brief: bool) -> None:
     name = verdict.gpu if verdict.gpu == verdict.target else f"{verdict.gpu} ({verdict.target})"
     word = out.styled(verdict.verdict, _COLOURS[verdict.verdict])
     out.lines([f"{out.styled(escape_controls(name), 'bold')}: {word}"])
-    _paragraph(out, _summary(verdict, deep=deep))
+    _paragraph(out, _summary(verdict))
     if len(verdict.files) > 1:
         _print_files(out, verdict, rows)
     elif verdict.files and not brief:
@@ -157,11 +156,11 @@ def _leads_with_cause(verdict: GpuVerdict) -> bool:
     )
 
 
-def _summary(verdict: GpuVerdict, *, deep: bool) -> str:
+def _summary(verdict: GpuVerdict) -> str:
     kernels = verdict.kernels
-    # Only a deep check has seen the kernels of the images that serve.
-    is_examined = deep and not verdict.uncounted_units
-    every = "Every kernel" if is_examined else "Every fatbin, bundle or set of loose code"
+    every = (
+        "Every fatbin, bundle or set of loose code" if verdict.uncounted_units else "Every kernel"
+    )
     if verdict.passed and not verdict.files:
         return "There are no GPU kernels, which --allow-empty passes."
     if verdict.verdict == "native":

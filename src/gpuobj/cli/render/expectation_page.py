@@ -2,13 +2,15 @@
 
 from gpuobj.analysis.check.answer import CheckAnswer, Expectation
 from gpuobj.cli.output import SCREENFUL, Output
+from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.text import counted, listed, shown
+from gpuobj.inventory.units import EXAMPLES
 
 _MOST_TARGETS = 40
 
 
 def differing(answer: CheckAnswer) -> list[Expectation]:
-    return [each for each in answer.expectation or () if each.missing or each.extra]
+    return [each for each in answer.expectation or () if not each.is_met]
 
 
 def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
@@ -24,6 +26,11 @@ def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> N
         for label, targets in (("Missing:", each.missing), ("Extra:", each.extra)):
             if targets:
                 out.line(f"  {label:9}{listed(targets, _MOST_TARGETS)}")
+        for reason in each.reasons:
+            out.line(f"  {'Cause:':9}{reason}")
+        if each.missing_examples:
+            names = shorten_apart(each.missing_examples, out.width // EXAMPLES - 6, brief=True)
+            out.line(f"  {'Such as:':9}{', '.join(names.values())}")
     if len(kept) < len(wrong):
         out.line(f"... and {counted(len(wrong) - len(kept), 'more file')}; --all-files lists all")
     if wrong:

@@ -37,8 +37,14 @@ def first_look(start: Region, context: Context) -> Literal["scan", "nothing", "s
     head = start.head
     if head.startswith(b"#!") and script_payload(start, context) is not None:
         return "scan"
-    if is_text(head) or head.startswith(_MEDIA + _ARRAYS) or re.match(_OTHER_DATA, head):
+    if head.startswith(_MEDIA + _ARRAYS) or re.match(_OTHER_DATA, head):
         return "nothing"
+    if is_text(head):
+        # A format of somebody's own may open with a header of text.
+        goes_on_in_binary = context.needs.whole_search and 0 in start.peek(0, SKIMMED)
+        return "scan" if goes_on_in_binary else "nothing"
+    if context.needs.whole_search:
+        return "scan"
     data = start.peek(0, SKIMMED + 1)
     for offset in occurrences(data, (*Finder(context).signatures, LOCAL_MAGIC)):
         # Three bytes, as gzip's signature has, come up by chance; few flags can follow them.

@@ -3,11 +3,11 @@
 Its readers are imported on first use, which an inventory seldom comes to.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuobj.binary.elf import EM_CUDA, ElfFile, elf_machine
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat, Context, Finding
+from gpuobj.formats.base import CodeFormat, Context, Finding, Identity
 from gpuobj.model.limits import Limits
 
 
@@ -23,4 +23,12 @@ def _measure(region: Region, limits: Limits) -> int:
     return ElfFile(region, limits).extent(TYPES_WITHOUT_BYTES)
 
 
-CUBIN = CodeFormat("cubin", lambda region: elf_machine(region.head) == EM_CUDA, _read, _measure)
+def _names(pieces: Iterator[bytes], declared: Identity) -> Sequence[str] | None:
+    from gpuobj.formats.nvidia.cubin_names import kernel_names
+
+    return kernel_names(pieces, is_relocatable=declared.relocatable)
+
+
+CUBIN = CodeFormat(
+    "cubin", lambda region: elf_machine(region.head) == EM_CUDA, _read, _measure, names=_names
+)

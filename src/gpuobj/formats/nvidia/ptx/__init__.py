@@ -1,9 +1,9 @@
 """PTX text: its target, and what each kernel declares."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat, Context, Finding
+from gpuobj.formats.base import CodeFormat, Context, Finding, Identity
 from gpuobj.formats.nvidia.ptx.header import read_header, sniff
 from gpuobj.model.limits import Limits
 
@@ -26,4 +26,10 @@ def _locate(region: Region, offset: int, limits: Limits) -> tuple[int, int]:
     return locate(region, offset, limits)
 
 
-PTX = CodeFormat("ptx", sniff, read, signature=b".version", locate=_locate)
+def _names(pieces: Iterator[bytes], declared: Identity) -> Sequence[str] | None:
+    from gpuobj.formats.nvidia.ptx.names import kernel_names
+
+    return kernel_names(pieces, declared.target)
+
+
+PTX = CodeFormat("ptx", sniff, read, signature=b".version", locate=_locate, names=_names)

@@ -20,7 +20,7 @@ _WIDE_ENCODINGS = ("UTF-32LE", "UTF-32BE", "UTF-16LE", "UTF-16BE")
 # Only whole comments, so that a match never ends inside one that the window cuts.
 _BLANKS = re.compile(rb"\s*(?://[^\r\n]*[\r\n]\s*|/\*.*?\*/\s*)*", re.DOTALL)
 _TOKEN = re.compile(rb"\d{1,4}\.\d{1,4}\b|\.?\w{1,32}|[^\0]")
-_AS_COMPILED = re.compile(
+AS_COMPILED = re.compile(
     rb"(?://[^\r\n]*\n|\n)*\.version (\d\.\d)\n\.target (sm_[1-9]\d\d?[af]?)\n\.address_size 64\n"
 )
 """The header as compilers write it, which needs no tokens."""
@@ -45,7 +45,7 @@ def sniff(region: Region) -> bool:
 
 def read_header(region: Region) -> tuple[Identity, list[str]]:
     """The identity, and its limitations."""
-    if usual := _AS_COMPILED.match(region.head):
+    if usual := AS_COMPILED.match(region.head):
         return Identity(usual[2].decode(), Producer(ptx_isa=usual[1].decode())), []
     if encoding := _wide_encoding(region):
         raise UnsupportedError(

@@ -1,0 +1,46 @@
+"""Which kernels lack a target that a build claims."""
+
+from collections.abc import Iterable, Iterator
+
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.compatibility import judge
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.targets import CudaTarget, architecture_of, parse_target
+from gpuobj.inventory.code_files import targets_of
+from gpuobj.inventory.serving import portions
+from gpuobj.inventory.units import KernelGroup, Unit
+
+
+def lacking(units: Iterable[Unit], claim: str) -> Iterator[KernelGroup]:
+    """`claim` is a selector, such as `sm_90` or `compute_90`."""
+    target = parse_target(claim)
+    assert target is not None
+    gpu = Gpu(claim, CudaTarget(target.sm) if isinstance(target, CudaTarget) else target)
+    for unit in units:
+        if not any(image.vendor == gpu.vendor and not image.absence for image in unit.images):
+            continue
+        is_specialised = all(image.is_specialised for image in unit.images)
+        if is_specialised and claim not in targets_of(unit.images):
+            continue
+        # Of a pool, a GPU is owed only the kernels that are not other GPUs' own.
+        for portion in portions([unit], gpu):
+            if not any(_meets(image, claim, gpu) for image in portion.group.holders):
+                yield portion.group
+
+
+def _meets(image: Image, claim: str, gpu: Gpu) -> bool:
+    """Another variant will do, such as sm_90 for sm_90a, but only plain PTX is for later GPUs."""
+    if claim in targets_of([image]):
+        return True
+    is_ptx = claim.startswith("compute")
+    if is_ptx != (image.kind == "ptx") or architecture_of(image.target) != gpu.target[0]:
+        return False
+    fit = judge(gpu, Image(image.kind, image.built_for))
+    return fit.serves and not fit.condition and not (is_ptx and image.is_specialised)
+
+
+def in_words(groups: list[KernelGroup], claim: str) -> str:
+    count = sum(group.count for group in groups)
+    if not count:
+        return f"some code lacks {claim}"
+    return f"{count:,} {'kernel lacks' if count == 1 else 'kernels lack'} {claim}"

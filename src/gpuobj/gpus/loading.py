@@ -1,0 +1,57 @@
+"""What a GPU loads out of some alternatives. Every command that speaks of GPUs asks here."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.compatibility import choose, judge
+from gpuobj.gpus.fit import Fit
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.modes import modes_of
+from gpuobj.gpus.software import ANY_SOFTWARE, Software
+from gpuobj.gpus.targets import architecture_of
+
+
+class Loading(NamedTuple):
+    fit: Fit
+    images: tuple[Image, ...] = ()
+    """What the GPU loads or, for `unknown`, might: the best, then the best in each other mode, and
+    those for the same target as one of these. Empty for `no`."""
+    rivals: tuple[Image, ...] = ()
+    """What it might load in their place, for all that is known of the driver's preferences."""
+
+    @property
+    def best(self) -> Image | None:
+        return self.images[0] if self.images else None
+
+
+@lru_cache(maxsize=16384)
+def loading(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWARE) -> Loading:
+    devices = (gpu, *modes_of(gpu, (image.target for image in images)))
+    choices = [(device, choose(device, images, software)) for device in devices]
+    chosen = [
+        (device, images[choice.position], choice.fit)
+        for device, choice in choices
+        if choice.position is not None
+    ]
+    loaded = dict.fromkeys(best for _, best, _ in chosen)
+    rivals: dict[Image, None] = {}
+    for device, best, fit in chosen:
+        for image in images:
+            verdict = judge(device, image, software).verdict
+            if verdict == "no":
+                continue
+            if (image.kind, image.target) == (best.kind, best.target):
+                loaded[image] = None
+            elif _are_alike(image, best) or (verdict == "unknown" and fit.verdict != "native"):
+                rivals[image] = None
+    fit = choices[0][1].fit
+    others = tuple(image for image in (*loaded, *rivals))
+    taken = () if fit.verdict == "no" else tuple(loaded)
+    return Loading(fit, taken, tuple(dict.fromkeys(i for i in others if i not in taken)))
+
+
+def _are_alike(first: Image, second: Image) -> bool:
+    """Such as sm_90 and sm_90a."""
+    same_architecture = architecture_of(first.target) == architecture_of(second.target)
+    return first.kind == second.kind and same_architecture
