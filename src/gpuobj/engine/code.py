@@ -61,7 +61,8 @@ def names_alone(task: Task, request: Request, decoder: Decoder) -> Sequence[str]
     # Reading it whole will say what is wrong with it.
     with suppress(*CONTENT_ERRORS), closing(decode_start(encoding, task.stored)) as pieces:
         decoder.check(encoding.decoded_size, task.stored, "object_bytes")
-        if names := read(pieces, Identity(child.target, relocatable=bool(task.relocatable))):
+        names = read(pieces, Identity(child.target, relocatable=bool(task.relocatable)))
+        if names is not None:
             decoder.admit(encoding.decoded_size, task.stored, "object_bytes")
         return names
     return None

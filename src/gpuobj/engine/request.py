@@ -79,7 +79,7 @@ class Visit(Struct, frozen=True):
     selected: bool
     """Whether this is a code object that the request selects."""
     limits: Limits
-    names: Sequence[str] = ()
+    names: Sequence[str] | None = None
     """In place of `kernels`, for code that `Request.whole` left out."""
 
 

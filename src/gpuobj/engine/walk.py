@@ -111,11 +111,11 @@ class Walk:
             return Node(task.row())
         notes = [OTHER_VENDOR] if is_for_other_vendor(child.kind, child.target) else []
         names = names_alone(task, request, self._decoder()) if task.names_suffice else None
-        if names or (is_only_listed(task, request) and not notes):
+        if names is not None or (is_only_listed(task, request) and not notes):
             row = task.row()
             row.inspection = clean_status(request, selected=False)
             node, decoded, selected = Node(row), None, False
-            if not (names or self._probes_everything):
+            if names is None and not self._probes_everything:
                 return node
         else:
             if notes or OTHER_VENDOR in child.limitations:
@@ -134,7 +134,7 @@ class Walk:
                 node.kernels,
                 selected,
                 self._limits,
-                names or (),
+                names,
             )
             _probe_code(request.probe, node, visit)
         if not request.keeps_kernels:

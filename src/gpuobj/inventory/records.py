@@ -33,6 +33,8 @@ class KernelNames(Struct, frozen=True, gc=False):
     """Those that only exit or trap; None unless that was asked and is known."""
     unregistered: Sequence[str] | None = None
     """Those that the host never registers, and so cannot launch; likewise."""
+    without_decoding: bool = False
+    """They are all of its kernels, although the object was not decoded whole."""
 
     @classmethod
     def of(cls, kernels: Sequence[Kernel]) -> "KernelNames":
@@ -83,7 +85,9 @@ class FileRecord(Struct):
 
     def add(self, row: GpuObject, kernels: KernelNames | None) -> None:
         self.objects.append(row)
-        if kernels is not None and (kernels.count or was_read_whole(row)):
+        if kernels is not None and (
+            kernels.count or kernels.without_decoding or was_read_whole(row)
+        ):
             self.kernels[row.id] = kernels
 
 

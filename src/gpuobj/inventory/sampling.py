@@ -75,9 +75,9 @@ class Survey(Struct, frozen=True):
 
 
 def kernels_of(visit: Visit) -> KernelNames:
-    return (
-        KernelNames(len(visit.names), visit.names) if visit.names else KernelNames.of(visit.kernels)
-    )
+    if visit.names is None:
+        return KernelNames.of(visit.kernels)
+    return KernelNames(len(visit.names), visit.names, without_decoding=True)
 
 
 def linkage_of(visit: Visit, *, find_compilers: bool) -> "Linkage | None":

@@ -31,7 +31,7 @@ def _is_linked(head: bytes) -> bool:
 
 
 def kernel_names(pieces: Iterator[bytes], *, is_relocatable: bool) -> Sequence[str] | None:
-    """By the names of the sections. None for another layout, and where there seem to be none."""
+    """By the names of the sections. None for another layout."""
     start = bytearray(next(pieces, b""))
     head = bytes(start[: _HEADER_SIZE + len(_TABLE_START)])
     if not (_starts_with_names(head) and (is_relocatable or _is_linked(head))):
@@ -43,7 +43,7 @@ def kernel_names(pieces: Iterator[bytes], *, is_relocatable: bool) -> Sequence[s
         if not piece or len(start) > _LARGEST_TABLE:
             return None
         start += piece
-    return _as_text(b"\0".join(_PARAMETER_BANK.findall(start, 0, end))) or None
+    return _as_text(b"\0".join(_PARAMETER_BANK.findall(start, 0, end)))
 
 
 # The images of a fatbin come in a row. With one list for all, a worker sends it only once.

@@ -31,4 +31,4 @@ def kernel_names(pieces: Iterator[bytes], target: str | None) -> Sequence[str] |
             if not line["extern"]:
                 names[line[2].decode()] = None
         text = text[end:] + following
-    return list(names) or None
+    return list(names)
