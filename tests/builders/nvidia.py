@@ -6,7 +6,7 @@ bytes, for sm_90: `fatbin(ptx_entry(), cubin_entry(codec="zstd"))`.
 
 import hashlib
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tests.builders import elf
 from tests.builders.common import StringTable, as_bytes, compress, given, pad
@@ -117,6 +117,7 @@ def cubin(
     extra_symbols=(),
     symbol_table=True,
     mercury=False,
+    info_type=SHT_INFO,
     **elf_options,
 ):
     """A cubin of ABI 8 (toolkit 130 by default) or ABI 7 (toolkit 118).
@@ -136,6 +137,7 @@ def cubin(
         sections += _kernel_sections(kernel, symbol, sm, abi, relocatable, link)
     if mercury:
         sections += _mercury_sections(sections, kernels)
+    sections = [replace(s, type=info_type) if s.type == SHT_INFO else s for s in sections]
     symbols = [
         elf.Symbol(k.name, f".text.{k.name}", size=k.code_bytes, bind=k.bind, other=0x10 * k.entry)
         for k in kernels

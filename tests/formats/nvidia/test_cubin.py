@@ -316,3 +316,13 @@ def test_spills_of_a_linked_callee_equal_the_marks_that_nvdisasm_shows(tmp_path)
     oracles.run("nvlink", "-arch=sm_80", "k.cubin", "-o", "linked.cubin", cwd=tmp_path)
     marks = oracles.run("nvdisasm", "-c", tmp_path / "linked.cubin").count("SpillRefill")
     assert only(tmp_path / "linked.cubin")[1].spills == marks > 0
+
+
+def test_records_in_sections_of_the_type_progbits():
+    other = elf.Section(".nv.information", b"\xff" * 8)
+    data = cubin(
+        [Kernel(stack=16)], sm=21, abi=7, info_type=elf.SHT_PROGBITS, extra_sections=[other]
+    )
+    row, kernel = only(data)
+    assert (row.target, row.inspection) == ("sm_21", "complete")
+    assert (ranges(kernel), kernel.private_bytes) == ([(0, 8), (8, 4)], 16)

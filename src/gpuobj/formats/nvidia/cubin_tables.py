@@ -80,19 +80,29 @@ class CubinTables:
         assert self.symbol_table is not None
         return self._elf.locate(self.symbol_table)
 
+    @cached_property
+    def _info_sections(self) -> list[int]:
+        """Early toolkits, as for sm_21, gave them no type of their own."""
+        names = self._columns.name_offset
+        return self._elf.indices_of_type(SHT_INFO) or [
+            index
+            for index in self._elf.indices_of_type(SHT_PROGBITS)
+            if self._names.startswith((b".nv.info\0", b".nv.info."), names[index])
+        ]
+
     @property
     def module_info(self) -> list[int]:
         owners = self._columns.info
         return [
             index
-            for index in self._elf.indices_of_type(SHT_INFO)
+            for index in self._info_sections
             if not (owners[index] or self._owner_by_name(index, b".nv.info."))
         ]
 
     @cached_property
     def function_info(self) -> dict[int, list[int]]:
         owners, found = self._columns.info, dict[int, list[int]]()
-        for index in self._elf.indices_of_type(SHT_INFO):
+        for index in self._info_sections:
             if owner := owners[index] or self._owner_by_name(index, b".nv.info."):
                 found.setdefault(owner, []).append(index)
         return found
