@@ -18,6 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import gpuobj
+from benchmarks import refusals
 from benchmarks.measure import GPUOBJ, Command, Cost, measure
 from tests.corpus.packages import download, libraries, torch_environment
 from tests.oracles import find_tool
@@ -236,9 +237,31 @@ def linear(rounds: int) -> Iterator[Figure]:
         yield Figure(f"Ten times the {what} / once", tenfold, once, "s", 13)
 
 
+def limits(rounds: int) -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory() as folder:
+        for what, command, past, tenth in refusals.inputs(Path(folder)):
+            refused = measure([*GPUOBJ, command, past], statuses=(0, 3))
+            read = measure([*GPUOBJ, command, tenth])
+            yield time_of(f"`{command}` refusing {what} / reading a tenth", refused, read, 2)
+            yield memory_of("the same", refused, read, 2)
+
+
 GROUPS: dict[str, Callable[[int], Iterator[Figure]]] = {
     each.__name__: each
-    for each in (cuda, features, amd, startup, wheel, environment, size, diff, mcp, index, linear)
+    for each in (
+        cuda,
+        features,
+        amd,
+        startup,
+        wheel,
+        environment,
+        size,
+        diff,
+        mcp,
+        index,
+        linear,
+        limits,
+    )
 }
 
 

@@ -164,3 +164,12 @@ def test_a_bad_group_or_member_costs_no_sibling():
 def test_countless_faults_are_summed_up():
     report = read((fatbin(cubin_entry()) + b"x") * 100, "inventory")
     assert "unrecognised-bytes: and 84 more" in report.limitations
+
+
+def test_a_fatbin_with_too_many_entries_is_refused_whole_and_spares_the_next():
+    empty = cubin_entry(b"", sm=80)
+    data = library(fatbin(*[empty] * 21), fatbin(*[cubin_entry()] * 20), fatbin(*[empty] * 20))
+    report = read(data, "inventory", limits=gpuobj.Limits(entries=20))
+    statuses = [row.inspection for row in of_kind(report, "cuda-fatbin")]
+    assert statuses == ["capacity", "inventory", "inventory"]
+    assert len(of_kind(report, "cubin")) == 40

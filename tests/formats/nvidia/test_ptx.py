@@ -8,6 +8,7 @@ from gpuobj.binary.region import MemoryStore, Region
 from gpuobj.formats.base import Context, Identity, PtxText
 from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia.ptx import PTX
+from gpuobj.formats.nvidia.ptx.symbols import ptx_symbols
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Launch
 from gpuobj.model.limitations import code_of, status_of
@@ -339,6 +340,32 @@ def test_the_record_limit(body):
     assert kernels(ptx(body), records=11)
     with pytest.raises(CapacityError, match="records=10"):
         kernels(ptx(body), records=10)
+
+
+@pytest.mark.parametrize(
+    ("entry", "records"),
+    [(".entry k {}", 1), (".entry k() {}", 2), (REFERENCE_ENTRY, 6)],
+    ids=["bare", "empty-list", "reference"],
+)
+def test_too_many_records_are_refused_before_any_kernel_is_made(entry, records):
+    assert len(kernels(ptx(entry * 50), records=50 * records)) == 50
+    with pytest.raises(CapacityError):
+        next(e for e in read(ptx(entry * 50), records=50 * records - 1) if isinstance(e, Kernel))
+
+
+def test_too_many_symbols_are_refused_before_any_is_made():
+    text = Region.of(ptx(".global .b32 v;\n.func f {}\n" * 10))
+    assert len(list(ptx_symbols(text, Limits(records=20)))) == 20
+    with pytest.raises(CapacityError):
+        next(ptx_symbols(text, Limits(records=19)))
+
+
+def test_keywords_that_declare_nothing_of_a_kernel_are_no_records():
+    idle = '/* .entry */ // .reg\n .pragma ".entry .func"; ld.shared.u32 %r, [s];\n' * 9
+    function = ".func f(.param .u8 a, .param .u8 b) {" + ".reg .b32 r;" * 9 + "}"
+    entry = f".entry k(.param .u64 .ptr .shared p) {{ {idle} ld.global.u8 %r, [p]; }}"
+    text = ptx(".entry k(.param .u64 .ptr .shared p);" * 3 + entry + function)
+    assert len(kernels(text, records=2)) == 1
 
 
 @pytest.mark.parametrize("identity_only", [False, True])

@@ -14,11 +14,13 @@ from gpuobj.formats.nvidia.build_facts import entry_producer
 from gpuobj.gpus.targets import CudaTarget
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limits import Limits
 from gpuobj.model.report import Producer
 
 _MAGIC = b"\x50\xed\x55\xba"
 _HEADER = Layout("<4sHHQ")
 _ENTRY = Layout("<H2xIQIIHHIIIQ8xQ")
+_SIZES = Layout("<4xIQ")
 _LONGEST_OPTIONS = 4096
 _PAIR = Layout("<II")
 
@@ -88,16 +90,29 @@ def _is_sound(region: Region, context: Context) -> bool:
 
 def _headers(region: Region, context: Context) -> Iterator[tuple[int, _EntryHeader]]:
     end = min(_declared_size(region, 0), region.size)
-    offset, count = _HEADER.size, 0
+    _refuse_too_many(region, end, context.limits)
+    offset = _HEADER.size
     while offset < end:
-        count += 1
-        context.limits.check("entries", count, "fatbin entries")
         entry = _EntryHeader(*region.unpack(_ENTRY, offset, "a fatbin entry's header"))
         if entry.header_size < _ENTRY.size:
             raise MalformedError(f"a fatbin entry's header is only {entry.header_size} bytes long")
         region.require(offset, entry.header_size + entry.stored_size, "a fatbin entry")
         yield offset, entry
         offset += entry.header_size + entry.stored_size
+
+
+def _refuse_too_many(region: Region, end: int, limits: Limits) -> None:
+    """No field holds the count, and listing a million entries costs far more than counting them."""
+    offset, count = _HEADER.size, 0
+    # Most fatbins are too short to hold so many, and are not walked at all.
+    while count + (end - offset) // _ENTRY.size > limits.entries and offset + _ENTRY.size <= end:
+        count += 1
+        if count > limits.entries:
+            limits.check("entries", count, "fatbin entries")
+        header_size, stored_size = region.unpack(_SIZES, offset, "a fatbin entry's header")
+        if header_size < _ENTRY.size:
+            return
+        offset += header_size + stored_size
 
 
 def _entries(region: Region, context: Context) -> Iterator[Child]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from gpuobj.binary.region import Region
+from gpuobj.formats.nvidia.ptx.census import count_symbols
 from gpuobj.formats.nvidia.ptx.tokens import (
     COMMENT,
     GAP,
@@ -25,6 +26,7 @@ from gpuobj.formats.symbols import DeviceSymbol, SymbolKind
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits, RecordBudget
 
+_RECORDS = "PTX symbols"
 # These end without a semicolon, so they are passed over before a statement starts.
 _BETWEEN_STATEMENTS = re.compile(
     run_of(
@@ -49,7 +51,8 @@ def ptx_symbols(region: Region, limits: Limits) -> Iterator[DeviceSymbol]:
     """What is defined outside any function. Prototypes and `.extern` variables are left out."""
     limits.check("object_bytes", region.size, "bytes of PTX")
     text = region.read_all().partition(b"\0")[0]
-    cursor, budget = Cursor(text, len(text)), RecordBudget(limits, "PTX symbols")
+    count_symbols(text, RecordBudget(limits, _RECORDS))
+    cursor, budget = Cursor(text, len(text)), RecordBudget(limits, _RECORDS)
     while True:
         while cursor.take(_BETWEEN_STATEMENTS) and cursor.take(_PRAGMA):
             budget.spend(1)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuobj.formats.nvidia.ptx.blocks import BRACES, LEAF_BLOCK, depth_change, skip_block
+from gpuobj.formats.nvidia.ptx.census import count_kernels
 from gpuobj.formats.nvidia.ptx.tokens import (
     COMMENT,
     GAP,
@@ -20,6 +21,7 @@ from gpuobj.model.limits import Limits, RecordBudget
 
 Span = tuple[int, int]
 
+_RECORDS = "PTX kernels and declarations"
 _ENTRY = rb"(?:\.(?:visible|weak|extern)%b)?\.entry\b" % GAP
 _MODULE_TEXT = run_of(rb'[^.{}/";]++', rb"(?!%b)\." % _ENTRY, OPAQUE)
 _MODULE_STEP = re.compile(
@@ -86,7 +88,8 @@ class EntryFinder:
     def __init__(self, text: bytes, end: int, limits: Limits, *, declarations: bool = True) -> None:
         self._cursor = Cursor(text, end)
         self._declarations = declarations
-        self._budget = RecordBudget(limits, "PTX kernels and declarations")
+        self._budget = RecordBudget(limits, _RECORDS)
+        count_kernels(text, end, RecordBudget(limits, _RECORDS), declarations=declarations)
 
     def __iter__(self) -> Iterator[Entry]:
         cursor = self._cursor
