@@ -18,7 +18,8 @@ from mcp.types import CallToolResult
 
 
 async def measure(path: str) -> dict[str, float]:
-    server = StdioServerParameters(command=sys.executable, args=["-m", "gpuobj", "mcp"])
+    arguments = ["-m", "gpuobj", "mcp", "--root", os.path.dirname(os.path.realpath(path))]
+    server = StdioServerParameters(command=sys.executable, args=arguments)
     async with Client(server) as client:
 
         async def timed(**arguments: Any) -> tuple[CallToolResult, float]:

@@ -5,6 +5,7 @@ import pytest
 import gpuobj
 from tests import fixtures
 from tests.builders import archives, elf
+from tests.builders import nvidia as nv
 from tests.command import run
 from tests.trees import write
 
@@ -121,3 +122,21 @@ def test_an_interruption_while_listing_a_folder_is_no_file_error(tmp_path, monke
     monkeypatch.setattr(os, "scandir", interrupted)
     with pytest.raises(gpuobj.CancelledError):
         gpuobj.list_targets(tmp_path)
+
+
+@pytest.mark.parametrize("spelt", [str, lambda folder: folder], ids=["string", "path"])
+def test_one_root_needs_no_list(tmp_path, spelt):
+    write(tmp_path, {"in/k.cubin": nv.cubin(), "out/k.cubin": nv.cubin()})
+    assert gpuobj.list_kernels(tmp_path / "in", gpus="h100", roots=spelt(tmp_path / "in")).rows
+    with pytest.raises(gpuobj.AccessDeniedError):
+        gpuobj.inspect(tmp_path / "out/k.cubin", roots=spelt(tmp_path / "in"))
+
+
+@pytest.mark.parametrize(
+    ("roots", "error"),
+    [([], gpuobj.AccessDeniedError), ("", gpuobj.RequestError), ([""], gpuobj.RequestError)],
+)
+def test_empty_roots_allow_nothing(tmp_path, monkeypatch, roots, error):
+    monkeypatch.chdir(write(tmp_path, {"k.cubin": nv.cubin()}))
+    with pytest.raises(error):
+        gpuobj.inspect("k.cubin", roots=roots)

@@ -2,8 +2,10 @@
 
 import json
 import os
+import tempfile
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
@@ -20,6 +22,7 @@ SYMBOLS = "list_gpu_symbols"
 DISASSEMBLE = "disassemble_gpu_code"
 DOCTOR = "diagnose_gpu_environment"
 PATIENCE = 120
+DRIVES = sorted({Path(each).resolve().anchor for each in (__file__, tempfile.gettempdir())})
 
 
 class Agent:
@@ -68,9 +71,12 @@ class Agent:
 
 
 @contextmanager
-def serving(*flags, **client_options):
+def serving(*flags, cwd=None, **client_options):
+    """Without `cwd` or a `--root`, the server may read whatever the tests use."""
+    if cwd is None and "--root" not in flags:
+        flags += tuple(word for drive in DRIVES for word in ("--root", drive))
     command, *arguments = [*GPUOBJ, "mcp", *map(str, flags)]
-    server = StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
+    server = StdioServerParameters(command=command, args=arguments, env=dict(os.environ), cwd=cwd)
     with (
         start_blocking_portal() as portal,
         portal.wrap_async_context_manager(Client(server, **client_options)) as client,

@@ -14,7 +14,7 @@ from gpuobj.mcp.session import Call, Session
 from gpuobj.mcp.tools import TOOLS
 from tests import fixtures
 from tests.builders import nvidia as nv
-from tests.mcp.client import CHECK, DIFF, INSPECT, KERNEL, SIZE
+from tests.mcp.client import CHECK, DIFF, DRIVES, INSPECT, KERNEL, SIZE
 
 PATH = str(fixtures.EXAMPLE)
 
@@ -30,7 +30,7 @@ def reads(monkeypatch):
 @pytest.fixture
 def ask():
     session = Session({"jobs": 1}, 1 << 30)
-    return lambda tool, **arguments: TOOLS[tool].run(session, arguments, Call())
+    return lambda tool, **arguments: TOOLS[tool].run(session, arguments, Call(DRIVES))
 
 
 @pytest.fixture

@@ -55,7 +55,8 @@ def test_shutdown_stops_the_read_and_only_protocol_reaches_stdout(slow, ending, 
     arguments = {"path": str(slow), "analysis": "kernels"}
     call = {"name": INSPECT, "arguments": arguments, "_meta": {"progressToken": 1}}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*GPUOBJ, "mcp", "--jobs", "2"], text=True, **pipes) as server:
+    command = [*GPUOBJ, "mcp", "--jobs", "2"]
+    with subprocess.Popen(command, cwd=slow.parent, text=True, **pipes) as server:
 
         def send(**message):
             print(json.dumps({"jsonrpc": "2.0", **message}), file=server.stdin, flush=True)

@@ -134,7 +134,9 @@ def test_roots_confine_every_path(tmp_path):
         assert files[str(inside)]["error"] is None
 
 
-@pytest.mark.parametrize("flags", [["--root", "no-such-folder"], ["--cache", "lots"]])
+@pytest.mark.parametrize(
+    "flags", [["--root", "no-such-folder"], ["--root", ""], ["--cache", "lots"]]
+)
 def test_wrong_flags(flags):
     result = run("mcp", *flags)
     assert (result.status, result.stdout) == (2, "")

@@ -5,18 +5,21 @@ import os
 import stat
 from collections.abc import Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from gpuobj.binary.region import Region, Store
+from gpuobj.binary.region import Region, Store, text_of
 from gpuobj.model.errors import (
     AccessDeniedError,
     ChangedError,
     NotFoundError,
+    RequestError,
     UnsupportedError,
     from_os_error,
 )
+
+Folders: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 # Without O_NONBLOCK, opening a FIFO waits for a writer.
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
@@ -42,14 +45,27 @@ class FileIdentity(Struct, frozen=True):
 
 
 class Roots:
-    """The folders that may be read; None allows all."""
+    """The folders that may be read. None allows all, and an empty list nothing."""
 
-    def __init__(self, folders: Sequence[str | os.PathLike[str]] | None) -> None:
-        resolved = (os.path.join(os.path.realpath(each), "") for each in folders or ())
-        self._prefixes = None if folders is None else tuple(resolved)
+    def __init__(self, folders: Folders | None) -> None:
+        if isinstance(folders, str | os.PathLike):
+            folders = [folders]
+        self._prefixes = None if folders is None else tuple(map(_prefix, folders))
 
     def allow(self, real_path: str) -> bool:
         return self._prefixes is None or os.path.join(real_path, "").startswith(self._prefixes)
+
+    def require(self, real_path: str) -> None:
+        if not self.allow(real_path):
+            listed = text_of(os.fsencode(", ".join(self._prefixes or ["none"])))
+            raise AccessDeniedError(f"the path is outside the folders that may be read ({listed})")
+
+
+def _prefix(folder: str | os.PathLike[str]) -> str:
+    # As from a variable that is not set. It would resolve to the working folder.
+    if not os.fspath(folder):
+        raise RequestError("a root is an empty string; name a folder")
+    return os.path.join(os.path.realpath(folder), "")
 
 
 def last_name(path: str) -> str:

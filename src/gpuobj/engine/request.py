@@ -1,12 +1,12 @@
 """What to read: the selection, the facts needed, and how to run."""
 
-import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, Protocol, TypedDict
 
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
+from gpuobj.engine.files import Folders
 from gpuobj.formats.base import Child
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import selects
@@ -41,8 +41,8 @@ class ReadOptions(TypedDict, total=False):
     progress: Callable[[Progress], None] | None
     cancel: CancelSignal | None
     """Once it is set, the call raises `CancelledError`."""
-    roots: Sequence[str | os.PathLike[str]] | None
-    """Read only inside these folders, symlinks resolved."""
+    roots: Folders | None
+    """Read only inside this folder or these folders, symlinks resolved."""
 
 
 class Selection(Struct, frozen=True):

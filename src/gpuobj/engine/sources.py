@@ -3,12 +3,12 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeAlias
 
 from gpuobj.binary.region import Region, text_of
-from gpuobj.engine.files import FileStore, Roots, require_regular
+from gpuobj.engine.files import FileStore, Folders, Roots, require_regular
 from gpuobj.engine.files import last_name as last_name
 from gpuobj.engine.nodes import Failure
 from gpuobj.engine.spool import Spool
@@ -67,7 +67,7 @@ class SourceFinder:
         self,
         resources: ExitStack,
         limits: Limits,
-        roots: Sequence[str | os.PathLike[str]] | None = None,
+        roots: Folders | None = None,
         tick: Callable[[], None] = lambda: None,
     ) -> None:
         self._resources = resources
@@ -127,8 +127,7 @@ class SourceFinder:
 
     def _resolve(self, path: str) -> str:
         real = os.path.realpath(path)
-        if not self._roots.allow(real):
-            raise AccessDeniedError("the path is outside the folders that may be read")
+        self._roots.require(real)
         return real
 
     def is_new(self, status: os.stat_result) -> bool:

@@ -1,11 +1,10 @@
 """Rates the kernels that some GPUs would load: their occupancy under one launch."""
 
-import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from gpuobj.engine.files import Roots
+from gpuobj.engine.files import Folders, Roots
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
 from gpuobj.gpus.occupancy import BlockSizeSource, NextStep, Occupancy, check_launch
@@ -46,7 +45,7 @@ class OnGpus(Loader):
         self._given = _Launch(block_size, dynamic_shared)
         self.read_within(None)
 
-    def read_within(self, roots: Sequence[str | os.PathLike[str]] | None) -> None:
+    def read_within(self, roots: Folders | None) -> None:
         self._triton = lru_cache(maxsize=16)(partial(launch_beside, roots=Roots(roots)))
 
     def _launch(self, kernel: Kernel, path: str | None) -> _Launch:

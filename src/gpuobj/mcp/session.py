@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from gpuobj.engine.files import FileIdentity
+from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.engine.sources import SourceFinder
 from gpuobj.mcp.arguments import Arguments
@@ -31,9 +32,10 @@ _log = logging.getLogger("gpuobj.mcp")
 
 
 class Call:
-    """One call's cancel signal and progress, shared between its thread and the server's."""
+    """One call's roots, cancel signal and progress, shared between its thread and the server's."""
 
-    def __init__(self) -> None:
+    def __init__(self, roots: Sequence[str]) -> None:
+        self.roots = roots
         self.cancel = threading.Event()
         self.progress = Progress(0, 0)
         self._pass = Progress(0, 0)
@@ -78,7 +80,8 @@ class Session:
         suits: Callable[[Answer], bool] = lambda _: True,
     ) -> Answer:
         """The cached answer to `question` if it `suits` and the inputs are unchanged, or `read`."""
-        key = hashlib.sha256(repr(question).encode()).digest()
+        # The roots also decide which files beside an input are read, such as its package's record.
+        key = hashlib.sha256(repr((question, call.roots)).encode()).digest()
         paths = [path for _, path in question.paths_by_field()]
 
         def cached(stamp: _Stamp) -> Answer | None:
@@ -92,7 +95,11 @@ class Session:
             before = self._stamp(paths, call)
             if (answer := cached(before)) is not None:
                 return answer
-            answer = read(self._options | {"cancel": call.cancel, "progress": call.advance})
+            own = ReadOptions(roots=call.roots, cancel=call.cancel, progress=call.advance)
+            answer = read(self._options | own)
+            # The stamp of an index does not cover the files that it was made of.
+            if index_among(paths):
+                return answer
             worth_keeping = before.settled and self._stamp(paths, call).digest == before.digest
             if worth_keeping and not self._cache.put(key, before.digest, answer):
                 _log.warning("an answer is larger than --cache, so each of its pages is read anew")
@@ -124,7 +131,7 @@ class Session:
         """Finds the files as a read would, so it also refuses a path outside the roots."""
         digest, settled, now = hashlib.sha256(), True, time.time_ns()
         for path in paths:
-            finder = SourceFinder(ExitStack(), Limits(), self._options.get("roots"), call.tick)
+            finder = SourceFinder(ExitStack(), Limits(), call.roots, call.tick)
             for source in finder.find(path):
                 if source.named and source.error and source.error.code == AccessDeniedError.code:
                     raise source.error.as_error(source.shown)

@@ -1,5 +1,6 @@
 """`gpuobj mcp`."""
 
+import os
 from collections.abc import Sequence
 
 import click
@@ -16,9 +17,10 @@ from gpuobj.model.extras import require_extra
     "--root",
     "roots",
     multiple=True,
-    type=click.Path(exists=True, file_okay=False, resolve_path=True),
+    type=click.Path(exists=True, file_okay=False),
     metavar="DIR",
-    help="Read only inside this folder, symlinks resolved. Repeatable.",
+    help="Read only inside this folder, symlinks resolved. Repeatable."
+    " [default: the client's roots, or else the working folder]",
 )
 @click.option(
     "--cache",
@@ -55,9 +57,9 @@ def command(
     cache_bytes = shared.parse_amount(cache)
     if cache_bytes is None:
         raise RequestError(f"--cache needs an amount such as 512M, not {cache!r}")
-    options = ReadOptions(jobs=jobs, limits=shared.parse_limits(limits), roots=roots or None)
+    options = ReadOptions(jobs=jobs, limits=shared.parse_limits(limits))
     require_extra("mcp", "mcp")
     from gpuobj.mcp.server import serve
 
-    serve(options, cache_bytes)
+    serve(options, [os.path.realpath(root) for root in roots], cache_bytes)
     return Exit.ANSWERED
