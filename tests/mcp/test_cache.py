@@ -124,7 +124,7 @@ def test_the_size_is_that_of_real_memory():
 
 
 def test_progress_only_grows_over_two_passes():
-    call, seen = Call(), []
+    call, seen = Call(DRIVES), []
     for progress in [(5, 10), (10, 10), (2, 20), (20, 20)]:
         call.advance(Progress(*progress))
         seen.append(call.progress)

@@ -47,7 +47,7 @@ from gpuobj.model.extras import require_extra
 def command(
     out: Output, roots: Sequence[str], cache: str, jobs: int | None, limits: Sequence[str]
 ) -> Exit:
-    """Serve inspect, show, check, size and diff as read-only MCP tools. The client starts this.
+    """Serve check, doctor, inspect and more as read-only MCP tools. The client starts this.
 
     \b
     Examples:
