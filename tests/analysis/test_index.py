@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from gpuobj.analysis.check.api import check
 from gpuobj.analysis.index import dispatch, store
@@ -106,7 +107,8 @@ def test_answers_keep_their_order_after_updates_and_need_no_binaries(tree, index
     build_index(tree, index)
     expected = list_targets(tree), check(tree)
     shutil.rmtree(tree)
-    assert (list_targets(index), check(index)) == expected
+    for ask, before in zip((list_targets, check), expected, strict=True):
+        assert replace(ask(index), limitations=[]) == replace(before, limitations=[])
 
 
 def test_what_an_index_cannot_answer_is_refused(varied):

@@ -85,7 +85,7 @@ def test_indexing_again_upgrades_and_never_mixes_columns(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "replace", copy_first)
-        assert build_index(tree, index).dropped == 2
+        assert build_index(tree, index, replace=True).dropped == 2
     assert manifest_of(index)["format_version"] == FORMAT_VERSION
     assert all_rows(index) == all_rows(tmp_path / "fresh")
     moments = sorted(tmp_path.glob("moment-*"))
@@ -94,5 +94,5 @@ def test_indexing_again_upgrades_and_never_mixes_columns(tmp_path, monkeypatch):
         assert [len(schemas(moment, table)) for table in TABLES] == [1, 1, 1]
         assert "later" in query_index(moment, "FROM kernels").columns
     for moment in moments[::3]:
-        build_index(tree, moment, jobs=1)
+        build_index(tree, moment, jobs=1, replace=True)
         assert all(schemas(moment, table) == schemas(index, table) for table in TABLES)

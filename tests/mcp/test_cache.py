@@ -33,6 +33,16 @@ def ask():
     return lambda tool, **arguments: TOOLS[tool].run(session, arguments, Call())
 
 
+def test_an_answer_from_an_index_follows_its_files(ask, later, tmp_path):
+    library = tmp_path / "library.so"
+    library.write_bytes(fixtures.read("cuda/libreference.so"))
+    gpuobj.build_index(library, tmp_path / "index", jobs=1)
+    question = {"paths": [str(tmp_path / "index")], "gpus": ["h100"]}
+    assert "native" in repr(ask(CHECK, **question))
+    library.write_bytes(fixtures.read("amd/libvaried.so"))
+    assert "no code for NVIDIA" in repr(ask(CHECK, **question))
+
+
 @pytest.fixture
 def later(monkeypatch):
     """As if every file had been written a minute ago."""

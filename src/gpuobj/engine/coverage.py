@@ -82,13 +82,15 @@ class CoverageTracker:
         self.files_read = 0
         self.files_without_code = 0
         self.files_unreadable = 0
+        self.index_notes: list[str] = []
+        """What is to be said of an index that stands in for the files."""
         self._skimmed = 0
         self._has_other_vendors = False
 
     @property
     def notes(self) -> list[str]:
         """What was left out on purpose, said once for all inputs."""
-        notes = [_skimmed_note(self._skimmed)] if self._skimmed else []
+        notes = self.index_notes + ([_skimmed_note(self._skimmed)] if self._skimmed else [])
         return notes + [OTHER_VENDOR] * (self._has_other_vendors and self._analysis == "kernels")
 
     @property

@@ -55,7 +55,20 @@ def judge(gpu: Gpu, image: Image, software: Software = ANY_SOFTWARE) -> Fit:
         return Fit("unknown", no_proof, blocker="unread" if image.kind == "unknown" else None)
     if image.linked_at_load and fit.verdict == "jit":
         fit = fit._replace(reason=f"{fit.reason}, and linked again")
-    return under(software, gpu, image, fit)
+    fit = under(software, gpu, image, fit)
+    if fit.serves and (fact := _deciding_unrecorded(gpu, image)):
+        return Fit("unknown", f"the stored format lacks the {fact}", blocker="unread")
+    return fit
+
+
+def _deciding_unrecorded(gpu: Gpu, image: Image) -> str | None:
+    """Versions are left to `minimum_rocm`."""
+    decides = {
+        "kernel names": True,
+        "host's CPU": gpu.needs_arm_cpu,
+        "address size": isinstance(gpu.target, CudaTarget) and gpu.target.sm >= _FIRST_64_BIT_ONLY,
+    }
+    return next((fact for fact in image.unrecorded if decides.get(fact)), None)
 
 
 @lru_cache(maxsize=16384)

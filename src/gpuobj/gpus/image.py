@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.unrecorded import Fact
 from gpuobj.model.kinds import KINDS, Maker
 
 SYCL = "sycl"
@@ -40,6 +41,7 @@ class Image(NamedTuple):
     lacks_string_table: bool = False
     linked_at_load: bool = False
     """It stands for the PTX of all the objects that went into a device link."""
+    unrecorded: tuple[Fact, ...] = ()
 
     @classmethod
     def stand_in(cls, absence: Absence, vendor: Vendor | None) -> "Image":

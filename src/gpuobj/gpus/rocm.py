@@ -67,4 +67,9 @@ def minimum_rocm(image: Image) -> RocmNeed | None:
         needs.append(_CODE_OBJECT_6)
     if image.ccob_version and image.vendor == "amd":
         needs.append(_COMPRESSED_3 if image.ccob_version >= 3 else _COMPRESSED)
+    at_least = max((need.at_least for need in needs), default=(0, 0))
+    if "code object version" in image.unrecorded:
+        needs.append(RocmNeed(_CODE_OBJECT_6.release, at_least, "code of unrecorded version"))
+    if "bundle version" in image.unrecorded and image.vendor == "amd":
+        needs.append(RocmNeed(_COMPRESSED_3.release, at_least, "a bundle of unrecorded version"))
     return max(needs, default=None)

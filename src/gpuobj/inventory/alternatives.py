@@ -16,6 +16,7 @@ from gpuobj.formats.base import ContainerFormat
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.gpus.image import SYCL, Image
 from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.unrecorded import unrecorded_in
 from gpuobj.inventory.records import (
     NOT_DECODED,
     FileRecord,
@@ -179,6 +180,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         shared.ccob_version,
         has_kernels and ("address-size-32" in codes or _is_declared_32_bit(row)),
         "string-table-missing" in codes,
+        unrecorded=unrecorded_in(row.limitations) if codes else (),
     )
 
 

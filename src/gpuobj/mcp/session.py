@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from gpuobj.engine.files import FileIdentity
+from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.engine.sources import SourceFinder
 from gpuobj.mcp.arguments import Arguments
@@ -93,6 +94,9 @@ class Session:
             if (answer := cached(before)) is not None:
                 return answer
             answer = read(self._options | {"cancel": call.cancel, "progress": call.advance})
+            if index_among(paths):
+                # The stamp does not cover the files that an index was made of.
+                return answer
             worth_keeping = before.settled and self._stamp(paths, call).digest == before.digest
             if worth_keeping and not self._cache.put(key, before.digest, answer):
                 _log.warning("an answer is larger than --cache, so each of its pages is read anew")

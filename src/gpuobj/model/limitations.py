@@ -34,6 +34,7 @@ NoteCode = Literal[
     "cubin-parameters",
     "discovery-scope",
     "gpu-unserved",
+    "index-date",
     "instructions-unknown",
     "integrity",
     "name-not-demangled",

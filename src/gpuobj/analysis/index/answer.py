@@ -16,7 +16,7 @@ class IndexSummary(Struct, kw_only=True):
     read: int
     unchanged: int
     dropped: int
-    """Files whose earlier rows went: they were deleted, changed, or are no longer named."""
+    """Files whose earlier rows went: they were deleted or changed, or `replace` dropped them."""
     files: int
     objects: int
     kernels: int | None
@@ -32,3 +32,5 @@ class QueryAnswer(Struct):
     rows: list[dict[str, Any]]
     limitations: list[str]
     """Why the index may lack rows."""
+    date: str | None = None
+    """When the files were last looked at, in ISO 8601; null if the index does not record it."""

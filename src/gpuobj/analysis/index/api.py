@@ -2,15 +2,19 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from typing import Unpack, get_args
 
 from gpuobj import __version__
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.change_scan import ChangeScan
 from gpuobj.analysis.index.database import absolute
-from gpuobj.analysis.index.layout import FORMAT_VERSION, Settings
+from gpuobj.analysis.index.freshness import compare
+from gpuobj.analysis.index.layout import FORMAT_VERSION, Settings, entries_of
 from gpuobj.analysis.index.lock import locked
+from gpuobj.analysis.index.places import Places, base_of
 from gpuobj.analysis.index.query import streamed_query
 from gpuobj.analysis.index.store import Store
 from gpuobj.engine.nodes import Failure
@@ -18,7 +22,7 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Progress, ReadOptions, Request
 from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
 from gpuobj.engine.writing import translated_write_errors
-from gpuobj.model.errors import CapacityError, RequestError, from_os_error
+from gpuobj.model.errors import CapacityError, NotFoundError, RequestError, from_os_error
 from gpuobj.model.extras import require_extra
 from gpuobj.model.report import Analysis
 
@@ -30,12 +34,14 @@ def build_index(
     analysis: Analysis = "kernels",
     scheduler: str | None = None,
     allow_empty: bool = False,
+    replace: bool = False,
     **options: Unpack[ReadOptions],
 ) -> IndexSummary:
-    """Make `folder` an index of exactly these paths, reading only what is new or changed.
+    """Add these paths to the index in `folder` and update it, reading only what is new or changed.
 
-    `scheduler` is the address of a Dask cluster that shares the file system. `allow_empty` accepts
-    that a folder has lost all its files, which otherwise is taken for a missing mount.
+    `replace` drops the paths that earlier runs named. `scheduler` is the address of a Dask cluster
+    that shares the file system. `allow_empty` accepts that a folder has lost all its files, which
+    otherwise is taken for a missing mount.
     """
     if analysis not in get_args(Analysis):
         raise RequestError(f"unknown analysis {analysis!r}; use inventory or kernels")
@@ -55,8 +61,12 @@ def build_index(
         resources.enter_context(locked(real))
         store = Store(real, settings, resources)
         try:
-            changes = ChangeScan(resources, real, options, reading.tick)
-            dropped = _drop_outdated(store, changes, roots, settings, allow_empty=allow_empty)
+            kept = Places([], "")
+            if not replace:
+                kept = _earlier_places(store, options, reading.tick, allow_empty=allow_empty)
+            places = kept.adding(roots)
+            changes = ChangeScan(resources, real, places, options, reading.tick)
+            dropped = _drop_outdated(store, changes, places, settings, allow_empty=allow_empty)
             if changes.due:
                 _read_due(store, changes, scheduler, reading, options)
         except sqlite3.OperationalError as error:
@@ -99,18 +109,38 @@ def _checked_roots(inputs: Inputs, folder: str) -> list[str]:
     return roots
 
 
+def _earlier_places(
+    store: Store, options: ReadOptions, tick: Callable[[], None], *, allow_empty: bool
+) -> Places:
+    """Less those that are known, or accepted, to be gone."""
+    places, kept = Places.of(store.folder, store.manifest), []
+    if store.manifest.origin is None and places.has_relative:
+        # This refuses another tree of the same name, whose rows would take the place of the first.
+        compare(store.folder, store.manifest, options, tick)
+    for path in places.paths:
+        if os.path.exists(located := places.located(path)):
+            kept.append(path)
+        elif not allow_empty and not places.is_deleted_file(path, store.manifest):
+            raise NotFoundError(
+                f"{shown_path(located)}: the index holds this path, which is missing, so it is left"
+                " as it was; mount it, or use --allow-empty to drop its rows"
+            )
+    return places._replace(paths=kept).anchored()
+
+
 def _drop_outdated(
-    store: Store, changes: ChangeScan, roots: list[str], settings: Settings, *, allow_empty: bool
+    store: Store, changes: ChangeScan, places: Places, settings: Settings, *, allow_empty: bool
 ) -> int:
     """Old rows go before any new ones come, so no file is ever in the index twice."""
-    before = store.manifest
+    before, date = store.manifest, datetime.now(UTC).replace(microsecond=0)
     is_alike = before.is_current and before.settings == settings
     for part in before.parts:
-        changes.know(part.name, ((n, holds and is_alike) for n, holds in store.entries(part)))
-    for root in roots:
+        entries = entries_of(store.folder, part)
+        changes.know(part.name, ((n, holds and is_alike) for n, holds in entries))
+    for root in places.paths:
         changes.walk(root)
     if not allow_empty:
-        changes.refuse_emptied(before.anchors, roots)
+        changes.refuse_emptied(before.anchors, base_of(before))
     order, seal = store.staged_order(changes.ids)
     if (
         (order, seal) == (before.order, before.order_seal)
@@ -118,7 +148,7 @@ def _drop_outdated(
         and not changes.due
         and before.complete
     ):
-        store.settle()
+        store.commit(origin=places.origin, date=date)
         return 0
     kept = before.parts if is_alike else []
     store.commit(
@@ -127,6 +157,8 @@ def _drop_outdated(
         order=order,
         order_seal=seal,
         anchors=changes.anchors,
+        origin=places.origin,
+        date=date,
         complete=False,
     )
     store.upgrade()

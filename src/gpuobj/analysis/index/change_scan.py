@@ -9,12 +9,14 @@ import hashlib
 import os
 import pickle
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 from itertools import chain, groupby
 from typing import NamedTuple
 
-from gpuobj.analysis.index.store import InputState
+from gpuobj.analysis.index.layout import InputState
+from gpuobj.analysis.index.places import Places
 from gpuobj.engine.files import FileIdentity
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import SourceFinder, shown_path
@@ -59,10 +61,21 @@ class _Finder(SourceFinder):
     def leave_out(self, folder: str) -> None:
         self.is_new(os.stat(folder))
 
+    def take_as_named(self, path: str) -> None:
+        """Even where it is first met in a folder."""
+        with suppress(OSError):
+            status = os.stat(path)
+            self._named.add((status.st_dev, status.st_ino))
+
 
 class ChangeScan:
     def __init__(
-        self, resources: ExitStack, folder: str, options: ReadOptions, tick: Callable[[], None]
+        self,
+        resources: ExitStack,
+        folder: str,
+        places: Places,
+        options: ReadOptions,
+        tick: Callable[[], None],
     ) -> None:
         self._database = resources.enter_context(closing(sqlite3.connect("")))
         self._database.executescript(_SCHEMA)
@@ -70,6 +83,9 @@ class ChangeScan:
         self._finder = _Finder(resources, limits, options.get("roots"), tick)
         self._finder.database = self._database
         self._finder.leave_out(folder)
+        for path in places.paths:
+            self._finder.take_as_named(places.located(path))
+        self._places = places
         self._inside_index = os.path.join(folder, "")
         self._devices: set[int] = set()
         self.anchors: list[str] = []
@@ -83,7 +99,7 @@ class ChangeScan:
         inputs = self._inputs(root)
         if (first := next(inputs, None)) is None:
             return
-        if os.path.isdir(root):
+        if os.path.isdir(self._places.located(root)):
             self.anchors.append(shown_path(root))
         run = self._database.execute
         for number, sources in chain([first], inputs):
@@ -99,7 +115,7 @@ class ChangeScan:
 
     def _inputs(self, root: str) -> Iterator[tuple[int, list[Source]]]:
         shown_root = shown_path(root)
-        found = self._finder.find(root)
+        found = self._sources(root)
         for image, sources in groupby(found, lambda each: each.shown if each.layer else None):
             if image is not None:
                 layers = list(sources)
@@ -115,29 +131,38 @@ class ChangeScan:
                     self._note_device(status.st_dev, source, root)
                     yield _id_of(source.shown, source.path, source.named, _stamp(status)), [source]
 
+    def _sources(self, root: str) -> Iterator[Source]:
+        located = self._places.located(root)
+        base = shown_path(located.removesuffix(root))
+        for source in self._finder.find(located):
+            # The id of an image is a digest of a pickle, which tells equal strings from one string.
+            source.shown = sys.intern((source.shown or "").removeprefix(base))
+            yield source
+
     def _note_device(self, device: int, source: Source, root: str) -> None:
         if device in self._devices:
             return
         self._devices.add(device)
         folder = os.path.dirname(source.shown or "")
         while len(folder) > len(root):
-            if os.path.ismount(os.path.realpath(folder)):
+            if os.path.ismount(os.path.realpath(self._places.located(folder))):
                 self.anchors.append(folder)
                 return
             folder = os.path.dirname(folder)
 
-    def refuse_emptied(self, anchors: Sequence[str], roots: Sequence[str]) -> None:
+    def refuse_emptied(self, anchors: Iterable[str], base: str) -> None:
         """An unmounted file system leaves an empty folder, as if all files had been deleted."""
-        inside = tuple(_comparable(root) for root in roots)
+        inside = tuple(_comparable(self._places.located(root)) for root in self._places.paths)
         for anchor in anchors:
-            if _comparable(anchor).startswith(inside) and self._is_hollow(anchor):
+            located = os.path.join(base, anchor)
+            if _comparable(located).startswith(inside) and self.is_hollow(located):
                 raise NotFoundError(
                     f"{anchor}: this folder held files and now has none, so the index is left as"
                     " it was; mount it, or use --allow-empty to drop its rows"
                 )
 
-    def _is_hollow(self, folder: str) -> bool:
-        if folder in self.anchors:
+    def is_hollow(self, folder: str) -> bool:
+        if folder in map(self._places.located, self.anchors):
             return False
         for parent, _, names in os.walk(os.path.realpath(folder)):
             if names and not os.path.join(parent, "").startswith(self._inside_index):

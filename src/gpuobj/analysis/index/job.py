@@ -11,10 +11,10 @@ from msgspec.structs import astuple, replace
 
 from gpuobj import __version__
 from gpuobj.analysis.index.change_scan import Input
-from gpuobj.analysis.index.layout import TABLES, Settings
+from gpuobj.analysis.index.layout import TABLES, InputState, Settings
 from gpuobj.analysis.index.probe import Probed, probe
 from gpuobj.analysis.index.retrying import may_pass
-from gpuobj.analysis.index.store import InputState, Spooled, new_name
+from gpuobj.analysis.index.store import Spooled, new_name
 from gpuobj.analysis.index.tables import (
     Declared,
     IndexedFile,

@@ -9,6 +9,8 @@ with a default in its row class, so the rows of an older format still decode.
 
 import os
 import zlib
+from collections.abc import Iterator
+from datetime import datetime
 from typing import Annotated, Final
 
 import msgspec
@@ -30,6 +32,8 @@ EMPTY: Final = "empty"
 """A part without rows, so that every table always has a file that gives its columns."""
 
 Name = Annotated[str, Meta(pattern=r"\Apart-[0-9a-f]{16}\Z")]
+InputState = tuple[int, bool]
+"""An input's id, and whether its rows hold until the input changes."""
 
 
 class Settings(Struct, frozen=True):
@@ -72,6 +76,13 @@ class Part(Struct, frozen=True):
         return self.files + self.objects + self.kernels
 
 
+class Origin(Struct, frozen=True):
+    """The named paths, and the folder in which the relative ones start. Percent-encoded."""
+
+    paths: list[str]
+    base: str
+
+
 class _Versioned(Struct):
     format_version: int
 
@@ -87,6 +98,9 @@ class Manifest(_Versioned):
     parts: list[Part] = []
     empty_seals: dict[str, Seal] = {}
     order_seal: Seal | None = None
+    origin: Origin | None = None
+    date: datetime | None = None
+    """When the latest run began to look at the files. An older index lacks this and `origin`."""
 
     @property
     def is_current(self) -> bool:
@@ -132,6 +146,15 @@ def current_path(folder: str, place: str, name: str) -> str:
     """A run that was killed just after it wrote the manifest leaves listed files in staging."""
     staged = staged_path(folder, place, name)
     return staged if os.path.exists(staged) else final_path(folder, place, name)
+
+
+def entries_of(folder: str, part: Part) -> Iterator[InputState]:
+    path = current_path(folder, STATE, part.name)
+    try:
+        for number, holds in map(bytes.split, read_file(path).splitlines()):
+            yield int(number), holds == b"1"
+    except ValueError as error:
+        raise MalformedError(f"{path} is damaged; remove it and index again") from error
 
 
 def unfinished(folder: str) -> str:

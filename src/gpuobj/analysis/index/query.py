@@ -29,10 +29,11 @@ class QueryStream(NamedTuple):
     columns: list[str]
     batches: Iterator[list[list[Any]]]
     limitations: list[str]
+    date: str | None
 
     def collected(self) -> QueryAnswer:
         rows = [dict(zip(self.columns, row, strict=True)) for rows in self.batches for row in rows]
-        return QueryAnswer(self.columns, rows, self.limitations)
+        return QueryAnswer(self.columns, rows, self.limitations, self.date)
 
 
 @contextmanager
@@ -48,7 +49,10 @@ def streamed_query(folder: str | os.PathLike[str], sql: str) -> Iterator[QuerySt
                 raise RequestError("give one SELECT statement; `query` changes nothing")
             _interruptibly(database, lambda: database.execute(sql))
             columns = _distinct([column[0] for column in database.description])
-            yield QueryStream(columns, _batches(database), _limitations(folder, manifest, sql))
+            date = manifest.date.isoformat() if manifest.date else None
+            yield QueryStream(
+                columns, _batches(database), _limitations(folder, manifest, sql), date
+            )
         except (duckdb.IOException, duckdb.OutOfMemoryException):
             raise
         except duckdb.Error as error:

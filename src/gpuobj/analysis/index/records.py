@@ -1,7 +1,8 @@
 """The records of files, from an index instead of the binaries.
 
 Of a code object that the survey would not have decoded, only what its container declares is given.
-So an answer does not depend on where its records come from.
+Files that have changed since are read instead. So an answer does not depend on where its records
+come from.
 """
 
 import os
@@ -13,6 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuobj.analysis.index import format_1, freshness
 from gpuobj.analysis.index.database import absolute, opened, path_list
 from gpuobj.analysis.index.layout import STATE, Manifest, current_path, read_manifest, unfinished
 from gpuobj.analysis.index.tables import Declared, IndexedFile, IndexedObject
@@ -23,7 +25,7 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import shown_path
 from gpuobj.inventory.reading import Inventory, PathFilter
-from gpuobj.inventory.records import FileRecord, KernelNames
+from gpuobj.inventory.records import FileRecord, KernelNames, file_records
 from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError
 from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
@@ -45,8 +47,7 @@ _NAMES_OF_OBJECTS = (
 def indexed_inventory(
     folder: str, survey: Survey, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    # This reading reads nothing: it checks the options, and applies the caller's `roots`.
-    with Reading(survey.request(), options) as reading:
+    with Reading(replace(survey.request(), probes_everything=False), options) as reading:
         for source in reading.find(os.path.join(folder, MANIFEST)):
             if source.error:
                 raise source.error.as_error(shown_path(folder))
@@ -54,8 +55,17 @@ def indexed_inventory(
         _refuse_other_settings(shown_path(folder), manifest, survey, options)
         with opened(folder, manifest) as database:
             tables = _Tables(folder, manifest, database, reading.tick)
-            records = _Records(tables, survey, reading.tracker).of_files(keeps)
-            yield Inventory((each for each in records if keeps(each.path)), reading.tracker)
+            found = freshness.compare(folder, manifest, options, reading.tick)
+            stored = _Records(tables, survey, reading.tracker, found)
+
+            def records() -> Iterator[FileRecord]:
+                yield from stored.of_files(keeps)
+                reading.tracker.index_notes += stored.notes()
+                due = [source for source in found.due if keeps(source.shown)]
+                if due and manifest.complete:
+                    yield from file_records(reading.nodes(due))
+
+            yield Inventory((each for each in records() if keeps(each.path)), reading.tracker)
 
 
 def _refuse_other_settings(
@@ -122,8 +132,19 @@ class _Tables:
 class _Records:
     """Also tells the tracker of each file and object, which so arrives at the same coverage."""
 
-    def __init__(self, tables: _Tables, survey: Survey, tracker: CoverageTracker) -> None:
+    def __init__(
+        self, tables: _Tables, survey: Survey, tracker: CoverageTracker, found: freshness.Freshness
+    ) -> None:
         self._tables, self._survey, self._tracker = tables, survey, tracker
+        self._found, self._outdated = found, 0
+        self._lacks_facts = survey.linkage != "none" and not tables.manifest.is_current
+
+    def notes(self) -> Iterator[str]:
+        """Once the records have been consumed."""
+        tables = self._tables
+        yield from freshness.notes(tables.folder, tables.manifest, self._found, self._outdated)
+        if self._lacks_facts:
+            yield format_1.NOTE
 
     def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
         tables, survey = self._tables, self._survey
@@ -132,7 +153,10 @@ class _Records:
         objects = tables.objects(with_names=survey.remarks or is_old)
         row, is_wanted = next(objects, None), False
         for file in tables.files():
-            is_wanted = keeps(file.path) if file.depth == 0 else is_wanted
+            if file.depth == 0:
+                holds = self._found.holds(file.input_id, file.path)
+                self._outdated += not holds
+                is_wanted = holds and keeps(file.path)
             record = self._begin(_info_of(file)) if is_wanted else None
             while row and row[0].file_id == file.file_id:
                 if record and row[0].kind not in FILE_KINDS:
@@ -140,6 +164,8 @@ class _Records:
                 row = next(objects, None)
             if record:
                 record.linkage = file.linkage
+                if self._lacks_facts:
+                    format_1.mark_unrecorded(record, tables.manifest)
                 yield record
             if record and (abort := file.opening.abort):
                 self._tracker.observe(Node(abort=abort))

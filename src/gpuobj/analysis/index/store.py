@@ -7,7 +7,7 @@ which reads the folders directly never sees a row twice, nor a file without its 
 
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -31,18 +31,20 @@ from gpuobj.analysis.index.layout import (
     STAGING,
     STATE,
     TABLES,
+    InputState,
     Manifest,
     Part,
     Seal,
     Settings,
     current_path,
+    entries_of,
     file_name,
     final_path,
     is_index,
     read_manifest,
     staged_path,
 )
-from gpuobj.model.errors import AccessDeniedError, MalformedError
+from gpuobj.model.errors import AccessDeniedError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -52,9 +54,6 @@ MOST_SMALL_PARTS = 8
 _ROW_GROUP = 16_384
 _PLACES = (*TABLES, STATE)
 _MOST_NAMED_ERRORS = 12
-
-InputState = tuple[int, bool]
-"""An input's id, and whether its rows hold until the input changes."""
 
 
 class Spooled(Struct):
@@ -165,15 +164,6 @@ class Store:
                 if os.path.basename(path := staged_path(self.folder, place, name)) in staged:
                     os.replace(path, final_path(self.folder, place, name))
 
-    def entries(self, part: Part) -> Iterator[InputState]:
-        path = final_path(self.folder, STATE, part.name)
-        with open(path, "rb") as file:
-            try:
-                for number, holds in map(bytes.split, file):
-                    yield int(number), holds == b"1"
-            except ValueError as error:
-                raise MalformedError(f"{path} is damaged; remove it and index again") from error
-
     def staged_order(self, ids: Callable[[], Iterable[int]]) -> tuple[str, Seal]:
         """Named by its content, so that an unchanged tree writes nothing."""
         import hashlib
@@ -215,7 +205,7 @@ class Store:
     def drop(self, part: Part, ids: Collection[int]) -> None:
         """Take these inputs out of the index."""
         parts = [each for each in self.manifest.parts if each != part]
-        if any(number not in ids for number, _ in self.entries(part)):
+        if any(number not in ids for number, _ in entries_of(self.folder, part)):
             parts.append(self._rewritten([part], ids))
         self.commit(parts=parts)
 
@@ -237,7 +227,7 @@ class Store:
             source = parquet_rows(final_path(self.folder, table, part.name) for part in parts)
             return f"SELECT * FROM {source} ANTI JOIN ({dropped}) USING (input_id)"
 
-        entries = (entry for part in parts for entry in self.entries(part))
+        entries = (entry for part in parts for entry in entries_of(self.folder, part))
         return self._staged_part(rows, (entry for entry in entries if entry[0] not in without))
 
     def _staged_part(self, rows: Callable[[str], str], entries: Iterable[InputState]) -> Part:

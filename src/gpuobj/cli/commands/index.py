@@ -33,7 +33,8 @@ if TYPE_CHECKING:
     help="An inventory leaves the kernels table empty. [default: kernels]",
 )
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--allow-empty", is_flag=True, help="Accept that a folder has lost all its files.")
+@click.option("--replace", is_flag=True, help="Drop the paths that earlier runs named.")
+@click.option("--allow-empty", is_flag=True, help="Drop a folder that is now missing or empty.")
 @shared.answers("table", "json")
 @shared.reads_binaries
 def command(
@@ -43,12 +44,14 @@ def command(
     folder: str,
     analysis: Analysis,
     scheduler: str | None,
+    replace: bool,
     allow_empty: bool,
 ) -> Exit:
     """Read whole trees into the Parquet tables DIR/files, DIR/objects and DIR/kernels.
 
-    Run it again to read what is new or changed, and to drop what is deleted or no longer named. An
-    interrupted run continues where it stopped. `query`, `targets` and `check` answer from DIR.
+    Run it again to add paths, to read what is new or changed, and to drop what is deleted. An
+    interrupted run continues where it stopped. `query`, `targets`, `check` and `doctor` answer
+    from DIR.
 
     \b
     Examples:
@@ -64,7 +67,13 @@ def command(
         # Dask logs tracebacks when its scheduler goes, which the error says in one line.
         logging.disable(logging.ERROR)
     summary = build_index(
-        paths, folder, analysis=analysis, scheduler=scheduler, allow_empty=allow_empty, **options
+        paths,
+        folder,
+        analysis=analysis,
+        scheduler=scheduler,
+        replace=replace,
+        allow_empty=allow_empty,
+        **options,
     )
     if out.format == "json":
         out.json(summary)

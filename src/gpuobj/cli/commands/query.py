@@ -40,6 +40,7 @@ def command(out: Output, folder: str, sql: str) -> Exit:
             _print_lines(out, stream)
     for text in stream.limitations:
         out.warn(text)
+    out.note(f"indexed at {stream.date}" if stream.date else "the index records no date")
     return Exit.ANSWERED
 
 
