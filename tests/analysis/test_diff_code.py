@@ -169,13 +169,31 @@ def test_format_2_opens_whole_and_its_digests_still_hold():
 
 def test_against_format_1_the_output_says_that_code_was_not_compared():
     paths = STORED / "edits-format1.baseline", edit("dynamic_stack")
-    result = run("diff", *paths, "--fail-on", "private")
+    result = run("diff", *paths, "--fail-on", "registers:1000")
     assert result.status == 0
     assert "code was not compared" in result.stdout
     assert "No changes" not in result.stdout
     assert "a baseline of format 1 does not record it" in result.stderr
     [violation] = diff(*paths, fail_on="code").violations
     assert violation.message.startswith("nothing was compared")
+
+
+def test_what_format_1_lacks_passes_no_gate():
+    old = STORED / "edits-format1.baseline"
+    doubts = diff(old, edit("dynamic_stack"), fail_on="private").violations
+    assert doubts
+    assert all("dynamic stack that may be new" in each.message for each in doubts)
+    assert not diff(old, edit("dynamic_stack"), fail_on="private", name="^axpy$").violations
+    # The AMD code is of version 6, which ROCm 6.2 does not load.
+    asked = {"fail_on": "gpu-lost", "gpus": "mi300x"}
+    for sides in (old, BASE), (BASE, old):
+        assert not diff(*sides, **asked).violations
+        assert not diff(*sides, **asked, rocm="7.1").violations
+    answer = diff(old, BASE, **asked, rocm="6.2")
+    assert "may have lost" in answer.violations[0].message
+    assert answer.gpus.lost == []
+    [doubt] = diff(BASE, old, fail_on="gpu-lost", gpus="h100").violations
+    assert "may have lost H100" in doubt.message
 
 
 def test_code_that_becomes_unknown_fails_the_gate(tmp_path):

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.diff import reach
+from gpuobj.analysis.diff import format_1, reach
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import baseline_lines
 from gpuobj.analysis.diff.baseline_parser import forget_dynamic_stacks
@@ -66,19 +66,21 @@ def diff(
         open_side(as_list(each), selection, options, include_relocatable=include_relocatable)
         for each in (old, new)
     )
-    as_format_1 = any(side.snapshot.format_version == 1 for side in (before, after))
-    for side in (before, after) if as_format_1 else ():
-        forget_dynamic_stacks(side.snapshot)
     saved = [side.snapshot.filter for side in (before, after)]
     filters = [Filter(selection.targets, selection.kinds, name), *saved]
     scope = Scope(filters, devices, include_relocatable=include_relocatable)
+    demangler = Demangler()
+    in_format_1 = [side.snapshot.format_version == 1 for side in (before, after)]
+    as_format_1, has_doubts = any(in_format_1), in_format_1.count(True) == 1
+    doubts = list(format_1.stack_doubts(after.snapshot, scope, demangler)) if has_doubts else []
+    for side in (before, after) if as_format_1 else ():
+        forget_dynamic_stacks(side.snapshot)
     sides = Sides(scope.narrow(before.snapshot), scope.narrow(after.snapshot))
     files, compared, size = (
         pair_files(*sides),
         reach.gpus_to_compare(devices),
         reach.size_change(sides),
     )
-    demangler = Demangler()
     gated = {gate.resource for gate in gates if gate.resource}
     kernels = KernelComparison(sides, files, scope, demangler, gated)
     code = CodeComparison(sides, kernels.pairs, files.pairs, scope, demangler)
@@ -87,9 +89,15 @@ def diff(
     whole = (
         Sides(*(every_gpu.narrow(side.snapshot) for side in (before, after))) if devices else sides
     )
-    served = gpu_changes(whole, kernels.renames, Asked(tuple(compared), software, as_format_1))
+    asked = Asked(tuple(compared), software, as_format_1)
+    served = gpu_changes(whole, kernels.renames, asked)
+    if has_doubts:
+        doubts += format_1.gpu_doubts(
+            whole, kernels.renames, asked, served, new_has_format_1=in_format_1[1]
+        )
     judge = Judge(served, size, kernels, code, demangler, whole_files=not scope.selects_code)
     violations = [violation for gate in gates for violation in judge.violations(gate)]
+    violations += [each for each in doubts if any(each.gate == gate.name for gate in gates)]
     unread = [*_unread("OLD", sides.old), *_unread("NEW", sides.new)]
     unmatched = [
         *_unmatched_targets(selection.targets, before.snapshot, after.snapshot),
@@ -118,6 +126,7 @@ def diff(
             *(limitation("selector-unmatched", text) for text in unmatched),
             *_remarks(kernels, saved),
             *_code_not_compared(code.not_compared, before, after),
+            *([format_1.NOTE] if as_format_1 else []),
         ],
         old=_side(before, sides.old, kernels.old_count),
         new=_side(after, sides.new, kernels.new_count),

@@ -40,6 +40,8 @@ class Asked(NamedTuple):
     software: Software
     as_format_1: bool
     """One side is a baseline of format 1, so what that cannot know is left out of both."""
+    keeps_needs: bool = False
+    """All the same, an image needs the ROCm and the address size that it is known to."""
 
 
 def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
@@ -80,7 +82,11 @@ class _Side:
 
     def units(self, files: Iterable[FileFacts], *, pools: bool) -> Iterable[Unit]:
         for unit in (unit for file in files for unit in file.units if pools or not unit.is_pool):
-            images = tuple(_in_format_1(unit.images)) if self.asked.as_format_1 else unit.images
+            images = (
+                tuple(_in_format_1(unit.images, self.asked))
+                if self.asked.as_format_1
+                else unit.images
+            )
             yield from [Unit(images)] if images else []
 
     def _reach_of_shape(
@@ -134,8 +140,10 @@ def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[I
     return tuple(image._replace(damaged=False) for image in plain)
 
 
-def _in_format_1(images: Iterable[Image]) -> Iterable[Image]:
+def _in_format_1(images: Iterable[Image], asked: Asked) -> Iterable[Image]:
     known = (each for each in images if not each.linked_at_load and each.absence != "emptied")
+    if asked.keeps_needs:
+        return known
     return (
         each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
         for each in known

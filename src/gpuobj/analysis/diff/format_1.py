@@ -1,0 +1,66 @@
+"""Comparisons with a baseline of format 1.
+
+What it does not record is no change that could be listed, but neither does a gate pass on it.
+"""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.diff.answer import GpuChanges, Violation
+from gpuobj.analysis.diff.losses import Asked, gpu_changes
+from gpuobj.analysis.diff.pairing import Sides
+from gpuobj.analysis.diff.scope import Scope
+from gpuobj.analysis.diff.snapshot import FileFacts, Snapshot
+from gpuobj.engine.demangle import Demangler
+from gpuobj.gpus.unrecorded import Fact
+from gpuobj.model.limitations import limitation
+
+NOTE = limitation(
+    "not-recorded",
+    "a baseline of format 1 lacks the minimum ROCm, address sizes, device links and dynamic stacks,"
+    " so changes in them are unknown; save the baseline again",
+)
+_IMAGE_FACTS: tuple[Fact, ...] = ("address size", "bundle version", "code object version")
+_CAUSE = "which a baseline of format 1 cannot tell; save it again"
+
+
+def stack_doubts(new: Snapshot, scope: Scope, demangler: Demangler) -> Iterator[Violation]:
+    """For a comparison in which just one side has format 1."""
+    if new.format_version == 1:
+        yield Violation("private", f"a stack may have become dynamic, {_CAUSE}")
+        return
+    message = f"it has a dynamic stack that may be new, {_CAUSE}"
+    for path, file in scope.narrow(new).items():
+        dynamic = (
+            name
+            for name, kernel in file.kernels.items()
+            if any(build.dynamic_stack for _, build in kernel.builds)
+        )
+        names = sorted(scope.matching(dynamic, demangler))
+        for name, demangled in zip(names, demangler.demangle(names), strict=True):
+            yield Violation("private", message, name, demangled, None, path)
+
+
+def gpu_doubts(
+    sides: Sides,
+    renames: Mapping[str, str],
+    asked: Asked,
+    known: GpuChanges,
+    *,
+    new_has_format_1: bool,
+) -> Iterator[Violation]:
+    """Likewise. These GPUs are lost if what is not recorded is as bad as it can be."""
+    if new_has_format_1:
+        sides = Sides(sides.old, {path: _marked(file) for path, file in sides.new.items()})
+    at_worst = gpu_changes(sides, renames, asked._replace(keeps_needs=True))
+    if doubtful := [gpu for gpu in at_worst.lost if gpu not in known.lost]:
+        yield Violation("gpu-lost", f"it may have lost {', '.join(doubtful)}, {_CAUSE}")
+
+
+def _marked(file: FileFacts) -> FileFacts:
+    units = [
+        replace(unit, images=tuple(each._replace(unrecorded=_IMAGE_FACTS) for each in unit.images))
+        for unit in file.units
+    ]
+    return replace(file, units=units)
