@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import parse_cuda, parse_target
+from gpuobj.gpus.unrecorded import Fact
 from gpuobj.model.kinds import KINDS, Maker
 
 SYCL = "sycl"
@@ -43,6 +44,7 @@ class Image(NamedTuple):
     own_target: str | None = None
     """Where the code is for fewer GPUs than its container says. The container's target decides
     which image a GPU takes, and this one whether it then runs."""
+    unrecorded: tuple[Fact, ...] = ()
 
     @classmethod
     def stand_in(cls, absence: Absence, vendor: Vendor | None) -> "Image":

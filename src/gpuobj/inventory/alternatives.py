@@ -17,6 +17,7 @@ from gpuobj.formats.base import ContainerFormat
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.gpus.image import SYCL, Image
 from gpuobj.gpus.targets import architecture_of, narrowed
+from gpuobj.gpus.unrecorded import unrecorded_in
 from gpuobj.inventory.records import (
     NOT_DECODED,
     FileRecord,
@@ -184,6 +185,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         has_kernels and ("address-size-32" in codes or _is_declared_32_bit(row)),
         "string-table-missing" in codes,
         own_target=narrowed(row.target, row.payload_target),
+        unrecorded=unrecorded_in(row.limitations) if codes else (),
     )
 
 
