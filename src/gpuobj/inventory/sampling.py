@@ -1,6 +1,6 @@
 """How much of the code is decoded to make records, and the work that runs where the bytes are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
-from gpuobj.formats.base import Child
 from gpuobj.inventory.records import HostFacts, KernelNames
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
 
@@ -93,34 +92,3 @@ def linkage_of(visit: Visit, *, find_compilers: bool) -> "Linkage | None":
 def code_of_vendors(vendors: Iterable[str]) -> Selection:
     wanted = set(vendors)
     return Selection(kinds=tuple(kind for kind in KERNEL_KINDS if KINDS[kind].vendor in wanted))
-
-
-def samples(children: Sequence[Child]) -> set[int]:
-    """The image that tells a container's kernels and toolkit, and every loose code object.
-
-    The entries of an archive such as kpack are alternatives if they share a name.
-    """
-    chosen: set[int] = set()
-    rivals: dict[tuple[str | None, str | None], list[int]] = {}
-    for at, child in enumerate(children):
-        if child.kind in KERNEL_KINDS and child.target is None:
-            chosen.add(at)
-        elif child.kind in KERNEL_KINDS:
-            rivals.setdefault((child.name, KINDS[child.kind].vendor), []).append(at)
-    for positions in rivals.values():
-        chosen.update(largest(children, positions) if len(positions) > 1 else positions)
-    return chosen
-
-
-def decoded_size(child: Child) -> int:
-    return (child.encoding and child.encoding.decoded_size) or child.size
-
-
-def largest(children: Sequence[Child], positions: Iterable[int]) -> list[int]:
-    """At most one position, machine code first. A small image may be empty where others are not."""
-    ranked = (
-        (KINDS[children[at].kind].is_machine_code, decoded_size(children[at]), -at)
-        for at in positions
-    )
-    best = max(ranked, default=None)
-    return [-best[-1]] if best else []

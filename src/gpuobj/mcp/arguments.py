@@ -147,7 +147,10 @@ class CheckArguments(PagedArguments, frozen=True, kw_only=True):
     ignore: Ignore = []
     require_native: Annotated[bool, Meta(description="The verdict jit does not pass.")] = False
     allow_partial: Annotated[bool, Meta(description="The verdict partial passes.")] = False
-    deep: Annotated[bool, Meta(description="Judge kernel by kernel. It takes longer.")] = False
+    deep: Annotated[
+        bool,
+        Meta(description="Decode all code; name stubs and unregistered kernels. It takes longer."),
+    ] = False
     rocm: Rocm = None
     forward_compat: ForwardCompat = False
     allow_empty: Annotated[bool, Meta(description="Inputs without GPU code pass.")] = False

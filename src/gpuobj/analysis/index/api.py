@@ -53,7 +53,7 @@ def build_index(
     if not (folder := os.fspath(folder)):
         raise RequestError("the index needs a folder")
     reading = Reading(Request(), options)
-    settings = Settings(__version__, analysis, reading.plan.scan, reading.plan.limits)
+    settings = Settings(__version__, analysis, reading.plan.scan, reading.plan.limits, True)
     real = absolute(folder)
     with ExitStack() as resources:
         roots = _checked_roots(inputs, real)
@@ -161,7 +161,8 @@ def _drop_outdated(
         date=date,
         complete=False,
     )
-    store.upgrade()
+    if not is_alike:
+        store.upgrade()
     parts, dropped = {part.name: part for part in kept}, 0
     for name, ids in changes.outdated():
         dropped += len(ids)

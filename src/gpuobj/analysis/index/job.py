@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from functools import partial
 
 import msgspec
 from msgspec import Struct
@@ -26,14 +25,13 @@ from gpuobj.analysis.index.tables import (
 from gpuobj.engine.coverage import FileCoverage
 from gpuobj.engine.nodes import Failure, Node
 from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import ReadOptions, Request
+from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
 from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.inventory.records import was_read_whole
-from gpuobj.inventory.sampling import samples
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error
 from gpuobj.model.report import GpuObject
@@ -42,8 +40,7 @@ from gpuobj.model.report import GpuObject
 _NEEDS = Needs(
     sources=False, ptx_text=False, demangling=False, stubs=True, features=True, disassembler=False
 )
-_WHOLE = Request("kernels", needs=_NEEDS)
-_SAMPLING = Request("kernels", choose=samples)
+_ONLY_NAMES = replace(NOTHING_EXTRA, resources=False)
 
 
 class Job(Struct):
@@ -75,9 +72,8 @@ class _Recorder(Reading):
 
     def __init__(self, job: Job, resources: ExitStack) -> None:
         self._has_kernels = job.settings.analysis == "kernels"
-        request = replace(
-            _WHOLE if self._has_kernels else _SAMPLING, probe=partial(probe, job.settings.limits)
-        )
+        needs = replace(_NEEDS if self._has_kernels else _ONLY_NAMES, whole_search=True)
+        request = Request("kernels", needs=needs, probe=probe)
         options = ReadOptions(jobs=1, scan=job.settings.scan, limits=job.settings.limits)
         super().__init__(request, options)
         self._job = job
@@ -132,8 +128,6 @@ class _Recorder(Reading):
                 indexed.declared = declared.get(row.parent_id, {}).pop(place, None)
                 if indexed.declared and indexed.declared.target is None and node.probed:
                     indexed.declared.limitations += node.probed.at_first_sight
-                if indexed.declared and indexed.declared.is_sample and node.kernels:
-                    indexed.kernel_names = [kernel.name for kernel in node.kernels]
                 self._write("objects", list(tree.release(indexed)))
             yield node
 
@@ -158,7 +152,8 @@ class _Recorder(Reading):
         indexed.input_id, indexed.file_id = self._input_id, self._input_id + len(self._files) - 1
         if node.kernels or was_read_whole(row):
             indexed.kernel_count = len(node.kernels)
-            indexed.kernel_examples = [kernel.name for kernel in node.kernels[:EXAMPLES]]
+            indexed.kernel_names = [kernel.name for kernel in node.kernels]
+            indexed.kernel_examples = indexed.kernel_names[:EXAMPLES]
             self._file_ids[f"{indexed.path} {row.id}"] = indexed.file_id
         return indexed
 

@@ -43,6 +43,8 @@ class Settings(Struct, frozen=True):
     analysis: Analysis
     scan: bool
     limits: Limits
+    names_all_kernels: bool = False
+    """Each code object's row has `kernel_names`, and unknown files were searched whole."""
 
 
 class Seal(Struct, frozen=True, array_like=True):

@@ -15,10 +15,9 @@ from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.inventory.member_packages import package_list_of
-from gpuobj.inventory.sampling import linkage_of, samples
+from gpuobj.inventory.sampling import linkage_of
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
-from gpuobj.model.limits import Limits
 from gpuobj.model.report import GpuObject
 
 
@@ -32,11 +31,10 @@ class Probed(NamedTuple):
     package_list: PackageList | None = None
 
 
-def probe(limits: Limits, visit: Visit) -> Probed | None:
+def probe(visit: Visit) -> Probed | None:
     row = visit.object
     if row and row.kind in CODE_KINDS:
-        return Probed(None, {}, _at_first_sight(row, visit, limits)) if row.limitations else None
-    sampled = samples(visit.children)
+        return Probed(None, {}, _at_first_sight(row, visit)) if row.limitations else None
     declared = {
         position: Declared(
             child.target,
@@ -44,7 +42,6 @@ def probe(limits: Limits, visit: Visit) -> Probed | None:
             bool(row and row.relocatable if child.relocatable is None else child.relocatable),
             child.producer,
             list(child.limitations),
-            position in sampled,
         )
         for position, child in enumerate(visit.children)
         if child.kind in CODE_KINDS
@@ -55,14 +52,14 @@ def probe(limits: Limits, visit: Visit) -> Probed | None:
     )
 
 
-def _at_first_sight(row: GpuObject, visit: Visit, limits: Limits) -> list[str]:
+def _at_first_sight(row: GpuObject, visit: Visit) -> list[str]:
     reader = CODE_READERS.get(row.kind)
     if reader is None or row.inspection not in PROBLEMS:
         return []
     if visit.decoded is None or row.target is None:
         return row.limitations
     with ReaderOutput() as findings:
-        findings.collect(reader(visit.decoded, Context(limits, identity_only=True)))
+        findings.collect(reader(visit.decoded, Context(visit.limits, identity_only=True)))
     return findings.limitations
 
 

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.analysis.index import format_1, freshness
+from gpuobj.analysis.index import freshness, older
 from gpuobj.analysis.index.database import absolute, opened, path_list
 from gpuobj.analysis.index.layout import STATE, Manifest, current_path, read_manifest, unfinished
 from gpuobj.analysis.index.tables import Declared, IndexedFile, IndexedObject
@@ -77,8 +77,9 @@ def _refuse_other_settings(
         raise RequestError(f"{shown} was made {how} --no-scan; ask the same way")
     if options.get("limits") not in (None, Limits(), settings.limits):
         raise RequestError(f"{shown} was made with other limits; give them to `gpuobj index`")
-    if survey.remarks and settings.analysis == "inventory":
-        raise RequestError(f"{shown} is an inventory; index with --analysis kernels")
+    is_sampled = settings.analysis == "inventory" and not settings.names_all_kernels
+    if is_sampled and survey.depth == "kernels" and not survey.is_for_verdict:
+        raise RequestError(f"{shown} does not record the kernels of every image; index again")
     if survey.linkage == "of-all" and not manifest.is_current:
         raise RequestError(f"{shown} does not record which libraries a file links; index again")
 
@@ -136,21 +137,22 @@ class _Records:
         self, tables: _Tables, survey: Survey, tracker: CoverageTracker, found: freshness.Freshness
     ) -> None:
         self._tables, self._survey, self._tracker = tables, survey, tracker
-        self._found, self._outdated = found, 0
+        self._found, self._outdated, self._lacks_names = found, 0, False
         self._lacks_facts = survey.linkage != "none" and not tables.manifest.is_current
 
     def notes(self) -> Iterator[str]:
         """Once the records have been consumed."""
         tables = self._tables
         yield from freshness.notes(tables.folder, tables.manifest, self._found, self._outdated)
+        if self._lacks_names:
+            yield older.SAMPLED_NOTE
         if self._lacks_facts:
-            yield format_1.NOTE
+            yield older.FORMAT_1_NOTE
 
     def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
         tables, survey = self._tables, self._survey
-        # The objects' own rows name the kernels of the samples, from format 2 on.
-        is_old = survey.depth == "kernels"
-        objects = tables.objects(with_names=is_old)
+        is_sampled = survey.is_for_verdict and not tables.manifest.settings.names_all_kernels
+        objects = tables.objects(with_names=is_sampled)
         row, is_wanted = next(objects, None), False
         for file in tables.files():
             if file.depth == 0:
@@ -165,7 +167,9 @@ class _Records:
             if record:
                 record.linkage = file.linkage
                 if self._lacks_facts:
-                    format_1.mark_unrecorded(record, tables.manifest)
+                    older.mark_format_1(record, tables.manifest)
+                if is_sampled:
+                    self._lacks_names |= older.mark_sampled(record, file, survey.selection)
                 yield record
             if record and (abort := file.opening.abort):
                 self._tracker.observe(Node(abort=abort))
@@ -184,7 +188,7 @@ class _Records:
 
     def _add(self, record: FileRecord, row: IndexedObject, names: list[str] | None) -> None:
         kernels = None
-        if row.declared and not self._would_decode(row, row.declared):
+        if row.declared and not self._would_decode(row):
             row = _undecoded(row, row.declared, decodes=self._survey.depth != "headers")
         elif row.kernel_count is not None:
             kernels = KernelNames(
@@ -193,13 +197,10 @@ class _Records:
         self._tracker.observe(Node(row))
         record.add(row, kernels)
 
-    def _would_decode(self, row: IndexedObject, declared: Declared) -> bool:
-        survey = self._survey
-        if survey.depth == "headers" or not survey.selection.covers(row.kind, row.target):
-            return False
-        # Format 1 took no sample of relocatable code, whose names tie it to its device link.
-        is_old_input = declared.relocatable and not self._tables.manifest.is_current
-        return True
+    def _would_decode(self, row: IndexedObject) -> bool:
+        return self._survey.depth != "headers" and self._survey.selection.covers(
+            row.kind, row.target
+        )
 
 
 def _undecoded(row: IndexedObject, declared: Declared, *, decodes: bool) -> IndexedObject:

@@ -127,10 +127,8 @@ class Store:
         return {table: Seal.of(final_path(self.folder, table, EMPTY)) for table in TABLES}
 
     def upgrade(self) -> None:
-        """Take the current format. The parts of an older one must have been dropped."""
-        if not self.manifest.is_current:
-            assert not self.manifest.parts
-            self.commit(format_version=FORMAT_VERSION, empty_seals=self._written_empty_part())
+        """Give an index that has no parts today's columns."""
+        self.commit(format_version=FORMAT_VERSION, empty_seals=self._written_empty_part())
 
     def _clear_staging(self) -> None:
         with os.scandir(os.path.join(self.folder, STAGING)) as entries:

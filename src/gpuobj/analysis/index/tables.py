@@ -53,8 +53,6 @@ class Declared(Struct):
     producer: Producer | None
     limitations: list[str]
     """If it declares no target, also those that show when the target is read."""
-    is_sample: bool
-    """Whether `check` decodes this object to learn about its container."""
 
 
 class IndexedObject(ObjectRow, gc=False):
@@ -66,7 +64,6 @@ class IndexedObject(ObjectRow, gc=False):
     declared: Declared | None = None
     package: str | None = None
     kernel_names: list[str] | None = None
-    """Only of an object that `check` decodes."""
 
 
 class IndexedKernel(KernelRow, gc=False):
