@@ -151,7 +151,7 @@ def test_compressing_a_bundle(cut):
     answer, result = cut(bundle(), compress=True)
     assert (result[:8], entries(result)) == (b"CCOB\2\0\1\0", entries(bundle()))
     assert (answer.min_driver, answer.min_rocm) == (None, "6.2")
-    assert cut(bundle("gfx11-generic"), compress=True)[0].min_rocm == "6.3"
+    assert cut(bundle("gfx11-generic"), compress=True)[0].min_rocm == "6.4"
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ _THOR_OLD, _THOR = 101, 110
 _SET_APART = CudaTarget(88)
 _FIRST_64_BIT_ONLY = 90
 _SPIRV = "amdgcnspirv"
+# Later sources of HIP treat compressed bundles like plain ones, but since when is not known.
+_LAST_TO_GO_ON_IF_COMPRESSED = (6, 3)
 _FITS_OF_NO_IMAGE: dict[Absence, Fit] = {
     "unlisted": Fit("unknown", "some code is unreadable or in another file", blocker="unread"),
     "emptied": Fit("unknown", "a fatbin or bundle was emptied, and may have held kernels"),
@@ -63,8 +65,35 @@ def choose(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWAR
     """The image that `gpu` would load, out of the alternatives in one fatbin or bundle.
 
     A driver chooses by the headers, so it does not pass over a damaged image. Equal images tie,
-    and the first of them is named.
+    and the first of them is named. For anything but a bundle that is registered with HIP, pass
+    `software.without_device_order()`.
     """
+    choice = _choose_alone(gpu, images, software)
+    if choice.fit.serves and (doubt := _behind_unserved_device(gpu, images, software)):
+        return Choice(None if doubt.verdict == "no" else choice.position, doubt)
+    return choice
+
+
+def _behind_unserved_device(gpu: Gpu, images: tuple[Image, ...], software: Software) -> Fit | None:
+    """HIP unpacks a bundle for each device in turn, and gives up at the first that it lacks."""
+    is_compressed = any(image.ccob_version for image in images)
+    if is_compressed and software.rocm and software.rocm <= _LAST_TO_GO_ON_IF_COMPRESSED:
+        return None
+    unserved = None
+    for device in software.hip_devices:
+        if unserved and device.gpu == gpu:
+            where = f"device {unserved.number} ({unserved.gpu.target}), which has no code here"
+            if is_compressed:
+                return Fit("unknown", f"HIP may stop at {where}, before device {device.number}")
+            reason = f"HIP stops at {where}, before device {device.number}"
+            return Fit("no", reason, blocker="runtime")
+        is_skipped = refusal(device.gpu, software) is not None
+        if not is_skipped and _choose_alone(device.gpu, images, software).fit.verdict == "no":
+            unserved = unserved or device
+    return None
+
+
+def _choose_alone(gpu: Gpu, images: tuple[Image, ...], software: Software) -> Choice:
     fits = [judge(gpu, image._replace(damaged=False), software) for image in images]
     usable = [at for at, fit in enumerate(fits) if fit.verdict != "no"]
     if not usable:

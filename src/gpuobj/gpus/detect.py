@@ -2,20 +2,25 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.catalogue import Gpu, features_of
 from gpuobj.gpus.drivers import parse_driver
 from gpuobj.gpus.naming import product_named, resolve_gpus
-from gpuobj.gpus.targets import parse_amd, parse_cuda, split_list
+from gpuobj.gpus.rocm import Release, parse_rocm
+from gpuobj.gpus.software import ANY_SOFTWARE, HipDevice, Software
+from gpuobj.gpus.targets import AmdTarget, parse_amd, parse_cuda, split_list
 from gpuobj.model.errors import NotFoundError, RequestError
 
 _TIMEOUT_SECONDS = 20
 _AMD_TOOLS = ("rocminfo", "amdgpu-arch", "offload-arch", "rocm_agent_enumerator", "hipInfo")
 _AMD_TARGET = re.compile(r"\bgfx[0-9a-f]{3,4}(?![\w-])(?::[a-z]+[+-])*")
 _CUDA_MASK, _HIP_MASK, _ROCR_MASK = (f"{name}_VISIBLE_DEVICES" for name in ("CUDA", "HIP", "ROCR"))
+_OVERRIDE = "HSA_OVERRIDE_GFX_VERSION"
 
 
 class Devices(NamedTuple):
@@ -24,6 +29,15 @@ class Devices(NamedTuple):
     """The branch of the installed NVIDIA driver, where it was detected."""
     notes: tuple[str, ...] = ()
     """About devices that were passed over, or may have been mistaken."""
+    rocm: Release | None = None
+    """The system's release, where it was detected."""
+    hip_devices: tuple[HipDevice, ...] = ()
+
+    def software(self, given: Software = ANY_SOFTWARE) -> Software:
+        """What was detected, except where a version is given."""
+        return given._replace(
+            driver=given.driver or self.driver, system_rocm=self.rocm, hip_devices=self.hip_devices
+        )
 
 
 class _Device(NamedTuple):
@@ -31,6 +45,7 @@ class _Device(NamedTuple):
     """None for one that failed or is not known, which still takes up its number."""
     description: str
     uuid: str = ""
+    number: int = 0
 
 
 class _NoAnswerError(Exception):
@@ -67,16 +82,22 @@ def detect_gpus() -> Devices:
         except _NoAnswerError as failure:
             failures.append(f"{tool} {failure}")
     if nvidia.gpus or amd.gpus:
-        return Devices(nvidia.gpus + amd.gpus, nvidia.driver, nvidia.notes + amd.notes)
+        return amd._replace(
+            gpus=nvidia.gpus + amd.gpus, driver=nvidia.driver, notes=nvidia.notes + amd.notes
+        )
     if len(failures) == 1:
         failures.append("no ROCm tool such as rocminfo is installed")
     raise NotFoundError(f"no GPU found: {'; '.join(failures)}. Name the GPU, such as h100")
 
 
+def _rocm_path() -> str:
+    return os.environ.get("ROCM_PATH") or "/opt/rocm"
+
+
 def _find(tool: str) -> str | None:
     from gpuobj.model.programs import find_programs, search_path
 
-    roots = os.environ.get("ROCM_PATH") or "/opt/rocm", os.environ.get("HIP_PATH", "")
+    roots = _rocm_path(), os.environ.get("HIP_PATH", "")
     folders = [os.path.join(root, *inner, "bin") for root in roots for inner in ((), ("llvm",))]
     return next(iter(find_programs(tool, [*search_path(), *folders])), None)
 
@@ -162,12 +183,48 @@ def _ask_amd(tool: str) -> Devices:
         if target and target.processor != "gfx000":
             name = re.search(r"Marketing Name:[ \t]*(\S.*)", block)
             uuid = re.search(r"Uuid:[ \t]*(\S+)", block)
-            gpu = Gpu(name[1].strip() if name else str(target), target)
+            node = re.search(r"Node:[ \t]*(\d+)", block)
+            taken_for = _overridden(target, node[1] if node else None)
+            gpu = Gpu(name[1].strip() if name else str(target), taken_for)
             devices.append(_Device(gpu, str(gpu), uuid[1] if uuid else ""))
     if not devices:
         raise _NoAnswerError(complaint)
     hip_mask = _HIP_MASK if _HIP_MASK in os.environ else _CUDA_MASK
-    return _usable(_unmasked(_unmasked(devices, _ROCR_MASK), hip_mask))
+    numbered = [each._replace(number=at) for at, each in enumerate(_unmasked(devices, _ROCR_MASK))]
+    visible = _unmasked(numbered, hip_mask)
+    found = _usable(visible)
+    if tool != "rocminfo" and any(name.startswith(f"{_OVERRIDE}_") for name in os.environ):
+        note = f"{tool} does not say which device {_OVERRIDE}_N is for; rocminfo does"
+        found = found._replace(notes=(*found.notes, note))
+    in_order = dict.fromkeys(HipDevice(each.number, each.gpu) for each in visible if each.gpu)
+    return found._replace(rocm=_system_rocm(tool), hip_devices=tuple(in_order))
+
+
+def _overridden(target: AmdTarget, node: str | None) -> AmdTarget:
+    """What the runtime takes a device for. Tools that ask the kernel give its true processor."""
+    variable = f"{_OVERRIDE}_{node}" if f"{_OVERRIDE}_{node}" in os.environ else _OVERRIDE
+    value = os.environ.get(variable)
+    if not value or sys.platform == "win32":
+        return target
+    version = re.fullmatch(r"(\d{1,2})\.(\d)\.(\d{1,2})", value.lstrip(), re.ASCII)
+    if version is None:
+        raise _NoAnswerError(f"lists GPUs, but {variable}={value[:40]!r} is not like 10.3.0")
+    processor = f"gfx{int(version[1])}{version[2]}{int(version[3]):x}"
+    if processor == target.processor:
+        return target
+    features = features_of(processor) or []
+    return AmdTarget(processor, tuple(mode for mode in target.features if mode[0] in features))
+
+
+def _system_rocm(tool: str) -> Release | None:
+    """That of the installation which holds the tool, as several can lie side by side."""
+    for root in (*Path(_find(tool) or "").resolve().parents, Path(_rocm_path())):
+        with suppress(OSError, RequestError):
+            return parse_rocm((root / ".info" / "version").read_text("ascii", "replace"))
+    # A distribution's packages, and the SDK for Windows, have no such file.
+    with suppress(_NoAnswerError, RequestError):
+        return parse_rocm(_run("hipconfig", "--version")[0])
+    return None
 
 
 def _unmasked(devices: list[_Device], variable: str) -> list[_Device]:

@@ -98,20 +98,26 @@ class AmdSimd(NamedTuple):
 
     def limits(self, demand: Demand, block_size: int) -> dict[Limiter, int]:
         per_block = _groups(block_size, self.lanes)
-        waves: dict[Limiter, int] = {}
+        by_register_file: dict[Limiter, int] = {}
         if demand.registers:
-            waves["registers"] = max(1, self.vgprs // _round_up(demand.registers, self.granule))
+            by_register_file["registers"] = self.vgprs // _round_up(demand.registers, self.granule)
         if self.limited_by_sgprs:
-            waves["scalar-registers"] = 10 - sum(demand.sgprs > step for step in (80, 88, 100))
+            lost = sum(demand.sgprs > step for step in (80, 88, 100))
+            by_register_file["scalar-registers"] = 10 - lost
+        blocks = {
+            limiter: waves * self.simds // per_block
+            for limiter, waves in by_register_file.items()
+            if waves < self.capacity
+        }
         if demand.shared_bytes:
             fits = demand.shared_bytes <= self.lds_kib_per_block * _KIB
-            blocks = self.lds_kib * _KIB // demand.shared_bytes if fits else 0
-            waves["shared-memory"] = _groups(blocks * per_block, self.simds)
-        blocks = self.capacity * self.simds // per_block
+            blocks["shared-memory"] = self.lds_kib * _KIB // demand.shared_bytes if fits else 0
+        by_slots = self.capacity * self.simds // per_block
         # A workgroup of one wave needs no barrier, and barriers are what caps their number.
-        blocks = blocks if per_block == 1 else min(blocks, self.blocks)
-        waves["block-size"] = _groups(blocks * per_block, self.simds)
-        return waves
+        blocks["block-size"] = by_slots if per_block == 1 else min(by_slots, self.blocks)
+        return {
+            limiter: _groups(count * per_block, self.simds) for limiter, count in blocks.items()
+        }
 
 
 _MAXWELL = CudaSm(64, 32, 64, reserve=0, shared_unit=256, shared_opt_in=False)

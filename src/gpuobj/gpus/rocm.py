@@ -9,15 +9,22 @@ from gpuobj.model.errors import RequestError
 
 Release = tuple[int, int]
 
-# Model-labelled, and early rather than late: AMD's official support began with these or after.
+# No older release knows the processor. docs/compatibility.md says what each row rests on.
 _FIRST_RELEASES: dict[str, Release] = {
     "gfx90a": (4, 2),
     **dict.fromkeys(("gfx1100", "gfx1101", "gfx1102", "gfx1103"), (5, 3)),
-    **dict.fromkeys(("gfx942", "gfx1150", "gfx1151"), (5, 7)),
-    **dict.fromkeys(("gfx1200", "gfx1201"), (6, 1)),
-    "gfx950": (6, 3),
+    "gfx942": (5, 7),
+    **dict.fromkeys(("gfx1150", "gfx1151"), (6, 0)),
+    **dict.fromkeys(("gfx1200", "gfx1201"), (6, 2)),
+    **dict.fromkeys(("gfx950", "gfx1152", "gfx1153"), (6, 4)),
+    **dict.fromkeys(("gfx1154", "gfx1170", "gfx1171", "gfx1172"), (7, 0)),
+    **dict.fromkeys(("gfx1250", "gfx1251", "gfx1310"), (7, 0)),
 }
-_DROPPED_BY: dict[str, Release] = {"gfx940": (7, 0), "gfx941": (7, 0)}
+_DROPPED_BY: dict[str, Release] = {
+    **dict.fromkeys(("gfx700", "gfx701", "gfx702"), (6, 3)),
+    **dict.fromkeys(("gfx940", "gfx941"), (7, 0)),
+}
+NEVER_KNOWN = ("gfx600", "gfx601", "gfx602", "gfx703", "gfx704", "gfx705", "gfx909")
 
 
 class RocmNeed(NamedTuple):
@@ -29,6 +36,7 @@ class RocmNeed(NamedTuple):
 
 
 _CODE_OBJECT_6 = RocmNeed((6, 3), (6, 3), "code object v6")
+_GENERIC = RocmNeed((6, 4), (6, 4), "a generic target")
 _COMPRESSED = RocmNeed((6, 2), (6, 2), "a compressed bundle")
 # 6.3.3 rejects these, and builds for 7.1 use them.
 _COMPRESSED_3 = RocmNeed((7, 1), (6, 4), "a compressed bundle of version 3")
@@ -61,10 +69,10 @@ def dropped_by(device: AmdTarget) -> Release | None:
 def minimum_rocm(image: Image) -> RocmNeed | None:
     """None if nothing in the image is known to need a particular release."""
     needs = []
-    if (image.code_object_version or 0) >= 6 or (image.target or "").partition(":")[0].endswith(
-        "-generic"
-    ):
+    if (image.code_object_version or 0) >= 6:
         needs.append(_CODE_OBJECT_6)
+    if (image.target or "").partition(":")[0].endswith("-generic"):
+        needs.append(_GENERIC)
     if image.ccob_version and image.vendor == "amd":
         needs.append(_COMPRESSED_3 if image.ccob_version >= 3 else _COMPRESSED)
     return max(needs, default=None)

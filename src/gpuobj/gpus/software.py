@@ -14,6 +14,12 @@ from gpuobj.gpus.targets import AmdTarget
 _JETSON_BRANCHES = {540: (560, "the Jetson has CUDA 12.6, as with driver 540.4")}
 
 
+class HipDevice(NamedTuple):
+    number: int
+    """As HIP_VISIBLE_DEVICES counts."""
+    gpu: Gpu
+
+
 class Software(NamedTuple):
     """Only what is given enters a verdict."""
 
@@ -22,6 +28,10 @@ class Software(NamedTuple):
     rocm: Release | None = None
     forward_compat: bool = False
     """NVIDIA's `cuda-compat` package is installed."""
+    system_rocm: Release | None = None
+    """The one that was detected. Code may bring another, so alone it only adds a condition."""
+    hip_devices: tuple[HipDevice, ...] = ()
+    """The AMD devices that were detected and are visible, in HIP's order."""
 
     @classmethod
     def of(
@@ -33,6 +43,10 @@ class Software(NamedTuple):
             None if release is None else rocm.parse_rocm(str(release)),
             forward_compat,
         )
+
+    def without_device_order(self) -> "Software":
+        """For code that a program loads for one device, instead of registering it for all."""
+        return self._replace(hip_devices=())
 
 
 ANY_SOFTWARE = Software()
@@ -60,6 +74,8 @@ def _rocm_refusal(device: AmdTarget, release: rocm.Release) -> str | None:
         rocm.dropped_by(device),
         rocm.spelled(release),
     )
+    if device.processor in rocm.NEVER_KNOWN:
+        return f"ROCm {given} does not know this GPU"
     if first and release < first:
         return f"this GPU needs ROCm {rocm.spelled(first)} or later, not {given}"
     return f"ROCm {given} has dropped this GPU" if dropped and release >= dropped else None
@@ -68,6 +84,7 @@ def _rocm_refusal(device: AmdTarget, release: rocm.Release) -> str | None:
 def under(software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
     """`fit` is what the targets alone give, and is not `no`."""
     if gpu.vendor == "amd":
+        fit = _beside_system_rocm(software, gpu, image, fit)
         return _under_rocm(software.rocm, image, fit)
     need, driver = drivers.minimum_driver(image), software.driver
     if need is None:
@@ -97,6 +114,15 @@ def _on_jetson(driver: int, need: drivers.DriverNeed, fit: Fit) -> Fit | None:
         return Fit("unknown", reason)
     branch, proviso = _JETSON_BRANCHES[driver]
     return fit.provided(proviso) if need.at_least <= branch else None
+
+
+def _beside_system_rocm(software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
+    release = software.system_rocm
+    if software.rocm or release is None:
+        return fit
+    if (refusal(gpu, Software(rocm=release)) or _under_rocm(release, image, fit)).serves:
+        return fit
+    return fit.provided(f"it has a HIP runtime other than the system's {rocm.spelled(release)}")
 
 
 def _under_rocm(release: rocm.Release | None, image: Image, fit: Fit) -> Fit:

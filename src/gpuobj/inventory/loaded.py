@@ -137,8 +137,8 @@ class Loader:
     def __init__(self, gpus: Iterable[str]) -> None:
         devices = select_gpus(gpus)
         self._gpus, self._notes = devices.gpus, devices.notes
-        self._software = Software(devices.driver)
-        self.choose = _Chooser(self._gpus, self._software)
+        self._software = devices.software()
+        self.choose = _Chooser(self._gpus, self._software.without_device_order())
         self._records: list[FileRecord] = []
 
     def loaded(self, nodes: Iterable[Node]) -> Iterator[Loaded]:

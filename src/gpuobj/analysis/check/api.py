@@ -17,6 +17,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.code_files import code_files, with_moved_code_found
 from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.limits import Limits
 
 
@@ -58,7 +59,8 @@ def check(
     with open_inventory(inputs, survey, options, ignored.keeps) as (records, tracker):
         files = code_files(records)
     raise_if_nothing_read(tracker)
-    verdicts = judge_files(files, question)
+    software = with_system_rocm(question.software, files, tracker)
+    verdicts = judge_files(files, question._replace(software=software))
     expectation = None if expected is None else expectations(files, expected, gate)
     passed = all(each.passed for each in verdicts) and is_met(expectation, files)
     statuses = [file for file in file_statuses(tracker) if ignored.keeps(file.path)]

@@ -54,7 +54,7 @@ class Question(NamedTuple):
         if not has_expectation and any(_PTX_SUFFIX.search(name) for name in names):
             text = "--gpu names GPUs, so it does not check that PTX is shipped; --expect does"
             notes.append(limitation("selector-unmatched", text))
-        software = software._replace(driver=software.driver or devices.driver)
+        software = devices.software(software)
         return cls(devices.gpus, software, True, gate, tuple(notes))
 
 

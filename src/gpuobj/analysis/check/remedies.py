@@ -20,7 +20,7 @@ def remedies(found: Sequence[Portion], gpu: Gpu, software: Software) -> list[str
         listed += [f"{start} {_flag(gpu)}", *override_remedy(lacking, gpu)]
     elif any(each.image and each.image.absence == "emptied" for each in found):
         listed.append("to be sure, check the file as it was before code was taken out of it")
-    elif "open" in causes:
+    elif "open" in causes and not _is_kept_out_by_order(found, gpu, software):
         listed.append(f"to be sure, check a linked build made with {_flag(gpu)}")
     elif any(each.fit.verdict == "jit" for each in found):
         listed.append(f"to avoid compiling at load, compile with {_flag(gpu)}")
@@ -38,7 +38,11 @@ def lacking_code(found: Sequence[Portion], gpu: Gpu) -> list[Portion]:
 def software_remedy(found: Sequence[Portion], gpu: Gpu, software: Software) -> str | None:
     """Names only versions that both load the code and know the GPU."""
     if isinstance(gpu.target, AmdTarget):
-        return _rocm_remedy(found, gpu, gpu.target, software.rocm) if software.rocm else None
+        steps = (
+            _rocm_remedy(found, gpu, gpu.target, software),
+            _order_remedy(found, gpu, software),
+        )
+        return ", and ".join(filter(None, steps)) or None
     if software.driver is None:
         return None
     last = drivers.last_branch(gpu)
@@ -57,14 +61,29 @@ def software_remedy(found: Sequence[Portion], gpu: Gpu, software: Software) -> s
 
 
 def _rocm_remedy(
-    found: Sequence[Portion], gpu: Gpu, device: AmdTarget, given: rocm.Release
+    found: Sequence[Portion], gpu: Gpu, device: AmdTarget, software: Software
 ) -> str | None:
+    if (given := software.rocm) is None or device.processor in rocm.NEVER_KNOWN:
+        return None
     if (dropped := rocm.dropped_by(device)) and given >= dropped:
         return f"go back to a ROCm before {rocm.spelled(dropped)}"
     need = rocm_for([each for each in found if not each.fit.serves], gpu)
     release = max(need.release if need else (0, 0), rocm.first_release(device) or (0, 0))
     is_usable = given < release and not (dropped and release >= dropped)
     return f"update ROCm to {rocm.spelled(release)} or later" if is_usable else None
+
+
+def _is_kept_out_by_order(found: Sequence[Portion], gpu: Gpu, software: Software) -> bool:
+    alone = software.without_device_order()
+    unserved = (each for each in found if not each.fit.serves)
+    return any(portion_of(each.unit, each.group, gpu, alone).fit.serves for each in unserved)
+
+
+def _order_remedy(found: Sequence[Portion], gpu: Gpu, software: Software) -> str | None:
+    if not _is_kept_out_by_order(found, gpu, software):
+        return None
+    numbers = ",".join(str(each.number) for each in software.hip_devices if each.gpu == gpu)
+    return f"set HIP_VISIBLE_DEVICES={numbers}, which hides the other GPUs"
 
 
 def override_remedy(lacking: Sequence[Portion], gpu: Gpu) -> Iterator[str]:

@@ -18,6 +18,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.code_files import with_moved_code_found
 from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
@@ -48,12 +49,12 @@ def doctor(
     if not listed:
         raise RequestError("no input is given")
     devices = select_gpus("auto" if gpus is None else gpus)
-    software = software._replace(driver=software.driver or devices.driver)
     ignored, vendors = Ignored(ignore), code_of_vendors(gpu.vendor for gpu in devices.gpus)
     survey = Survey("samples", vendors, "of-all", limits=options.get("limits") or Limits())
     with open_inventory(listed, survey, options, ignored.keeps) as (records, tracker):
         whole = Installation(records, named_paths(listed), depth)
     raise_if_nothing_read(tracker)
+    software = with_system_rocm(devices.software(software), whole.files, tracker)
     systems = [System(gpu, software) for gpu in devices.gpus]
     if environment:
         cpu = this_computer.cpu() if gpus is None else None
