@@ -4,7 +4,7 @@ import pytest
 import gpuobj
 from gpuobj.analysis.check.answer import CheckAnswer, Tally
 from gpuobj.analysis.check.api import check
-from gpuobj.analysis.check.question import Ignored
+from gpuobj.analysis.check.ignoring import Ignored
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
 from tests.trees import write
@@ -192,7 +192,7 @@ def test_both_gate_options_together():
     ],
 )
 def test_ignore_globs(glob, matches):
-    ignored = Ignored(glob)
+    ignored = Ignored(glob, ["."])
     assert ignored.keeps("dist/a.whl!pkg/lib/libfoo.so") is not matches
     assert bool(ignored.unmatched()) is not matches
 

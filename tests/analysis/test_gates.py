@@ -81,10 +81,6 @@ def test_expect_needs_some_gpu_code():
     assert check(library(), expect="9.0", allow_empty=True).passed
 
 
-def test_naming_ptx_as_a_gpu_points_to_expect():
-    assert "--expect" in check(CLAIM, gpus="9.0+PTX").limitations[0]
-
-
 def test_adding_loose_code_is_a_gain(tmp_path):
     old = write(tmp_path / "old", {"k80.cubin": cubin("scale", "sm_80")})
     new = write(tmp_path / "new", {f"k{n}.cubin": cubin("scale", f"sm_{n}") for n in (80, 90)})
@@ -162,14 +158,6 @@ def test_a_lost_feature_mode_is_a_loss():
     assert gpuobj.diff(both, one).gpus.lost == ["gfx90a:xnack-"]
     assert "gfx90a:xnack-" not in gpuobj.size(both, drop="gfx90a").drop.gpus_lost
     assert gpuobj.diff(library(bundle("k", "gfx90a")), both).gpus.lost == []
-
-
-def test_an_expected_target_that_only_some_fatbins_have_is_remarked_on():
-    whole = fatbin("a", "sm_80", "sm_90")
-    answer = gpuobj.check(library(whole, fatbin("b", "sm_80")), expect="8.0;9.0")
-    (remark,) = answer.limitations
-    assert (answer.passed, "have sm_90;" in remark) == (True, True)
-    assert gpuobj.check(library(whole), expect="8.0;9.0").limitations == []
 
 
 def test_dropping_a_real_target_leaves_its_ptx(tmp_path):

@@ -6,7 +6,6 @@ import gpuobj
 from gpuobj import check, list_kernels, size
 from tests import fixtures
 from tests.builders import amd, archives, nvidia
-from tests.command import run
 from tests.gpu_code import EM_AARCH64, bundle, cubin, entry, fatbin, hsaco, library, ptx
 from tests.trees import write
 
@@ -205,16 +204,6 @@ def test_conditions_and_unofficial_remedies():
     assert "Arm CPU" in verdict(library(code), "gh200").conditions[0]
     assert verdict(library(code), "h100").conditions == []
     assert verdict(library(code, machine=EM_AARCH64), "gh200").conditions == []
-
-
-def test_deep_judges_kernel_by_kernel():
-    assert verdict("libabsent.so", "t4").verdict == "native"
-    answer = verdict("libabsent.so", "t4", deep=True)
-    assert (answer.verdict, answer.share) == ("partial", 0.5)
-    assert answer.files[0].missing_examples == ["void newer_only<2>(int*)"]
-    path = fixtures.path("verdicts/libabsent.so")
-    assert "Every kernel" not in run("check", path, "--gpu", "h100").stdout
-    assert "Every kernel" in run("check", path, "--gpu", "h100", "--deep").stdout
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,10 @@ from gpuobj.gpus.drivers import greatest_need, minimum_driver
 from gpuobj.gpus.fit import combine
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.naming import resolve_gpus
+from gpuobj.gpus.software import Software
+from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import code_files, pool_key
-from gpuobj.inventory.loaded import loaded_objects
+from gpuobj.inventory.loaded import loaded_members
 from gpuobj.inventory.reading import read_inventory
 from gpuobj.inventory.sampling import Survey
 from tests import fixtures
@@ -108,5 +110,5 @@ def test_one_unrecorded_toolkit_leaves_the_driver_unknown():
 )
 def test_loaded_objects(name, expected):
     (record,) = records("cuda/libreference.so")
-    loaded = loaded_objects(record, resolve_gpus([name])[0])
-    assert [(row.kind, row.target) for row in loaded] == expected
+    loaded = loaded_members(sort_code(record), resolve_gpus([name])[0], Software())
+    assert [(each.row.kind, each.row.target) for each in loaded] == expected

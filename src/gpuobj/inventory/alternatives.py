@@ -47,6 +47,8 @@ class Member(Struct, frozen=True, gc=False):
     """None for a stand-in."""
     kernels: KernelNames | None = None
     """None if they were not read."""
+    is_registered: bool = False
+    """Its host hands its container to the runtime, which unpacks it for every device."""
 
     @property
     def names(self) -> Sequence[str] | None:
@@ -99,6 +101,7 @@ class _Group(Struct, gc=False):
     container: GpuObject | None
     rows: list[GpuObject] = []
     fault: GpuObject | None = None
+    is_registered: bool = False
 
 
 def _grouped(
@@ -116,9 +119,10 @@ def _grouped(
         if row.kind in FILE_KINDS or (without_external and row.kind == EXTERNAL):
             continue
         if (holds := HOLDS.get(row.kind, "loose-code")) != "loose-code":
-            owner, groups[row.id] = row.id, _Group(row)
             is_registered = row.parent_id in sections and row.kind != _ONE_PER_TARGET
-            may_be_loose += [row.id] * (holds == "one-or-alternatives" and not is_registered)
+            owner, groups[row.id] = row.id, _Group(row, is_registered=is_registered)
+            if holds == "one-or-alternatives" and not is_registered:
+                may_be_loose.append(row.id)
         owners[row.id] = owner
         if row.kind == _SECTION:
             sections.add(row.id)
@@ -153,7 +157,7 @@ def _members(
         image = image_of(row, shared, damaged=damaged)
         if lacks_strings and row.inspection == "not-selected":
             image = image._replace(lacks_string_table=True)
-        yield Member(image, row, record.kernels.get(row.id))
+        yield Member(image, row, record.kernels.get(row.id), group.is_registered)
 
 
 def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool = False) -> Image:

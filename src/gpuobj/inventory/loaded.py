@@ -54,6 +54,8 @@ def loaded_members(code: Sorted, gpu: Gpu, software: Software) -> list[Member]:
 
 
 def _taken(members: Sequence[Member], gpu: Gpu, software: Software) -> list[Member]:
+    if not any(each.is_registered for each in members):
+        software = software.without_device_order()
     images = loading(gpu, images_of(members), software).images
     return [each for each in members if each.image in images]
 
@@ -75,7 +77,7 @@ class Loader:
     def __init__(self, gpus: Iterable[str]) -> None:
         devices = select_gpus(gpus)
         self._gpus, self._notes = devices.gpus, devices.notes
-        self._software = Software(devices.driver)
+        self._software = devices.software()
         self._files: list[CodeFile] = []
         self._targets: set[str] = set()
 

@@ -42,6 +42,8 @@ def portion_of(
     unit: Unit, group: KernelGroup, gpu: Gpu, software: Software = ANY_SOFTWARE
 ) -> Portion:
     """A driver loads one image of a container, whatever it lacks. A pool offers each kernel."""
+    if software.hip_devices and not unit.is_registered:
+        software = software.without_device_order()
     found = loading(gpu, group.holders if unit.is_pool else unit.images, software)
     image, fit = found.best, found.fit
     if image is None or not fit.serves:

@@ -45,6 +45,7 @@ class Unit(Struct, gc=False):
     uncounted: int = 0
     """How many of the `count` may hold kernels that `groups` lacks."""
     link_inputs: LinkInputs = ()
+    is_registered: bool = False
 
     def concerns(self, gpu: Gpu) -> bool:
         """Code that is all for another vendor counts neither for nor against a GPU."""
@@ -68,7 +69,7 @@ def container_units(code: Sorted) -> Iterator[Unit]:
     """One for each container, less those that are known to hold no kernels."""
     for members, inputs in alternatives_in(code):
         if unit := container_unit(members):
-            unit.link_inputs = inputs
+            unit.link_inputs, unit.is_registered = inputs, members[0].is_registered
             yield unit
 
 
@@ -186,7 +187,8 @@ def merged(units: Iterable[Unit]) -> list[Unit]:
     """Alike units as one, so that the thousands of a large library are judged as a few."""
     alike: dict[object, Unit] = {}
     for unit in units:
-        shape = unit.images, unit.link_inputs, *[(g.holders, g.doubtful) for g in unit.groups]
+        groups = [(group.holders, group.doubtful) for group in unit.groups]
+        shape = unit.images, unit.link_inputs, unit.is_registered, *groups
         if (first := alike.setdefault(id(unit) if unit.is_pool else shape, unit)) is unit:
             continue
         first.count += unit.count

@@ -20,6 +20,7 @@ from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import code_files, with_moved_code_found
 from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.inventory.system_rocm import with_system_rocm
 
 
 def check(
@@ -64,7 +65,8 @@ def check(
     with open_inventory(inputs, survey, options, ignored.keeps) as (records, tracker):
         files = code_files(records)
     raise_if_nothing_read(tracker)
-    verdicts = judge_files(files, question)
+    software = with_system_rocm(question.software, files, tracker)
+    verdicts = judge_files(files, question._replace(software=software))
     expectation = None if expected is None else expectations(files, expected, gate)
     add_readable_names(verdicts, expectation or [])
     passed = all(each.passed for each in verdicts) and is_met(expectation, files)

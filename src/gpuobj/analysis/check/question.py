@@ -49,5 +49,5 @@ class Question(NamedTuple):
         names = split_list(gpus)
         devices = select_gpus(names)
         notes = [limitation("not-recorded", note) for note in devices.notes]
-        software = software._replace(driver=software.driver or devices.driver)
+        software = devices.software(software)
         return cls(devices.gpus, software, True, gate, tuple(notes), tuple(ptx_asked_by(names)))

@@ -19,6 +19,7 @@ from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import with_moved_code_found
 from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
 
@@ -48,7 +49,7 @@ def doctor(
     if not listed:
         raise RequestError("no input is given")
     devices = select_gpus("auto" if gpus is None else gpus)
-    software = software._replace(driver=software.driver or devices.driver)
+    software = devices.software(software)
     roots = named_paths(listed)
     ignored, vendors = Ignored(ignore, roots), code_of_vendors(gpu.vendor for gpu in devices.gpus)
     survey = Survey(
@@ -61,6 +62,7 @@ def doctor(
     with open_inventory(listed, survey, options, ignored.keeps) as (records, tracker):
         whole = Installation(records, roots, depth)
     raise_if_nothing_read(tracker)
+    software = with_system_rocm(software, whole.files, tracker)
     systems = [System(gpu, software) for gpu in devices.gpus]
     if environment:
         cpu = this_computer.cpu() if gpus is None else None

@@ -33,7 +33,7 @@ class Wish(Struct, frozen=True):
         if keep_ptx and ALL_PTX in map(str.lower, selectors):
             raise RequestError("--keep-ptx and --drop ptx contradict each other")
         devices = select_gpus(names) if names else Devices(())
-        return cls(devices.gpus, selectors, keep_ptx, compress, Software(devices.driver))
+        return cls(devices.gpus, selectors, keep_ptx, compress, devices.software())
 
     def drops(self, image: Image) -> bool:
         """With `keep_ptx`, `sm_80` means only the machine code."""
