@@ -22,10 +22,12 @@ def ptx(names, target, version="8.0"):
     return nvidia.ptx(body, target=target.replace("compute", "sm"), version=version)
 
 
-def entry(names, target, **options):
+def entry(names, target, *, declared=None, codec="none", **options):
+    """`declared` is what the entry's header says, if that is not `target`."""
+    header = {**_parts(declared or target), "codec": codec}
     if target.startswith("compute"):
-        return nvidia.ptx_entry(ptx(names, target), **_parts(target))
-    return nvidia.cubin_entry(cubin(names, target, **options), **_parts(target))
+        return nvidia.ptx_entry(ptx(names, target), **header)
+    return nvidia.cubin_entry(cubin(names, target, **options), **header)
 
 
 def fatbin(names, *targets, **options):

@@ -51,8 +51,10 @@ def test_each_gpu_gets_its_own_row():
     ]
 
 
-def test_files_in_an_archive_choose_apart():
+def test_loose_files_of_one_folder_are_alternatives():
     wheel = archives.zip_archive({"a.cubin": cubin(80), "b.cubin": cubin(86)})
+    assert [target for _, target, _ in loaded(wheel, "sm_86")] == ["sm_86"]
+    wheel = archives.zip_archive({"a/k.cubin": cubin(80), "b/k.cubin": cubin(86)})
     assert [target for _, target, _ in loaded(wheel, "sm_86")] == ["sm_80", "sm_86"]
 
 

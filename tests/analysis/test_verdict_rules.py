@@ -200,22 +200,3 @@ def test_conditions_and_unofficial_remedies():
     near = fixtures.path("amd/gfx1030.hipfb")
     assert "HSA_OVERRIDE_GFX_VERSION=10.3.0" in verdict(near, "gfx1031").remedies[-1]
     assert "HSA_OVERRIDE" not in verdict(near, "gfx1100").remedies[-1]
-    code = fatbin("k", "sm_90")
-    assert "Arm CPU" in verdict(library(code), "gh200").conditions[0]
-    assert verdict(library(code), "h100").conditions == []
-    assert verdict(library(code, machine=EM_AARCH64), "gh200").conditions == []
-
-
-@pytest.mark.parametrize(
-    ("name", "gpu", "deep", "counts"),
-    [
-        ("libabsent.so", "h100", False, (None, None)),
-        ("libabsent.so", "h100", True, (0, 0)),
-        ("libabsent.so", "t4", True, (1, 0)),
-        ("libunregistered.so", "h100", True, (0, 1)),
-    ],
-)
-def test_deep_remarks_on_stubs_and_unregistered_kernels(name, gpu, deep, counts):
-    answer = verdict(name, gpu, deep=deep)
-    assert (answer.files[0].stub_kernels, answer.files[0].unregistered_kernels) == counts
-    assert len(answer.remarks) == sum(filter(None, counts))

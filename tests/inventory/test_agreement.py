@@ -27,6 +27,7 @@ LOADS = {
 TARGETS = sorted({target for targets in LOADS.values() for target in targets})
 AMD = [each for each in TARGETS if each.startswith("gfx")]
 NVIDIA = [each for each in TARGETS if each not in AMD]
+ANALYSES = ["kernels", "inventory"]
 
 
 class Piece(NamedTuple):
@@ -47,15 +48,15 @@ class Piece(NamedTuple):
         return self._replace(kernels={at: k for at, k in self.kernels.items() if at != target})
 
 
-def recipe(rng, *, uneven):
-    """With `uneven`, the images of one container differ in their kernels."""
+def recipe(rng):
+    """In half of the containers, the images may differ in their kernels."""
     pieces = []
     for number in range(rng.randint(2, 6)):
         names = [f"k{number}_{each}" for each in range(rng.randint(1, 3))]
         place = rng.choice(["a.so", "b.so", f"loose{number}"])
         vendors = rng.choice([NVIDIA, NVIDIA, AMD])
         targets = rng.sample(vendors, rng.randint(1, 3))
-        varies = uneven or not place.endswith(".so")
+        varies = rng.random() < 0.5 or not place.endswith(".so")
         sizes = (rng.randint(1, len(names)) if varies else len(names) for _ in targets)
         kernels = {at: set(rng.sample(names, n)) for at, n in zip(targets, sizes, strict=True)}
         pieces.append(Piece(place, kernels))
@@ -74,7 +75,7 @@ def build(folder, pieces):
             images = {amd.bundle_id(at): hsaco(text, at, version=6) for at, text in names.items()}
             libraries.setdefault(piece.place, []).append(amd.bundle(images))
         else:
-            fatbin = nvidia.fatbin(*(entry(text, at) for at, text in names.items()))
+            fatbin = nvidia.fatbin(*(entry(text, at, codec="zstd") for at, text in names.items()))
             libraries.setdefault(piece.place, []).append(fatbin)
     return write(folder, files | {name: library(*each) for name, each in libraries.items()})
 
@@ -92,13 +93,17 @@ def missing(piece, gpu):
     return piece.served(gpu) != set().union(*piece.kernels.values())
 
 
+def outcomes(answer):
+    return [(each.verdict, each.kernels, each.best) for each in answer.verdicts]
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_the_commands_agree(tmp_path, seed):
-    rng, deep = random.Random(seed), bool(seed % 2)
-    pieces = recipe(rng, uneven=deep)
+    rng = random.Random(seed)
+    pieces = recipe(rng)
     tree = build(tmp_path / "tree", pieces)
 
-    answer = gpuobj.check(tree, gpus=list(LOADS), deep=deep, jobs=1)
+    answer = gpuobj.check(tree, gpus=list(LOADS), jobs=1)
     rows = gpuobj.list_kernels(tree, gpus=list(LOADS), fields="name,gpu", jobs=1).rows
     for verdict in answer.verdicts:
         gpu, expected = verdict.gpu, served(pieces, verdict.gpu)
@@ -106,6 +111,16 @@ def test_the_commands_agree(tmp_path, seed):
         assert {row.name for row in rows if row.gpu == gpu} == expected, gpu
         is_whole = bool(expected) and not any(missing(piece, gpu) for piece in pieces)
         assert (verdict.passed, verdict.verdict == "no") == (is_whole, not expected), gpu
+    assert outcomes(gpuobj.check(tree, gpus=list(LOADS), deep=True, jobs=1)) == outcomes(answer)
+
+    for diagnosis in gpuobj.doctor(tree, gpus=list(LOADS), depth=0, jobs=1).gpus:
+        gpu, (package,) = diagnosis.gpu, diagnosis.packages
+        if not served(pieces, gpu):
+            assert package.status == "fail", gpu
+        elif any(missing(piece, gpu) for piece in pieces):
+            assert package.code not in ("native", "jit"), gpu
+        else:
+            assert package.code in ("native", "jit"), gpu
 
     dropped = rng.choice([target for piece in pieces for target in piece.kernels])
     after = [piece.without(dropped) for piece in pieces]
@@ -119,7 +134,25 @@ def test_the_commands_agree(tmp_path, seed):
     assert {gpu for gpu in LOADS if losses[gpu] & kept} <= lost <= {g for g in LOADS if losses[g]}
 
     if seed < 12:
-        gpuobj.build_index(tree, tmp_path / "index", jobs=1)
-        indexed = gpuobj.check(tmp_path / "index", gpus=list(LOADS), deep=deep)
-        for ours, theirs in zip(indexed.verdicts, answer.verdicts, strict=True):
-            assert (ours.verdict, ours.kernels) == (theirs.verdict, theirs.kernels)
+        gpuobj.build_index(tree, tmp_path / "index", analysis=rng.choice(ANALYSES), jobs=1)
+        indexed = gpuobj.check(tmp_path / "index", gpus=list(LOADS))
+        assert outcomes(indexed) == outcomes(answer)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_prune_keeps_what_a_gpu_gets_and_names_what_it_loses(tmp_path, seed):
+    rng = random.Random(seed)
+    pieces = recipe(rng)
+    tree = build(tmp_path / "tree", pieces)
+
+    gpu = rng.choice([each for each in LOADS if served(pieces, each)])
+    gpuobj.prune(tree, tmp_path / "kept", gpus=gpu, jobs=1)
+    rows = gpuobj.list_kernels(tmp_path / "kept", gpus=gpu, fields="name", jobs=1).rows
+    assert {row.name for row in rows} == served(pieces, gpu)
+
+    # Only a library is rewritten, and none of its containers is emptied.
+    dropped = rng.choice([target for piece in pieces for target in piece.kernels])
+    after = [p if p.is_loose or len(p.kernels) == 1 else p.without(dropped) for p in pieces]
+    selector = f"{dropped}-real" if dropped.startswith("sm_") else dropped
+    named = gpuobj.prune(tree, drop=selector, dry_run=True, jobs=1).gpus_lost
+    assert set(named) & set(LOADS) == {g for g in LOADS if served(pieces, g) - served(after, g)}

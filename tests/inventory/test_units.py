@@ -16,7 +16,7 @@ from tests.builders import amd, nvidia
 
 def records(source):
     source = fixtures.path(source) if isinstance(source, str) else source
-    with read_inventory([source], Survey("samples"), {}, lambda path: True) as inventory:
+    with read_inventory([source], Survey("kernels"), {}, lambda path: True) as inventory:
         return list(inventory.records)
 
 
