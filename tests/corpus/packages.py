@@ -120,6 +120,7 @@ OTHERS = {
     "aiter": Package("amd-aiter==0.1.7.post2.dev18", "amd"),
     "flashinfer": Package("flashinfer-cubin==0.6.13", "nvidia"),
     "openmm": Package("openmm-cuda-12==8.6.1", "nvidia"),
+    "tensorflow": Package("tensorflow==2.19.0", "nvidia", python="3.11"),
     "xformers": Package("xformers==0.0.36", "nvidia"),
     "cusparse": Package("nvidia-cusparse==12.6.3.3", "nvidia"),
 }

@@ -41,3 +41,29 @@ def test_minimum_driver(name, gpu, driver):
 def test_a_package_for_three_vendors():
     answer = check(packages.unpacked("bitsandbytes"), gpus="H100,MI300X")
     assert [each.verdict for each in answer.verdicts] == ["native", "native"]
+
+
+def assert_as_deep(inputs, gpus):
+    default, deep = (check(inputs, gpus=gpus, deep=each).verdicts for each in (False, True))
+    for ours, theirs in zip(default, deep, strict=True):
+        assert [(f.path, f.verdict, f.kernels, f.best, f.min_driver) for f in ours.files] == [
+            (f.path, f.verdict, f.kernels, f.best, f.min_driver) for f in theirs.files
+        ]
+
+
+@pytest.mark.corpus
+@pytest.mark.parametrize("name", ["nvjpeg11", "nvjpeg12", "nvjpeg13"])
+def test_the_default_judges_as_deep_does(name):
+    assert_as_deep(packages.unpacked(name), "V100,H100")
+
+
+@pytest.mark.large
+def test_the_default_judges_torchs_environment_as_deep_does():
+    assert_as_deep(packages.torch_environment(), "H100")
+
+
+@pytest.mark.large
+def test_tensorflows_ptx_is_only_for_hopper():
+    answer = check(packages.download("tensorflow"), gpus="H100,RTX 5090")
+    hopper, blackwell = (each.kernels.missing for each in answer.verdicts)
+    assert (hopper, blackwell > 0) == (0, True)

@@ -11,6 +11,7 @@ import pytest
 import gpuobj
 from tests import oracles
 from tests.builders import nvidia
+from tests.gpu_code import entry
 
 pytestmark = [
     pytest.mark.oracle,
@@ -94,3 +95,12 @@ def test_whether_anything_loads_matches(linker, tmp_path):
     print(verdicts)
     assert wrong == []
     assert min(verdicts[each] for each in ("native", "jit", "no")) > 50
+
+
+@pytest.mark.parametrize("others", [[], ["compute_80"]])
+def test_ptx_that_is_narrower_than_its_header_is_taken_and_then_refused(linker, others):
+    narrower = entry(KERNEL, "compute_90a", declared="compute_90")
+    code = nvidia.fatbin(*(entry(KERNEL, target) for target in others), narrower)
+    loads = [any(links(linker, code, target) for target in GPUS[gpu]) for gpu in ("90", "120")]
+    assert loads == [True, False]
+    assert [each.passed for each in gpuobj.check(code, gpus="90,120").verdicts] == loads

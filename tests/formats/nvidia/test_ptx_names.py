@@ -14,7 +14,7 @@ def names(text, step=1 << 17, target="sm_90"):
 
 @pytest.mark.parametrize("step", [1, 5, 4096])
 def test_a_compilers_kernels_are_found_wherever_the_pieces_end(step):
-    text = fixtures.read("cuda/reference.ptx") + KERNEL.encode()
+    text = fixtures.read("cuda/reference.ptx").rstrip(b"\0") + b"\n" + KERNEL.encode()
     assert names(text, step) == ["add_one", "real"]
 
 
