@@ -11,6 +11,7 @@ from gpuobj.model.errors import (
     CancelledError,
     CapacityError,
     GpuobjError,
+    NoSuchKernelError,
     RequestError,
     encodable,
     from_os_error,
@@ -43,6 +44,8 @@ def guarded(handler: Callable[..., int], out: Output, arguments: dict[str, Any])
         out.error(error)
         if isinstance(error, CancelledError):
             return Exit.INTERRUPTED
+        if isinstance(error, NoSuchKernelError):
+            return Exit.NO
         return Exit.USAGE if isinstance(error, RequestError) else Exit.UNREADABLE
     finally:
         out.stop_progress()

@@ -62,5 +62,6 @@ def cli() -> None:
       gpuobj kernels foo.whl --target sm_90 --sort registers --limit 10
 
     \b
-    Exit status: 0 answered, 1 the answer is no, 2 wrong usage, 3 unreadable input, 130 interrupted.
+    Exit status: 0 answered, 1 the answer is no or a name matches nothing, 2 wrong usage,
+    3 unreadable or damaged input, or an incomplete answer, 130 interrupted.
     """

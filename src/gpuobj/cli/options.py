@@ -111,7 +111,11 @@ def reads_binaries(handler: Handler) -> Handler:
             help="Worker processes. [default: one per core]",
         ),
         click.option("--no-scan", is_flag=True, help="Look only in the named sections."),
-        click.option("--strict", is_flag=True, help="Exit with 3 if anything could not be read."),
+        click.option(
+            "--strict",
+            is_flag=True,
+            help="Exit with 3 on all code that was not read, even if it is only unsupported.",
+        ),
         click.option(
             "--max",
             "limits",

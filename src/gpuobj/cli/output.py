@@ -16,9 +16,9 @@ from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
 from gpuobj.cli.render.table import Column, by_column, lines_of_columns
 from gpuobj.cli.render.text import counted, escape_controls, shown
 from gpuobj.engine.request import Progress
-from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
+from gpuobj.inventory.answers import FileCounts, FileStatus, Listing, met_damage
 from gpuobj.model.errors import GpuobjError, from_os_error
-from gpuobj.model.limitations import code_of, is_problem
+from gpuobj.model.limitations import code_of, is_damage
 from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ class Output:
         self.is_terminal = sys.stdout.isatty()
         self.progress: ProgressBar | None = None
         self.reader_left = False
-        """Stdout is a pipe that was closed, so a command that streams may stop."""
+        """Stdout is a pipe that was closed, so nothing more needs to be formatted."""
         self._has_header = False
 
     @property
@@ -138,6 +138,8 @@ class Output:
 
     def rows(self, fields: Sequence[str], records: Sequence[Any]) -> None:
         """Print these attributes of each record as jsonl or csv. Call again for more rows."""
+        if self.reader_left:
+            return
         columns = [list(map(attrgetter(field), records)) for field in fields]
         if self.format == "jsonl":
             objects = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -156,11 +158,10 @@ class Output:
 
     def note(self, text: str) -> None:
         self.stop_progress()
-        if not self.reader_left:
-            try:
-                print(escape_controls(text), file=sys.stderr, flush=True)
-            except OSError:
-                _discard(sys.stderr)
+        try:
+            print(escape_controls(text), file=sys.stderr, flush=True)
+        except OSError:
+            _discard(sys.stderr)
 
     def warn(self, text: str) -> None:
         self.note(f"warning: {text}")
@@ -178,18 +179,19 @@ class Output:
     def report_coverage(
         self, files: Sequence[FileStatus], counts: FileCounts, limitations: Sequence[str] = ()
     ) -> Exit:
-        """Say what could not be read, and return the exit status that follows from it."""
+        """Say what could not be read. The status is for a command that judges damage itself."""
         warnings = []
         for file in files:
             if file.error and file.named:
                 self.note(f"error: {shown(file.path)}: {file.error.message}")
-            elif file.error:
-                warnings.append(f"{shown(file.path)}: {file.error.as_limitation()}")
             else:
-                problems = filter(is_problem, file.limitations)
-                warnings += [f"{shown(file.path)}: {text}" for text in problems]
-        for text in [*limitations, *warnings[:_MOST_WARNINGS]]:
+                warnings += [(file.path, text) for text in file.problems]
+        # Damage decides the exit status, so it must not be among the warnings that are cut.
+        warnings.sort(key=lambda each: not is_damage(each[1]))
+        for text in limitations:
             self.warn(text)
+        for path, text in warnings[:_MOST_WARNINGS]:
+            self.warn(f"{shown(path)}: {text}")
         if len(warnings) > _MOST_WARNINGS:
             self.warn(f"{len(warnings) - _MOST_WARNINGS:,} more; --json lists them under `files`")
         if counts.read + counts.unreadable > 1 or not any(file.named for file in files):
@@ -200,12 +202,17 @@ class Output:
         failed = any(file.error and file.named for file in files)
         return Exit.UNREADABLE if failed or (self.strict and warnings) else Exit.ANSWERED
 
-    def finish(self, answer: Listing[Any]) -> Exit:
-        return self.report_coverage(answer.files, answer.counts, answer.limitations)
+    def finish(self, answer: Listing[Any], *, name_unmatched: bool = False) -> Exit:
+        """Say what could not be read, and return the exit status of a listing."""
+        status = self.report_coverage(answer.files, answer.counts, answer.limitations)
+        is_undecided = "filter-undecided" in map(code_of, answer.limitations)
+        if status or is_undecided or met_damage(answer.files, answer.limitations):
+            return Exit.UNREADABLE
+        return Exit.NO if name_unmatched else Exit.ANSWERED
 
     def nothing_found(self, answer: Listing[Any], what: str) -> None:
         """The table for no rows, which must not say "none" where the truth is "unreadable"."""
-        unread = any(file.error or any(map(is_problem, file.limitations)) for file in answer.files)
+        unread = any(file.problems for file in answer.files)
         codes = {code_of(text) for file in answer.files for text in file.limitations}
         if unread:
             self.line("Nothing to list from the part that could be read.")

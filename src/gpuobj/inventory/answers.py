@@ -12,7 +12,7 @@ from gpuobj.engine.request import Selection
 from gpuobj.gpus.targets import natural_order, selects, split_list
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import is_damage, is_problem, limitation
 from gpuobj.model.report import Coverage
 
 Row = TypeVar("Row")
@@ -32,6 +32,12 @@ class FileStatus(Struct, frozen=True):
     """`name==version`, for a file in a wheel or a Python environment."""
     named: bool
     """Whether the caller named this file, rather than a folder or an archive that holds it."""
+
+    @property
+    def problems(self) -> list[str]:
+        """What could not be read, as limitations."""
+        problems = [text for text in self.limitations if is_problem(text)]
+        return [self.error.as_limitation(), *problems] if self.error else problems
 
 
 class FileCounts(Struct, frozen=True):
@@ -92,6 +98,11 @@ def file_statuses(tracker: CoverageTracker) -> list[FileStatus]:
 
 def _same_path(first: FileCoverage, second: FileCoverage) -> bool:
     return first.info.path == second.info.path
+
+
+def met_damage(files: Iterable[FileStatus], limitations: Iterable[str] = ()) -> bool:
+    problems = (text for file in files for text in file.problems)
+    return any(map(is_damage, problems)) or any(map(is_damage, limitations))
 
 
 def file_counts(tracker: CoverageTracker) -> FileCounts:

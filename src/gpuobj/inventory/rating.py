@@ -13,9 +13,11 @@ from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
 from gpuobj.inventory.triton import launch_beside
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import condensed
 
 _WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
+_NO_LAUNCH = Occupancy(None, limitation="Triton's JSON beside the file cannot be read")
 
 
 class Rating(NamedTuple):
@@ -44,6 +46,8 @@ class OnGpus(Loader):
         check_launch(block_size, dynamic_shared)
         super().__init__(gpus)
         self._given = _Launch(block_size, dynamic_shared)
+        self._unread: dict[str | None, str] = {}
+        """By a kernel's path, the limitation of a record that is needed and cannot be read."""
         self.read_within(None)
 
     def read_within(self, roots: Sequence[str | os.PathLike[str]] | None) -> None:
@@ -51,11 +55,18 @@ class OnGpus(Loader):
 
     def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
         recorded = self._triton(path) if path else None
+        if isinstance(recorded, str):
+            if not all(self._given):
+                self._unread[path] = recorded
+            return self._given
         if recorded is None or recorded.name != kernel.name:
             return self._given
         threads = recorded.num_warps * (kernel.launch.wavefront_size or _WARP)
         block_size = self._given.block_size or min(threads, MAX_BLOCK_SIZE)
         return _Launch(block_size, self._given.dynamic_shared or recorded.shared)
+
+    def launch_limitations(self) -> list[str]:
+        return condensed(list(self._unread.values()))
 
     def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:
         return self._launch(kernel, path).dynamic_shared
@@ -64,7 +75,12 @@ class OnGpus(Loader):
         self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: str | None = None
     ) -> Rating:
         launch = self._launch(kernel, path)
-        found = _NOT_LINKED if relocatable else occupancy_of(kernel, str(gpu.target), *launch)
+        if relocatable:
+            found = _NOT_LINKED
+        elif path in self._unread:
+            found = _NO_LAUNCH
+        else:
+            found = occupancy_of(kernel, str(gpu.target), *launch)
         size, source = found.block_size, found.block_size_source
         if source and launch.block_size != self._given.block_size:
             source = "triton"

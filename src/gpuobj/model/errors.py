@@ -42,6 +42,10 @@ class NotFoundError(GpuobjError):
     code = "not-found"
 
 
+class NoSuchKernelError(NotFoundError):
+    """The input was read, and no kernel in it has the name."""
+
+
 class AccessDeniedError(GpuobjError):
     """A path cannot be read or written."""
 

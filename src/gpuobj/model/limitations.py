@@ -1,10 +1,10 @@
-"""Limitation codes, and the one rule that turns limitations into a status."""
+"""Limitation codes, which of them are damage, and the rule that turns them into a status."""
 
 from collections import Counter
 from collections.abc import Sequence
 from typing import Literal, get_args
 
-from gpuobj.model.errors import GpuobjError, encodable
+from gpuobj.model.errors import ErrorCode, GpuobjError, encodable
 from gpuobj.model.report import Inspection
 
 FailureCode = Literal["capacity", "malformed", "unsupported", "internal-error"]
@@ -33,6 +33,7 @@ NoteCode = Literal[
     "address-size-32",
     "cubin-parameters",
     "discovery-scope",
+    "filter-undecided",
     "gpu-unserved",
     "instructions-unknown",
     "integrity",
@@ -52,6 +53,26 @@ NoteCode = Literal[
     "target-features-differ",
 ]
 """Everything was read, and this is needed to interpret it."""
+
+_DAMAGE: frozenset[FailureCode | GapCode | ErrorCode] = frozenset(
+    {
+        "access-denied",
+        "boundary-uncertain",
+        "capacity",
+        "changed",
+        "internal-error",
+        "kernel-coverage-unknown",
+        "malformed",
+        "metadata-conflict",
+        "metadata-missing",
+        "not-found",
+        "section-names-missing",
+        "target-conflict",
+        "truncated",
+        "unrecognised-bytes",
+    }
+)
+"""The other problems occur in healthy files: they name a form that gpuobj does not read."""
 
 _MOST_PER_CODE = 16
 _STATUS_BY_CODE: dict[str, Inspection] = {
@@ -95,6 +116,11 @@ def code_of(text: str) -> str:
 
 def is_problem(text: str) -> bool:
     return code_of(text) in _STATUS_BY_CODE
+
+
+def is_damage(text: str) -> bool:
+    """Whether the input is broken, could not be opened, or is over a limit."""
+    return code_of(text) in _DAMAGE
 
 
 def status_of(limitations: Sequence[str], otherwise: Inspection) -> Inspection:

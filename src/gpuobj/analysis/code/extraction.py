@@ -131,7 +131,7 @@ class Extraction:
         answer.limitations += self._gpus.limitations() if self._gpus else []
         if self._unlocated:
             message = f"kernels left out, as no symbol locates their code: {self._unlocated:,}"
-            answer.limitations.append(limitation("not-recorded", message))
+            answer.limitations.append(limitation("metadata-missing", message))
         return answer
 
 

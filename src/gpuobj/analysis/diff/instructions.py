@@ -20,10 +20,9 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.formats.nvidia.ptx.tokens import without_comments
-from gpuobj.inventory.answers import Words, selection_of
-from gpuobj.model.errors import CapacityError, NotFoundError, RequestError
+from gpuobj.inventory.answers import Words, met_damage, selection_of
+from gpuobj.model.errors import CapacityError, NoSuchKernelError, NotFoundError, RequestError
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limitations import is_problem
 from gpuobj.model.limits import Limits
 
 _NEEDS = replace(NOTHING_EXTRA, details=True, sources=True, code_digests=True)
@@ -92,7 +91,7 @@ def diff_code(
 
 
 def _side(answer: KernelAnswer) -> Side:
-    unread = (file.error or any(map(is_problem, file.limitations)) for file in answer.files)
+    unread = (file.problems for file in answer.files)
     return Side("binaries", 1, not any(unread), answer.files, answer.counts)
 
 
@@ -103,7 +102,8 @@ def _require_found(answer: KernelAnswer, name: str, side: str) -> None:
         raise RequestError(f"in {side}, {name!r} means {len(names):,} kernels, such as {listed}")
     if answer.outcome != "found":
         similar = f"; similar: {listed}" if listed else ""
-        raise NotFoundError(f"no kernel that could be read in {side} is named {name!r}{similar}")
+        error = NotFoundError if met_damage(answer.files, answer.limitations) else NoSuchKernelError
+        raise error(f"no kernel that could be read in {side} is named {name!r}{similar}")
 
 
 def _by_slot(answer: KernelAnswer, payloads: list[bytes | None]) -> dict[ImageKey, list[_Copy]]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import asdict, astuple, replace
 
 from gpuobj.analysis.listing.answer import Candidate, KernelAnswer, KernelDetail, OccupancyDetail
@@ -16,11 +17,12 @@ from gpuobj.engine.sources import Inputs
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.symbols import source_name
 from gpuobj.gpus.targets import natural_order
-from gpuobj.inventory.answers import listing_of
+from gpuobj.inventory.answers import FileStatus, file_statuses, listing_of
 from gpuobj.inventory.kernel_rows import kernel_batches
 from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow, SymbolSearch
 from gpuobj.model.errors import ChangedError
 from gpuobj.model.kernel import Kernel, Parameter
+from gpuobj.model.limitations import code_of, is_problem
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.report import GpuObject
@@ -56,6 +58,14 @@ class _Names(NamedTuple):
     """Only the code objects that could hold a match were asked for their kernels."""
 
 
+class _Symbols(Struct):
+    """The functions and variables that a name could mean, and the rows if it is one."""
+
+    candidates: list[Candidate] = []
+    rows: list[SymbolRow] = []
+    files: list[FileStatus] = []
+
+
 def find_with(
     inputs: Inputs,
     name: str,
@@ -88,13 +98,17 @@ class Search(NamedTuple):
         """`narrow` picks among the code objects that hold the kernel."""
         answer, lookup, holders, is_filtered = self._kernel_names(name)
         candidates, names = lookup.candidates, lookup.names
-        if not candidates and symbols and not is_address(name):
-            candidates, answer.symbols = self._other_symbols(name)
-            if answer.symbols:
-                return answer, []
-        if len(candidates) != 1:
+        if not candidates:
+            others = self._other_symbols(name) if symbols and not is_address(name) else _Symbols()
+            candidates = others.candidates
             if is_filtered and not candidates:
                 answer, lookup, *_ = self._read_names([name], filtered=False)
+            for file in others.files:
+                _add_problems(answer, file.path, file.problems)
+            if others.rows:
+                answer.symbols = others.rows
+                return answer, []
+        if len(candidates) != 1:
             answer.outcome = "ambiguous" if candidates else "not-found"
             answer.candidates = candidates or lookup.suggestions
             return answer, []
@@ -102,13 +116,19 @@ class Search(NamedTuple):
         needs = replace(self.request.needs, kernel_names=frozenset(names))
         request = replace(self.request, needs=needs)
         places = [holder.place for holder in narrow(list(wanted.values()))]
-        found = [
-            (row, node.probed)
-            for place, node in read_again(self.sources, places, request, self.options)
-            for kernel in node.kernels
-            if kernel.name in names
-            for row in _rows(wanted[place], node, kernel, candidates[0], self.on)
-        ]
+        found: list[tuple[KernelDetail, Any]] = []
+        for place, node in read_again(self.sources, places, request, self.options):
+            if node.object:
+                texts = (f"{text} (object {node.object.id})" for text in node.object.limitations)
+                _add_problems(answer, node.holder.path, texts)
+            found += [
+                (row, node.probed)
+                for kernel in node.kernels
+                if kernel.name in names
+                for row in _rows(wanted[place], node, kernel, candidates[0], self.on)
+            ]
+        if self.on:
+            answer.limitations += self.on.launch_limitations()
         found.sort(key=lambda each: (natural_order(each[0].target), each[0].kind))
         answer.rows = [row for row, _ in found]
         return answer, [probed for _, probed in found]
@@ -170,8 +190,7 @@ class Search(NamedTuple):
         for batch in batches:
             yield Holder(batch.path, batch.object, []), batch.kernels
 
-    def _other_symbols(self, name: str) -> tuple[list[Candidate], list[SymbolRow]]:
-        """The functions and variables that a name could mean, and the rows if it is one."""
+    def _other_symbols(self, name: str) -> _Symbols:
         search = SymbolSearch(
             self.request.selection,
             self.options.get("limits") or Limits(),
@@ -189,9 +208,18 @@ class Search(NamedTuple):
         )
         candidates, names = lookup.candidates, lookup.names
         rows = [row for row in rows if row.name in names] if len(candidates) == 1 else []
-        return candidates, sorted(
-            rows, key=lambda row: (natural_order(row.target), row.object_kind)
-        )
+        rows.sort(key=lambda row: (natural_order(row.target), row.object_kind))
+        files = file_statuses(reading.tracker)
+        search.add_remarks(files)
+        return _Symbols(candidates, rows, files)
+
+
+def _add_problems(answer: KernelAnswer, path: str | None, limitations: Iterable[str]) -> None:
+    """Those that only a later pass met, as it reads more of a code object than the first."""
+    for text in filter(is_problem, limitations):
+        for file in answer.files:
+            if file.path == path and code_of(text) not in map(code_of, file.problems):
+                file.limitations.append(text)
 
 
 class _NamedSymbol(NamedTuple):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Final, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -19,6 +18,7 @@ from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.engine.tasks import Source
 from gpuobj.formats.instructions import declared_features
+from gpuobj.gpus.targets import CudaTarget, parse_target
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.inventory.kernel_rows import (
     CODE_FIELDS,
@@ -42,7 +42,8 @@ if TYPE_CHECKING:
     from gpuobj.inventory.rating import OnGpus
 
 _UNREAD: Final = "instructions-unknown"
-_WORTH_TWO_READINGS = 8 << 20
+_FROM_VOLTA_ON = frozenset({"tensor", "tma", "async-copy"})
+_VOLTA = 70
 _Listed = TypeVar("_Listed", Kernel, KernelRow)
 
 
@@ -104,45 +105,40 @@ class KernelQuery:
         """How many rows there were before the limit."""
         self.matched_paths: set[str | None] = set()
         """The files that those rows are from."""
-        self.unknown_spills = Counter[bool]()
+        self.name_unmatched = name is not None
+        """Whether no selected kernel has the name, whatever `uses` and `spills` then keep."""
+        self._undecided = 0
+        """The kernels that `uses` or `spills` left out for want of an answer."""
+        self._unknown_spills = Counter[bool]()
         """By whether they are compiled, the kernels that `spills` left out, yet may spill."""
         self._unread = Counter[str]()
         """By reason, the kernels whose instructions were asked for and could not be read."""
 
-    def _request(self, fields: Iterable[str]) -> Request:
-        """For these fields, and for those that pick and order the rows."""
+    def _request(self) -> Request:
+        """For the fields that are asked for, and for those that pick and order the rows."""
         picked_by = {
             "spills": self._only_spilling,
             "demangled_name": self._pattern,
             "uses": self._features,
         }
-        needs = needs_of({*fields, *self._sort, *filter(picked_by.get, picked_by)})
+        needs = needs_of({*self.fields, *self._sort, *filter(picked_by.get, picked_by)})
         if self._gpus:
             return Request("kernels", self._selection, needs, choose=self._gpus.choose)
-        return Request("kernels", self._selection, replace(needs, any_feature=self._features))
+        if not self._pattern:
+            # With a name, the kernels without the features still tell that it matches.
+            needs = replace(needs, any_feature=self._features)
+        return Request("kernels", self._selection, needs)
 
     def run(
-        self, inputs: Inputs, options: ReadOptions, *, at_a_glance: bool = False
+        self, inputs: Inputs, options: ReadOptions
     ) -> Generator[Sequence[KernelRow], None, None]:
-        """`at_a_glance` reads what is only shown just for the rows within the limit.
-
-        Damage to those facts of other kernels then goes unnoticed.
-        """
-        request = self._request(self.fields)
-        with ExitStack() as stack:
-            reading = stack.enter_context(self._reading(request, options))
-            sources = reading.find(inputs)
-            is_large = sum(source.size for source in sources) > _WORTH_TWO_READINGS
-            if at_a_glance and is_large and not self._gpus:
-                first = self._request(())
-                needs = replace(first.needs, resources=first.needs.details or bool(self._sort))
-                reading = stack.enter_context(self._reading(replace(first, needs=needs), options))
-                rows = [row for batch in self._limited(reading, sources) for row in batch]
-                yield _completed(rows, sources, request, options)
-                return
-            if self._gpus:
-                self._gpus.read_within(options.get("roots"))
-            yield from self._limited(reading, sources)
+        request = self._request()
+        if self._gpus:
+            self._gpus.read_within(options.get("roots"))
+        with Reading(
+            request if self._needs_kernels else for_rows_only(request), options
+        ) as reading:
+            yield from self._limited(reading, reading.find(inputs))
 
     def _limited(self, reading: Reading, sources: list[Source]) -> Iterator[Sequence[KernelRow]]:
         self._tracker = reading.tracker
@@ -162,9 +158,6 @@ class KernelQuery:
             if room and batch:
                 yield batch[:room]
 
-    def _reading(self, request: Request, options: ReadOptions) -> Reading:
-        return Reading(request if self._needs_kernels else for_rows_only(request), options)
-
     def _matching(self, reading: Reading, sources: list[Source]) -> Iterator[list[KernelRow]]:
         relocatable = self._include_relocatable
         if not self._needs_kernels:
@@ -183,20 +176,35 @@ class KernelQuery:
         if self._reads_code:
             notes = (text for each in kernels for text in each.limitations)
             self._unread.update(text for text in notes if code_of(text) == _UNREAD)
-        if wanted := self._features:
-            kernels = [each for each in kernels if not wanted.isdisjoint(_known_uses(each))]
+        if self._features:
+            kernels = self._using(kernels)
         return batch._replace(kernels=self._spilling(kernels, batch.object.kind))
 
     def _named(self, kernels: list[_Listed]) -> list[_Listed]:
         if not (pattern := self._pattern):
             return kernels
-        return [each for each in kernels if name_matches(pattern, each.name, each.demangled_name)]
+        named = [each for each in kernels if name_matches(pattern, each.name, each.demangled_name)]
+        if named:
+            self.name_unmatched = False
+        return named
+
+    def _using(self, kernels: list[Kernel]) -> list[Kernel]:
+        kept = []
+        for kernel in kernels:
+            if not self._features.isdisjoint(_known_uses(kernel)):
+                kept.append(kernel)
+            elif _may_use(kernel, self._features) and not self._is_ruled_out_by_spills(kernel):
+                self._undecided += 1
+        return kept
+
+    def _is_ruled_out_by_spills(self, kernel: Kernel) -> bool:
+        return self._only_spilling and kernel.spills == 0
 
     def _spilling(self, kernels: list[_Listed], kind: str) -> list[_Listed]:
         if not self._only_spilling:
             return kernels
         unknown = sum(each.spills is None for each in kernels)
-        self.unknown_spills[KINDS[kind].is_machine_code] += unknown
+        self._unknown_spills[KINDS[kind].is_machine_code] += unknown
         return [each for each in kernels if each.spills]
 
     def _rated(self, batch: KernelBatch, gpus: "list[Gpu]", on: "OnGpus") -> Iterator[KernelRow]:
@@ -224,29 +232,33 @@ class KernelQuery:
     def listing(self, rows: list[KernelRow]) -> Listing[KernelRow]:
         answer = listing_of(rows, self._tracker, self._selection)
         answer.limitations += self._gpus.limitations() if self._gpus else []
-        answer.limitations += _spill_limitations(self.unknown_spills)
+        answer.limitations += self._gpus.launch_limitations() if self._gpus else []
+        answer.limitations += _spill_limitations(self._unknown_spills)
         for text, count in self._unread.items():
-            kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
             why = text.partition(": ")[2]
-            answer.limitations.append(limitation(_UNREAD, f"{kernels} not fully examined: {why}"))
+            message = f"{_kernels(count)} not fully examined: {why}"
+            answer.limitations.append(limitation(_UNREAD, message))
+        # PTX is not counted: it has no registers yet, so it does not spill.
+        if undecided := self._undecided + self._unknown_spills[True]:
+            message = f"the list is incomplete: {_kernels(undecided)} left out may match too"
+            answer.limitations.append(limitation("filter-undecided", message))
         return answer
 
 
-def _completed(
-    rows: list[KernelRow], sources: list[Source], request: Request, options: ReadOptions
-) -> list[KernelRow]:
-    """The same rows with all that `request` reads."""
-    from gpuobj.analysis.listing.finding import read_again
+def _kernels(count: int) -> str:
+    return f"{count:,} {'kernel' if count == 1 else 'kernels'}"
 
-    whole: dict[tuple[str | None, str, str], KernelRow] = {}
-    needs = replace(
-        request.needs, kernel_names=frozenset(row.name for row in rows), any_feature=frozenset()
-    )
-    places = {(row.path, row.object_id) for row in rows}
-    for (path, _), node in read_again(sources, places, replace(request, needs=needs), options):
-        batch = KernelBatch(path, node.object, node.kernels).rows() if node.object else ()
-        whole |= {(path, row.object_id, row.name): row for row in batch}
-    return [whole.get((row.path, row.object_id, row.name), row) for row in rows]
+
+def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
+    """Whether one of the features could lie in instructions that were not read."""
+    if _UNREAD not in map(code_of, kernel.limitations):
+        return False
+    # Only a hidden argument tells of a hostcall.
+    features -= {"hostcall"}
+    target = parse_target(kernel.target or "")
+    if isinstance(target, CudaTarget) and target.sm < _VOLTA:
+        features -= _FROM_VOLTA_ON
+    return bool(features)
 
 
 def _known_uses(kernel: Kernel) -> Iterable[str]:

@@ -16,7 +16,7 @@ from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatch
 from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import is_damage, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import (
     SCHEMA_VERSION,
@@ -144,6 +144,8 @@ class _Observation:
             member = (status.path or "").removeprefix(self.source.shown or "-").removeprefix("!")
             for text in status.limitations:
                 lines.append((f"{text} [{member}]" if member else text)[:_LONGEST_LIMITATION])
+        # Damage decides the exit status, so it must not be among the lines that are cut.
+        lines.sort(key=lambda text: not is_damage(text))
         kinds: set[str | None] = {each.representation for each in self.kernels or self.packed}
         kinds |= {None, "any"} if kinds else {None}
         lines = lines[:_MOST_FILE_LIMITATIONS] + [_CAVEATS[key] for key in _CAVEATS if key in kinds]

@@ -13,7 +13,6 @@ from gpuobj.analysis.size.duplicates import DuplicateFinder
 from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
 from gpuobj.analysis.size.probe import SizeProbe
 from gpuobj.analysis.size.tally import Part, total_of
-from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
@@ -23,9 +22,11 @@ from gpuobj.engine.tasks import Source
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
+    FileStatus,
     Words,
     file_counts,
     file_statuses,
+    met_damage,
     raise_if_nothing_read,
     unmatched_selectors,
 )
@@ -90,7 +91,7 @@ def size(
         raise_if_nothing_read(reading.tracker)
         demangled = _demangled(parts if named else (), reading)
     total = total_of(part.amount for part in parts)
-    measure = _measure(reading, sources)
+    measure, files = _measure(reading, sources), file_statuses(reading.tracker)
     answer = SizeAnswer(
         by=dimensions,
         file_bytes=attribution.file_bytes,
@@ -99,12 +100,14 @@ def size(
         rows=rows_of(parts, dimensions, measure, limit, demangled),
         drop=planner.result(parts) if planner else None,
         duplicates=finder.result(demangled, measure) if finder else None,
-        files=file_statuses(reading.tracker),
+        files=files,
         counts=file_counts(reading.tracker),
         limitations=unmatched_selectors(reading.tracker, dropped.targets) + attribution.limitations,
         ordered_by=measure,
-        budget=None if budget is None else _budget(budget, sources),
+        budget=None if budget is None else _budget(budget, sources, files),
     )
+    if reading.names_gap:
+        answer.limitations.append(reading.names_gap)
     if answer.drop:
         from gpuobj.analysis.size.prune_commands import prune_commands
 
@@ -121,8 +124,10 @@ def _measure(reading: Reading, sources: list[Source]) -> Measure:
     return "packed" if zipped == len(sources) > 0 else "stored"
 
 
-def _budget(limit: int, sources: list[Source]) -> SizeBudget:
-    used, unknown = sum(each.size for each in sources), any(each.error for each in sources)
+def _budget(limit: int, sources: list[Source], files: list[FileStatus]) -> SizeBudget:
+    """A file that is cut short fits into a budget that the whole one may not."""
+    used = sum(each.size for each in sources)
+    unknown = any(each.error for each in sources) or met_damage(files)
     return SizeBudget(limit, used, None if unknown and used <= limit else used <= limit)
 
 
@@ -160,9 +165,9 @@ def _read(
 def _demangled(parts: Sequence[Part], reading: Reading) -> Demangled:
     kernels = [part.kernel for part in parts if part.kernel]
     names = list(dict.fromkeys(kernels + [part.symbol.name for part in parts if part.symbol]))
-    demangler, demangled = Demangler(), dict[str, str | None]()
+    demangled: dict[str, str | None] = {}
     for start in range(0, len(names), _NAMES_BETWEEN_TICKS):
         reading.tick()
         batch = names[start : start + _NAMES_BETWEEN_TICKS]
-        demangled.update(zip(batch, demangler.demangle(batch), strict=True))
+        demangled.update(zip(batch, reading.demangled(batch, None), strict=True))
     return demangled

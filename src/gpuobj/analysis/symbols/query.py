@@ -26,6 +26,7 @@ class SymbolQuery:
         except RequestError as error:
             raise RequestError(f"{error.message}, or {', '.join(SYMBOL_KINDS)}") from error
         self._pattern = name_pattern(name)
+        self.name_unmatched = name is not None
         self._include_relocatable = include_relocatable
 
     def run(self, inputs: Inputs, options: ReadOptions) -> Generator[list[SymbolRow], None, None]:
@@ -38,6 +39,8 @@ class SymbolQuery:
             for rows in self._search.batches(reading.nodes(reading.find(inputs))):
                 if pattern:
                     rows = [r for r in rows if name_matches(pattern, r.name, r.demangled_name)]
+                if rows:
+                    self.name_unmatched = False
                 yield rows
 
     def listing(self, rows: list[SymbolRow]) -> Listing[SymbolRow]:

@@ -120,7 +120,12 @@ def command(
     else:
         _print(out, answer, limit)
     status = _report_coverage(out, [answer.old, answer.new], answer.limitations)
-    return Exit.NO if answer.violations and status == Exit.ANSWERED else status
+    name_unmatched = _name_unmatched(filters["name"], answer.old, answer.new)
+    return status or (Exit.NO if answer.violations or name_unmatched else Exit.ANSWERED)
+
+
+def _name_unmatched(name: str | None, *sides: Side) -> bool:
+    return name is not None and not any(side.kernel_count for side in sides)
 
 
 def _save(out: Output, paths: Sequence[str], baseline: str, keywords: dict[str, Any]) -> Exit:
@@ -133,7 +138,8 @@ def _save(out: Output, paths: Sequence[str], baseline: str, keywords: dict[str, 
         out.json(saved)
     else:
         out.line(message)
-    return _report_coverage(out, [saved.source], saved.limitations)
+    status = _report_coverage(out, [saved.source], saved.limitations)
+    return status or (Exit.NO if _name_unmatched(keywords["name"], saved.source) else Exit.ANSWERED)
 
 
 def _show_code(out: Output, paths: Sequence[str], name: str, keywords: dict[str, Any]) -> Exit:

@@ -84,23 +84,25 @@ def _say_which(out: Output, answer: Disassembly) -> None:
 
 
 def _print_many(out: Output, query: ManyDisassemblies, path: str, options: ReadOptions) -> Exit:
-    rows, count = list[DisassembledSymbol](), 0
+    rows, count, lacks_text = list[DisassembledSymbol](), 0, False
     with closing(query.run(path, options)) as batches:
         for batch in batches:
             count += len(batch)
+            lacks_text |= any(row.text is None for row in batch)
             if out.format == "json":
                 rows += batch
                 continue
             for row in batch:
                 _print_titled(out, row, path)
             if out.reader_left:
-                return Exit.ANSWERED
+                break  # The input was read whole before the first batch.
     answer = query.listing(rows)
     if out.format == "json":
         out.json(answer)
     if not count:
         out.note("found no kernel or function whose name matches")
-    return out.finish(answer) or (Exit.ANSWERED if count else Exit.NO)
+    status = out.finish(answer, name_unmatched=not count)
+    return Exit.UNREADABLE if lacks_text else status
 
 
 def _print_titled(out: Output, row: DisassembledSymbol, path: str) -> None:

@@ -65,7 +65,7 @@ def command(out: Output, options: ReadOptions, path: str, folder: str, **request
         out.nothing_found(manifest, f"{what} of that sort" if filtered else what)
     if not manifest.rows:
         (out.line if out.format == "table" else out.note)("Nothing was written.")
-    return out.finish(manifest)
+    return out.finish(manifest, name_unmatched=request["name"] is not None and not manifest.rows)
 
 
 def _print_files(out: Output, manifest: Manifest, folder: str) -> None:

@@ -9,6 +9,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.text import counted
 from gpuobj.engine.request import ReadOptions
+from gpuobj.model.limitations import is_damage
 from gpuobj.model.report import Analysis
 
 if TYPE_CHECKING:
@@ -78,8 +79,16 @@ def command(
             f"files not read: {summary.failed_files:,}; read only in part:"
             f" {summary.partial_files:,}; see `files.status`"
         )
-    failed = summary.named_errors or (out.strict and has_problems)
+    failed = summary.named_errors or (has_problems and (out.strict or _holds_damage(folder)))
     return Exit.UNREADABLE if failed else Exit.ANSWERED
+
+
+def _holds_damage(folder: str) -> bool:
+    from gpuobj.analysis.index.api import query_index
+
+    problems = "SELECT unnest(list_append(limitations, error_code)) AS problem FROM files"
+    codes = f"SELECT DISTINCT split_part(problem, ':', 1) AS code FROM ({problems})"
+    return any(is_damage(row["code"] or "") for row in query_index(folder, codes).rows)
 
 
 def _print_summary(out: Output, summary: "IndexSummary") -> None:

@@ -13,7 +13,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
-from gpuobj.model.limitations import code_of, is_problem
+from gpuobj.model.limitations import code_of, is_damage, is_problem
 
 
 @click.command("inspect", short_help="Print the JSON report on one file.")
@@ -58,6 +58,7 @@ def command(
     limits = options["limits"]
     # The limit is on what is printed, which for a summary is not the whole report.
     options["limits"] = msgspec.structs.replace(limits, report_bytes=None)
+    name_unmatched = False
     if detail == "complete" and limits.report_bytes is None and not out.is_terminal:
         pieces, limitations = inspect_as_json(path, **request, **options)
         for piece in pieces:
@@ -69,11 +70,18 @@ def command(
         require_fit(answer, limits, report)
         out.json(answer, indented=detail == "summary" and limits.report_bytes is None)
         limitations = report.limitations
+        if page and page.names:
+            name_unmatched = not any(
+                name in page.names
+                for kernel in report.kernels
+                for name in (kernel.name, kernel.demangled_name)
+            )
     for text in limitations:
         if is_problem(text) or code_of(text) == "selector-unmatched":
             out.warn(f"{path}: {text}")
-    incomplete = any(map(is_problem, limitations))
-    return Exit.UNREADABLE if out.strict and incomplete else Exit.ANSWERED
+    if any(map(is_problem if out.strict else is_damage, limitations)):
+        return Exit.UNREADABLE
+    return Exit.NO if name_unmatched else Exit.ANSWERED
 
 
 def _parsed_view(text: str | None, detail: str) -> View | None:

@@ -73,20 +73,17 @@ def command(
       gpuobj kernels libfoo.so --format csv --fields target,name,registers
     """
     is_table = out.format == "table"
-    is_screenful = is_table and out.is_terminal and limit is None
-    limit = SCREENFUL if is_screenful else limit
+    if is_table and out.is_terminal and limit is None:
+        limit = SCREENFUL
     chosen = fields or (_table_fields(filters) if is_table else ())
     query = KernelQuery(fields=chosen, limit=limit, **filters)
     rows: list[KernelRow] = []
-    at_a_glance = is_screenful and not fields and not out.strict
-    with closing(query.run(paths, options, at_a_glance=at_a_glance)) as batches:
+    with closing(query.run(paths, options)) as batches:
         for batch in _joined(batches):
             if out.format in ("csv", "jsonl"):
                 out.rows(query.fields, batch)
             else:
                 rows += batch
-            if out.reader_left:
-                return Exit.ANSWERED
     answer = query.listing(rows)
     if out.format == "json":
         picked = [{field: getattr(row, field) for field in query.fields} for row in rows]
@@ -109,7 +106,7 @@ def command(
             out.line(f"... and {more:,} more; see --limit, --sort, --name and --target")
     else:
         out.nothing_found(answer, _sought(filters))
-    return out.finish(answer)
+    return out.finish(answer, name_unmatched=query.name_unmatched)
 
 
 def _joined(batches: Iterable[Sequence[KernelRow]]) -> Iterator[list[KernelRow]]:

@@ -52,7 +52,7 @@ def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exi
     """Cut GPU targets out of a finished library, program, object, wheel or folder.
 
     The result is read back before it takes its name. NVIDIA's own libraries, signed files and
-    damaged files are left as they are.
+    damaged files are left as they are. After a damaged file, the exit status is 3.
 
     \b
     Examples:
@@ -70,7 +70,9 @@ def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exi
         out.rows(PrunedFile.__struct_fields__, answer.files)
     warn_of_skips(out, answer)
     skips = [file.skipped for file in answer.files if file.skipped]
+    codes = set(map(code_of, skips))
+    if "damaged" in codes:
+        return Exit.UNREADABLE
     if answer.output is None and not request["dry_run"] and SIGNED in skips:
         return Exit.NO
-    is_unread = any(code_of(text) in ("damaged", "unsupported") for text in skips)
-    return Exit.UNREADABLE if out.strict and is_unread else Exit.ANSWERED
+    return Exit.UNREADABLE if out.strict and "unsupported" in codes else Exit.ANSWERED

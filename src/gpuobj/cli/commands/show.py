@@ -15,7 +15,6 @@ from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.symbol_table import print_symbol
 from gpuobj.engine.request import ReadOptions
 from gpuobj.inventory.symbol_rows import NO_HOST_ADDRESSES, SymbolRow
-from gpuobj.model.limitations import is_problem
 
 
 @click.command("show", short_help="Show one kernel: its arguments, resources and source bytes.")
@@ -80,6 +79,6 @@ def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, An
         (out.line if out.format == "table" else out.note)(line)
     if answer.outcome == "ambiguous":
         return out.finish(answer) or Exit.USAGE
-    # Where the search itself was hampered, the kernel may yet be there.
-    is_unsure = NO_HOST_ADDRESSES in answer.limitations or any(map(is_problem, answer.limitations))
-    return out.finish(answer) or (Exit.UNREADABLE if is_unsure else Exit.NO)
+    status = out.finish(answer, name_unmatched=True)
+    # Where the host's addresses are not known, the kernel may yet be there.
+    return Exit.UNREADABLE if NO_HOST_ADDRESSES in answer.limitations else status

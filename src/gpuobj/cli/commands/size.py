@@ -9,6 +9,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.size_tables import print_records, print_tables
 from gpuobj.engine.request import ReadOptions
+from gpuobj.inventory.answers import met_damage
 from gpuobj.model.errors import RequestError
 
 
@@ -99,6 +100,7 @@ def command(
     if html is not None:
         out.note(f"wrote {html}")
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)
-    if status != Exit.ANSWERED or answer.budget is None or answer.budget.passed:
-        return status
-    return Exit.UNREADABLE if answer.budget.passed is None else Exit.NO
+    if answer.budget and answer.budget.passed is False:
+        return status or Exit.NO
+    is_open = answer.budget is not None and answer.budget.passed is None
+    return Exit.UNREADABLE if is_open or met_damage(answer.files, answer.limitations) else status

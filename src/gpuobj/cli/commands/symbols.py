@@ -47,8 +47,6 @@ def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: 
                 out.rows(SymbolRow.__struct_fields__, batch)
             else:
                 rows += batch
-            if out.reader_left:
-                return Exit.ANSWERED
     answer = query.listing(rows)
     if out.format != "table":
         out.listing(answer, SymbolRow)
@@ -60,4 +58,4 @@ def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: 
     else:
         filtered = any(filters[key] for key in ("targets", "kinds", "name"))
         out.nothing_found(answer, "symbols of that sort" if filtered else "GPU symbols")
-    return out.finish(answer)
+    return out.finish(answer, name_unmatched=query.name_unmatched)

@@ -147,7 +147,7 @@ def _budget_sentence(budget: SizeBudget) -> str:
     limit, used = human_size(budget.limit_bytes), human_size(budget.used_bytes)
     margin = human_size(abs(budget.used_bytes - budget.limit_bytes))
     if budget.passed is None:
-        return f"Cannot tell if the budget of {limit} holds: {used}, and files of unknown size."
+        return f"Cannot tell if the budget of {limit} holds: {used}, and not all could be read."
     if budget.passed:
         return f"Within the budget of {limit}: {used} on disk, with {margin} to spare."
     return f"Over the budget of {limit} by {margin}: {used} on disk."

@@ -125,7 +125,7 @@ class _Layout:
         entry = self.file(path)
         if entry is None:
             return limitation(
-                "external-code",
+                "truncated",
                 f"the image's blob {path!r} is not in the archive; pull and save the image again",
             )
         layer = entry.as_member(self._region, path)
