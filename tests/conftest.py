@@ -4,6 +4,8 @@ import signal
 
 import pytest
 
+from tests import fixtures
+
 # A bug must fail the test that meets it, in workers and subprocesses too.
 os.environ["GPUOBJ_DEBUG"] = "1"
 
@@ -11,6 +13,12 @@ os.environ["GPUOBJ_DEBUG"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 MISSING_TOOL = re.compile(r"not installed|^(Skipped: )?(needs|could not import) ")
+
+
+@pytest.fixture
+def no_tools(monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setenv("ROCM_PATH", str(fixtures.FOLDER))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,7 +12,7 @@ from gpuobj import RequestError, list_kernels
 from gpuobj.inventory.kernel_rows import CODE_FIELDS
 from gpuobj.model.kernel import FEATURES
 from tests import fixtures, oracles, sass
-from tests.builders import nvidia
+from tests.builders import archives, nvidia
 from tests.command import run
 
 CUDA = fixtures.path("code/features.fatbin")
@@ -29,12 +29,6 @@ def uses_of(source, **request):
     rows = list_kernels(source, fields="name,uses", **request).rows
     assert {row.name for row in rows} > set(FEATURELESS)
     return {row.name: row.uses for row in rows}
-
-
-@pytest.fixture
-def no_tools(monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    monkeypatch.setenv("ROCM_PATH", str(fixtures.FOLDER))
 
 
 @pytest.mark.usefixtures("no_tools")
@@ -198,10 +192,55 @@ def test_a_triton_kernels_launch_comes_from_its_json(triton_cache):
     assert "65,536" in run("kernels", triton_cache, "--gpu", "h100").stdout
 
 
-@pytest.mark.parametrize("text", ['{"name": "other", "shared": 9, "num_warps": 4}', "[1", "{}"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "other", "shared": 9, "num_warps": 4}',
+        "[1]",
+        "{}",
+        '{"name": "add", "shared": true}',
+    ],
+)
 def test_other_json_beside_a_cubin_is_no_launch(triton_cache, text):
     (triton_cache / "add.json").write_text(text)
     assert launch(triton_cache)[1:] == ("best", 0, 1)
+    assert list_kernels(triton_cache, gpus="h100").limitations == []
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_tritons_json_may_be_saved_again(triton_cache, encoding):
+    path = triton_cache / "add.json"
+    path.write_text(json.dumps(json.loads(path.read_text()), indent=2), encoding, newline="\r\n")
+    assert launch(triton_cache) == (128, "triton", 65536, 12 / 64)
+
+
+@pytest.mark.parametrize("pack", [archives.zip_archive, lambda files: archives.tar(files, "gzip")])
+def test_tritons_json_is_found_in_an_archive(triton_cache, pack):
+    files = {f"cache/{each.name}": each.read_bytes() for each in sorted(triton_cache.iterdir())}
+    assert launch(pack(files)) == (128, "triton", 65536, 12 / 64)
+    assert launch(pack({**files, "cache/add.json": b'{"name'}))[3] is None
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda text: text[:30],
+        lambda text: "",
+        lambda text: text + " " * (1 << 20),
+        lambda text: text.replace('"shared"', '"smem"'),
+        lambda text: text.replace("65536", "-1"),
+    ],
+    ids=["cut", "empty", "too large", "no size", "impossible size"],
+)
+def test_without_tritons_json_the_occupancy_is_unknown(triton_cache, spoil):
+    path = triton_cache / "add.json"
+    path.write_text(spoil(path.read_text()))
+    shown = gpuobj.find_kernel(triton_cache, "add", gpus="h100")
+    for answer in (list_kernels(triton_cache, gpus="h100"), shown):
+        assert [(row.occupancy, row.next_step) for row in answer.rows] == [(None, None)]
+        [text] = answer.limitations
+        assert text.startswith(f"metadata-missing: {path} ")
+    assert launch(triton_cache, block_size=128, dynamic_shared=65536)[3] == 12 / 64
 
 
 def test_tritons_json_is_not_read_outside_the_roots(triton_cache):
@@ -210,7 +249,7 @@ def test_tritons_json_is_not_read_outside_the_roots(triton_cache):
     shutil.copy(triton_cache / "add.cubin", inner)
     (inner / "add.json").symlink_to(triton_cache / "add.json")
     assert launch(inner)[1] == "triton"
-    assert launch(inner, roots=[inner])[1] == "best"
+    assert launch(inner, roots=[inner]) == (None, None, 0, None)
 
 
 @pytest.mark.usefixtures("no_tools")

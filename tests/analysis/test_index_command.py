@@ -61,8 +61,7 @@ def test_exit_statuses(index, tmp_path):
     assert run("query", tmp_path, "FROM files", "--json").json["error"]["code"] == "not-found"
     assert run("index", "-", "-o", tmp_path / "index").status == 2
     tree = write(tmp_path / "tree", {"cut": fixtures.read("cuda/stored.fatbin")[:100]})
-    assert run("index", tree, "-o", tmp_path / "index").status == 0
-    assert run("index", tree, "-o", tmp_path / "index", "--strict").status == 3
+    assert run("index", tree, "-o", tmp_path / "index").status == 3
     named = run("index", tree / "cut", "-o", tmp_path / "index")
     assert named.status == 3
     assert f"error: {tree / 'cut'}: " in named.stderr

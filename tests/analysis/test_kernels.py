@@ -1,7 +1,6 @@
 import pytest
 
 from gpuobj import RequestError, list_kernels
-from gpuobj.analysis.listing import kernel_query
 from tests import fixtures
 from tests.builders import amd, nvidia
 
@@ -119,23 +118,9 @@ def test_kernels_whose_spills_are_unknown_are_counted():
     old = list_kernels(fixtures.path("cuda/spills.abi7.cubin"), spills=True)
     assert old.rows == []
     assert old.limitations == [
-        "spills-unknown: 2 compiled kernels left out: the file records no spill count"
+        "spills-unknown: 2 compiled kernels left out: the file records no spill count",
+        "filter-undecided: the list is incomplete: 2 kernels left out may match too",
     ]
     unrecorded = amd.code_object([amd.Kernel(vgpr_spills=None)])
     assert "1 compiled kernel left out" in list_kernels(unrecorded, spills=True).limitations[0]
     assert "1 PTX kernel left out" in list_kernels(nvidia.ptx(), spills=True).limitations[0]
-
-
-@pytest.mark.parametrize(
-    "request_",
-    [{}, {"sort": "registers"}, {"name": "tile<"}, {"uses": "local-memory"}, {"sort": "spills"}],
-)
-def test_a_glance_gives_the_rows_of_a_whole_reading(monkeypatch, request_):
-    monkeypatch.setattr(kernel_query, "_WORTH_TWO_READINGS", 0)
-    found = []
-    for at_a_glance in (False, True):
-        query = kernel_query.KernelQuery(limit=2, **request_)
-        rows = [row for batch in query.run(VARIED, {}, at_a_glance=at_a_glance) for row in batch]
-        found.append((query.listing(rows), query.matched))
-    assert found[0] == found[1]
-    assert len(found[0][0].rows) == 2 < found[0][1]

@@ -55,9 +55,8 @@ def test_exit_statuses(tmp_path):
     assert run("size", HEADER, "--by", "colour").status == 2
     assert run("size", tmp_path / "missing").status == 3
     broken = nvidia.fatbin(nvidia.cubin_entry(), nvidia.cubin_entry(nvidia.cubin()[:-40]))
-    lenient = run("size", "-", "--by", "kernel", stdin=broken)
-    assert (lenient.status, "warning" in lenient.stderr) == (0, True)
-    assert run("size", "-", "--by", "kernel", "--strict", stdin=broken).status == 3
+    damaged = run("size", "-", "--by", "kernel", stdin=broken)
+    assert (damaged.status, "warning" in damaged.stderr) == (3, True)
 
 
 def test_dropping_relocatable_code_says_that_it_is_not_judged():

@@ -79,15 +79,6 @@ def test_no_gpu_code_is_an_answer():
     assert run("-", stdin=elf.host({})) == (0, "No GPU code.\n", "")
 
 
-def test_partial_coverage_warns_and_fails_only_when_strict():
-    data = nv.library(nv.fatbin(nv.cubin_entry(b"rubbish"), nv.cubin_entry()))
-    for command in (["kernels"], ["inspect", "--analysis", "kernels"]):
-        result = run(*command, "-", stdin=data)
-        assert (result.status, "malformed" in result.stderr) == (0, True)
-        assert run(*command, "-", "--strict", stdin=data).status == 3
-    assert run("kernels", EXAMPLE, "--strict", "--target", "sm_80").status == 0
-
-
 def test_an_unmatched_selector_lists_the_targets_present():
     result = run("targets", EXAMPLE, "--target", "sm_75")
     assert (result.status, "sm_80, sm_90, gfx90a" in result.stderr) == (0, True)

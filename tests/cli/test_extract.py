@@ -33,10 +33,12 @@ def test_a_disk_that_fills_leaves_nothing(tmp_path):
     assert os.listdir(tmp_path) == ["in.fatbin"]
 
 
-@pytest.mark.parametrize("selector", ["--target=sm_50", "--name=absent", "--gpu=v100"])
-def test_it_is_said_when_nothing_was_written(tmp_path, selector):
+@pytest.mark.parametrize(
+    ("selector", "status"), [("--target=sm_50", 0), ("--name=absent", 1), ("--gpu=v100", 0)]
+)
+def test_it_is_said_when_nothing_was_written(tmp_path, selector, status):
     result = run("extract", fixtures.EXAMPLE, "-o", tmp_path, selector)
-    assert (result.status, os.listdir(tmp_path)) == (0, [])
+    assert (result.status, os.listdir(tmp_path)) == (status, [])
     assert "Nothing was written" in result.stdout
 
 

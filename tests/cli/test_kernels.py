@@ -94,7 +94,7 @@ def test_long_instances_stay_apart(tmp_path):
 def test_unknown_spills_and_an_unserved_gpu_warn():
     path = fixtures.path("cuda/spills.abi7.cubin")
     result = run("kernels", path, "--spills", "--gpu", "a100,v100")
-    assert (result.status, result.stdout) == (0, "No kernels of that sort are known to spill.\n")
+    assert (result.status, result.stdout) == (3, "No kernels of that sort are known to spill.\n")
     assert "2 compiled kernels left out" in result.stderr
     assert "no code serves V100" in result.stderr
 

@@ -33,11 +33,10 @@ def test_links_and_loops_never_count_a_file_twice(tmp_path):
 def test_one_unreadable_file_never_stops_the_rest(tmp_path):
     files = {"a.so": LIBRARY[:300], "b.so": LIBRARY, "c.so": elf.host({}), "d.txt": b"", "e": b"x"}
     result = run("targets", write(tmp_path, files), "--json")
-    assert result.status == 0
+    assert result.status == 3
     assert {row["path"] for row in result.json["rows"]} == {str(tmp_path / "b.so")}
     assert result.json["files"][0]["error"]["code"] == "malformed"
     assert result.stderr.splitlines()[-1] == "4 files read, 3 without GPU code, 1 could not be read"
-    assert run("targets", tmp_path, "--strict").status == 3
 
 
 def test_a_named_input_that_fails_sets_the_exit_status_and_spares_the_others(tmp_path):

@@ -79,7 +79,7 @@ def test_what_could_not_be_read_fails_a_strict_run(name, holding):
 
 def test_a_library_that_is_zeros_from_some_point_on():
     whole = fixtures.read("cuda/libreference.so")
-    result = run("targets", "-", "--strict", stdin=whole[:900].ljust(len(whole), b"\0"))
+    result = run("targets", "-", stdin=whole[:900].ljust(len(whole), b"\0"))
     assert (result.status, "only zeros from byte" in result.stderr) == (3, True)
 
 
@@ -95,7 +95,7 @@ def test_files_that_may_be_blank(holding):
 def test_a_dangling_link_counts_if_it_has_a_librarys_name(tmp_path):
     for name in ("libb.so.2", "libcuda.so", "notes.txt"):
         (tmp_path / name).symlink_to("missing/file")
-    result = run("targets", write(tmp_path, {"liba.so": LIBRARY}), "--strict", "--json")
+    result = run("targets", write(tmp_path, {"liba.so": LIBRARY}), "--json")
     unread = [file["path"] for file in result.json["files"] if file["error"]]
     assert (result.status, unread) == (3, [str(tmp_path / "libb.so.2")])
 

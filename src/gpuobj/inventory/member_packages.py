@@ -21,15 +21,21 @@ from gpuobj.engine.request import Visit
 
 
 def package_list_of(visit: Visit) -> PackageList | None:
-    """For a probe. The walk does not decode a member in which it expects no code."""
+    """For a probe."""
     row = visit.object
     if row is None or row.kind != "member" or not is_package_list(name := _normal(row.name or "")):
         return None
     with ReaderOutput():
-        encoding = Encoding(cast(Codec, row.compression), decoded_size=row.decoded_size)
-        data = (visit.decoded or decoded_lazily(encoding, visit.stored)).peek(0, LARGEST_LIST)
-        return parse_package_list(name, data)
+        return parse_package_list(name, start_of_member(visit, LARGEST_LIST))
     return None
+
+
+def start_of_member(visit: Visit, size: int) -> bytes:
+    """The walk does not decode a member in which it expects no code."""
+    row = visit.object
+    assert row is not None
+    encoding = Encoding(cast(Codec, row.compression), decoded_size=row.decoded_size)
+    return (visit.decoded or decoded_lazily(encoding, visit.stored)).peek(0, size)
 
 
 def _normal(name: str) -> str:

@@ -1,19 +1,18 @@
 """Rates the kernels that some GPUs would load: their occupancy under one launch."""
 
-import os
-from collections.abc import Iterable, Sequence
-from functools import lru_cache, partial
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuobj.engine.files import Roots
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.tasks import Source
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
 from gpuobj.gpus.occupancy import BlockSizeSource, NextStep, Occupancy, check_launch
 from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
-from gpuobj.inventory.triton import launch_beside
+from gpuobj.inventory.triton import TritonRecords, Unreadable, record_path
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import condensed
+from gpuobj.model.limitations import condensed, limitation
 
 _WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
@@ -48,16 +47,19 @@ class OnGpus(Loader):
         self._given = _Launch(block_size, dynamic_shared)
         self._unread: dict[str | None, str] = {}
         """By a kernel's path, the limitation of a record that is needed and cannot be read."""
-        self.read_within(None)
+        self._triton: TritonRecords | None = None
 
-    def read_within(self, roots: Sequence[str | os.PathLike[str]] | None) -> None:
-        self._triton = lru_cache(maxsize=16)(partial(launch_beside, roots=Roots(roots)))
+    def find_launches_in(self, sources: list[Source], options: ReadOptions) -> None:
+        self._triton = TritonRecords(sources, options)
 
     def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
-        recorded = self._triton(path) if path else None
-        if isinstance(recorded, str):
-            if not all(self._given):
-                self._unread[path] = recorded
+        if path is None or self._triton is None:
+            return self._given
+        recorded = self._triton.beside(path)
+        if isinstance(recorded, Unreadable):
+            if not (self._given.block_size and self._given.dynamic_shared):
+                message = f"{record_path(path)} may hold Triton's launch, and cannot be read"
+                self._unread[path] = limitation("metadata-missing", f"{message}: {recorded.why}")
             return self._given
         if recorded is None or recorded.name != kernel.name:
             return self._given

@@ -2,14 +2,18 @@
 
 import json
 import os
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
 from gpuobj.engine.files import Roots
-from gpuobj.engine.sources import shown_path
-from gpuobj.model.limitations import limitation
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request, Visit
+from gpuobj.engine.tasks import Source
+from gpuobj.inventory.member_packages import start_of_member
+from gpuobj.model.errors import CONTENT_ERRORS
 
 _LARGEST_FILE = 1 << 20
 _TRITONS_OWN_KEYS = frozenset({"num_warps", "num_stages", "num_ctas", "triton_version"})
@@ -23,33 +27,75 @@ class TritonLaunch(Struct, frozen=True):
     num_warps: Annotated[int, Meta(ge=1, le=32)]
 
 
-def launch_beside(path: str, roots: Roots) -> TritonLaunch | str | None:
-    """From `NAME.json` beside `NAME.cubin`, or a limitation if that cannot be read.
+class Unreadable(Struct, frozen=True):
+    why: str
 
-    None if there is no such file, or it is another program's.
-    """
-    record = os.path.splitext(path)[0] + ".json"
-    may_look = os.path.isfile(path) and roots.allow(os.path.realpath(os.path.dirname(record)))
-    if not may_look or not os.path.lexists(record) or os.path.isdir(record):
+
+Record = TritonLaunch | Unreadable | None
+"""None if there is no JSON file, or it is another program's."""
+
+
+def record_path(path: str) -> str:
+    """`NAME.json` for `NAME.cubin`."""
+    return os.path.splitext(path)[0] + ".json"
+
+
+class TritonRecords:
+    """Finds the record beside a code object, in a folder or in an archive among the sources."""
+
+    def __init__(self, sources: list[Source], options: ReadOptions) -> None:
+        self._sources, self._options = sources, options
+        self._roots = Roots(options.get("roots"))
+        self._on_disk = lru_cache(maxsize=16)(self._read_file)
+        self._in_archive = lru_cache(maxsize=1)(self._read_archive)
+
+    def beside(self, path: str) -> Record:
+        if "!" not in path or os.path.isfile(path):
+            return self._on_disk(path)
+        # The archive is read a second time, which only loose code is worth.
+        if path.endswith((".cubin", ".hsaco")):
+            return self._in_archive(path.partition("!")[0]).get(record_path(path))
+        return None
+
+    def _read_file(self, path: str) -> Record:
+        record = record_path(path)
+        may_look = self._roots.allow(os.path.realpath(os.path.dirname(record)))
+        if not may_look or not os.path.lexists(record) or os.path.isdir(record):
+            return None
+        record = os.path.realpath(record)
+        if not self._roots.allow(record):
+            return Unreadable("it is a link to outside the folders that may be read")
+        if not os.path.isfile(record):
+            return Unreadable("it is a dangling link, or not a regular file")
+        try:
+            with open(record, "rb") as file:
+                return _parsed(file.read(_LARGEST_FILE + 1))
+        except OSError as error:
+            return Unreadable(error.strerror or str(error))
+
+    def _read_archive(self, archive: str) -> dict[str | None, Record]:
+        sources = [s for s in self._sources if (s.shown or "-").partition("!")[0] == archive]
+        with Reading(Request(probe=_member_record), {**self._options, "progress": None}) as reading:
+            return {node.holder.path: node.probed for node in reading.nodes(sources) if node.probed}
+
+
+def _member_record(visit: Visit) -> Record:
+    row = visit.object
+    if row is None or row.kind != "member" or not (row.name or "").endswith(".json"):
         return None
     try:
-        return _launch_in(os.path.realpath(record), roots)
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError) as error:
-        why = error.strerror if isinstance(error, OSError) else error
-        message = f"{shown_path(record)} may hold Triton's launch, and cannot be read: {why}"
-        return limitation("metadata-missing", message)
+        return _parsed(start_of_member(visit, _LARGEST_FILE + 1))
+    except CONTENT_ERRORS as error:
+        return Unreadable(error.message)
 
 
-def _launch_in(real_path: str, roots: Roots) -> TritonLaunch | None:
-    if not roots.allow(real_path):
-        raise ValueError("it is a link to outside the folders that may be read")
-    if not os.path.isfile(real_path):
-        raise ValueError("it is a dangling link, or not a regular file")
-    with open(real_path, "rb") as file:
-        data = file.read(_LARGEST_FILE + 1)
+def _parsed(data: bytes) -> Record:
     if len(data) > _LARGEST_FILE:
-        raise ValueError(f"it is larger than {_LARGEST_FILE >> 20} MiB")
-    record = json.loads(data)
-    if not isinstance(record, dict) or _TRITONS_OWN_KEYS.isdisjoint(record):
-        return None
-    return msgspec.convert(record, TritonLaunch, strict=False)
+        return Unreadable(f"it is larger than {_LARGEST_FILE >> 20} MiB")
+    try:
+        record = json.loads(data)
+        if not isinstance(record, dict) or _TRITONS_OWN_KEYS.isdisjoint(record):
+            return None
+        return msgspec.convert(record, TritonLaunch, strict=False)
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
+        return Unreadable(str(error))

@@ -103,8 +103,6 @@ def find_kernel(
     """
     request = Request("kernels", selection_of(targets, kinds), _DETAILS)
     on = on_gpus(gpus, block_size, dynamic_shared)
-    if on:
-        on.read_within(options.get("roots"))
     answer, _ = find_with(
         inputs,
         name,

@@ -116,6 +116,8 @@ class Search(NamedTuple):
         needs = replace(self.request.needs, kernel_names=frozenset(names))
         request = replace(self.request, needs=needs)
         places = [holder.place for holder in narrow(list(wanted.values()))]
+        if self.on:
+            self.on.find_launches_in(self.sources, self.options)
         found: list[tuple[KernelDetail, Any]] = []
         for place, node in read_again(self.sources, places, request, self.options):
             if node.object:

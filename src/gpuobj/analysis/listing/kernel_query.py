@@ -133,12 +133,13 @@ class KernelQuery:
         self, inputs: Inputs, options: ReadOptions
     ) -> Generator[Sequence[KernelRow], None, None]:
         request = self._request()
-        if self._gpus:
-            self._gpus.read_within(options.get("roots"))
-        with Reading(
-            request if self._needs_kernels else for_rows_only(request), options
-        ) as reading:
-            yield from self._limited(reading, reading.find(inputs))
+        if not self._needs_kernels:
+            request = for_rows_only(request)
+        with Reading(request, options) as reading:
+            sources = reading.find(inputs)
+            if self._gpus:
+                self._gpus.find_launches_in(sources, options)
+            yield from self._limited(reading, sources)
 
     def _limited(self, reading: Reading, sources: list[Source]) -> Iterator[Sequence[KernelRow]]:
         self._tracker = reading.tracker
