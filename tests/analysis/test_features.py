@@ -74,7 +74,8 @@ def test_without_llvm_objdump_only_the_metadata_of_amd_code_speaks():
     assert [(row.name, row.uses, row.instructions) for row in answer.rows] == [
         ("hostcall", None, None)
     ]
-    [warning] = answer.limitations
+    warning, undecided = answer.limitations
+    assert undecided.startswith("filter-undecided: ")
     assert warning.startswith("instructions-unknown: 14 kernels")
     assert "needs llvm-objdump" in warning
 
@@ -205,6 +206,12 @@ def test_other_json_beside_a_cubin_is_no_launch(triton_cache, text):
     (triton_cache / "add.json").write_text(text)
     assert launch(triton_cache)[1:] == ("best", 0, 1)
     assert list_kernels(triton_cache, gpus="h100").limitations == []
+
+
+def test_json_beside_a_library_is_not_tritons(tmp_path):
+    (tmp_path / "libk.so").write_bytes(nvidia.library(nvidia.fatbin(nvidia.cubin_entry())))
+    (tmp_path / "libk.json").write_text("// settings")
+    assert launch(tmp_path)[1:] == ("best", 0, 1)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

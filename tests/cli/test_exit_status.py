@@ -208,3 +208,10 @@ def test_a_reader_that_leaves_early_does_not_change_the_status(damage_at_the_end
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (b"malformed" in process.stderr.read(), process.wait()) == (True, 3)
+
+
+def test_prune_tells_of_damage_in_a_library_that_it_would_leave_alone(tmp_path):
+    broken = nv.library(nv.fatbin(nv.cubin_entry(), nv.cubin_entry(b"rubbish", sm=80)))
+    folder = write(tmp_path / "tree", {"liba.so": LIBRARY, "libcublas.so.13": broken})
+    result = run("prune {} --gpu a100 --dry-run", folder)
+    assert (result.status, "damaged" in result.stderr) == (3, True)

@@ -50,12 +50,11 @@ class TritonRecords:
         self._in_archive = lru_cache(maxsize=1)(self._read_archive)
 
     def beside(self, path: str) -> Record:
+        if not path.endswith((".cubin", ".hsaco")):
+            return None
         if "!" not in path or os.path.isfile(path):
             return self._on_disk(path)
-        # The archive is read a second time, which only loose code is worth.
-        if path.endswith((".cubin", ".hsaco")):
-            return self._in_archive(path.partition("!")[0]).get(record_path(path))
-        return None
+        return self._in_archive(path.partition("!")[0]).get(record_path(path))
 
     def _read_file(self, path: str) -> Record:
         record = record_path(path)

@@ -134,6 +134,9 @@ class Planner:
     def _finished(self, contents: _Contents) -> Iterator[FilePlan]:
         plan, path = contents.plan, contents.plan.source.path
         if contents.damage:
+            # Damage sets the exit status, so no other reason to skip the file may hide it.
+            for part in plan.parts:
+                part.row.skipped = None
             plan.abandon(reason("damaged", contents.damage[0]))
         has_work = any(part.cut.has_containers for part in plan.active)
         if path and has_work and (why := self._obstacle_on_disk(contents, path)):
