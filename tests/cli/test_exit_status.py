@@ -213,5 +213,5 @@ def test_a_reader_that_leaves_early_does_not_change_the_status(damage_at_the_end
 def test_prune_tells_of_damage_in_a_library_that_it_would_leave_alone(tmp_path):
     broken = nv.library(nv.fatbin(nv.cubin_entry(), nv.cubin_entry(b"rubbish", sm=80)))
     folder = write(tmp_path / "tree", {"liba.so": LIBRARY, "libcublas.so.13": broken})
-    result = run("prune {} --gpu a100 --dry-run", folder)
-    assert (result.status, "damaged" in result.stderr) == (3, True)
+    result = run("prune {} --gpu a100 --dry-run --format csv", folder)
+    assert (result.status, result.csv[1]["skipped"].partition(":")[0]) == (3, "damaged")
