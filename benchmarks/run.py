@@ -7,11 +7,13 @@ Prints a Markdown table, and exits with 1 if a target is missed. See docs/benchm
 
 import argparse
 import compileall
+import io
 import json
 import os
 import statistics
 import subprocess
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,10 +22,11 @@ from typing import Any, NamedTuple
 import gpuobj
 from benchmarks import refusals
 from benchmarks.measure import GPUOBJ, Command, Cost, measure
-from tests.corpus.packages import download, libraries, torch_environment
+from tests.corpus.packages import cache_folder, download, libraries, torch_environment
 from tests.oracles import find_tool
 
 HERE = Path(__file__).parent
+RELEASE = "1dc5013"
 CUDA_FIELDS = "target,name,registers,private_bytes,shared_bytes"
 AMD_FIELDS = "target,name,registers,sgpr,shared_bytes"
 SHOWN_KERNEL = "nll_loss_forward_no_reduce_cuda_kernel<float, long>"
@@ -46,6 +49,17 @@ def tool(name: str) -> str:
 def beside(name: str) -> list[str]:
     """The start of a command that runs this tool by its name."""
     return ["env", f"PATH={Path(tool(name)).parent}{os.pathsep}{os.environ['PATH']}"]
+
+
+def released() -> list[str]:
+    """The last release's command, from this clone's history."""
+    folder = cache_folder() / f"gpuobj-{RELEASE}"
+    if not folder.exists():
+        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as source:
+            source.extractall(folder, filter="data")
+        compileall.compile_dir(folder, quiet=1)
+    return ["env", f"PYTHONPATH={folder / 'src'}", *GPUOBJ]
 
 
 def medians(rounds: int, **commands: Command) -> dict[str, Cost]:
@@ -172,6 +186,10 @@ def environment(rounds: int) -> Iterator[Figure]:
         targets=[*GPUOBJ, "targets", folder],
         check=[*GPUOBJ, "check", folder, "--gpu=h100"],
         doctor=[*GPUOBJ, "doctor", folder, "--gpu=h100"],
+        released=[*released(), "check", folder, "--gpu=h100"],
+    )
+    yield time_of(
+        f"`check` on the environment / that of {RELEASE}", cost["check"], cost["released"], 1.3
     )
     for name in ("targets", "check", "doctor"):
         ours = cost[name]

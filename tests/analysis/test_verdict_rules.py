@@ -6,7 +6,7 @@ import gpuobj
 from gpuobj import check, list_kernels, size
 from tests import fixtures
 from tests.builders import amd, archives, nvidia
-from tests.gpu_code import EM_AARCH64, bundle, cubin, entry, fatbin, hsaco, library, ptx
+from tests.gpu_code import bundle, cubin, entry, fatbin, hsaco, library, ptx
 from tests.trees import write
 
 

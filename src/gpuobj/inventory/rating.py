@@ -1,20 +1,22 @@
 """Rates the kernels that some GPUs would load: their occupancy under one launch."""
 
 from collections.abc import Iterable
-from functools import lru_cache, partial
 from typing import NamedTuple
 
-from gpuobj.engine.files import Folders, Roots
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.tasks import Source
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
 from gpuobj.gpus.occupancy import BlockSizeSource, NextStep, Occupancy, check_launch
 from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
-from gpuobj.inventory.triton import launch_beside
+from gpuobj.inventory.triton import TritonRecords, Unreadable, record_path
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import condensed, limitation
 
 _WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
+_NO_LAUNCH = Occupancy(None, limitation="Triton's JSON beside the file cannot be read")
 
 
 class Rating(NamedTuple):
@@ -43,18 +45,30 @@ class OnGpus(Loader):
         check_launch(block_size, dynamic_shared)
         super().__init__(gpus)
         self._given = _Launch(block_size, dynamic_shared)
-        self.read_within(None)
+        self._unread: dict[str | None, str] = {}
+        """By a kernel's path, the limitation of a record that is needed and cannot be read."""
+        self._triton: TritonRecords | None = None
 
-    def read_within(self, roots: Folders | None) -> None:
-        self._triton = lru_cache(maxsize=16)(partial(launch_beside, roots=Roots(roots)))
+    def find_launches_in(self, sources: list[Source], options: ReadOptions) -> None:
+        self._triton = TritonRecords(sources, options)
 
     def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
-        recorded = self._triton(path) if path else None
+        if path is None or self._triton is None:
+            return self._given
+        recorded = self._triton.beside(path)
+        if isinstance(recorded, Unreadable):
+            if not (self._given.block_size and self._given.dynamic_shared):
+                message = f"{record_path(path)} may hold Triton's launch, and cannot be read"
+                self._unread[path] = limitation("metadata-missing", f"{message}: {recorded.why}")
+            return self._given
         if recorded is None or recorded.name != kernel.name:
             return self._given
         threads = recorded.num_warps * (kernel.launch.wavefront_size or _WARP)
         block_size = self._given.block_size or min(threads, MAX_BLOCK_SIZE)
         return _Launch(block_size, self._given.dynamic_shared or recorded.shared)
+
+    def launch_limitations(self) -> list[str]:
+        return condensed(list(self._unread.values()))
 
     def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:
         return self._launch(kernel, path).dynamic_shared
@@ -63,7 +77,12 @@ class OnGpus(Loader):
         self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: str | None = None
     ) -> Rating:
         launch = self._launch(kernel, path)
-        found = _NOT_LINKED if relocatable else occupancy_of(kernel, str(gpu.target), *launch)
+        if relocatable:
+            found = _NOT_LINKED
+        elif path in self._unread:
+            found = _NO_LAUNCH
+        else:
+            found = occupancy_of(kernel, str(gpu.target), *launch)
         size, source = found.block_size, found.block_size_source
         if source and launch.block_size != self._given.block_size:
             source = "triton"

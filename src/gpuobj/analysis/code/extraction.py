@@ -133,7 +133,7 @@ class Extraction:
             self._gpus.explain(answer)
         if self._unlocated:
             message = f"kernels left out, as no symbol locates their code: {self._unlocated:,}"
-            answer.limitations.append(limitation("not-recorded", message))
+            answer.limitations.append(limitation("metadata-missing", message))
         return answer
 
 

@@ -11,21 +11,8 @@ from gpuobj.analysis.prune.survey import Seen
 from gpuobj.engine.rewrite.installed import Entry
 from gpuobj.engine.sources import last_name
 from gpuobj.inventory.records import FileRecord
-from gpuobj.model.limitations import code_of
+from gpuobj.model.limitations import is_damage
 
-_DAMAGE = frozenset(
-    {
-        "boundary-uncertain",
-        "capacity",
-        "changed",
-        "internal-error",
-        "malformed",
-        "section-names-missing",
-        "target-conflict",
-        "truncated",
-        "unrecognised-bytes",
-    }
-)
 # Model-labelled, from the names of the libraries in NVIDIA's packages.
 _NVIDIA_LIBRARIES = (
     "cublas(?:lt|mp)?|cudadevrt|cudart|cudla|cudnn|cudss|cufft(?:w|mp)?|cufile|cuinj|culibos"
@@ -56,7 +43,7 @@ def damage_in(record: FileRecord, seen: Seen | None) -> Iterator[str]:
     """What the scan finds is not counted, since it may only look like code."""
     texts = [*record.problems, *(seen.limitations if seen else ())]
     texts += (text for row in record.objects if row.found_by != "scan" for text in row.limitations)
-    yield from (text.partition(": ")[2] for text in texts if code_of(text) in _DAMAGE)
+    yield from (text.partition(": ")[2] for text in texts if is_damage(text))
     if seen and seen.origin.damage:
         yield seen.origin.damage
 
