@@ -4,8 +4,6 @@ import signal
 
 import pytest
 
-from tests import fixtures
-
 # A bug must fail the test that meets it, in workers and subprocesses too.
 os.environ["GPUOBJ_DEBUG"] = "1"
 
@@ -16,9 +14,9 @@ MISSING_TOOL = re.compile(r"not installed|^(Skipped: )?(needs|could not import) 
 
 
 @pytest.fixture
-def no_tools(monkeypatch):
+def no_tools(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setenv("ROCM_PATH", str(fixtures.FOLDER))
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,7 @@
 """With no option, `check` passes only what it verified. Each answer follows from the source."""
 
+import struct
+
 import pytest
 
 import gpuobj
@@ -12,8 +14,6 @@ from tests.gpu_code import EM_AARCH64, bundle, cubin, entry, fatbin, hsaco, libr
 from tests.trees import write
 
 AMPERE, HOPPER = library(fatbin("old", "sm_80")), library(fatbin("new", "sm_90"))
-NEVER_LINKED = fixtures.read("cuda/rdc.o")
-"""Under a library's name, it stands for what `ld -shared` makes of it."""
 
 
 def verdict(source, gpu, **keywords):
@@ -30,10 +30,10 @@ def test_a_kernel_that_one_target_lacks_is_named():
 
 
 @pytest.mark.parametrize("codec", ["none", "lz4", "zstd"])
-@pytest.mark.parametrize("other", ["cuda/reference.sm_90.cubin", "cuda/reference.ptx"])
+@pytest.mark.parametrize("other", ["cuda/reference.sm_80.cubin", "cuda/reference.ptx"])
 def test_the_kernels_of_a_compiled_image_that_does_not_serve_count(other, codec):
     make = nvidia.cubin_entry if other.endswith("cubin") else nvidia.ptx_entry
-    theirs = make(fixtures.read(other), sm=90, codec=codec)
+    theirs = make(fixtures.read(other), sm=80, codec=codec)
     answer = verdict(nvidia.fatbin(entry("ours", "sm_75"), theirs), "t4")
     assert (answer.kernels.native, answer.files[0].missing_examples) == (1, ["add_one"])
 
@@ -96,6 +96,22 @@ def test_named_files_are_never_pooled(tmp_path):
         (str(named[1]), "native"),
     ]
     assert not answer.passed
+
+
+@pytest.mark.parametrize(
+    ("files", "passes"),
+    [
+        ({"gemm": "gemm sm_80", "softmax": "softmax sm_90"}, False),
+        ({"old": "gemm sm_80", "new": "gemm sm_90"}, True),
+        ({"gemm_sm80": "tiled sm_80", "gemm_sm90": "clustered sm_90"}, True),
+        ({"a": "tiled_sm80 sm_80", "b": "clustered_sm90 sm_90"}, True),
+    ],
+    ids=["unrelated", "variants", "by-file", "by-kernel"],
+)
+def test_a_folders_kernels_are_some_gpus_own_only_if_a_name_says_so(tmp_path, files, passes):
+    write(tmp_path, {f"{name}.cubin": cubin(*code.split()) for name, code in files.items()})
+    assert check(tmp_path, gpus="h100").passed is passes
+    assert check(tmp_path, expect="8.0;9.0").passed is passes
 
 
 @pytest.mark.parametrize(
@@ -172,6 +188,11 @@ def test_an_image_for_several_cpus_answers_with_the_part_that_would_be_pulled():
             "8.0;10.0;10.0f+PTX",
             ["compute_100f"],
         ),
+        (
+            [["gfx90a:xnack+", "gfx90a:xnack-"], ["gfx90a"]],
+            "gfx90a;gfx90a:xnack+;gfx90a:xnack-",
+            [],
+        ),
         ([["gfx90a", "gfx942"], ["gfx90a"]], "gfx90a;gfx942", ["gfx942"]),
         (
             [["gfx90a:xnack+", "gfx90a:xnack-"], ["gfx90a:xnack-"]],
@@ -199,29 +220,54 @@ def test_expect_takes_a_device_links_ptx_for_its_kernels():
     assert check(path, expect=run("targets", path, "--list").stdout).passed
 
 
-def test_a_library_that_was_never_device_linked_fails_also_beside_another(tmp_path):
-    (target,) = {each["target"] for each in fixtures.objects("cuda/rdc.o")}
-    kinds = {each["kind"] for each in fixtures.objects("cuda/rdc.o")}
-    targets = [target, *([target.replace("sm", "compute")] if "ptx" in kinds else [])]
-    whole = library(fatbin("whole", *targets))
-    write(tmp_path, {"a.so": whole, "b.o": NEVER_LINKED})
-    assert check(tmp_path, gpus=target, expect=targets).passed
-    assert not check(tmp_path / "b.o", expect=targets).passed
-    (tmp_path / "b.o").rename(tmp_path / "b.so")
-    assert verdict(tmp_path, target).verdict == "unknown"
-    answer = check(tmp_path, expect=targets)
+def linked_by_hand(*fatbins, imports):
+    """A library with relocatable code, whose registration calls a function of the device link."""
+    section = 0 if imports else 1
+    symbol = struct.pack("<IBBHQQ", 1, 0x12, 0, section, 0, 0)
+    relocatable = fatbin("forgotten", "sm_90", relocatable=True)
+    return elf.elf(
+        [
+            elf.Section("__nv_relfatbin", relocatable, flags=2),
+            elf.Section(".dynstr", b"\0__cudaRegisterLinkedBinary_1_k_cu\0", elf.SHT_STRTAB),
+            elf.Section(".dynsym", bytes(24) + symbol, 11, link=".dynstr"),
+            *(elf.Section(".nv_fatbin", each, flags=2) for each in fatbins),
+        ]
+    )
+
+
+@pytest.mark.parametrize("others", [[], ["whole"], ["forgotten"], [""]])
+def test_a_library_that_was_never_device_linked_fails_also_beside_other_code(tmp_path, others):
+    unlinked = linked_by_hand(*(fatbin(names, "sm_90") for names in others), imports=True)
+    write(tmp_path, {"a.so": HOPPER, "b.so": unlinked})
+    assert verdict(tmp_path, "h100").verdict == "unknown"
+    assert doctor(tmp_path, gpus="h100").gpus[0].status != "ok"
+    answer = check(tmp_path, expect="9.0")
     assert [each.reasons for each in answer.expectation] == [
         [],
         ["its code was never device-linked"],
     ]
     assert not answer.passed
+    assert check(linked_by_hand(fatbin("forgotten", "sm_90"), imports=False), gpus="h100").passed
 
 
-def test_linked_code_in_the_same_library_does_not_hide_a_missing_device_link():
-    unlinked = fatbin("forgotten", "sm_90", relocatable=True)
-    mixed = elf.host({".nv_fatbin": fatbin("whole", "sm_90"), "__nv_relfatbin": unlinked})
-    linked = elf.host({".nv_fatbin": fatbin("forgotten", "sm_90"), "__nv_relfatbin": unlinked})
-    assert [verdict(each, "h100").verdict for each in (mixed, linked)] == ["unknown", "native"]
+@pytest.mark.parametrize("question", [{"gpus": "h100"}, {"expect": "9.0"}])
+@pytest.mark.parametrize("name", ["k.o", "libk.a"])
+def test_input_to_a_linker_counts_where_it_is_named(tmp_path, question, name):
+    code = elf.host({"__nv_relfatbin": fatbin("k", "sm_90", relocatable=True)}, type=elf.ET_REL)
+    write(tmp_path, {"a.so": HOPPER, name: code if name == "k.o" else archives.ar({"k.o": code})})
+    assert check(tmp_path, **question).passed
+    assert not check(tmp_path / name, **question).passed
+    assert not check([tmp_path / name, tmp_path / "a.so"], **question).passed
+
+
+def test_a_static_library_with_its_device_link_is_judged_as_a_whole(tmp_path):
+    compiled = nvidia.fatbin(entry("k", "sm_90", relocatable=True), entry("k", "compute_90"))
+    objects = {"k.o": {"__nv_relfatbin": compiled}, "link.o": {".nv_fatbin": fatbin("k", "sm_90")}}
+    members = {name: elf.host(sections, type=elf.ET_REL) for name, sections in objects.items()}
+    path = write(tmp_path, {"libk.a": archives.ar(members)}) / "libk.a"
+    answer = check(path, gpus="h100,rtx5090", expect="9.0+PTX")
+    assert [each.verdict for each in answer.verdicts] == ["native", "jit"]
+    assert (answer.passed, answer.expectation[0].path) == (True, str(path))
 
 
 @pytest.mark.parametrize("name", ["9.0+PTX", "8.0;9.0+PTX", "90-virtual", "Hopper+PTX"])
@@ -253,6 +299,11 @@ def test_a_gate_searches_a_file_of_unknown_format_whole(tmp_path, start, is_pack
     ]
     gpuobj.build_index(tree, tmp_path / "index", analysis="inventory", jobs=1)
     assert verdict(tmp_path / "index", "h100").files[0].missing_examples == ["hidden"]
+
+
+def test_a_name_is_not_called_absent_from_a_file_that_was_searched_in_part(tmp_path):
+    write(tmp_path, {"libok.so": HOPPER, "data": b"\1\0" * (3 << 20) + fatbin("hidden", "sm_80")})
+    assert run("show", tmp_path, "hidden").status == 3
 
 
 def test_known_formats_of_weights_stay_skipped(tmp_path):

@@ -76,8 +76,10 @@ def test_file_id_joins_each_row_to_its_own_file(varied, table):
 def test_an_inventory_has_no_kernels_and_says_so(varied):
     assert helpers.plain_rows(varied / "inventory", "kernels") == []
     assert "inventory" in query_index(varied / "inventory", "FROM kernels").limitations[0]
-    with pytest.raises(errors.RequestError, match="--analysis kernels"):
-        list_targets(varied / "inventory", count_kernels=True)
+    counts = [
+        list_targets(varied / each, count_kernels=True).rows for each in ("inventory", "tree")
+    ]
+    assert counts[0] == counts[1]
 
 
 @pytest.mark.parametrize("analysis", ["kernels", "inventory"])
@@ -92,7 +94,13 @@ def test_an_inventory_has_no_kernels_and_says_so(varied):
     ],
 )
 def test_an_index_answers_as_the_binaries_do(varied, analysis, ask, arguments):
-    assert ask(varied / analysis, **arguments) == ask(varied / "tree", **arguments)
+    indexed, direct = (ask(varied / each, **arguments) for each in (analysis, "tree"))
+    # Only the index has decoded every image whole.
+    for answer in (indexed, direct) if ask is check else ():
+        answer.files = [
+            replace(f, coverage=replace(f.coverage, payloads=None)) for f in answer.files
+        ]
+    assert indexed == direct
 
 
 @pytest.mark.parametrize("targets", [(), "sm_80"])

@@ -65,8 +65,8 @@ def test_a_check_takes_an_expectation_and_a_depth(agent):
     library = FOLDER / "libcuda_O2.so"
     [unmet] = agent.ask(CHECK, paths=[library], expect=["8.0;8.6"])["expectation"]
     assert (unmet["missing"], unmet["extra"]) == (["sm_86"], ["sm_75"])
-    verdicts = [
-        agent.ask(CHECK, paths=[library], gpus=["t4"], deep=deep)["verdicts"][0]["verdict"]
-        for deep in (False, True)
+    answers = [agent.ask(CHECK, paths=[library], gpus=["t4"], deep=deep) for deep in (False, True)]
+    assert [(each["verdicts"][0]["verdict"], each["deep"]) for each in answers] == [
+        ("partial", False),
+        ("partial", True),
     ]
-    assert verdicts == ["native", "partial"]

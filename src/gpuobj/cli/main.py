@@ -58,7 +58,7 @@ def cli() -> None:
     \b
     Examples:
       gpuobj libfoo.so
-      gpuobj check .venv --gpu rtx5090
+      gpuobj doctor .venv --gpu rtx5090
       gpuobj kernels foo.whl --target sm_90 --sort registers --limit 10
 
     \b

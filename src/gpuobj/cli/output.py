@@ -205,7 +205,11 @@ class Output:
     def finish(self, answer: Listing[Any], *, name_unmatched: bool = False) -> Exit:
         """Say what could not be read, and return the exit status of a listing."""
         status = self.report_coverage(answer.files, answer.counts, answer.limitations)
-        is_undecided = "filter-undecided" in map(code_of, answer.limitations)
+        codes = set(map(code_of, answer.limitations))
+        # The name may be in the part of a file that was not searched.
+        is_undecided = "filter-undecided" in codes or (
+            name_unmatched and "discovery-scope" in codes
+        )
         if status or is_undecided or met_damage(answer.files, answer.limitations):
             return Exit.UNREADABLE
         return Exit.NO if name_unmatched else Exit.ANSWERED

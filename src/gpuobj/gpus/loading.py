@@ -46,9 +46,8 @@ def loading(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWA
             elif _are_alike(image, best) or (verdict == "unknown" and fit.verdict != "native"):
                 rivals[image] = None
     fit = choices[0][1].fit
-    others = tuple(image for image in (*loaded, *rivals))
     taken = () if fit.verdict == "no" else tuple(loaded)
-    return Loading(fit, taken, tuple(dict.fromkeys(i for i in others if i not in taken)))
+    return Loading(fit, taken, tuple(image for image in loaded | rivals if image not in taken))
 
 
 def _are_alike(first: Image, second: Image) -> bool:

@@ -49,6 +49,8 @@ class Member(Struct, frozen=True, gc=False):
     """None if they were not read."""
     is_registered: bool = False
     """Its host hands its container to the runtime, which unpacks it for every device."""
+    is_common: bool = False
+    """It is a loose file, and nothing in its path says that it is for only some GPUs."""
 
     @property
     def names(self) -> Sequence[str] | None:

@@ -37,7 +37,7 @@ class FileStatus(Struct, frozen=True):
     def problems(self) -> list[str]:
         """What could not be read, as limitations."""
         problems = [text for text in self.limitations if is_problem(text)]
-        return [self.error.as_limitation(), *problems] if self.error else problems
+        return [self.error.as_limitation()] if self.error else problems
 
 
 class FileCounts(Struct, frozen=True):

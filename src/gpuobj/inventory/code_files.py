@@ -1,7 +1,8 @@
 """From records to what gets a verdict: a file with its units, or a folder of loose code."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -13,10 +14,19 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selector_for
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
 from gpuobj.inventory.answers import FileStatus
-from gpuobj.inventory.device_link import lacks_device_link
+from gpuobj.inventory.device_link import left_out_of_link, with_their_link
 from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
-from gpuobj.inventory.units import KernelGroup, Unit, container_unit, container_units, merged, pools
+from gpuobj.inventory.units import (
+    TARGET_IN_NAME,
+    KernelGroup,
+    Unit,
+    container_unit,
+    container_units,
+    images_of,
+    merged,
+    pools,
+)
 from gpuobj.model.kinds import CODE_KINDS, KINDS
 from gpuobj.model.limitations import code_of, is_problem
 
@@ -25,10 +35,11 @@ _KPACK = "kpack"
 _LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
 HOST_FORMATS = ("elf", "pe", "coff")
 _LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")
-_TARGET_IN_NAME = re.compile(
+_TARGET_AS_WORD = re.compile(
     r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])"
 )
 _OBJECT_FILE = re.compile(r"\.(?:a|lib)!|\.(?:o|obj)\Z")
+_STATIC_LIBRARY = re.compile(r".*\.(?:a|lib)(?=![^!]*\Z)")
 _MOST_PROBLEMS = 5
 
 
@@ -44,8 +55,6 @@ class CodeFile(Struct):
     linkage: Linkage | None = None
     has_moved_code: bool = False
     """Its units are those of the kpack archives that it refers to."""
-    lacks_device_link: bool = False
-    """It is a library or a program, and holds kernels that were never device-linked."""
     is_folder: bool = False
     knows_stubs: bool = False
     knows_registrations: bool = False
@@ -53,6 +62,10 @@ class CodeFile(Struct):
     @property
     def images(self) -> Iterator[Image]:
         return (image for unit in self.units for image in unit.images)
+
+    @property
+    def lacks_device_link(self) -> bool:
+        return self.linkage is not None and self.linkage.lacks_device_link
 
     @property
     def is_link_only(self) -> bool:
@@ -76,22 +89,32 @@ def is_never_loaded(path: str | None) -> bool:
     return _OBJECT_FILE.search(path or "") is not None
 
 
-def counted_for(files: Iterable[CodeFile], gpu: Gpu) -> list[CodeFile]:
-    """Input to a linker proves nothing either way, so it counts only for want of anything else.
+def static_library_of(path: str | None) -> str | None:
+    library = _STATIC_LIBRARY.match(path or "")
+    return library[0] if library else None
 
-    Bitcode without a target may not even be for a GPU.
+
+def counted(files: Sequence[CodeFile], named: Container[str | None]) -> list[CodeFile]:
+    """Input to a linker may be there for others to link, so beside other code it is left out.
+
+    That is unless its path is `named`. Bitcode without a target may not even be for a GPU.
     """
-    ours = [file for file in files if file.concerns(gpu)]
-    return [file for file in ours if file.lacks_device_link or not file.is_link_only] or [
-        file for file in ours if any(image.target for image in file.images)
-    ]
+    has_other_code = not all(file.is_link_only for file in files)
+
+    def counts(file: CodeFile) -> bool:
+        if file.lacks_device_link or not file.is_link_only:
+            return True
+        is_named = (static_library_of(file.path) or file.path) in named
+        return (is_named or not has_other_code) and any(image.target for image in file.images)
+
+    return list(filter(counts, files))
 
 
 class JoinedCode(NamedTuple):
     """The code that gets one verdict, wherever it lies."""
 
     records: list[FileRecord]
-    """One file, or the files of a pool."""
+    """One file, the files of a pool, or the objects of a static library with their device link."""
     code: Sorted
     is_pool: bool = False
     has_moved_code: bool = False
@@ -101,25 +124,41 @@ def joined_code(records: Iterable[FileRecord]) -> Iterator[JoinedCode]:
     """Each file at once. Loose code, and libraries whose code was moved out, wait for the end."""
     archives, moved = Archives(), []
     folders: dict[object, list[tuple[FileRecord, list[Member]]]] = {}
-    for record in records:
-        if not record.objects and not record.problems:
-            continue
+    for joined in _by_file(record for record in records if record.objects or record.problems):
+        record, code = joined.records[0], joined.code
         if record.linkage and record.linkage.moved_code:
             moved.append(record)
             continue
-        code = sort_code(record)
-        if is_loose(record) and code.loose:
+        if len(joined.records) == 1 and is_loose(record) and code.loose:
             key = id(record) if record.named else pool_key(record.path)
             folders.setdefault(key, []).append((record, code.loose))
             archives.add(record.path, code.loose if record.format == _KPACK else [])
             code = code._replace(loose=[])
-        yield JoinedCode([record], code)
+        yield joined._replace(code=code)
     yield from (_with_moved_code(record, archives) for record in moved)
     for files in folders.values():
         left = [(r, [m for m in loose if not archives.is_claimed(m)]) for r, loose in files]
-        members = [member for _, loose in left for member in loose]
-        if members:
-            yield JoinedCode([r for r, loose in left if loose], Sorted([], members, []), True)
+        if left := [(record, loose) for record, loose in left if loose]:
+            yield _pooled(left)
+
+
+def _by_file(records: Iterable[FileRecord]) -> Iterator[JoinedCode]:
+    for library, group in groupby(records, lambda record: static_library_of(record.path)):
+        apart: Iterable[JoinedCode] = (JoinedCode([record], sort_code(record)) for record in group)
+        if library:
+            apart = list(apart)
+            if whole := with_their_link([each.code for each in apart]):
+                apart = [JoinedCode([each.records[0] for each in apart], whole)]
+        yield from apart
+
+
+def _pooled(files: list[tuple[FileRecord, list[Member]]]) -> JoinedCode:
+    """A program can pick a file for its GPU only by a target in the file's path."""
+    members = []
+    for record, loose in files:
+        is_common = len(files) > 1 and not TARGET_IN_NAME.search(record.path or "")
+        members += [replace(each, is_common=True) for each in loose] if is_common else loose
+    return JoinedCode([record for record, _ in files], Sorted([], members, []), is_pool=True)
 
 
 def _with_moved_code(record: FileRecord, archives: Archives) -> JoinedCode:
@@ -169,7 +208,7 @@ def pool_key(path: str | None) -> str | None:
     """The folder. Those that differ only in a target, such as `gfx942` and `gfx950`, are one."""
     if path is None:
         return None
-    return _TARGET_IN_NAME.sub("*", folder_of(path))
+    return _TARGET_AS_WORD.sub("*", folder_of(path))
 
 
 def folder_of(path: str) -> str:
@@ -186,25 +225,22 @@ def code_file(joined: JoinedCode) -> CodeFile:
     kernels = [member.kernels for member in members if member.kernels]
     packages = {record.package for record in records}
     file = CodeFile(
-        _path_of(records),
+        _path_of(joined),
         packages.pop() if len(packages) == 1 else None,
         units_of(code),
         _problems(records),
         targets_of({member.image for member in members}),
         has_moved_code=joined.has_moved_code,
-        is_folder=len(records) > 1,
+        is_folder=joined.is_pool and len(records) > 1,
         knows_stubs=any(each.stubs is not None for each in kernels),
         knows_registrations=any(each.unregistered is not None for each in kernels),
     )
     if joined.is_pool:
         return file
-    (record,) = records
-    file.linkage = record.linkage
-    if record.format in HOST_FORMATS and not is_never_loaded(record.path):
-        file.lacks_device_link = lacks_device_link(code)
+    file.linkage = records[0].linkage
     if file.lacks_device_link:
-        file.units += merged(filter(None, map(container_unit, code.linker_input)))
-    if record.problems:
+        file.units += merged(map(_unit_of_input, left_out_of_link(code)))
+    if any(record.problems for record in records):
         unlisted = (Image.stand_in("unlisted", None),)
         file.units.append(Unit(unlisted, groups=[KernelGroup(unlisted)], uncounted=1))
     if joined.has_moved_code:
@@ -212,9 +248,18 @@ def code_file(joined: JoinedCode) -> CodeFile:
     return file
 
 
-def _path_of(records: list[FileRecord]) -> str | None:
+def _unit_of_input(members: list[Member]) -> Unit:
+    """Even without kernels, it keeps its library from loading."""
+    images = images_of(members)
+    return container_unit(members) or Unit(images, groups=[KernelGroup(images)], uncounted=1)
+
+
+def _path_of(joined: JoinedCode) -> str | None:
+    records = joined.records
     if len(records) == 1:
         return records[0].path
+    if not joined.is_pool:
+        return static_library_of(records[0].path)
     folders = {folder_of(record.path) for record in records if record.path}
     return folders.pop() if len(folders) == 1 else pool_key(records[0].path)
 

@@ -37,20 +37,22 @@ def linked_containers(code: Sorted) -> set[int]:
     return found or (unread if len(unread) == 1 else set())
 
 
-def lacks_device_link(code: Sorted) -> bool:
-    """Whether a compiler left kernels for a device link, and nothing shows that one took place."""
-    inputs = [m for m in code.members if m.image.relocatable and m.row and m.row.found_by != "scan"]
-    names = _names(inputs)
-    if not names:
-        return False
-    for container in code.containers:
-        linked = [each for each in container if not each.image.relocatable]
-        kept = _names(linked)
-        # A link leaves no PTX, and drops the kernels that nothing launches.
-        is_emptied = linked and not kept and all(each.image.kind != "ptx" for each in linked)
-        if is_emptied or not names.keys().isdisjoint(kept):
-            return False
-    return True
+def left_out_of_link(code: Sorted) -> list[list[Member]]:
+    """The inputs that a host which lacks a device link seems to lack it for."""
+    linked = {name for members in code.containers for name in _names(members)}
+    apart = [members for members in code.linker_input if linked.isdisjoint(_names(members))]
+    return apart or code.linker_input
+
+
+def with_their_link(objects: Sequence[Sorted]) -> Sorted | None:
+    """The objects of a static library as one, if it holds the result of their device link."""
+    whole = Sorted([], [m for code in objects for m in code.loose], [])
+    for code in objects:
+        whole.linker_input.extend(code.linker_input)
+        for members in code.containers:
+            is_input = all(each.image.relocatable for each in members)
+            (whole.linker_input if is_input else whole.containers).append(members)
+    return whole if linked_containers(whole) else None
 
 
 def _names(members: Iterable[Member]) -> dict[str, None]:

@@ -14,7 +14,7 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.loading import loading
 from gpuobj.gpus.software import Software
-from gpuobj.gpus.targets import natural_order
+from gpuobj.gpus.targets import narrowed, natural_order
 from gpuobj.inventory.alternatives import EXTERNAL, Member, Sorted
 from gpuobj.inventory.answers import Listing
 from gpuobj.inventory.candidates import Candidates
@@ -113,7 +113,9 @@ class Loader:
             waiting.update((id(node.object), (next(places), node)) for node in record.kept.values())
             record.kept, record.problems = {}, []
             code = (row for row in record.objects if row.kind in CODE_KINDS)
-            self._targets.update(row.target for row in code if row.target)
+            self._targets.update(
+                narrowed(row.target, row.payload_target) or row.target for row in code if row.target
+            )
             yield record
 
     def explain(self, answer: Listing[Any]) -> None:

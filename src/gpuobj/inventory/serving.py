@@ -62,7 +62,7 @@ def portion_of(
 def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
     """What the GPU gets, and what it lacks beside a GPU that gets all of that and more.
 
-    Kernels beyond those are taken to be other GPUs' own, as Tensile's are.
+    Kernels beyond those are taken to be other GPUs' own, as Tensile's are, unless they are common.
     """
     groups = pool.kernel_groups
     named = [group for group in groups if group.count]
@@ -83,7 +83,11 @@ def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
         if rival.target[0] != gpu.target[0] and (theirs := _served(rival, holders) - replaced) > own
     )
     needed = max(fuller, key=lambda each: sum(named[at].count for at in each), default=own)
-    return [named[at] for at in sorted(needed)] + unread or groups
+    return (
+        [g for at, g in enumerate(named) if at in needed or g.is_common] + unread
+        if needed or unread
+        else groups
+    )
 
 
 @lru_cache(maxsize=8192)

@@ -16,7 +16,7 @@ from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load
 from gpuobj.inventory.records import KernelNames
 
 EXAMPLES = 3
-_TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
+TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
 
 
 class KernelGroup(Struct, gc=False):
@@ -33,6 +33,8 @@ class KernelGroup(Struct, gc=False):
     """The holders for whose target the container has another image, which lacks them."""
     variants: tuple[Image, ...] = ()
     """In a pool, the other images that hold them under their own target's name, as `gemm_sm90`."""
+    is_common: bool = False
+    """In a pool, they cannot be taken for some GPUs' own."""
 
 
 class Unit(Struct, gc=False):
@@ -84,7 +86,7 @@ def container_unit(members: Sequence[Member]) -> Unit | None:
         return Unit(images, groups=[KernelGroup(images)], uncounted=1)
     read = [each for each in members if each.kernels and each.names is not None]
     if len(known) == len(read) and _are_alike(known):
-        names = list(dict.fromkeys(fullest.names))
+        names = sorted(set(fullest.names))
         return Unit(images, groups=[KernelGroup(images, len(names), names[:EXAMPLES])])
     if groups := _grouped(read, images, {each.image for each in members if each.names is None}):
         return Unit(images, groups=groups)
@@ -144,12 +146,18 @@ def _grouped(
     def among(mask: int) -> tuple[Image, ...]:
         return tuple(image for image in images if bits[image] & mask)
 
-    groups: dict[tuple[int, int, int], KernelGroup] = {}
-    for name, mask in holders.items():
-        key = mask, variants.get(name, 0), doubts.get(name, 0)
+    common = {
+        n for m in members if m.is_common for n in m.names or () if not TARGET_IN_NAME.search(n)
+    }
+    groups: dict[tuple[int, int, int, bool], KernelGroup] = {}
+    # Sections and symbols name the kernels in different orders, which an answer must not show.
+    for name, mask in sorted(holders.items()):
+        key = mask, variants.get(name, 0), doubts.get(name, 0), name in common
         if (group := groups.get(key)) is None:
             held = among(mask | key[2] | sum(bits[image] for image in presumed))
-            group = groups[key] = KernelGroup(held, variants=among(key[1]), doubtful=among(key[2]))
+            group = groups[key] = KernelGroup(
+                held, variants=among(key[1]), doubtful=among(key[2]), is_common=key[3]
+            )
         group.count += 1
         if group.count <= EXAMPLES:
             group.examples.append(name)
@@ -176,7 +184,7 @@ def _doubts(members: Sequence[Member], bits: dict[Image, int]) -> dict[str, int]
 
 
 def _variants(holders: dict[str, int]) -> dict[str, int]:
-    stems = {name: _TARGET_IN_NAME.sub("", name) for name in holders}
+    stems = {name: TARGET_IN_NAME.sub("", name) for name in holders}
     by_stem: dict[str, int] = {}
     for name, mask in holders.items():
         by_stem[stems[name]] = by_stem.get(stems[name], 0) | mask

@@ -62,7 +62,6 @@ _DAMAGE: frozenset[FailureCode | GapCode | ErrorCode] = frozenset(
         "capacity",
         "changed",
         "internal-error",
-        "kernel-coverage-unknown",
         "malformed",
         "metadata-conflict",
         "metadata-missing",

@@ -14,8 +14,8 @@ def names(text, step=1 << 17, target="sm_90"):
 
 @pytest.mark.parametrize("step", [1, 5, 4096])
 def test_a_compilers_kernels_are_found_wherever_the_pieces_end(step):
-    text = fixtures.read("cuda/reference.ptx").rstrip(b"\0") + b"\n" + KERNEL.encode()
-    assert names(text, step) == ["add_one", "real"]
+    text = fixtures.read("cuda/reference.ptx") + KERNEL.encode()
+    assert names(text, step, "sm_80") == ["add_one", "real"]
 
 
 def test_a_kernel_of_another_module_is_left_out():

@@ -66,8 +66,10 @@ def check(
         files = code_files(records)
     raise_if_nothing_read(tracker)
     software = with_system_rocm(question.software, files, tracker)
-    verdicts = judge_files(files, question._replace(software=software))
-    expectation = None if expected is None else expectations(files, expected, gate)
+    named = frozenset(file.info.path for file in tracker.files if file.info.named)
+    question = question._replace(software=software, named=named)
+    verdicts = judge_files(files, question)
+    expectation = None if expected is None else expectations(files, expected, question)
     add_readable_names(verdicts, expectation or [])
     passed = all(each.passed for each in verdicts) and is_met(expectation, files)
     statuses = [file for file in file_statuses(tracker) if ignored.keeps(file.path)]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.loading import loading
 from gpuobj.gpus.targets import CudaTarget, architecture_of, parse_target
 from gpuobj.inventory.code_files import targets_of
 from gpuobj.inventory.serving import portions
@@ -24,19 +24,24 @@ def lacking(units: Iterable[Unit], claim: str) -> Iterator[KernelGroup]:
             continue
         # Of a pool, a GPU is owed only the kernels that are not other GPUs' own.
         for portion in portions([unit], gpu):
-            if not any(_meets(image, claim, gpu) for image in portion.group.holders):
+            if not _meet(portion.group.holders, claim, gpu):
                 yield portion.group
 
 
-def _meets(image: Image, claim: str, gpu: Gpu) -> bool:
-    """Another variant will do, such as sm_90 for sm_90a, but only plain PTX is for later GPUs."""
-    if claim in targets_of([image]):
+def _meet(images: tuple[Image, ...], claim: str, gpu: Gpu) -> bool:
+    """Other variants will do, such as sm_90 for sm_90a, but only plain PTX is for later GPUs."""
+    if claim in targets_of(images):
         return True
     is_ptx = claim.startswith("compute")
-    if is_ptx != (image.kind == "ptx") or architecture_of(image.target) != gpu.target[0]:
-        return False
-    fit = judge(gpu, Image(image.kind, image.built_for))
-    return fit.serves and not fit.condition and not (is_ptx and image.is_specialised)
+    variants = tuple(
+        Image(image.kind, image.built_for)
+        for image in images
+        if architecture_of(image.target) == gpu.target[0]
+        and is_ptx == (image.kind == "ptx")
+        and not (is_ptx and image.is_specialised)
+    )
+    fit = loading(gpu, variants).fit
+    return fit.serves and not fit.condition
 
 
 def in_words(groups: list[KernelGroup], claim: str) -> str:

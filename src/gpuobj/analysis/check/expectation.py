@@ -4,21 +4,23 @@ from collections.abc import Iterable, Sequence
 
 from gpuobj.analysis.check.answer import Expectation
 from gpuobj.analysis.check.claims import in_words, lacking
-from gpuobj.analysis.check.question import Gate
+from gpuobj.analysis.check.question import Question
 from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import in_natural_order, parse_target
-from gpuobj.inventory.code_files import CodeFile
+from gpuobj.inventory.code_files import CodeFile, counted
 from gpuobj.inventory.units import EXAMPLES
 
 
 def expectations(
-    files: Sequence[CodeFile], expected: Sequence[str], gate: Gate
+    files: Sequence[CodeFile], expected: Sequence[str], question: Question
 ) -> list[Expectation]:
     """Where a list names both vendors' targets, a file answers for those it has code for."""
     found, shipped = [], set[Vendor | None]()
     claimed = _vendors(expected)
     ours = [file for file in files if file.targets]
-    has_linked_code = not all(file.is_link_only for file in ours)
+    unlinked = {
+        id(f) for f in counted(ours, question.named) if f.is_link_only or f.lacks_device_link
+    }
     for file in ours:
         vendors = _vendors(file.targets) & claimed or claimed
         shipped |= vendors
@@ -27,8 +29,7 @@ def expectations(
         missing = [target for target in owed if target not in file.targets or gaps[target]]
         extra = file.targets.difference(expected)
         reasons = [in_words(groups, target) for target, groups in gaps.items() if groups]
-        # Beside linked code, a static library is there for others to link.
-        if file.lacks_device_link or not has_linked_code:
+        if id(file) in unlinked:
             reasons.append("its code was never device-linked")
         examples = {name: None for each in gaps.values() for g in each for name in g.examples}
         found.append(
@@ -41,7 +42,7 @@ def expectations(
             )
         )
     nowhere = [target for target in expected if _vendor(target) not in shipped]
-    if nowhere and (files or not gate.allow_empty):
+    if nowhere and (files or not question.gate.allow_empty):
         found.append(Expectation(None, in_natural_order(nowhere), []))
     return found
 

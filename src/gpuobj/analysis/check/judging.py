@@ -18,7 +18,7 @@ from gpuobj.gpus.fit import Fit, Verdict
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import architecture_of, natural_order
-from gpuobj.inventory.code_files import CodeFile, counted_for, wrong_cpu
+from gpuobj.inventory.code_files import CodeFile, counted, wrong_cpu
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
 
@@ -46,21 +46,20 @@ def _of_its_platform(files: Sequence[CodeFile], gpu: Gpu) -> Sequence[CodeFile]:
 
 
 def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVerdict:
-    software, counted = question.software, counted_for(files, gpu)
-    ours = sum(file.concerns(gpu) for file in files)
+    software, ours = question.software, [file for file in files if file.concerns(gpu)]
+    judged = counted(ours, question.named)
     # Those with the most kernels first, as they explain the most.
     by_file = [
         sorted(_portions(file, gpu, software), key=lambda each: -each.group.count)
-        for file in counted
+        for file in judged
     ]
     found = [portion for each in by_file for portion in each]
     judgement = _judgement(found, gpu, software)
     passed, objection = outcome(judgement, found, question.gate, is_empty=not files)
-    if passed and (objection := _lacking_ptx(counted, gpu, question.ptx)):
+    if passed and (objection := _lacking_ptx(judged, gpu, question.ptx)):
         passed = False
     verdicts = (
-        _file_verdict(file, each, gpu, software)
-        for file, each in zip(counted, by_file, strict=True)
+        _file_verdict(file, each, gpu, software) for file, each in zip(judged, by_file, strict=True)
     )
     verdict = GpuVerdict(
         **asdict(judgement),
@@ -70,8 +69,8 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
         gate_reason=objection,
         remedies=remedies(found, gpu, software),
         files=sorted(verdicts, key=_urgency),
-        other_vendor_files=len(files) - ours,
-        link_only_files=ours - len(counted),
+        other_vendor_files=len(files) - len(ours),
+        link_only_files=len(ours) - len(judged),
     )
     if not found and verdict.other_vendor_files:
         verdict.reason = f"there is no code for {VENDOR_NAMES[gpu.vendor]} GPUs"

@@ -31,6 +31,8 @@ class Question(NamedTuple):
     notes: tuple[str, ...] = ()
     ptx: tuple[str, ...] = ()
     """The PTX that names such as `9.0+PTX` ask for."""
+    named: frozenset[str | None] = frozenset()
+    """The paths of the files that the caller named."""
 
     @classmethod
     def of(

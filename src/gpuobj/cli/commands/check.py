@@ -73,7 +73,7 @@ def command(
 
     \b
     Examples:
-      gpuobj check .venv --gpu auto
+      gpuobj check build --gpu auto
       gpuobj check libfoo.so --gpu rtx5090,h100,mi300x --driver 535
       gpuobj check dist/*.whl --expect "$TORCH_CUDA_ARCH_LIST"
     """

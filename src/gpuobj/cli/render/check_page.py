@@ -299,7 +299,10 @@ def _notes(answer: CheckAnswer, unexplained: int) -> Iterator[str]:
     near_best = [
         each.best.share
         for each in verdicts
-        if each.verdict == "partial" and each.best and 2 * (each.share or 0) >= each.best.share
+        if each.verdict == "partial"
+        and each.best
+        and 2 * (each.share or 0) >= each.best.share
+        and all(file.verdict != "no" for file in each.files)
     ]
     if near_best and min(near_best) < 1:
         yield (

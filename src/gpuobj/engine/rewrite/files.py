@@ -15,7 +15,6 @@ from gpuobj.model.errors import UnsupportedError
 
 FILE_FORMATS = frozenset({*HOST_FORMATS, *WRITERS})
 """The files whose containers can be rewritten."""
-ARCHIVE_FORMATS = frozenset({"ar", "zip"})
 """The archives whose members can be. A zip has to be a wheel."""
 
 

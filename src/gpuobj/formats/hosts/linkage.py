@@ -8,7 +8,7 @@ from struct import Struct as Layout
 from msgspec import Struct
 
 from gpuobj.binary.coff import coff_sections, is_pe_image
-from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_NOBITS, ElfFile
+from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_DYNSYM, SHT_NOBITS, ElfFile
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
@@ -23,6 +23,7 @@ _SHT_DYNAMIC, _DT_NEEDED, _DT_SONAME = 6, 1, 14
 _DYNAMIC_64 = {1: Layout("<qQ"), 2: Layout(">qQ")}
 _WRAPPER = Layout("<4s12xI4x")
 _IMPORT = Layout("<12xI4x")
+_RELOCATABLE_SECTION, _LINK_FUNCTION = "__nv_relfatbin", b"__cudaRegisterLinkedBinary"
 _MOST_LIBRARIES = 1024
 _MOST_PE_SECTIONS = 96
 _LONGEST_NAME = 512
@@ -50,6 +51,8 @@ class Linkage(Struct, frozen=True):
     loaded_compilers: list[str] = []
     """Of `nvrtc`, `nvvm` and `hiprtc`, those whose file name it holds, to open it at run time."""
     moved_code: MovedCode | None = None
+    lacks_device_link: bool = False
+    """It imports a function that only a device link of its own objects would define."""
 
 
 def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Linkage | None:
@@ -64,6 +67,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
             if each.type != SHT_NOBITS and elf.holds(each)
         }
         cpu, names = _ELF_CPUS.get(elf.machine), list(_dynamic_names(elf))
+        is_unlinked = _RELOCATABLE_SECTION in sections and _imports_device_link(elf)
     elif is_pe_image(region):
         image = PeImage(region, limits)
         sections = {
@@ -72,6 +76,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
             if region.holds(each.offset, each.size)
         }
         cpu, names = _PE_CPUS.get(image.machine), list(_imported_names(image))
+        is_unlinked = False
     else:
         return None
     constants = [sections[name] for name in _CONSTANTS if name in sections and find_compilers]
@@ -81,7 +86,17 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
         [name for tag, name in names if tag == _DT_NEEDED],
         sorted({name for section in constants for name in _compilers_named(section)}),
         _moved_code(sections),
+        is_unlinked,
     )
+
+
+def _imports_device_link(elf: ElfFile) -> bool:
+    index = elf.index_of_type(SHT_DYNSYM)
+    strings = None if index is None else elf.string_table(elf.section(index).link)
+    if index is None or strings is None or _LINK_FUNCTION not in strings.data:
+        return False
+    undefined = (name for name, _, _, section, *_ in elf.symbols(elf.section(index)) if not section)
+    return any(strings.data.startswith(_LINK_FUNCTION, name) for name in undefined)
 
 
 def _dynamic_names(elf: ElfFile) -> Iterator[tuple[int, str]]:
