@@ -27,6 +27,8 @@ class Change(NamedTuple):
 
     removed: Collection[EntryPath] = ()
     compress: bool = False
+    may_move: bool = True
+    """Without it, each entry that stays keeps its offset."""
 
 
 class Container(NamedTuple):

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.prune.answer import Remainder
 from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.uses import container_uses
 from gpuobj.analysis.prune.wish import Wish, is_understood
 from gpuobj.engine.rewrite.containers import WRITERS
 from gpuobj.engine.rewrite.hosts import HOST_FORMATS
@@ -39,11 +40,13 @@ class Cut(Struct):
     """A kept GPU whose verdict would fall all the same."""
     notes: list[str] = []
     has_containers: bool = False
+    movable: set[str] = set()
+    """The ids of the containers that only their registration reaches."""
 
 
 def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
     record, cut = _as_linked(record), Cut()
-    code, containers = sort_code(record), _rewritable_containers(record)
+    code, containers = sort_code(record), _unaddressed(cut, record, seen)
     gone: dict[tuple[Image, ...], set[Image]] = {}
     sizes = stored_bytes(record.objects)
     for members in code.containers:
@@ -97,6 +100,19 @@ def _rewritable_containers(record: FileRecord) -> dict[str | None, str]:
         elif row.parent_id in containers:
             containers[row.id] = containers[row.parent_id]
     return containers
+
+
+def _unaddressed(cut: Cut, record: FileRecord, seen: Seen) -> dict[str | None, str]:
+    """The rewritable containers, less those that the program may read by their address."""
+    containers, uses = _rewritable_containers(record), container_uses(record, seen.origin)
+    cut.movable = {at for at, use in uses.items() if use == "registered"}
+    addressed = {at for at in containers.values() if uses.get(at) == "addressed"}
+    if addressed:
+        cut.has_containers = True
+        cut.notes.append(
+            f"the program may read {len(addressed):,} of its containers by their address, so those are unchanged"
+        )
+    return {at: container for at, container in containers.items() if container not in addressed}
 
 
 def _last_image(members: list[Member], wish: Wish, sizes: dict[str, float]) -> Image:

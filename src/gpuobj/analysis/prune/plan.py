@@ -54,7 +54,8 @@ class FilePlan(Struct):
 
     def orders(self) -> Orders:
         removed = (each for part in self.active for each in part.cut.removed)
-        return Orders(removed, (each for part in self.active for each in part.cut.compressed))
+        compressed = (each for part in self.active for each in part.cut.compressed)
+        return Orders(removed, compressed, (e for part in self.active for e in part.cut.movable))
 
     def abandon(self, why: str) -> None:
         self.obstacle = self.obstacle or why

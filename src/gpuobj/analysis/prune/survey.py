@@ -1,6 +1,6 @@
 """The reading that comes before a cut: which images are decoded, and what is noted of each file."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -10,6 +10,7 @@ from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.request import Request, Visit
 from gpuobj.formats.base import Child
+from gpuobj.formats.hosts.container_uses import SectionUses, section_uses
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.formats.hosts.provenance import Provenance, provenance_of
 from gpuobj.gpus.image import Image
@@ -27,6 +28,8 @@ class Origin(NamedTuple):
     linkage: Linkage | None = None
     provenance: Provenance = Provenance()
     damage: str | None = None
+    uses: Mapping[int, SectionUses] = {}
+    """By the index of each section with GPU code."""
 
 
 class Seen(NamedTuple):
@@ -72,6 +75,10 @@ def _probe(visit: Visit) -> KernelNames | Origin | None:
         return None
     linkage = linkage_of(visit, find_compilers=False)
     try:
-        return Origin(linkage, provenance_of(visit.decoded, visit.limits))
+        indices = (c.section_index for c in visit.children if c.kind == "native-section")
+        uses = {
+            at: section_uses(visit.decoded, at, visit.limits) for at in indices if at is not None
+        }
+        return Origin(linkage, provenance_of(visit.decoded, visit.limits), uses=uses)
     except CONTENT_ERRORS as error:
         return Origin(linkage, damage=error.message)

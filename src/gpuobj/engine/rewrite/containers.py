@@ -44,6 +44,8 @@ class _Entry(NamedTuple):
     stored: Region
     codec: str
     """Its own, or that of the group or bundle that is compressed as a whole."""
+    is_packed: bool
+    """It lies in such a group or bundle, and so has no address."""
 
 
 class Row:
@@ -55,6 +57,10 @@ class Row:
         self.slots = list(shop.map(self._slot, self._placed))
         self.compressed: list[str] = []
         """Filled in by `found_in`."""
+
+    @property
+    def freed(self) -> int:
+        return sum(slot.size - slot.new.size + slot.blank for slot in self.slots)
 
     def _containers_in(self, region: Region) -> list[_Placed]:
         placed = []
@@ -75,15 +81,29 @@ class Row:
         return Container(placed.whole, frame, contents, children_of(entries))
 
     def _slot(self, placed: _Placed) -> Slot:
-        new, writer = placed.whole, WRITERS.get(placed.frame.kind)
+        new, blank, writer = placed.whole, 0, WRITERS.get(placed.frame.kind)
+        change = self._orders.change_of(placed.id)
         if self._orders.concern(placed.id):
             if writer is None:
                 raise UnsupportedError(f"a container of kind {placed.frame.kind} is not rewritten")
             with self._shop.bench() as bench:
-                change = self._orders.change_of(placed.id)
-                new = writer.write(self._opened(placed, bench), change, bench)
+                container = self._opened(placed, bench)
+                new = writer.write(container, change, bench)
+            if not (change.may_move or placed.frame.encoding):
+                gone = (
+                    each for at, each in enumerate(container.entries) if (at,) in change.removed
+                )
+                blank = sum(each.size for each in gone if each.offset < new.size)
         alignment = writer.alignment if writer else _SAFE_ALIGNMENT
-        return Slot(placed.start, placed.whole.size, new, alignment, new is not placed.whole)
+        return Slot(
+            placed.start,
+            placed.whole.size,
+            new,
+            alignment,
+            new is not placed.whole,
+            change.may_move,
+            blank,
+        )
 
     def found_in(self, region: Region) -> Moves:
         """Where each container now is. Raises unless all that should stay is there, unchanged."""
@@ -101,7 +121,9 @@ class Row:
     def _compare(self, pair: tuple[_Placed, _Placed]) -> bool:
         """Returns whether a codec changed."""
         old, new = pair
-        removed = self._orders.change_of(old.id).removed
+        removed, _, may_move = self._orders.change_of(old.id)
+        if not may_move and old.start != new.start:
+            require_same([f"the container {old.id} moved"])
         if not removed and same_bytes(old.whole, new.whole):
             return False
         if old.frame.kind != new.frame.kind or not self._orders.concern(old.id):
@@ -113,7 +135,10 @@ class Row:
             if [each.identity for each in kept] != [each.identity for each in found]:
                 require_same([f"the container {old.id} lists other entries"])
             for before, after in zip(kept, found, strict=True):
-                if not self._is_same_payload(before, after):
+                is_astray = (
+                    not (may_move or before.is_packed) and before.child.offset != after.child.offset
+                )
+                if is_astray or not self._is_same_payload(before, after):
                     require_same([f"an entry of the container {old.id} changed"])
         return [each.codec for each in kept] != [each.codec for each in found]
 
@@ -133,7 +158,14 @@ def _entries(container: Container, bench: Bench) -> Iterator[_Entry]:
         if container.frame.kind == "cuda-fatbin":
             identity += (fatbin_writer.identity_of(container.whole, child),)
         codec = packer.encoding.codec if packer.encoding else "none"
-        return _Entry(path, identity, child, region.sub(child.offset, child.size, "it"), codec)
+        return _Entry(
+            path,
+            identity,
+            child,
+            region.sub(child.offset, child.size, "it"),
+            codec,
+            packer is not child,
+        )
 
     for position, child in enumerate(container.entries):
         if isinstance(child.reader, Listed) and child.reader.children:

@@ -11,7 +11,7 @@ from gpuobj.engine.rewrite.workshop import Workshop
 from gpuobj.formats.base import Child, FileFormat
 from gpuobj.formats.hosts.elf_proof import elf_differences
 from gpuobj.formats.hosts.elf_writer import write_elf
-from gpuobj.formats.hosts.packing import Moves, Pointer, Rebuilt, Slot, in_place, pack
+from gpuobj.formats.hosts.packing import Moves, Rebuilt, Slot, in_place, pack
 from gpuobj.formats.hosts.pe_writer import pe_differences, write_pe
 from gpuobj.formats.rewriting import children_of
 from gpuobj.model.limits import Limits
@@ -36,7 +36,7 @@ def rewrite_bare(
     row = Row(file, file_id, orders, shop)
     if not any(slot.is_changed for slot in row.slots):
         return file, Outcome(file.size)
-    new = pack(row.slots, 0, [Pointer(slot.offset, ()) for slot in row.slots], ()).contents
+    new = pack(row.slots, 0).contents
     row.found_in(new)
     return new, Outcome(new.size, row.compressed)
 
@@ -78,7 +78,7 @@ def rewrite_host(
         differences = writer and writer.differences(file, new, moves, shop.limits)
         require_same(differences or ["bytes outside the GPU code changed"])
     compressed = [each for row in rows.values() for each in row.compressed]
-    freed = sum(slot.size - slot.new.size for row in rows.values() for slot in row.slots)
+    freed = sum(row.freed for row in rows.values())
     zeroed = max(0, freed - (file.size - new.size))
     is_notable = new.size == file.size or zeroed > _LARGEST_PAGE
     return new, Outcome(new.size, compressed, zeroed, unshrunk if is_notable else None)

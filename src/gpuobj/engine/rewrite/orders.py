@@ -12,10 +12,15 @@ Item = TypeVar("Item")
 
 
 class Orders:
-    """`removed` has ids of code objects, and `compressed` ids of fatbins and bundles."""
+    """`removed` has ids of code objects, and the others ids of fatbins and bundles."""
 
-    def __init__(self, removed: Iterable[str] = (), compressed: Iterable[str] = ()) -> None:
-        self._compressed = frozenset(compressed)
+    def __init__(
+        self,
+        removed: Iterable[str] = (),
+        compressed: Iterable[str] = (),
+        movable: Iterable[str] = (),
+    ) -> None:
+        self._compressed, self._movable = frozenset(compressed), frozenset(movable)
         self._below: dict[str, set[EntryPath]] = {}
         for object_id in removed:
             self._enter(object_id, is_removed=True)
@@ -37,7 +42,8 @@ class Orders:
         return object_id in self._below
 
     def change_of(self, container_id: str) -> Change:
-        return Change(self._below.get(container_id, ()), container_id in self._compressed)
+        removed, may_move = self._below.get(container_id, ()), container_id in self._movable
+        return Change(removed, may_move and container_id in self._compressed, may_move)
 
 
 def with_ids(parent_id: str | None, children: Iterable[Item]) -> Iterator[tuple[str, Item]]:

@@ -29,7 +29,7 @@ def write_bundle(bundle: Container, change: Change, bench: Workbench) -> Region:
     kept = [each for at, each in enumerate(bundle.entries) if (at,) not in change.removed]
     encoding, producer = bundle.frame.encoding, bundle.frame.producer
     if encoding is None:
-        plain = _plain(bundle, kept) if change.removed else bundle.whole
+        plain = _plain(bundle, kept, may_move=change.may_move) if change.removed else bundle.whole
         if change.compress and plain.size < 1 << 32 and all(map(_is_found_compressed, kept)):
             packed = _compressed(plain, SAFEST_VERSION, _ZSTD, _LEVEL, bench)
             return packed if packed.size < plain.size else plain
@@ -52,7 +52,7 @@ def _is_found_compressed(entry: Child) -> bool:
     return (entry.bundle_id or "").startswith(("host-", "hipv4-"))
 
 
-def _plain(bundle: Container, kept: list[Child]) -> Region:
+def _plain(bundle: Container, kept: list[Child], *, may_move: bool = True) -> Region:
     """The payloads keep their order and alignment, and those that shared bytes still do."""
     offsets = [entry.offset for entry in bundle.entries if entry.size]
     alignment = min([ALIGNMENT, *(offset & -offset for offset in offsets)])
@@ -61,7 +61,9 @@ def _plain(bundle: Container, kept: list[Child]) -> Region:
     places = {(0, 0): align_up(end, alignment)}
     payloads: list[Piece] = []
     for offset, size in sorted({(entry.offset, entry.size) for entry in kept if entry.size}):
-        places[offset, size] = start = align_up(end, alignment)
+        places[offset, size] = start = align_up(end, alignment) if may_move else offset
+        if start < end:
+            raise UnsupportedError("the entries of a bundle overlap")
         payloads += zeros(start - end), bundle.contents.sub(offset, size, "a bundle entry")
         end = start + size
     directory = [BUNDLE_MAGIC, _COUNT.pack(len(kept))]

@@ -1,17 +1,11 @@
 """Who points into a section of an ELF file: the wrappers, and anything else."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
-from gpuobj.binary.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_PROGBITS, SHT_SYMTAB
-from gpuobj.formats.hosts.code_references import (
-    aarch64_references,
-    data_references,
-    x86_references,
-)
+from gpuobj.binary.elf import SHT_DYNSYM, SHT_SYMTAB
 from gpuobj.formats.hosts.elf_image import (
     EM_AARCH64,
     EM_X86_64,
-    ET_EXEC,
     RELA,
     SHT_RELA,
     SHT_RELR,
@@ -20,7 +14,13 @@ from gpuobj.formats.hosts.elf_image import (
     ElfImage,
     Section,
 )
-from gpuobj.formats.hosts.packing import POINTER, WRAPPER_SECTIONS, Pointer, wrapper_pointers
+from gpuobj.formats.hosts.packing import (
+    POINTER,
+    WRAPPER_SECTIONS,
+    Pointer,
+    pointer_at,
+    wrapper_pointers,
+)
 from gpuobj.formats.rewriting import UnknownLayoutError
 
 _RELATIVE = {EM_X86_64: 8, EM_AARCH64: 1027}
@@ -28,6 +28,7 @@ _ABSOLUTE = {EM_X86_64: 1, EM_AARCH64: 257}
 # REL, CREL, and Android's packed REL, RELA and RELR.
 _OTHER_RELOCATIONS = (9, 0x40000014, 0x60000001, 0x60000002, 0x6FFFFF00)
 _ADDEND = 16
+_LONGEST_OPERANDS = 8
 
 
 def references(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
@@ -37,24 +38,21 @@ def references(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
     return _in_object(elf, index) if elf.is_object else _in_linked(elf, index)
 
 
-def formed_by_code(elf: ElfImage, index: int, starts: Set[int]) -> set[int]:
-    """The starts of containers that a linked program reaches without a relocation."""
-    if elf.is_object:
-        return set()
-    base, is_fixed = elf.sections[index].address, elf.header.type == ET_EXEC
-    wanted, found = {base + start for start in starts}, set()
-    for at, section in enumerate(elf.sections):
-        if at == index or section.type != SHT_PROGBITS or not section.is_loaded:
-            continue
-        contents, address = elf.contents(section), section.address
-        if not section.flags & SHF_EXECINSTR:
-            if is_fixed and elf.names[at] not in WRAPPER_SECTIONS:
-                found |= data_references(contents, address, wanted)
-        elif elf.header.machine == EM_X86_64:
-            found |= x86_references(contents, address, wanted, absolute=is_fixed)
-        else:
-            found |= aarch64_references(contents, address, wanted)
-    return {address - base for address in found}
+def constructors(elf: ElfImage) -> set[int]:
+    """The addresses of the functions that run when a linked file is loaded."""
+    tables = (e for at, e in enumerate(elf.sections) if elf.names[at] in (".init_array", ".ctors"))
+    slots = {t.address + at - t.offset: row[0] for t in tables for at, row in elf.rows(t, POINTER)}
+    for table in elf.of_type(SHT_RELA):
+        for _, (slot, kind, _, addend) in elf.rows(table, RELA):
+            if slot in slots and kind == _RELATIVE[elf.header.machine]:
+                slots[slot] = addend
+    return set(slots.values())
+
+
+def offset_table(elf: ElfImage) -> int | None:
+    """The value of `_GLOBAL_OFFSET_TABLE_` on x86-64."""
+    name = next((each for each in (".got.plt", ".got") if each in elf.names), None)
+    return elf.sections[elf.names.index(name)].address if name else None
 
 
 def _wrappers(elf: ElfImage) -> Iterator[tuple[int, Section, int]]:
@@ -67,7 +65,7 @@ def _in_linked(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
     section = elf.sections[index]
     base, size = section.address, section.size
     slots = {each.address + at: each.offset + at for _, each, at in _wrappers(elf)}
-    named = {slot: Pointer(_number(elf, at) - base, (at,)) for slot, at in slots.items()}
+    named = {slot: pointer_at(elf.file, at, slot, base) for slot, at in slots.items()}
     others = {value - base for value in _exported(elf, index) if value < base + size}
     for table in elf.of_type(SHT_RELA):
         if not table.is_loaded:
@@ -78,7 +76,9 @@ def _in_linked(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
             elif slot in named:
                 # Some linkers also write the address into the slot, and others leave it 0.
                 stored = named[slot].fields if named[slot].target == addend - base else ()
-                named[slot] = Pointer(addend - base, (*stored, at + _ADDEND))
+                named[slot] = named[slot]._replace(
+                    target=addend - base, fields=(*stored, at + _ADDEND)
+                )
             elif 0 <= addend - base <= size:
                 others.add(addend - base)
     for slot in _packed_relocations(elf):
@@ -130,8 +130,9 @@ def _in_object(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
                 continue
             value, is_section = symbols[number]
             if kind != _ABSOLUTE[elf.header.machine] or (addend and not is_section):
-                raise UnknownLayoutError("its code refers to the section itself")
-            if (table.info, slot) in slots:
+                # What such an addend points at depends on the instruction.
+                others.update(range(value + addend, value + addend + _LONGEST_OPERANDS + 1))
+            elif (table.info, slot) in slots:
                 pointers.append(Pointer(value + addend, (at + _ADDEND,) if is_section else ()))
             else:
                 others.add(value + addend)

@@ -8,7 +8,7 @@ from gpuobj.binary.region import Region
 from gpuobj.binary.splice import Edit, overwrite, spliced
 from gpuobj.formats.hosts.elf_cut import cut_section
 from gpuobj.formats.hosts.elf_image import STT_SECTION, SYMBOL, ElfImage
-from gpuobj.formats.hosts.elf_references import formed_by_code, references
+from gpuobj.formats.hosts.elf_references import references
 from gpuobj.formats.hosts.packing import (
     Moves,
     Rebuilt,
@@ -36,16 +36,15 @@ def write_elf(file: Region, sections: Mapping[int, Sequence[Slot]], limits: Limi
 
 
 def _shrunk(elf: ElfImage, index: int, slots: Sequence[Slot], limits: Limits) -> Rebuilt:
-    pointers, others = references(elf, index)
-    others |= formed_by_code(elf, index, {slot.offset for slot in slots})
-    packed = pack(slots, elf.sections[index].size, pointers, others)
+    pointers, _ = references(elf, index)
+    packed = pack(slots, elf.sections[index].size, pointers)
     edits = [*moved_pointers(elf.file, pointers, packed.moves)]
     edits += _moved_symbols(elf, index, slots, packed.moves)
     try:
         file = cut_section(ElfImage(spliced(elf.file, edits), limits), index, packed.contents)
     except UnknownLayoutError as error:
-        raise UnknownLayoutError(why_pinned(packed) or str(error)) from None
-    return Rebuilt(file, why_pinned(packed))
+        raise UnknownLayoutError(why_pinned(slots) or str(error)) from None
+    return Rebuilt(file, why_pinned(slots))
 
 
 def _moved_symbols(

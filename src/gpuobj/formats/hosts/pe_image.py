@@ -6,7 +6,14 @@ from typing import NamedTuple
 
 from gpuobj.binary.coff import coff_sections
 from gpuobj.binary.region import Region
-from gpuobj.formats.hosts.packing import POINTER, WRAPPER_SECTIONS, Pointer, wrapper_pointers
+from gpuobj.formats.hosts.packing import (
+    POINTER,
+    WRAPPER_SECTIONS,
+    Pointer,
+    pointer_at,
+    wrapper_pointers,
+)
+from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
@@ -18,6 +25,8 @@ _PE32_PLUS = 0x20B
 _DIR64 = 10
 _DEBUG_ENTRY_SIZE, _DEBUG_OFFSET_FIELD = 28, 24
 _WHAT = "the PE header"
+_AMD64, _ARM64 = 0x8664, 0xAA64
+_EXECUTABLE = 0x20000000
 
 
 class PeSection(NamedTuple):
@@ -29,6 +38,10 @@ class PeSection(NamedTuple):
     raw_size: int
     offset: int
     flags: int
+
+    @property
+    def is_code(self) -> bool:
+        return bool(self.flags & _EXECUTABLE)
 
 
 class PeImage:
@@ -49,6 +62,14 @@ class PeImage:
             for each in coff_sections(file, limits)
             for row in [each.header.offset - file.offset]
         ]
+
+    @property
+    def is_aarch64(self) -> bool:
+        return bool(self.machine == _ARM64)
+
+    def require_known_cpu(self) -> None:
+        if not self.is_64 or self.machine not in (_AMD64, _ARM64):
+            raise UnknownLayoutError("it is for neither x64 nor ARM64")
 
     def u32(self, offset: int) -> int:
         return int(self.file.unpack(U32, offset, _WHAT)[0])
@@ -82,6 +103,13 @@ class PeImage:
         self.file.require(start, size, "the debug directory")
         return range(start + _DEBUG_OFFSET_FIELD, start + size, _DEBUG_ENTRY_SIZE)
 
+    def exports(self) -> list[int]:
+        """Their addresses."""
+        directory, size = self.directory(EXPORTS)
+        count = self.u32(self.offset_of(directory) + 20) if size else 0
+        table = self.offset_of(self.u32(self.offset_of(directory) + 28)) if count else 0
+        return [each for (each,) in self.file.table(U32, table, count, "the exports")]
+
     def relocated_slots(self) -> Iterator[int]:
         """The file offset of each 64-bit address that the loader adjusts."""
         address, size = self.directory(RELOCATIONS)
@@ -97,13 +125,16 @@ class PeImage:
                     yield self.offset_of(page + (word & 0xFFF))
             offset += length
 
-    def wrapper_slots(self) -> list[int]:
+    def wrapper_slots(self) -> dict[int, int]:
+        """The address of each wrapper's pointer, by its file offset."""
         wrappers = (each for each in self.sections if each.name in WRAPPER_SECTIONS)
-        return [
-            each.offset + at for each in wrappers for at in wrapper_pointers(self.contents(each))
-        ]
+        return {
+            each.offset + at: each.address + at
+            for each in wrappers
+            for at in wrapper_pointers(self.contents(each))
+        }
 
     def pointers_into(self, section: PeSection) -> list[Pointer]:
         start = self.base + section.address
-        pointers = (Pointer(self.u64(slot) - start, (slot,)) for slot in self.wrapper_slots())
+        pointers = (pointer_at(self.file, *slot, start) for slot in self.wrapper_slots().items())
         return [pointer for pointer in pointers if 0 <= pointer.target < section.virtual_size]

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import CHUNK, Edit, is_zero, overwrite, padded, same_bytes, spliced
-from gpuobj.formats.hosts.code_references import aarch64_references, x86_references
 from gpuobj.formats.hosts.packing import (
     Moves,
     Rebuilt,
@@ -19,7 +18,6 @@ from gpuobj.formats.hosts.packing import (
 )
 from gpuobj.formats.hosts.pe_image import (
     CERTIFICATES,
-    EXPORTS,
     PAIR,
     RAW_OFFSET_FIELD,
     RAW_SIZE_FIELD,
@@ -30,8 +28,6 @@ from gpuobj.formats.hosts.pe_image import (
 from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.limits import Limits
 
-_AMD64, _ARM64 = 0x8664, 0xAA64
-_EXECUTABLE = 0x20000000
 _PAGE = 4096
 _COFF_SYMBOL_SIZE = 18
 
@@ -68,12 +64,11 @@ def _end_of_sections(image: PeImage) -> int:
 def _shrunk(image: PeImage, section: PeSection, slots: Sequence[Slot]) -> Rebuilt:
     _require_plain_layout(image, section)
     pointers = image.pointers_into(section)
-    others = _other_references(image, section, {slot.offset for slot in slots})
-    packed = pack(slots, min(section.virtual_size, section.raw_size), pointers, others)
+    packed = pack(slots, min(section.virtual_size, section.raw_size), pointers)
     raw_size = align_up(packed.contents.size, image.file_alignment)
     removed = section.raw_size - raw_size
     if removed <= 0:
-        raise UnknownLayoutError(why_pinned(packed) or "less than a block of the file is freed")
+        raise UnknownLayoutError(why_pinned(slots) or "less than a block of the file is freed")
     edits = [*moved_pointers(image.file, pointers, packed.moves)]
     edits.append(Edit(section.offset, section.raw_size, padded(packed.contents, raw_size)))
     edits.append(overwrite(section.header + RAW_SIZE_FIELD, U32.pack(raw_size)))
@@ -83,12 +78,11 @@ def _shrunk(image: PeImage, section: PeSection, slots: Sequence[Slot]) -> Rebuil
     for field in (*fields, image.symbols_field, *image.debug_fields()):
         if (offset := image.u32(field)) >= section.offset + section.raw_size:
             edits.append(overwrite(field, U32.pack(offset - removed)))
-    return Rebuilt(spliced(image.file, edits), why_pinned(packed))
+    return Rebuilt(spliced(image.file, edits), why_pinned(slots))
 
 
 def _require_plain_layout(image: PeImage, section: PeSection) -> None:
-    if not image.is_64 or image.machine not in (_AMD64, _ARM64):
-        raise UnknownLayoutError("it is for neither x64 nor ARM64")
+    image.require_known_cpu()
     alignment = image.file_alignment
     if image.section_alignment < _PAGE or not alignment or section.raw_size % alignment:
         raise UnknownLayoutError("its sections are aligned in an unusual way")
@@ -105,26 +99,6 @@ def _require_plain_layout(image: PeImage, section: PeSection) -> None:
     # An installer's payload may hold offsets from the start of the file.
     if not is_zero(image.file.rest(min(known_end, image.file.size))):
         raise UnknownLayoutError("data is appended to it")
-
-
-def _other_references(image: PeImage, section: PeSection, starts: set[int]) -> set[int]:
-    wrappers = set(image.wrapper_slots())
-    slots = (slot for slot in image.relocated_slots() if slot not in wrappers)
-    addresses = {image.u64(slot) - image.base for slot in slots}
-    directory, size = image.directory(EXPORTS)
-    if size:
-        at = image.offset_of(directory)
-        count = image.u32(at + 20)
-        table = image.offset_of(image.u32(at + 28)) if count else 0
-        addresses.update(each for (each,) in image.file.table(U32, table, count, "the exports"))
-    wanted = {section.address + start for start in starts}
-    for code in (each for each in image.sections if each.flags & _EXECUTABLE):
-        if image.machine == _AMD64:
-            addresses |= x86_references(image.contents(code), code.address, wanted, absolute=False)
-        else:
-            addresses |= aarch64_references(image.contents(code), code.address, wanted)
-    offsets = (address - section.address for address in addresses)
-    return {offset for offset in offsets if 0 <= offset <= section.virtual_size}
 
 
 def _with_checksum(image: PeImage) -> Region:

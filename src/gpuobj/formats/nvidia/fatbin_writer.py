@@ -3,7 +3,7 @@
 from struct import Struct as Layout
 
 from gpuobj.binary.region import Region, align_up
-from gpuobj.binary.splice import Piece, joined, padded
+from gpuobj.binary.splice import joined, overwrite, padded, spliced
 from gpuobj.formats.base import Child, Listed
 from gpuobj.formats.rewriting import Change, Container, Workbench, zstd_frame
 from gpuobj.model.errors import UnsupportedError
@@ -20,20 +20,36 @@ _LEVEL, _BEST_LEVEL = 5, 19
 
 
 def write_fatbin(fatbin: Container, change: Change, bench: Workbench) -> Region:
-    pieces: list[Piece] = []
+    pieces: list[Region] = []
+    end = _LENGTH + _U64.size
     for position, entry in enumerate(fatbin.entries):
         if (position,) in change.removed:
             continue
         members = entry.reader.children if isinstance(entry.reader, Listed) else ()
         kept = [each for at, each in enumerate(members) if (position, at) not in change.removed]
         if len(kept) == len(members):
-            pieces.append(_entry(fatbin.whole, entry, change.compress, bench))
+            new = _entry(fatbin.whole, entry, change.compress, bench)
         elif kept:
-            pieces.append(_smaller_group(fatbin.whole, entry, kept, change.compress, bench))
+            new = _smaller_group(fatbin.whole, entry, kept, change.compress, bench)
+        else:
+            continue
+        pieces.append(new if change.may_move else _with_header_of(entry.offset - end, new))
+        end += pieces[-1].size
     body = joined(pieces)
     start = fatbin.whole.read(0, _LENGTH, "the fatbin header")
     written = joined((start, _U64.pack(body.size), body))
-    return written if written.size < fatbin.whole.size else fatbin.whole
+    return written if change.removed or written.size < fatbin.whole.size else fatbin.whole
+
+
+def _with_header_of(size: int, entry: Region) -> Region:
+    """Zeros at the end of its header fill the room of the entries that were removed before it."""
+    (own_size,) = entry.unpack(_U32, _HEADER_SIZE, "an entry's header")
+    if size >= 1 << 32:
+        raise UnsupportedError("over 4 GiB would be removed in front of one entry")
+    header = spliced(
+        entry.sub(0, own_size, "its header"), [overwrite(_HEADER_SIZE, _U32.pack(size))]
+    )
+    return joined((padded(header, size), entry.rest(own_size)))
 
 
 def _header_of(fatbin: Region, entry: Child) -> bytes:
@@ -46,7 +62,9 @@ def identity_of(fatbin: Region, entry: Child) -> bytes:
     header = _header_of(fatbin, entry)
     (flags,) = _U64.unpack_from(header, _FLAGS)
     kept = header[:_HEADER_SIZE], header[_OPTIONS:_FLAGS], header[_FLAGS + 8 : _DECODED_SIZE]
-    return b"".join((*kept, _U64.pack(flags & ~_CODEC_FLAGS), header[_DECODED_SIZE + 8 :]))
+    return b"".join(
+        (*kept, _U64.pack(flags & ~_CODEC_FLAGS), header[_DECODED_SIZE + 8 :].rstrip(b"\0"))
+    )
 
 
 def _entry(fatbin: Region, entry: Child, compress: bool, bench: Workbench) -> Region:
