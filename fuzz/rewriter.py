@@ -41,14 +41,18 @@ def _code(report, without=()):
 
 
 def check_rewriting(data):
-    """Takes the first image out of each container, and compresses if the length is odd."""
+    """Takes the first image out of each container, and compresses if the length is odd.
+
+    A section's second container must stay where it is.
+    """
     try:
         before = _inventory(data)
         containers = {row.id for row in before.objects if row.kind in WRITERS}
         holders = containers | {row.id for row in before.objects if row.kind == "cuda-group"}
         code = [row for row in before.objects if row.kind in CODE_KINDS]
         firsts = {row.parent_id: row.id for row in reversed(code) if row.parent_id in holders}
-        orders = Orders(firsts.values(), containers if len(data) % 2 else ())
+        movable = {each for each in containers if not each.endswith(".1")}
+        orders = Orders(firsts.values(), containers if len(data) % 2 else (), movable)
         with Workshop(_LIMITS) as shop:
             new = Rewriter(orders, shop).rewritten(Region.of(data)).read_all()
     except gpuobj.GpuobjError:

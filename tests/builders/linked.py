@@ -10,8 +10,8 @@ from tests.builders.elf import EM_AARCH64, EM_X86_64, note
 CUDA_WRAPPER, HIP_WRAPPER = 0x466243B1, 0x48495046
 PROGBITS, SYMTAB, STRTAB, RELA, DYNAMIC, NOTE, NOBITS, DYNSYM, RELR = 1, 2, 3, 4, 6, 7, 8, 11, 19
 GNU_HASH, DT_GNU_HASH, DT_SYMTAB, DT_STRTAB = 0x6FFFFFF6, 0x6FFFFEF5, 6, 5
-DT_NEEDED, DT_SONAME = 1, 14
-_EMPTY_HASH = struct.pack("<4IQI", 1, 1, 1, 6, 0, 0)
+DT_NEEDED, DT_SONAME, INIT_ARRAY = 1, 14, 14
+_EMPTY_HASH = struct.pack("<4IQI", 1, 1, 1, 6, 0, 0).ljust(64, b"\0")
 POINTER_STYLES = ("addend", "addend-and-slot", "relr", "fixed")
 PLACES = ("middle", "end", "before-bss")
 FIRST_SECTIONS = ("interp", "notes", "hash", "dynsym", "room", "code")
@@ -53,7 +53,8 @@ def _row(containers, alignment):
 class Library:
     """`place` is where the containers stand in their segment, and `first` what follows the program
     headers. The remaining options name containers as (vendor, position): `unwrapped` ones have no
-    wrapper, and data or code holds the address of `in_data` and `in_code` ones.
+    wrapper, `unregistered` ones no constructor, and data or code holds the address of `in_data`
+    and `in_code` ones.
     """
 
     cuda: tuple = ()
@@ -67,6 +68,7 @@ class Library:
     needed: str = "libc.so.6"
     appended: bytes = b""
     unwrapped: tuple = ()
+    unregistered: tuple = ()
     in_data: tuple = ()
     in_code: tuple = ()
     data_pointer_offset: int = 0
@@ -79,6 +81,7 @@ class Library:
         }
         self._all = [(v, n) for v, (_, starts) in self._rows.items() for n in range(len(starts))]
         self._wrapped = [each for each in self._all if each not in self.unwrapped]
+        self._registered = [each for each in self._wrapped if each not in self.unregistered]
         self._strings = StringTable()
         self._tags = [(DT_NEEDED, self._strings.add(self.needed))]
         self._tags.append((DT_SONAME, self._strings.add(self.soname)))
@@ -97,18 +100,21 @@ class Library:
             "notes": [_fixed(f".note.{n}", note("GNU", 3, bytes([n]) * 8), NOTE) for n in (1, 2)],
             "hash": [_fixed(".gnu.hash", _EMPTY_HASH, GNU_HASH, link=".dynsym")],
             "dynsym": [_fixed(".dynsym", bytes(72), DYNSYM, link=".dynstr", entry_size=24)],
-            "code": [_Section(".text", 32 + 8 * len(self.in_code), flags=6)],
+            "code": [
+                _Section(".text", 32 + 8 * len(self.in_code) + 16 * len(self._registered), flags=6)
+            ],
         }
         order = sorted(start, key=lambda name: name != self.first)
         read_only = [section for name in order for section in start[name]]
         read_only.append(_fixed(".dynstr", bytes(self._strings.data), STRTAB, align=1))
-        count = len(self._wrapped) + len(self.in_data)
+        count = len(self._wrapped) + len(self._registered) + len(self.in_data)
         if self.pointers == "relr":
             read_only.append(_Section(".relr.dyn", 8 * count, RELR, entry_size=8))
         elif self.pointers != "fixed":
             read_only.append(_Section(".rela.dyn", 24 * count, RELA, link=".dynsym", entry_size=24))
         writable = [_Section(".dynamic", 96, DYNAMIC, 3, link=".dynstr", entry_size=16)]
         writable.append(_Section(".data", 8 + 8 * len(self.in_data), flags=3))
+        writable.append(_Section(".init_array", 8 * len(self._registered), INIT_ARRAY, 3))
         code = []
         for vendor, (data, _) in self._rows.items():
             name, wrappers, _, alignment = _VENDORS[vendor]
@@ -146,11 +152,17 @@ class Library:
         return self._by_name[_VENDORS[vendor][0]].address + self._rows[vendor][1][position]
 
     def _fill(self):
-        named, slots = self._by_name, {}
+        named, slots, text = self._by_name, {}, self._by_name[".text"]
         keeps_slot = self.pointers != "addend"
         for container in self._wrapped:
             _, name, magic, _ = _VENDORS[container[0]]
-            slots[named[name].address + len(named[name].data) + 8] = self._address(container)
+            wrapper = named[name].address + len(named[name].data)
+            slots[wrapper + 8] = self._address(container)
+            if container in self._registered:
+                constructor, table = text.address + len(text.data), named[".init_array"]
+                text.data += self._load_address(constructor, wrapper) + self._call_and_return()
+                slots[table.address + len(table.data)] = constructor
+                table.data += struct.pack("<Q", constructor * keeps_slot)
             named[name].data += struct.pack(
                 "<IIQ8x", magic, 1, self._address(container) * keeps_slot
             )
@@ -167,7 +179,6 @@ class Library:
             named[".rela.dyn"].data = b"".join(rows)
         if ".relr.dyn" in named:
             named[".relr.dyn"].data = struct.pack(f"<{len(slots)}Q", *sorted(slots))
-        text = named[".text"]
         for container in self.in_code:
             text.data += self._load_address(text.address + len(text.data), self._address(container))
         tables = {DT_GNU_HASH: ".gnu.hash", DT_SYMTAB: ".dynsym", DT_STRTAB: ".dynstr"}
@@ -184,6 +195,11 @@ class Library:
         pages = (address >> 12) - (at >> 12)
         adrp = 0x90000000 | (pages & 3) << 29 | (pages >> 2 & 0x7FFFF) << 5
         return struct.pack("<II", adrp, 0x91000000 | (address & 0xFFF) << 10)
+
+    def _call_and_return(self):
+        if self.machine == EM_AARCH64:
+            return struct.pack("<II", 0x94000000, 0xD65F03C0)
+        return b"\xe8\0\0\0\0\xc3\x90\x90"
 
     def _index(self, name):
         return [section.name for section in self._sections].index(name) + 1 if name else 0
@@ -228,8 +244,9 @@ class Library:
 
 
 def dll(cuda=(), hip=(), *, name="sample.dll", signature=b"", appended=b"", checksum=0):
-    """An x64 DLL with wrappers, their relocations, an export directory and a debug directory."""
+    """An x64 DLL with wrappers, constructors, relocations, exports and a debug directory."""
     sections, address, relocations = {}, 0x2000, b""
+    text, constructors = b"\xc3" * 16, []
     for vendor, containers in (("cuda", cuda), ("hip", hip)):
         if not containers:
             continue
@@ -240,11 +257,18 @@ def dll(cuda=(), hip=(), *, name="sample.dll", signature=b"", appended=b"", chec
         address += round_up(len(sections[section]), 0x1000)
         words = [0xA008 + 24 * number for number in range(len(starts))]
         relocations += struct.pack(f"<II{len(words)}H", address, 8 + 2 * len(words), *words)
+        for wrapper in range(address, address + 24 * len(starts), 24):
+            constructors.append(pe.IMAGE_BASE + 0x1000 + len(text))
+            text += b"\x48\x8d\x0d" + struct.pack("<i", wrapper - 0x1000 - len(text) - 7) + b"\xc3"
         address += 0x1000
     exports = struct.pack("<12xI24x", address + 80)
     debug = struct.pack("<12xIII4x", 2, 8, address + 72)
     sections[".rdata"] = (exports + debug).ljust(72, b"\0") + b"RSDSdata" + name.encode() + b"\0"
-    image = pe.image({".text": b"\xc3" * 16, **sections, ".reloc": relocations})
+    sections[".rdata"] = pad(sections[".rdata"], 8)
+    words = [0xA000 + len(sections[".rdata"]) + 8 * n for n in range(len(constructors))]
+    relocations += struct.pack(f"<II{len(words)}H", address, 8 + 2 * len(words), *words)
+    sections[".rdata"] += struct.pack(f"<{len(constructors)}Q", *constructors)
+    image = pe.image({".text": text, **sections, ".reloc": relocations})
     rdata, optional = image.index(b"RSDSdata") - 72, 0x58
     image = patch(image, rdata + 40 + 24, "<I", rdata + 72)
     image = patch(image, optional + 64, "<I", checksum)

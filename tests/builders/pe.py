@@ -9,6 +9,7 @@ MACHINE_I386, MACHINE_AMD64, MACHINE_ARM64 = 0x14C, 0x8664, 0xAA64
 IMAGE_BASE = 0x10000000
 FILE_ALIGNMENT, SECTION_ALIGNMENT = 0x200, 0x1000
 READABLE_DATA = 0x40000040
+CODE_FLAGS = 0x60000020
 FILE_HEADER = struct.Struct("<HHIIIHH")
 SECTION_HEADER = struct.Struct("<8sIIII12xI")
 
@@ -37,7 +38,7 @@ def _header(section, name, virtual_size, address, raw_size, offset):
         address,
         given(section.raw_size, raw_size),
         given(section.offset, offset),
-        READABLE_DATA,
+        CODE_FLAGS if section.name == ".text" else READABLE_DATA,
     )
 
 

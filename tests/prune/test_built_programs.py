@@ -71,14 +71,17 @@ def static_cudart(builds):
     return builds.program("cudart", f"{builds.cuda()} {builds.runtime(wrap=True)}", options)
 
 
+def lld_options(options):
+    """gcc looks for the linker only under its plain name."""
+    return (
+        f"-B{os.path.dirname(os.path.realpath(oracles.tool('clang')))}" if "lld" in options else ""
+    )
+
+
 def linked(vendor, options=""):
     def build(builds):
         objects = f"{getattr(builds, vendor)()} {builds.runtime()}"
-        lld = (
-            f"-B{os.path.dirname(os.path.realpath(oracles.tool('clang')))}"
-            if "lld" in options
-            else ""
-        )
+        lld = lld_options(options)
         return builds.program(re.sub(r"\W", "", vendor + options), objects, f"{options} {lld}")
 
     return build

@@ -6,18 +6,19 @@ import subprocess
 import zipfile
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
 import gpuobj
 from gpuobj.binary.splice import overwrite, spliced
 from gpuobj.engine.rewrite import containers, hosts
 from gpuobj.formats.archives import zip_writer
-from gpuobj.formats.hosts import elf_cut, elf_writer
+from gpuobj.formats.hosts import elf_cut, elf_headers, elf_writer
 from tests import fixtures, oracles
 from tests.builders import archives, elf, linked, pe
 from tests.builders import nvidia as nv
 from tests.builders.common import patch
 from tests.prune import samples
-from tests.prune.loading import load_elf, load_pe
+from tests.prune.loading import entries, load_elf, load_pe
 from tests.prune.samples import bundle, fatbin
 
 NAMES = ("first", "second", "third")
@@ -40,20 +41,51 @@ def test_a_library_shrinks_by_all_whole_pages(cut, place, first, machine, page):
 
 @pytest.mark.parametrize("pointers", linked.POINTER_STYLES)
 @pytest.mark.parametrize("machine", [elf.EM_X86_64, elf.EM_AARCH64])
-@pytest.mark.parametrize("how", ["unwrapped", "in_data", "in_code"])
-def test_a_container_whose_address_is_known_stays_there(cut, pointers, machine, how):
-    data = samples.library(*FATBINS, pointers=pointers, machine=machine, **{how: [("cuda", 1)]})
+@pytest.mark.parametrize(("how", "offset"), [("in_data", 0), ("in_data", 83), ("in_code", 0)])
+def test_a_container_that_is_pointed_at_is_unchanged(cut, pointers, machine, how, offset):
+    options = {"pointers": pointers, "machine": machine, "data_pointer_offset": offset}
+    data = samples.library(*FATBINS, **options, **{how: [("cuda", 1)]})
     answer, result = cut(data, gpus="a100")
-    start = data.index(FATBINS[1])
-    assert result[start : start + len(FATBINS[1])] == KEPT[1].ljust(len(FATBINS[1]), b"\0")
+    assert result.index(FATBINS[1]) == data.index(FATBINS[1])
+    assert len(result) < len(data)
+    assert answer.files[0].removed_objects == 8
+    assert "may know the address of 1" in answer.files[0].notes[0]
+
+
+def assert_kept_where_it_was(data, result, container):
+    """Of the container, only the sm_80 image is left, at its old offset."""
+    start, image = data.index(container), entries(container)["sm_80"]
+    now = result[start : start + len(container)]
+    assert entries(now) == {"sm_80": image}
+    assert now.index(image) == container.index(image)
+    assert len(now.replace(b"\0", b"")) < len(image.replace(b"\0", b"")) + 100
+
+
+@pytest.mark.parametrize("machine", [elf.EM_X86_64, elf.EM_AARCH64])
+@pytest.mark.parametrize("how", ["unwrapped", "unregistered"])
+def test_without_a_constructor_what_stays_keeps_its_address(cut, machine, how):
+    data = samples.library(*FATBINS, machine=machine, **{how: [("cuda", 1)]})
+    answer, result = cut(data, gpus="a100", compress=True)
+    assert_kept_where_it_was(data, result, FATBINS[1])
     assert len(result) < len(data)
     assert "may know the address" in answer.files[0].notes[0]
 
 
-def test_a_pointer_into_a_container_forbids_the_cut(cut):
-    data = samples.library(*FATBINS, in_data=[("cuda", 1)], data_pointer_offset=80)
-    with pytest.raises(gpuobj.UnsupportedError, match="points into the middle"):
-        cut(data, gpus="a100")
+def test_an_entry_of_a_bundle_keeps_its_address_too(cut):
+    data = linked.Library(hip=[bundle()], unregistered=[("hip", 0)]).build()
+    result = cut(data, gpus="gfx942", compress=True)[1]
+    image = entries(bundle())["gfx942"]
+    assert result.index(image) == data.index(image)
+    assert entries(result[data.index(bundle()) :]) == {"gfx942": image}
+
+
+@pytest.mark.parametrize("first", ["interp", "notes", "hash", "dynsym"])
+def test_notes_stay_in_the_first_page_and_no_gap_opens_behind_the_headers(cut, first):
+    result = cut(samples.library(*FATBINS, first=first), gpus="a100")[1]
+    file = ELFFile(io.BytesIO(result))
+    offsets = [each["sh_offset"] for each in file.iter_sections() if each["sh_size"]]
+    assert min(offsets) == 64 + 56 * file.num_segments()
+    assert all(each["sh_offset"] < 4096 for each in file.iter_sections("SHT_NOTE"))
 
 
 @pytest.mark.parametrize(
@@ -61,12 +93,7 @@ def test_a_pointer_into_a_container_forbids_the_cut(cut):
     [
         (samples.library(*FATBINS, appended=b"PK payload"), "data is appended"),
         (samples.library(*FATBINS, first="code"), "cannot grow into .text"),
-        (samples.library(*FATBINS, machine=21), "neither x86-64 nor aarch64"),
-        (nv.library(*FATBINS, bits=32), "not a little-endian ELF64"),
-        (nv.library(*FATBINS), "may know the address of 3"),
         (linked.dll(FATBINS, appended=b"installer"), "data is appended"),
-        (pe.image({".nv_fatbin": b"".join(FATBINS)}, bits=32), "neither x64 nor ARM64"),
-        (pe.coff_object({".nv_fatbin": b"".join(FATBINS)}), "COFF object"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -76,6 +103,25 @@ def test_another_layout_is_compacted_in_place(cut, data, why):
         data = data.replace(old, new.ljust(len(old), b"\0"))
     assert result == data
     assert (answer.files[0].zeroed_bytes, why in answer.files[0].notes[0]) == (FREED, True)
+
+
+@pytest.mark.parametrize(
+    ("data", "why"),
+    [
+        (samples.library(*FATBINS, machine=21), "neither x86-64 nor aarch64"),
+        (nv.library(*FATBINS, bits=32), "not a little-endian ELF64"),
+        (nv.library(*FATBINS), "may know the address of 3"),
+        (pe.image({".nv_fatbin": b"".join(FATBINS)}, bits=32), "neither x64 nor ARM64"),
+        (pe.coff_object({".nv_fatbin": b"".join(FATBINS)}), "COFF object"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_where_pointers_cannot_be_followed_nothing_moves(cut, data, why):
+    answer, result = cut(data, gpus="a100")
+    for container in FATBINS:
+        assert_kept_where_it_was(data, result, container)
+    assert (len(result), why in answer.files[0].notes[0]) == (len(data), True)
+    assert FREED - 1000 < answer.files[0].zeroed_bytes <= FREED
 
 
 def test_a_page_stays_readable_after_the_start_of_a_small_bundle(cut):
@@ -159,7 +205,7 @@ FAULTS = {
     "data": lambda m: _break_host(m, "elf", lambda data: data.index(b"somedata")),
     "a permission": lambda m: _break_host(m, "elf", lambda data: 64 + 3 * 56 + 4),
     "the wrappers": lambda m: m.setattr(elf_writer, "moved_pointers", lambda *_: ()),
-    "a dynamic tag": lambda m: m.setattr(elf_cut, "_moved_tags", lambda *_: ()),
+    "a dynamic tag": lambda m: m.setattr(elf_headers, "_moved_tags", lambda *_: ()),
     "the page size": lambda m: m.setattr(elf_cut, "_page_size", lambda _: 8),
     "a DLL's code": lambda m: _break_host(m, "pe", lambda data: data.index(b"\xc3" * 16)),
     "a DLL's wrappers": lambda m: _break_host(m, "pe", lambda data: data.rindex(b"\xb1CbF") + 9),

@@ -57,7 +57,9 @@ def hosts(draw):
     if draw(st.integers(0, 3)) == 0:
         return Host(linked.dll(cuda, hip, appended=appended), loading.load_pe, not appended)
     containers = [*(("cuda", n) for n in range(len(cuda))), *(("hip", n) for n in range(len(hip)))]
-    odd = draw(st.sampled_from((None, None, None, "unwrapped", "in_data", "in_code")))
+    odd = draw(
+        st.sampled_from((None, None, None, "unwrapped", "unregistered", "in_data", "in_code"))
+    )
     library = linked.Library(
         cuda,
         hip,
@@ -113,9 +115,8 @@ def test_pruning_a_generated_host(host, gpus, keep_ptx, compress):
         before.registered + before.symbols, after.registered + after.symbols, strict=True
     ):
         assert now.items() <= was.items()
-        assert set(now) == wanted(set(was), gpus, keep_ptx) or (
-            len(now) == 1 and not wanted(set(was), gpus, keep_ptx)
-        )
+        kept = wanted(set(was), gpus, keep_ptx)
+        assert set(now) == kept or (len(now) == 1 and not kept) or (now == was and not is_plain)
     if is_plain:
         # Each of the two sections may keep the rest of a page, and the alignment of its containers.
         assert answer.files[0].zeroed_bytes < 2 * (65_536 + 4096)

@@ -57,9 +57,9 @@ def links(linker, fatbin, target):
         linker.nvJitLinkDestroy(ctypes.byref(handle))
 
 
-def compile_images(folder):
+def compile_images(folder, targets=TARGETS):
     """The linker takes only relocatable cubins, and a driver only linked ones: each has a twin."""
-    for target in TARGETS:
+    for target in targets:
         ptx = folder / f"{target}.ptx"
         body = f".visible .entry {KERNEL}()\n{{\nret;\n}}\n"
         ptx.write_bytes(nvidia.ptx(body, target=f"sm_{target}", version="8.8"))
@@ -104,3 +104,21 @@ def test_ptx_that_is_narrower_than_its_header_is_taken_and_then_refused(linker, 
     loads = [any(links(linker, code, target) for target in GPUS[gpu]) for gpu in ("90", "120")]
     assert loads == [True, False]
     assert [each.passed for each in gpuobj.check(code, gpus="90,120").verdicts] == loads
+
+
+@pytest.mark.parametrize("is_compressed", [False, True])
+@pytest.mark.parametrize("kind", ["elf", "ptx"])
+def test_a_fatbin_whose_kept_image_stayed_at_its_address_is_read(
+    linker, tmp_path, kind, is_compressed
+):
+    compile_images(tmp_path, ["75", "80", "90"])
+    entries = [("elf", "75"), (kind, "80"), ("elf", "90")]
+    original = fatbin(tmp_path, entries, "relocatable", is_compressed).read_bytes()
+    library, pruned = tmp_path / "lib.so", tmp_path / "pruned.so"
+    library.write_bytes(nvidia.library(original))
+    gpuobj.prune(library, pruned, gpus="a100")
+    result = pruned.read_bytes()[library.read_bytes().index(original) :][: len(original)]
+    assert [links(linker, result, target) for target in ("75", "80")] == [False, True]
+    (tmp_path / "pruned.fatbin").write_bytes(result[: 16 + int.from_bytes(result[8:16], "little")])
+    listed = oracles.cuda_objects(tmp_path / "pruned.fatbin")
+    assert [each["target"] for each in listed] == ["sm_80"]

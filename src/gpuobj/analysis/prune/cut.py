@@ -110,7 +110,8 @@ def _unaddressed(cut: Cut, record: FileRecord, seen: Seen) -> dict[str | None, s
     if addressed:
         cut.has_containers = True
         cut.notes.append(
-            f"the program may read {len(addressed):,} of its containers by their address, so those are unchanged"
+            f"the program may know the address of {len(addressed):,} of its containers,"
+            " so those are unchanged"
         )
     return {at: container for at, container in containers.items() if container not in addressed}
 

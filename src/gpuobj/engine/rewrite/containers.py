@@ -135,10 +135,9 @@ class Row:
             if [each.identity for each in kept] != [each.identity for each in found]:
                 require_same([f"the container {old.id} lists other entries"])
             for before, after in zip(kept, found, strict=True):
-                is_astray = (
-                    not (may_move or before.is_packed) and before.child.offset != after.child.offset
-                )
-                if is_astray or not self._is_same_payload(before, after):
+                has_address = before.stored.size and not before.is_packed
+                is_astray = has_address and before.child.offset != after.child.offset
+                if (is_astray and not may_move) or not self._is_same_payload(before, after):
                     require_same([f"an entry of the container {old.id} changed"])
         return [each.codec for each in kept] != [each.codec for each in found]
 

@@ -129,11 +129,13 @@ def _on_aarch64(code: bytes, address: int, wanted: range) -> Iterator[_Formed]:
                 yield _Formed(_only(address + at + distance), word & 31, at + 4)
             continue
         page = ((address + at) // _PAGE + distance) * _PAGE
-        if page in wanted and page + _PAGE - 1 in wanted:
+        if not wanted.start - _PAGE < page < wanted.stop:
+            continue
+        added = list(_added_to(page, word & 31, code, at))
+        yield from (each for each in added if each.addresses[0] in wanted)
+        # The first and the last page also hold the neighbours' data.
+        if not added and page in wanted and page + _PAGE - 1 in wanted:
             yield _Formed(range(page, page + _PAGE), None, at + 4)
-        if wanted.start - _PAGE < page < wanted.stop:
-            added = _added_to(page, word & 31, code, at)
-            yield from (each for each in added if each.addresses[0] in wanted)
 
 
 def _added_to(page: int, register: int, code: bytes, start: int) -> Iterator[_Formed]:

@@ -112,6 +112,10 @@ class ElfImage:
         return self.header.type == ET_REL
 
     @property
+    def segment_table_end(self) -> int:
+        return self.header.segments_offset + len(self.segments) * SEGMENT.size
+
+    @property
     def loads(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.type == PT_LOAD]
 

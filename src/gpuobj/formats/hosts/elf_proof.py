@@ -8,7 +8,8 @@ from msgspec.structs import replace
 from gpuobj.binary.elf import SHT_DYNSYM, SHT_SYMTAB
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK, Edit, same_bytes, spliced
-from gpuobj.formats.hosts.elf_cut import PAGE, TAG_BY_SECTION_TYPE
+from gpuobj.formats.hosts.elf_cut import PAGE
+from gpuobj.formats.hosts.elf_headers import TAG_BY_SECTION_TYPE
 from gpuobj.formats.hosts.elf_image import (
     DYNAMIC,
     PT_LOAD,
