@@ -26,15 +26,6 @@ LIBRARY = samples.library()
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, modes and signals")
 
 
-@pytest.fixture(scope="module")
-def smaller(tmp_path_factory):
-    """`LIBRARY` as it is for an A100."""
-    folder = trees.write(tmp_path_factory.mktemp("smaller"), {"in": LIBRARY})
-    prune(folder / "in", folder / "out", gpus="a100", jobs=1)
-    assert (folder / "out").stat().st_size < len(LIBRARY) / 2
-    return (folder / "out").read_bytes()
-
-
 def members(data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
@@ -311,7 +302,7 @@ def test_outputs_that_would_destroy_something(tmp_path):
         ("in", "in/out"),
         ("in", "full"),
     ):
-        with pytest.raises(gpuobj.GpuobjError, match=r"is the input|exists"):
+        with pytest.raises(gpuobj.GpuobjError, match=r"is the input|exists and is not empty"):
             prune(tmp_path / source, tmp_path / output, gpus="a100")
     assert files_in(tmp_path) == files
 

@@ -68,6 +68,10 @@ def _prefix(folder: str | os.PathLike[str]) -> str:
     return os.path.join(os.path.realpath(folder), "")
 
 
+def is_inside(path: str, folder: str) -> bool:
+    return os.path.join(path, "").startswith(os.path.join(folder, ""))
+
+
 def last_name(path: str) -> str:
     """`inside.so` for `outer.whl!path/inside.so`."""
     return path.replace(os.sep, "/").replace("!", "/").rpartition("/")[2]

@@ -1,7 +1,7 @@
 """The lists in which pip, conda and dpkg record the files of an installed package."""
 
-import csv
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -9,6 +9,8 @@ import msgspec
 from msgspec import Struct
 
 from gpuobj.binary.region import text_of
+from gpuobj.engine.sources import shown_path
+from gpuobj.formats.archives.wheel_record import WheelRecord
 from gpuobj.model.errors import encodable
 
 _LOOKUPS_BY_SEARCH = 4
@@ -47,14 +49,13 @@ def parse_package_list(path: str, data: bytes) -> PackageList | None:
     """None for one that is damaged: its files then belong to no package."""
     try:
         if match := _RECORD.search(path):
-            rows = csv.reader(text_of(data).splitlines())
-            files = [row[0].replace("\\", "/") for row in rows if row]
+            files = list(map(shown_path, WheelRecord(data).paths()))
             return PackageList(path[: match.start()], match[1].replace("_", "-"), match[2], files)
         if match := _CONDA.search(path):
-            record = msgspec.json.decode(data, type=_CondaRecord)
+            record = msgspec.json.decode(data.removeprefix(BOM_UTF8), type=_CondaRecord)
             files = [each.replace("\\", "/") for each in record.files]
             return PackageList(path[: match.start()], record.name, record.version, files)
-    except (csv.Error, ValueError, RecursionError):
+    except (ValueError, RecursionError):
         return None
     if (match := _DPKG.search(path)) is None:
         return None

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeAlias
 
 from gpuobj.binary.region import Region, text_of
+from gpuobj.engine.extent import is_left_out
 from gpuobj.engine.files import FileStore, Folders, Roots, require_regular
 from gpuobj.engine.files import last_name as last_name
 from gpuobj.engine.nodes import Failure
@@ -146,7 +147,7 @@ class SourceFinder:
         while folders or links:
             if folders:
                 inner: list[tuple[str, str]] = []
-                yield from self._folder(*folders.pop(), inner, links)
+                yield from self._folder(*folders.pop(), real, inner, links)
                 folders += reversed(inner)
                 continue
             batch, links = links, []
@@ -155,7 +156,7 @@ class SourceFinder:
             folders.reverse()
 
     def _folder(
-        self, path: str, real: str, folders: list[tuple[str, str]], links: list[str]
+        self, path: str, real: str, root: str, folders: list[tuple[str, str]], links: list[str]
     ) -> Iterator[Source]:
         self._tick()
         try:
@@ -164,6 +165,7 @@ class SourceFinder:
         except OSError as error:
             yield _unreadable(path, error, named=False)
             return
+        entries = [each for each in entries if not is_left_out(real, each[0], root)]
         if any((marker, False) in entries for marker in IMAGE_MARKERS):
             try:
                 layers = self._layers(path, real)

@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from typing import Self
 
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
 from gpuobj.model.errors import AccessDeniedError
@@ -18,10 +19,12 @@ class StagedFolder:
     Names must be bare file names.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], index: str, *, force: bool) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], index: str, overwriting: Overwriting
+    ) -> None:
         self._folder = os.fspath(folder) or os.curdir
         self._index = index
-        self._force = force
+        self._overwriting = overwriting
         self._staging: str | None = None
         self._made_folder = False
         self._names: list[str] = []
@@ -45,13 +48,7 @@ class StagedFolder:
                     os.rmdir(self._folder)
 
     def _require_free(self, name: str) -> None:
-        path = os.path.join(self._folder, name)
-        if os.path.isdir(path) and not os.path.islink(path):
-            raise AccessDeniedError(f"{shown_path(path)} is a folder; choose another output folder")
-        if not self._force and os.path.lexists(path):
-            raise AccessDeniedError(
-                f"{shown_path(path)} exists; choose another output folder, or use --force"
-            )
+        self._overwriting.require_file(os.path.join(self._folder, name))
 
     def _staged(self, name: str) -> str:
         if self._staging is None:
@@ -76,5 +73,5 @@ class StagedFolder:
                 os.unlink(os.path.join(self._folder, self._index))
             for name in self._names:
                 path = os.path.join(self._folder, name)
-                os.replace(self._staged(name), path)
+                self._overwriting.move(self._staged(name), path)
                 self._moved.append(path)

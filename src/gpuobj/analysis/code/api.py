@@ -22,11 +22,13 @@ from gpuobj.analysis.code.extraction import Extraction, payload_of
 from gpuobj.analysis.code.many import ManyDisassemblies
 from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import on_gpus
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
-from gpuobj.engine.sources import Inputs, last_name
+from gpuobj.engine.sources import Inputs, as_list, last_name
 from gpuobj.engine.staging import StagedFolder
 from gpuobj.inventory.answers import Listing, Words, selection_of
+from gpuobj.model.errors import AccessDeniedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.names import best_name, family
@@ -82,8 +84,14 @@ def extract(
     extraction = Extraction(selection, name, gpus, expected_sha256, raw=raw)
     rows: list[ExtractedFile] = []
     taken: Counter[str] = Counter()
+    inputs = as_list(inputs)
+    # An input folder may hold what an earlier run extracted, which `force` is there to replace.
+    files = (
+        each for each in inputs if isinstance(each, str | os.PathLike) and os.path.isfile(each)
+    )
+    overwriting = Overwriting(files, force=force, refusal=AccessDeniedError)
     with (
-        StagedFolder(folder, MANIFEST, force=force) as staged,
+        StagedFolder(folder, MANIFEST, overwriting) as staged,
         closing(extraction.run(inputs, options)) as found,
     ):
         for origin, data, kernel in found:

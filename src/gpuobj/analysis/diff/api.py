@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.diff import format_1, reach
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
-from gpuobj.analysis.diff.baseline import baseline_lines
+from gpuobj.analysis.diff.baseline import MAGIC, baseline_lines
 from gpuobj.analysis.diff.baseline_parser import forget_dynamic_stacks
 from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Judge, parse_gates
@@ -20,13 +20,13 @@ from gpuobj.analysis.diff.sides import (
     Opened,
     open_side,
     require_one_standard_input,
-    require_replaceable,
 )
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot
 from gpuobj.engine.demangle import Demangler
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Inputs, as_list, shown_path
-from gpuobj.engine.writing import standard_stream, written_whole
+from gpuobj.engine.writing import require_writable, standard_stream, written_whole
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import split_list
@@ -141,18 +141,21 @@ def save_baseline(
     kinds: Words = (),
     name: str | None = None,
     include_relocatable: bool = False,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> SavedBaseline:
     """Write all that `diff` needs to know of `inputs`. The file appears whole or not at all.
 
     The filters are saved with it, and apply to whatever it is compared with. An existing baseline
-    is not replaced by one that is empty or could not be read whole.
+    is not replaced by one that is empty or could not be read whole, unless `force` is given.
     """
     selection = selection_of(targets, kinds)
     wanted = Filter(selection.targets, selection.kinds, name)
     scope = Scope([wanted], (), include_relocatable=include_relocatable)
-    require_replaceable(os.fspath(path))
-    side = open_side(as_list(inputs), selection, options, include_relocatable=include_relocatable)
+    inputs = as_list(inputs)
+    overwriting = Overwriting(inputs, force=force, is_own=lambda start: start.startswith(MAGIC))
+    require_writable(path, overwriting)
+    side = open_side(inputs, selection, options, include_relocatable=include_relocatable)
     if side.form == "baseline":
         raise RequestError("the input is a baseline already; the file to write comes first")
     for file in side.files:
@@ -168,8 +171,9 @@ def save_baseline(
             kernels={n: k for n, k in facts.kernels.items() if n in names},
             symbols={key: code for key, code in facts.symbols.items() if key.name in others},
         )
-    _keep_a_better_baseline(os.fspath(path), files, has_kernels=bool(names))
-    with written_whole(path) as output:
+    if not force:
+        _keep_a_better_baseline(os.fspath(path), files, has_kernels=bool(names))
+    with written_whole(path, overwriting) as output:
         lines = baseline_lines(Snapshot(files, wanted, include_relocatable))
         output.writelines(f"{line}\n".encode() for line in lines)
     unmatched = _unmatched_targets(selection.targets, side.snapshot)
@@ -187,7 +191,7 @@ def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> N
     """A broken build must not become what later ones are held to."""
     if not os.path.isfile(path) or not os.path.getsize(path) or standard_stream(path):
         return
-    kept = f"so {shown_path(path)} is left as it was; remove it to save this all the same"
+    kept = f"so {shown_path(path)} is left as it was; use --force to save this all the same"
     for text in _unread("the input", files):
         raise MalformedError(f"{text}, {kept}")
     if not has_kernels:

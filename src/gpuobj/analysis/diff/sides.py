@@ -2,7 +2,6 @@
 
 import json
 import os
-from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -14,12 +13,10 @@ from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import Snapshot
 from gpuobj.analysis.report.storage import load_report
 from gpuobj.binary.region import Region
-from gpuobj.engine.files import FileStore
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import STANDARD_INPUT, Input, Inputs, as_list, pinned, shown_path
 from gpuobj.engine.tasks import Source
-from gpuobj.engine.writing import standard_stream
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import (
     FileCounts,
@@ -101,16 +98,6 @@ def _open_saved(contents: Region, limits: Limits, include_relocatable: bool) -> 
     if include_relocatable and not snapshot.has_relocatable:
         raise RequestError("this baseline has no relocatable copies; save it again with --all")
     return Opened(snapshot, "baseline", [], no_files)
-
-
-def require_replaceable(path: str) -> None:
-    """`--save-baseline *.so` would otherwise replace the first library."""
-    if not os.path.isfile(path) or standard_stream(path):
-        return
-    with closing(FileStore.open(path)) as store:
-        start, _ = _start_of(store.region())
-    if start and not start.startswith(MAGIC):
-        raise RequestError(f"{shown_path(path)} exists and is no baseline, so it is not replaced")
 
 
 def _start_of(contents: Region) -> tuple[str, str]:

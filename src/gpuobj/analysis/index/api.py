@@ -18,6 +18,7 @@ from gpuobj.analysis.index.places import Places, base_of
 from gpuobj.analysis.index.query import streamed_query
 from gpuobj.analysis.index.store import Store
 from gpuobj.engine.nodes import Failure
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Progress, ReadOptions, Request
 from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
@@ -34,6 +35,7 @@ def build_index(
     analysis: Analysis = "kernels",
     scheduler: str | None = None,
     allow_empty: bool = False,
+    force: bool = False,
     replace: bool = False,
     **options: Unpack[ReadOptions],
 ) -> IndexSummary:
@@ -41,7 +43,7 @@ def build_index(
 
     `replace` drops the paths that earlier runs named. `scheduler` is the address of a Dask cluster
     that shares the file system. `allow_empty` accepts that a folder has lost all its files, which
-    otherwise is taken for a missing mount.
+    otherwise is taken for a missing mount. `force` accepts a folder that holds other files.
     """
     if analysis not in get_args(Analysis):
         raise RequestError(f"unknown analysis {analysis!r}; use inventory or kernels")
@@ -58,7 +60,7 @@ def build_index(
     with ExitStack() as resources:
         roots = _checked_roots(inputs, real)
         resources.enter_context(translated_write_errors(folder))
-        resources.enter_context(locked(real))
+        resources.enter_context(locked(real, Overwriting(roots, force=force)))
         store = Store(real, settings, resources)
         try:
             kept = Places([], "")

@@ -1,12 +1,12 @@
 """One run at a time. The operating system drops the lock when its process ends, however it ends."""
 
-import errno
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gpuobj.analysis.index.layout import MANIFEST
+from gpuobj.analysis.index.layout import MANIFEST, STAGING, STATE, TABLES
+from gpuobj.engine.locks import try_lock
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import AccessDeniedError, RequestError
 
@@ -14,30 +14,20 @@ LOCK = "gpuobj-index.lock"
 
 
 @contextmanager
-def locked(folder: str) -> Iterator[None]:
-    """Makes the folder. A run deletes files in it, so one that holds other things is refused."""
+def locked(folder: str, overwriting: Overwriting) -> Iterator[None]:
+    """Makes the folder."""
     os.makedirs(folder, exist_ok=True)
     present = os.listdir(folder)
     if present and LOCK not in present and MANIFEST not in present:
-        raise RequestError(f"{shown_path(folder)} is neither empty nor an index; name a new folder")
+        # A run deletes what it does not know in these.
+        for name in sorted({*TABLES, STATE, STAGING}.intersection(present)):
+            raise RequestError(
+                f"{shown_path(folder)} is not an index, and has its own {name}; name a new folder"
+            )
+        overwriting.require_folder(folder)
     with open(os.path.join(folder, LOCK), "ab") as file:
-        try:
-            _lock(file.fileno())
-        except OSError as error:
-            if error.errno not in (errno.EAGAIN, errno.EACCES):
-                raise
+        if not try_lock(file.fileno()):
             raise AccessDeniedError(
                 f"{shown_path(folder)}: another run is updating this index; wait for it to end"
-            ) from error
+            )
         yield
-
-
-def _lock(descriptor: int) -> None:
-    if sys.platform == "win32":
-        import msvcrt
-
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-    else:
-        import fcntl
-
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

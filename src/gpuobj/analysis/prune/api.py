@@ -35,20 +35,23 @@ def prune(
     dry_run: bool = False,
     allow_nvidia: bool = False,
     allow_signed: bool = False,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> PruneAnswer:
     """Cut GPU targets out of a library, program, object, archive, wheel or folder.
 
     It keeps what `gpus` would load, and removes the targets that `drop` names. Give one of
     `output`, `in_place` and `dry_run`. `allow_nvidia` also changes NVIDIA's own libraries, and
-    `allow_signed` signed files. Raises `RequestError` if a kept GPU would come to harm.
+    `allow_signed` signed files. `force` replaces an `output` that exists. Raises `RequestError` if
+    a kept GPU would come to harm.
     """
     if not isinstance(path, str | os.PathLike) or path == STANDARD_INPUT:
         raise RequestError("prune needs the path of a file or a folder")
     if (output is not None and in_place) or (output is None and not in_place and not dry_run):
         raise RequestError("give one of -o OUT, --in-place and --dry-run")
     wish = Wish.of(gpus, drop, keep_ptx=keep_ptx, compress=compress)
-    destination = Destination(os.path.realpath(path), _output_path(os.fspath(path), output))
+    output = _output_path(os.fspath(path), output)
+    destination = Destination(os.path.realpath(path), output, force=force)
     whole = plan_input(path, wish, Permissions(allow_nvidia, allow_signed), options)
     plans, reading, named = whole.plans, whole.reading, whole.named_file
     if named:

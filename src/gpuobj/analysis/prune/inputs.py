@@ -7,10 +7,10 @@ from typing import NamedTuple
 from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
 from gpuobj.analysis.prune.survey import request_for, seen_in
 from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.extent import belongs
 from gpuobj.engine.files import FileIdentity, Roots
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.rewrite.destinations import is_inside
 from gpuobj.engine.rewrite.installed import InstalledFiles
 from gpuobj.engine.tasks import Source
 from gpuobj.inventory.answers import raise_if_nothing_read
@@ -40,9 +40,8 @@ def plan_input(
     is_folder = os.path.isdir(root)
     with Reading(request_for(wish), options) as reading:
         sources = [_pinned(each) for each in reading.find(path)]
-        own = {each.path: each.size for each in sources if each.path and is_inside(each.path, root)}
-        records = (each for each in own if each.endswith(f".dist-info{os.sep}RECORD"))
-        installed = InstalledFiles(records, Roots(options.get("roots")))
+        own = {each.path: each.size for each in sources if each.path and belongs(each.path, root)}
+        installed = InstalledFiles(own, Roots(options.get("roots")))
         planner = Planner(root, wish, permissions, installed)
         # Most of an environment's GPU code is NVIDIA's own, which need not be decoded.
         large = (each for each in sources if is_folder and each.size > _WORTH_SPARING)

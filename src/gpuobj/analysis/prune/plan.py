@@ -11,7 +11,7 @@ from gpuobj.analysis.prune.cut import Cut, plan_cut
 from gpuobj.analysis.prune.protection import reason
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
-from gpuobj.engine.rewrite.destinations import is_inside
+from gpuobj.engine.extent import belongs
 from gpuobj.engine.rewrite.installed import InstalledFiles
 from gpuobj.engine.rewrite.orders import Orders, Outcome
 from gpuobj.engine.rewrite.wheels import RECORD, SIGNATURE
@@ -100,7 +100,7 @@ class Planner:
         """Whether the file is to be left alone because of the package that installed it."""
         if path is None or self._permissions.nvidia:
             return False
-        return any(map(protection.is_nvidia_installation, self._installed.entries_for(path)))
+        return any(map(protection.is_nvidia_installation, self._installed.listing(path)))
 
     def _enter(self, contents: _Contents, record: FileRecord, seen: Seen) -> None:
         info = seen.info
@@ -146,7 +146,7 @@ class Planner:
 
     def _obstacle_on_disk(self, contents: _Contents, path: str) -> str | None:
         is_zip = contents.holders[0].info.format == _WHEEL
-        if not is_inside(path, self._root):
+        if not belongs(path, self._root):
             return reason("unsupported", "only a symbolic link to it is in the folder")
         if is_zip and not contents.is_wheel:
             return _inside(_WHEEL)

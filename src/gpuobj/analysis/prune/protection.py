@@ -8,8 +8,9 @@ from email.parser import BytesHeaderParser
 
 from gpuobj.analysis.prune.answer import SkipCode
 from gpuobj.analysis.prune.survey import Seen
-from gpuobj.engine.rewrite.installed import Entry
+from gpuobj.engine.rewrite.installed import Record
 from gpuobj.engine.sources import last_name
+from gpuobj.formats.archives.conda_record import CondaRecord
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.limitations import is_damage
 
@@ -26,7 +27,11 @@ _NVIDIA_NAME = re.compile(
     r"(?:(?:32|64)_[\d_]+|_\d+)?(?:[-.][0-9a-f]{6,64})*\.(?:so(?:\.\d+)*|dll|a|lib)",
     re.IGNORECASE,
 )
-_NVIDIA_LICENCE = re.compile(r"nvidia.*(?:proprietary|eula|end.user|software licen)", re.IGNORECASE)
+# conda's packages name some after the product, as in LicenseRef-cuDNN-Software-License-Agreement.
+_NVIDIA_LICENCE = re.compile(
+    rf"(?:nvidia|\b(?:{_NVIDIA_LIBRARIES})\b).*(?:proprietary|eula|end.user|software.licen)",
+    re.IGNORECASE,
+)
 _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _METADATA_START = 1 << 20
 
@@ -72,16 +77,22 @@ def is_nvidia_wheel(path: str) -> bool:
     return False
 
 
-def is_nvidia_installation(entry: Entry) -> bool:
+def is_nvidia_installation(record: Record) -> bool:
+    if isinstance(record.table, CondaRecord):
+        return _is_nvidia_licence(record.table.licence)
     try:
-        with open(os.path.join(os.path.dirname(entry.record), "METADATA"), "rb") as file:
+        with open(os.path.join(record.folder, "METADATA"), "rb") as file:
             return _names_nvidia_licence(file.read(_METADATA_START))
     except OSError:
         return False
 
 
 def _names_nvidia_licence(metadata: bytes) -> bool:
-    """Only the first line counts: some packages put the notices of all they bundle after it."""
     headers = BytesHeaderParser().parsebytes(metadata)
     licences = (str(headers.get(field, "")) for field in ("License-Expression", "License"))
-    return any(_NVIDIA_LICENCE.search(text.partition("\n")[0][:200]) for text in licences)
+    return any(map(_is_nvidia_licence, licences))
+
+
+def _is_nvidia_licence(text: str) -> bool:
+    """Only the first line counts: some packages put the notices of all they bundle after it."""
+    return bool(_NVIDIA_LICENCE.search(text.partition("\n")[0][:200]))

@@ -1,6 +1,7 @@
 """Reports as JSON: writing, loading, the schema, and the limit on their size."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -8,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from gpuobj.engine.files import read_file
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import written_whole
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError, naming
@@ -98,11 +100,20 @@ def _first_that_fit(records: Sequence[Record], room: int) -> list[Record]:
     return kept
 
 
-def save_report(report: Report, path: str | os.PathLike[str]) -> None:
-    """Write the report as JSON. The file appears whole or not at all."""
-    with written_whole(path) as file:
+def save_report(report: Report, path: str | os.PathLike[str], *, force: bool = False) -> None:
+    """Write the report as JSON. The file appears whole or not at all.
+
+    It replaces an earlier report, and any other file only with `force`.
+    """
+    overwriting = Overwriting([report.artifact.path], force=force, is_own=_is_report)
+    with written_whole(path, overwriting) as file:
         file.writelines(json_pieces(report))
         file.write(b"\n")
+
+
+def _is_report(start: str) -> bool:
+    keys = set(re.findall(r'"(\w+)"\s*:', start))
+    return start.startswith("{") and keys >= {"artifact", "file_size", "sha256", "analysis"}
 
 
 class _Envelope(Struct):

@@ -14,11 +14,13 @@ from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, r
 from gpuobj.analysis.size.probe import SizeProbe
 from gpuobj.analysis.size.tally import Part, total_of
 from gpuobj.engine.nodes import Node
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.schedule import usable_cores
 from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.engine.tasks import Source
+from gpuobj.engine.writing import require_writable
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
@@ -50,6 +52,7 @@ def size(
     duplicates: bool = False,
     html: str | os.PathLike[str] | None = None,
     budget: int | None = None,
+    force: bool = False,
     **options: Unpack[ReadOptions],
 ) -> SizeAnswer:
     """Account for every byte of the inputs.
@@ -57,7 +60,8 @@ def size(
     `by` stacks any of package, file, section, target, kind, category, family, kernel and symbol;
     the rows beyond `limit` are folded into one. `drop` names targets, or `ptx`, whose removal to
     weigh. `html` is where to write a page with a treemap and a table of the kernels. `budget` is
-    the most bytes that the inputs may take on disk.
+    the most bytes that the inputs may take on disk. `force` lets the page replace a file that is
+    not an earlier page.
     """
     dimensions, inputs = dimensions_of(by), as_list(inputs)
     dropped = Selection(tuple(selectors_of(map(encodable, split_list(drop)), to_drop=True)))
@@ -66,9 +70,10 @@ def size(
     if limit is not None and limit < 0:
         raise RequestError("limit must be 0 or more")
     if html is not None:
-        from gpuobj.analysis.size.page import check_page_request, write_page
+        from gpuobj.analysis.size.page import is_page, write_page
 
-        check_page_request(html, inputs)
+        overwriting = Overwriting(inputs, force=force, is_own=is_page)
+        require_writable(html, overwriting)
     by_symbol = "symbol" in dimensions
     named = duplicates or by_symbol or html is not None or not BY_KERNEL.isdisjoint(dimensions)
     detail = Detail(
@@ -113,7 +118,7 @@ def size(
 
         answer.drop.prune_commands = prune_commands(inputs, dropped.targets, answer.files, parts)
     if html is not None:
-        write_page(html, inputs, answer, parts, demangled)
+        write_page(html, overwriting, inputs, answer, parts, demangled)
     return answer
 
 

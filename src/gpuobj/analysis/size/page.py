@@ -3,7 +3,6 @@
 import gzip
 import hashlib
 import os
-import re
 from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
@@ -16,31 +15,20 @@ from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.page_data import page_data
 from gpuobj.analysis.size.prune_commands import paths_among
 from gpuobj.analysis.size.tally import Part
+from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.sources import Input, shown_path
-from gpuobj.engine.writing import translated_write_errors, written_whole
-from gpuobj.model.errors import RequestError
+from gpuobj.engine.writing import written_whole
 
 _SCRIPTS = ("page_model.js", "page_treemap.js", "page.js")
-_HTML_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype\s+)?html\b", re.IGNORECASE)
-_HEAD_BYTES = 1024
 
 
-def check_page_request(path: str | os.PathLike[str], inputs: Iterable[Input]) -> None:
-    """Fail before the reading, which can be long."""
-    if os.path.isfile(path):
-        for each in paths_among(inputs):
-            if os.path.isfile(each) and os.path.samefile(each, path):
-                raise RequestError(f"{shown_path(each)} is an input; write the page elsewhere")
-        # `--html *.whl` would otherwise replace the first wheel.
-        with translated_write_errors(path), open(path, "rb") as file:
-            head = file.read(_HEAD_BYTES)
-        if head and not _HTML_START.match(head):
-            name = shown_path(os.fspath(path))
-            raise RequestError(f"{name} exists and is not HTML, so it is not replaced")
+def is_page(start: str) -> bool:
+    return start.startswith("<!doctype html>") and "<title>gpuobj size</title>" in start
 
 
 def write_page(
     path: str | os.PathLike[str],
+    overwriting: Overwriting,
     inputs: Iterable[Input],
     answer: SizeAnswer,
     parts: Sequence[Part],
@@ -58,7 +46,7 @@ def write_page(
     page = Template(_asset("page.html")).substitute(
         policy=policy, style=style, data=packed, script=script
     )
-    with written_whole(path) as file:
+    with written_whole(path, overwriting) as file:
         file.write(page.encode())
 
 

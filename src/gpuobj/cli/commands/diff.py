@@ -40,6 +40,7 @@ _LINES_PER_ROW = 4
     metavar="FILE",
     help="Compare nothing: write a baseline of the paths given, to use as OLD later.",
 )
+@click.option("--force", is_flag=True, help="Let --save-baseline replace any file but an input.")
 @click.option(
     "--code",
     metavar="NAME",
@@ -65,6 +66,7 @@ def command(
     options: ReadOptions,
     paths: Sequence[str],
     baseline: str | None,
+    force: bool,
     fail_on: Sequence[str],
     gpus: Sequence[str],
     limit: int,
@@ -105,7 +107,9 @@ def command(
             raise RequestError(
                 "--fail-on, --gpu, --rocm and --code apply when comparing, not to --save-baseline"
             )
-        return _save(out, paths, baseline, {**filters, **options})
+        return _save(out, paths, baseline, {"force": force, **filters, **options})
+    if force:
+        raise RequestError("--force applies only to --save-baseline")
     if len(paths) != 2:
         raise RequestError("give two paths, OLD and NEW, or use --save-baseline FILE PATH...")
     if code is not None:

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 @click.option("--replace", is_flag=True, help="Drop the paths that earlier runs named.")
 @click.option("--allow-empty", is_flag=True, help="Drop a folder that is now missing or empty.")
+@click.option("--force", is_flag=True, help="Write into a folder that holds other files.")
 @shared.answers("table", "json")
 @shared.reads_binaries
 def command(
@@ -47,6 +48,7 @@ def command(
     scheduler: str | None,
     replace: bool,
     allow_empty: bool,
+    force: bool,
 ) -> Exit:
     """Read whole trees into the Parquet tables DIR/files, DIR/objects and DIR/kernels.
 
@@ -74,6 +76,7 @@ def command(
         scheduler=scheduler,
         replace=replace,
         allow_empty=allow_empty,
+        force=force,
         **options,
     )
     if out.format == "json":

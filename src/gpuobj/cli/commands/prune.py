@@ -23,7 +23,10 @@ from gpuobj.model.limitations import code_of
     metavar="OUT",
     help="Write the result here: a file for a file, a wheel for a wheel, a folder for a folder.",
 )
-@click.option("--in-place", is_flag=True, help="Replace the files themselves, and update RECORD.")
+@click.option("--force", is_flag=True, help="Replace an existing OUT.")
+@click.option(
+    "--in-place", is_flag=True, help="Replace the files themselves, and update their records."
+)
 @click.option("--dry-run", is_flag=True, help="Do all but write.")
 @click.option(
     "--gpu",

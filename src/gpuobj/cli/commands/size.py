@@ -45,6 +45,7 @@ from gpuobj.model.errors import RequestError
     metavar="FILE",
     help="Also write a page with a treemap and tables, which works offline.",
 )
+@click.option("--force", is_flag=True, help="Let --html replace a file that is not such a page.")
 @click.option(
     "--budget",
     metavar="SIZE",
@@ -61,6 +62,7 @@ def command(
     drop: Sequence[str],
     duplicates: bool,
     html: str | None,
+    force: bool,
     budget: str | None,
 ) -> Exit:
     """Explain where the bytes go, and what a cut would save.
@@ -88,6 +90,7 @@ def command(
         drop=drop,
         duplicates=duplicates,
         html=html,
+        force=force,
         budget=most,
         **options,
     )

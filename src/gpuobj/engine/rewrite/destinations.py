@@ -2,31 +2,33 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cached_property
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.files import FileStore
-from gpuobj.engine.rewrite.installed import InstalledFiles
-from gpuobj.engine.rewrite.replacing import NewFile, drafted, folder_copy
+from gpuobj.engine.extent import belongs, is_left_out
+from gpuobj.engine.files import FileStore, is_inside
+from gpuobj.engine.overwriting import Overwriting
+from gpuobj.engine.rewrite.copying import folder_copy
+from gpuobj.engine.rewrite.in_place import Tick, mend, new_file_of, replace_in_place
+from gpuobj.engine.rewrite.installed import Change, InstalledFiles, restamped, stamper_of
+from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
-from gpuobj.model.errors import AccessDeniedError, RequestError, naming
+from gpuobj.model.errors import AccessDeniedError, GpuobjError, RequestError
 
 Put = Callable[[FileStore, Region], None]
 """Takes an input file and its new bytes."""
 
 
-def is_inside(path: str, folder: str) -> bool:
-    return os.path.join(path, "").startswith(os.path.join(folder, ""))
-
-
 class Destination:
     """`root` is the input's real path. Without `output`, the input itself is changed."""
 
-    def __init__(self, root: str, output: str | None) -> None:
+    def __init__(self, root: str, output: str | None, *, force: bool) -> None:
         self._root = root
         self._is_folder = os.path.isdir(root)
+        self._overwriting = Overwriting([root], force=force)
+        self._changed: list[str] = []
         self.output = None if output is None else self._checked(output)
 
     def _checked(self, output: str) -> str:
@@ -35,61 +37,95 @@ class Destination:
         real, shown = os.path.realpath(output), shown_path(output)
         if is_inside(real, self._root):
             raise RequestError(f"{shown} is the input or inside it; use --in-place to change that")
-        if not os.path.exists(real):
-            return output
-        if not self._is_folder and not os.path.isfile(real):
-            raise AccessDeniedError(f"{shown} exists and is not a regular file")
         with translated_write_errors(output):
-            if self._is_folder and (not os.path.isdir(real) or os.listdir(real)):
-                raise AccessDeniedError(f"{shown} exists; choose a new or empty folder")
+            if self._is_folder:
+                self._overwriting.require_folder(output)
+            elif os.path.exists(real) and not os.path.isfile(real):
+                raise AccessDeniedError(f"{shown} exists and is not a regular file")
+            else:
+                self._overwriting.require_file(output)
         return output
 
     @contextmanager
-    def opened(self, installed: InstalledFiles, tick: Callable[[], None]) -> Iterator[Put]:
+    def opened(self, installed: InstalledFiles, tick: Tick) -> Iterator[Put]:
         """A folder's copy also gets all that was not put, once the block has ended."""
-
-        def put(old: FileStore, new: Region) -> None:
+        with self._telling_changes():
             if self.output is None:
-                files = self._with_records(old.path, new, installed)
-            elif copy is None:
-                files = [NewFile([self.output], new, old.path)]
-            else:
-                listed = self._with_records(old.path, new, installed)
-                inside = (each for each in listed if is_inside(each.original, self._root))
-                files = [self._moved_to(copy, each) for each in inside]
-            with drafted(files, tick):
-                with naming(shown_path(old.path)):
-                    old.require_unchanged()
-                # Windows does not replace a file that is open.
-                old.close()
+                mend(installed.around(self._root), tick)
+                yield partial(self._put_in_place, installed, tick)
+                return
+            output = os.path.realpath(self.output)
+            with translated_write_errors(self.output):
+                os.makedirs(os.path.dirname(output), exist_ok=True)
+            if not self._is_folder:
+                yield partial(self._put_as_file, self.output, tick)
+                return
+            with folder_copy(self._root, output, self._overwriting, self._changed, tick) as copy:
+                yield partial(self._put_in_copy, copy, installed, tick)
 
-        copy = None
-        with ExitStack() as resources:
-            if self.output is not None:
-                output = os.path.realpath(self.output)
-                with translated_write_errors(self.output):
-                    os.makedirs(os.path.dirname(output), exist_ok=True)
-                if self._is_folder:
-                    copy = resources.enter_context(folder_copy(self._root, output, tick))
-            yield put
+    @contextmanager
+    def _telling_changes(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if self._changed:
+                names = ", ".join(map(shown_path, self._changed))
+                text = f"the run stopped half way, and had already changed {names}"
+                if isinstance(error, GpuobjError):
+                    error.args = (f"{error.message}; {text}",)
+                else:
+                    error.add_note(text)
+            raise
 
-    def _with_records(self, path: str, new: Region, installed: InstalledFiles) -> list[NewFile]:
-        status = os.stat(path)
-        is_linked = self._is_folder and status.st_nlink > 1
-        paths = self._hard_links.get((status.st_dev, status.st_ino), []) if is_linked else []
-        paths = paths or [path]
-        records = (NewFile([at], text, at) for at, text in installed.restamped(paths, new))
-        return [NewFile(paths, new, path), *records]
+    def _put_in_place(
+        self, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+    ) -> None:
+        paths = self._names_of(old)
+        try:
+            replace_in_place(old, NewFile(paths, new, old.path), installed.listing(*paths), tick)
+        finally:
+            # A signal can come between a rename and any note of it, so the disk is asked.
+            with suppress(OSError):
+                self._changed += (p for p in paths if os.stat(p).st_ino != old.identity.inode)
+
+    def _put_as_file(self, output: str, tick: Tick, old: FileStore, new: Region) -> None:
+        with drafted([NewFile([output], new, old.path)], tick, self._overwriting.move) as rename:
+            release(old)
+            rename()
+
+    def _put_in_copy(
+        self, copy: str, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+    ) -> None:
+        paths = self._names_of(old)
+        before, after = stamper_of(old.region()), stamper_of(new)
+        records = (
+            record
+            for record in installed.listing(*paths)
+            if belongs(record.path, self._root) and not os.path.islink(record.folder)
+        )
+        changed = restamped(records, (Change(path, before, after) for path in paths))
+        files = [NewFile(paths, new, old.path), *map(new_file_of, changed)]
+        with drafted([self._moved_to(copy, each) for each in files], tick) as rename:
+            release(old)
+            rename()
+
+    def _names_of(self, file: FileStore) -> list[str]:
+        is_linked = self._is_folder and os.stat(file.path).st_nlink > 1
+        key = file.identity.device, file.identity.inode
+        return self._hard_links.get(key, [file.path]) if is_linked else [file.path]
 
     @cached_property
     def _hard_links(self) -> dict[tuple[int, int], list[str]]:
-        """Names outside the folder, as in a package cache, keep the old bytes."""
+        """Names that are not the input's, as in a package cache, keep the old bytes."""
         names: dict[tuple[int, int], list[str]] = {}
-        for folder, _, files in os.walk(self._root):
+        for folder, inner, files in os.walk(self._root):
+            inner[:] = (name for name in inner if not is_left_out(folder, name, self._root))
             for path in (os.path.join(folder, name) for name in sorted(files)):
-                status = os.lstat(path)
-                if status.st_nlink > 1 and status.st_ino:
-                    names.setdefault((status.st_dev, status.st_ino), []).append(path)
+                # Another run's drafts come and go.
+                with suppress(FileNotFoundError):
+                    status = os.lstat(path)
+                    if status.st_nlink > 1 and status.st_ino:
+                        names.setdefault((status.st_dev, status.st_ino), []).append(path)
         return names
 
     def _moved_to(self, copy: str, file: NewFile) -> NewFile:

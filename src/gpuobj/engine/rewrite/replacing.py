@@ -13,7 +13,10 @@ from zlib_ng.zlib_ng import crc32
 
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.engine.writing import translated_write_errors
+from gpuobj.engine.files import FileStore
+from gpuobj.engine.sources import shown_path
+from gpuobj.engine.writing import hidden_in, translated_write_errors
+from gpuobj.model.errors import naming
 
 _OPEN_FILES = "/proc/self/fd"
 
@@ -34,25 +37,34 @@ def crc32_of(chunks: Iterable[bytes]) -> int:
 
 
 @contextmanager
-def drafted(files: Sequence[NewFile], tick: Callable[[], None]) -> Iterator[None]:
-    """Writes all, and renames them once the block has ended. That never writes through a link."""
+def drafted(
+    files: Sequence[NewFile],
+    tick: Callable[[], None],
+    move: Callable[[str, str], None] | None = None,
+) -> Iterator[Callable[[], None]]:
+    """Writes all, and yields the step that renames them. That never writes through a link."""
+
+    def rename() -> None:
+        for hidden, path in [each for draft in drafts for each in draft()]:
+            with translated_write_errors(path):
+                (move or os.replace)(hidden, path)
+
     with ExitStack() as resources:
         drafts = [resources.enter_context(_draft(file, tick)) for file in files]
-        yield
-        renames = [each for draft in drafts for each in draft()]
-        for hidden, path in renames:
-            with translated_write_errors(path):
-                os.replace(hidden, path)
+        yield rename
 
 
-def _hidden_beside(path: str) -> str:
-    return os.path.join(os.path.dirname(path), f".gpuobj-{os.urandom(6).hex()}.part")
+def release(old: FileStore) -> None:
+    """The last step before a rename. Windows does not replace a file that is open."""
+    with naming(shown_path(old.path)):
+        old.require_unchanged()
+    old.close()
 
 
 @contextmanager
 def _draft(new: NewFile, tick: Callable[[], None]) -> Iterator[Callable[[], list[tuple[str, str]]]]:
     """Yields the step that gives the written file a hidden name beside each of its paths."""
-    path, hidden = new.paths[0], [_hidden_beside(each) for each in new.paths]
+    path, hidden = new.paths[0], [hidden_in(os.path.dirname(each)) for each in new.paths]
     replaces = new.original in new.paths
 
     def name() -> list[tuple[str, str]]:
@@ -129,29 +141,3 @@ def _close(file: BinaryIO) -> None:
 def _remove(path: str) -> None:
     with suppress(OSError):
         os.unlink(path)
-
-
-@contextmanager
-def folder_copy(source: str, path: str, tick: Callable[[], None]) -> Iterator[str]:
-    """Yields a hidden folder. What the caller does not put there is copied from `source`, and then
-    the folder becomes `path`.
-    """
-    hidden = _hidden_beside(path)
-
-    def copy(original: str, to: str) -> None:
-        tick()
-        if not os.path.lexists(to):
-            with translated_write_errors(os.path.join(path, os.path.relpath(to, hidden))):
-                shutil.copy2(original, to)
-
-    try:
-        with translated_write_errors(path):
-            os.mkdir(hidden)
-        yield hidden
-        with translated_write_errors(path):
-            shutil.copytree(source, hidden, symlinks=True, copy_function=copy, dirs_exist_ok=True)
-            with suppress(FileNotFoundError):
-                os.rmdir(path)
-            os.rename(hidden, path)
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)

@@ -13,7 +13,7 @@ from gpuobj.binary.splice import CHUNK
 from gpuobj.engine.rewrite.orders import Orders, require_same, with_ids
 from gpuobj.engine.rewrite.replacing import crc32_of
 from gpuobj.engine.rewrite.workshop import Workshop
-from gpuobj.formats.archives.wheel_record import Stamp, stamp_of, unhashed_paths, updated_record
+from gpuobj.formats.archives.wheel_record import Stamp, WheelRecord, listed_path, stamp_of
 from gpuobj.formats.archives.zip import ZIP
 from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, write_zip
 from gpuobj.formats.base import Child
@@ -80,10 +80,13 @@ def _new_record(
     shop.limits.check(
         "object_bytes", (record.encoding and record.encoding.decoded_size) or 0, "bytes of RECORD"
     )
-    text = b"".join(_checked_chunks(wheel, record, shop))
-    for name in unhashed_paths(text) & untouched.keys():
-        stamps[name] = stamp_of(_checked_chunks(wheel, untouched[name], shop))
-    return updated_record(text, stamps)
+    table = WheelRecord(b"".join(_checked_chunks(wheel, record, shop)))
+    for name, member in untouched.items():
+        if listed_path(name) in table.paths() and not table.claim(name):
+            stamps[name] = stamp_of(_checked_chunks(wheel, member, shop))
+    for name, stamp in stamps.items():
+        table.restamp(name, stamp)
+    return table.encoded()
 
 
 def _packed(contents: Region, old: Child, shop: Workshop) -> Stored:

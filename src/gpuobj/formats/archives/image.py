@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region
 from gpuobj.formats.archives import IMAGE_MARKERS
-from gpuobj.formats.archives.layers import clean_path, layer_readers
+from gpuobj.formats.archives.conda_cache import CondaCache
+from gpuobj.formats.archives.layers import layer_readers
 from gpuobj.formats.archives.manifests import LARGEST_DOCUMENT, Images, ReadFile
+from gpuobj.formats.archives.members import clean_path
 from gpuobj.formats.archives.streams import stream_encoding
 from gpuobj.formats.archives.tar import Entry, is_tar
 from gpuobj.formats.archives.unopened import Refusal
@@ -58,10 +60,12 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
     for path, reader in plan:
         yield layout.layer(path, reader)
     layers = {layout.file(path) for path, _ in plan}
+    cache = CondaCache(entries)
     for entry in entries:
         # Other blobs are manifests, configurations, or left over from images that are gone.
-        if entry.has_content and entry not in layers and not (plan and layout.is_blob(entry)):
-            yield entry.as_member(region, entry.name)
+        is_file = entry.has_content and entry not in layers and not (plan and layout.is_blob(entry))
+        if is_file and (name := cache.name_outside(entry)):
+            yield entry.as_member(region, name)
     yield from _dangling_links(entries)
 
 

@@ -4,7 +4,6 @@ Layers are read from the top down, each once however many images share it. Each 
 and a file counts if in some image no layer above hides it. A set of layers is an int, one bit each.
 """
 
-import posixpath
 from collections.abc import Iterator
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -12,6 +11,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
+from gpuobj.formats.archives.conda_cache import CondaCache
+from gpuobj.formats.archives.members import clean_path
 from gpuobj.formats.archives.tar import Entry, list_tar
 from gpuobj.formats.base import Context, Finding, Reader
 from gpuobj.model.limitations import limitation
@@ -20,11 +21,6 @@ from gpuobj.model.limits import Limits
 _WHITEOUT = ".wh."
 _OPAQUE = ".wh..wh..opq"
 _ROOT = 0
-
-
-def clean_path(name: str) -> str:
-    """Where an entry lands when it is unpacked under a root."""
-    return posixpath.normpath("/" + name).lstrip("/")
 
 
 class _Overlay:
@@ -103,10 +99,10 @@ class _LayerReader(Struct, frozen=True):
             original = contents.get(clean_path(entry.link)) if entry.type == "hardlink" else None
             contents[clean_path(entry.name)] = original or entry
         names: dict[Entry, str] = {}
-        links_down = {}
+        links_down, cache = {}, CondaCache(entries)
         for path, entry in contents.items():
             link_above = self.overlay.links_down.pop(path, None)
-            name = path if self._is_visible(path) else link_above
+            name = path if self._is_visible(path) and not cache.holds(path) else link_above
             if name and entry.has_content:
                 names.setdefault(entry, name)
             elif name and entry.type == "hardlink":

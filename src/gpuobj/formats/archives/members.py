@@ -1,5 +1,7 @@
 """What the archive readers share: members' names, and members that are cut short."""
 
+import posixpath
+
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.base import Child
 from gpuobj.model.errors import MalformedError
@@ -18,6 +20,11 @@ def member_name(raw: bytes) -> str:
         raw = raw[2:].lstrip(b"/")
     # An empty name would make the member pass for its archive.
     return text_of(raw) or "."
+
+
+def clean_path(name: str) -> str:
+    """Where an entry lands when it is unpacked under a root."""
+    return posixpath.normpath("/" + name).lstrip("/")
 
 
 def stored_member(region: Region, name: str, offset: int, size: int, header: Location) -> Child:

@@ -3,49 +3,89 @@
 import csv
 import hashlib
 import io
+import posixpath
 from base64 import urlsafe_b64encode
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from gpuobj.model.errors import MalformedError
-
-Stamp = tuple[str, str]
-"""A file's hash and size, as RECORD spells them."""
+_BOM = "\ufeff"
+_ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
 
 
-def stamp_of(chunks: Iterable[bytes]) -> Stamp:
-    digest, size = hashlib.sha256(), 0
+class Stamp(NamedTuple):
+    """A file's hash, in hexadecimal, and its size."""
+
+    digest: str
+    size: int
+
+
+Stamper = Callable[[str], Stamp]
+"""Gives a file's stamp for the name of an algorithm."""
+
+
+def stamp_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> Stamp:
+    digest, size = hashlib.new(algorithm, usedforsecurity=False), 0
     for chunk in chunks:
         digest.update(chunk)
         size += len(chunk)
-    return f"sha256={urlsafe_b64encode(digest.digest()).rstrip(b'=').decode()}", str(size)
+    return Stamp(digest.hexdigest(), size)
 
 
-def recorded_paths(record: bytes) -> list[str]:
-    return [row[0] for _, row in _rows(record) if row]
+def listed_path(path: str) -> str:
+    """Tools on Windows write backslashes."""
+    return posixpath.normpath(path.replace("\\", "/"))
 
 
-def unhashed_paths(record: bytes) -> set[str]:
-    return {row[0] for _, row in _rows(record) if row and not any(row[1:2])}
+class WheelRecord:
+    """Each line is read by itself, so a broken one costs no other. Only changed lines change."""
+
+    def __init__(self, data: bytes) -> None:
+        text = data.decode("utf-8", "surrogateescape")
+        self._start = _BOM if text.startswith(_BOM) else ""
+        self._lines = io.StringIO(text.removeprefix(_BOM), newline="").readlines()
+        self._numbers: dict[str, list[int]] = {}
+        for number, line in enumerate(self._lines):
+            if path := _fields(line)[0]:
+                self._numbers.setdefault(listed_path(path), []).append(number)
+
+    def paths(self) -> Iterable[str]:
+        return self._numbers.keys()
+
+    def claim(self, path: str) -> str:
+        """The hash that is stated for a path; empty if there is none."""
+        numbers = self._numbers.get(listed_path(path))
+        return _fields(self._lines[numbers[-1]])[1].strip() if numbers else ""
+
+    def fits(self, path: str, stamper: Stamper) -> bool:
+        algorithm, _, stated = self.claim(path).partition("=")
+        if not stated or algorithm not in _ALGORITHMS:
+            return not stated
+        digest = stamper(algorithm).digest
+        # Some builders write hexadecimal, or leave the padding.
+        return stated.rstrip("=") in (digest, _base64(digest))
+
+    def restamp(self, path: str, stamp: Stamp | None) -> None:
+        """None removes the path's line."""
+        for number in self._numbers.get(listed_path(path), ()):
+            line, text = self._lines[number], io.StringIO()
+            if stamp:
+                writer = csv.writer(text, lineterminator=line[len(line.rstrip("\r\n")) :])
+                writer.writerow([_fields(line)[0], f"sha256={_base64(stamp.digest)}", stamp.size])
+            self._lines[number] = text.getvalue()
+        if stamp is None:
+            self._numbers.pop(listed_path(path), None)
+
+    def encoded(self) -> bytes:
+        return (self._start + "".join(self._lines)).encode("utf-8", "surrogateescape")
 
 
-def updated_record(record: bytes, stamps: Mapping[str, Stamp | None]) -> bytes:
-    """Only the lines of these paths change; None removes one."""
-    text = io.StringIO()
-    for line, row in _rows(record):
-        if not row or row[0] not in stamps:
-            text.write(line)
-        elif stamp := stamps[row[0]]:
-            ending = line[len(line.rstrip("\r\n")) :]
-            csv.writer(text, lineterminator=ending).writerow([row[0], *stamp])
-    return text.getvalue().encode("utf-8", "surrogateescape")
-
-
-def _rows(record: bytes) -> Iterator[tuple[str, list[str]]]:
-    lines = io.StringIO(record.decode("utf-8", "surrogateescape"), newline="").readlines()
-    reader, start = csv.reader(lines), 0
+def _fields(line: str) -> list[str]:
+    """At least the path and the hash, which may be empty."""
     try:
-        for row in reader:
-            yield "".join(lines[start : reader.line_num]), row
-            start = reader.line_num
-    except csv.Error as error:
-        raise MalformedError(f"RECORD is not valid CSV ({error})") from error
+        return [*next(csv.reader([line])), "", ""]
+    except csv.Error:
+        return ["", ""]
+
+
+def _base64(digest: str) -> str:
+    return urlsafe_b64encode(bytes.fromhex(digest)).rstrip(b"=").decode()

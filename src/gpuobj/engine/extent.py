@@ -1,0 +1,29 @@
+"""What belongs to a folder that is given as an input: all but conda's cache and other environments.
+
+The environments of a base that lies deeper in the input do belong, as any environment there does.
+"""
+
+import os
+
+from gpuobj.engine.files import is_inside
+from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER, CONDA_RECORDS
+
+_CONDA_ENVIRONMENTS = "envs"
+
+
+def is_left_out(folder: str, name: str, root: str) -> bool:
+    """For an entry of a folder in the input `root`. All paths here are real ones."""
+    if name == CONDA_CACHE and os.path.isfile(os.path.join(folder, name, CONDA_CACHE_MARKER)):
+        return True
+    is_apart = name == CONDA_CACHE or (name == _CONDA_ENVIRONMENTS and folder == root)
+    return is_apart and os.path.isdir(os.path.join(folder, CONDA_RECORDS))
+
+
+def belongs(path: str, root: str) -> bool:
+    if not is_inside(path, root):
+        return False
+    while len(path) > len(root):
+        path, name = os.path.split(path)
+        if is_left_out(path, name, root):
+            return False
+    return True

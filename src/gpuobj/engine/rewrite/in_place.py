@@ -1,0 +1,113 @@
+"""Replaces a file together with the records that list it, whatever else runs and however it ends.
+
+No system renames two files in one step. So a note of the new lines is put beside each record first,
+and removed last. Whoever finds a note takes from it only the lines whose files have those bytes.
+"""
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+
+import msgspec
+
+from gpuobj.binary.region import Region
+from gpuobj.engine.files import FileStore, read_file
+from gpuobj.engine.locks import locked_folder
+from gpuobj.engine.rewrite.installed import Change, Line, Record, restamped, stamper_of
+from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
+from gpuobj.engine.writing import translated_write_errors
+from gpuobj.model.errors import CancelledError, GpuobjError
+
+Tick = Callable[[], None]
+
+
+def replace_in_place(old: FileStore, new: NewFile, records: Sequence[Record], tick: Tick) -> None:
+    before, after = stamper_of(old.region()), stamper_of(new.contents)
+    if records:
+        # Others need not wait for this.
+        before("sha256"), after("sha256")
+    with drafted([new], tick) as rename_file, _turn(records, tick):
+        changed = restamped(records, (Change(path, before, after) for path in new.paths))
+        notes = [_note(record, lines) for record, lines in changed.items()]
+        with (
+            drafted(notes, tick) as rename_notes,
+            drafted([new_file_of(record) for record in changed], tick) as rename_records,
+        ):
+            release(old)
+            try:
+                rename_notes()
+                rename_file()
+                rename_records()
+            except BaseException:
+                with suppress(GpuobjError):
+                    _settle(records)
+                raise
+        for record in changed:
+            _remove_note(record)
+
+
+def mend(records: Sequence[Record], tick: Tick) -> None:
+    """Finishes what a run that was killed has left."""
+    if noted := [record for record in records if os.path.exists(_note_path(record))]:
+        with _turn(noted, tick):
+            pass
+
+
+def new_file_of(record: Record) -> NewFile:
+    return NewFile([record.path], Region.of(record.data), record.path)
+
+
+@contextmanager
+def _turn(records: Sequence[Record], tick: Tick) -> Iterator[None]:
+    """While it lasts, the records are as on disk, and no other run changes them."""
+    with ExitStack() as locks:
+        for folder in sorted({os.path.realpath(record.folder) for record in records}):
+            with translated_write_errors(folder):
+                locks.enter_context(locked_folder(folder, tick))
+        _settle(records)
+        yield
+
+
+def _note_path(record: Record) -> str:
+    return os.path.join(record.folder, f".gpuobj-{os.path.basename(record.path)}.pending")
+
+
+def _note(record: Record, lines: list[Line]) -> NewFile:
+    return NewFile([_note_path(record)], Region.of(json.dumps(lines).encode()), record.path)
+
+
+def _remove_note(record: Record) -> None:
+    with translated_write_errors(_note_path(record)):
+        os.unlink(_note_path(record))
+
+
+def _settle(records: Sequence[Record]) -> None:
+    for record in records:
+        record.refresh()
+        if not os.path.exists(_note_path(record)):
+            continue
+        if lines := [line for line in _noted_lines(record) if _is_due(record, line)]:
+            record.restamp(lines)
+            with drafted([new_file_of(record)], lambda: None) as rename:
+                rename()
+        _remove_note(record)
+
+
+def _noted_lines(record: Record) -> list[Line]:
+    try:
+        return msgspec.convert(json.loads(read_file(_note_path(record))), list[Line])
+    except (ValueError, RecursionError, msgspec.ValidationError):
+        return []
+
+
+def _is_due(record: Record, line: Line) -> bool:
+    if record.table.claim(line.spelling) != line.claim:
+        return False
+    try:
+        with closing(FileStore.open(record.located(line.spelling))) as file:
+            return stamper_of(file.region())("sha256") == line.stamp
+    except CancelledError:
+        raise
+    except GpuobjError:
+        return False
