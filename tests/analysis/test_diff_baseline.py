@@ -123,7 +123,7 @@ def test_a_failed_save_leaves_the_old_baseline(baseline):
 
 def test_only_a_baseline_is_replaced(tmp_path):
     (tmp_path / "libfirst.so").write_bytes(OLD.read_bytes())
-    with pytest.raises(gpuobj.RequestError, match="is no baseline"):
+    with pytest.raises(gpuobj.RequestError, match="--force"):
         save_baseline(NEW, tmp_path / "libfirst.so")
 
 

@@ -176,7 +176,7 @@ def test_an_index_inside_the_tree_leaves_itself_out(tree):
 
 
 def test_a_folder_with_other_things_is_not_written_to(tree):
-    with pytest.raises(errors.RequestError, match="neither empty nor an index"):
+    with pytest.raises(errors.RequestError, match="is not empty"):
         build_index(fixtures.EXAMPLE, tree)
     assert len(os.listdir(tree)) == 4
 

@@ -269,7 +269,7 @@ def test_the_differences_from_nvprune(builds, tmp_path):
         (tmp_path / "lib.a", "sm_120", ["sm_80", "sm_90"], ["sm_90"]),
     ):
         oracles.run("nvprune", "-arch", gpu, path, "-o", tmp_path / "theirs")
-        prune(path, tmp_path / "ours", gpus=gpu, jobs=1)
+        prune(path, tmp_path / "ours", gpus=gpu, force=True, jobs=1)
         assert (targets(tmp_path / "ours"), targets(tmp_path / "theirs")) == (
             expected,
             with_nvprune,

@@ -11,7 +11,7 @@ import pytest
 
 import gpuobj
 from gpuobj import prune
-from gpuobj.formats.archives import wheel_record
+from gpuobj.engine.rewrite import installed
 from tests import trees
 from tests.builders import archives
 from tests.command import run
@@ -144,17 +144,10 @@ def test_only_the_record_that_fitted_follows(tmp_path, smaller):
 
 
 def test_a_record_is_parsed_once(tmp_path, monkeypatch):
-    parsed, parse = [], wheel_record.WheelRecord.__init__
-    monkeypatch.setattr(
-        wheel_record.WheelRecord, "__init__", lambda *each: parsed.append(parse(*each))
-    )
-    counts = []
-    for names in (NAMES[:1], NAMES):
-        parsed.clear()
-        folder = tmp_path / str(len(names))
-        in_place(trees.write(folder, samples.package(dict.fromkeys(names, LIBRARY))))
-        counts.append(len(parsed))
-    assert 0 < counts[0] == counts[1]
+    parsed, parse = [], installed.WheelRecord
+    monkeypatch.setattr(installed, "WheelRecord", lambda data: parsed.append(data) or parse(data))
+    in_place(trees.write(tmp_path, samples.package(dict.fromkeys(NAMES, LIBRARY))))
+    assert len(parsed) == 1
 
 
 def test_broken_records_of_other_packages(tmp_path, smaller):
