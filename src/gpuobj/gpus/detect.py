@@ -16,6 +16,7 @@ from gpuobj.gpus.software import ANY_SOFTWARE, HipDevice, Software
 from gpuobj.gpus.targets import AmdTarget, parse_amd, parse_cuda, split_list
 from gpuobj.model.errors import NotFoundError, RequestError
 
+AUTO = "auto"
 _TIMEOUT_SECONDS = 20
 _AMD_TOOLS = ("rocminfo", "amdgpu-arch", "offload-arch", "rocm_agent_enumerator", "hipInfo")
 _AMD_TARGET = re.compile(r"\bgfx[0-9a-f]{3,4}(?![\w-])(?::[a-z]+[+-])*")
@@ -32,6 +33,8 @@ class Devices(NamedTuple):
     rocm: Release | None = None
     """The system's release, where it was detected."""
     hip_devices: tuple[HipDevice, ...] = ()
+    detected: tuple[Gpu, ...] = ()
+    """Those of a selection that `auto` stands for."""
 
     def software(self, given: Software = ANY_SOFTWARE) -> Software:
         """What was detected, except where a version is given."""
@@ -57,30 +60,49 @@ def select_gpus(values: str | Iterable[str]) -> Devices:
     gpus: list[Gpu] = []
     detected = Devices(())
     for value in split_list(values):
-        if value.lower() == "auto":
+        if value.lower() == AUTO:
             detected = detected if detected.gpus else detect_gpus()
             gpus += detected.gpus
         else:
             gpus += resolve_gpus(value)
     if not gpus:
         raise RequestError("no GPU is named; give one such as h100, sm_90, gfx942 or auto")
-    return detected._replace(gpus=tuple(dict.fromkeys(gpus)))
+    return detected._replace(gpus=tuple(dict.fromkeys(gpus)), detected=detected.gpus)
+
+
+def with_override(gpu: Gpu) -> Gpu:
+    """What the runtime would take this GPU for, in this environment."""
+    if not isinstance(gpu.target, AmdTarget):
+        return gpu
+    try:
+        return gpu._replace(target=_overridden(gpu.target, None))
+    except _NoAnswerError:
+        raise RequestError(_bad_override(_OVERRIDE)) from None
+
+
+def visible_amd_gpus() -> tuple[Gpu, ...]:
+    """Empty where no ROCm tool is installed, or none answers."""
+    return _ask_amd_tools([]).gpus
+
+
+def is_device(named: Gpu, device: Gpu) -> bool:
+    """Whether a detected AMD device is of the named GPU's kind, whatever it is taken for."""
+    product = product_named(device.name)
+    own = product.target if product else parse_amd(device.name)
+    theirs = {each.processor for each in (device.target, own) if isinstance(each, AmdTarget)}
+    ours = named.target, with_override(named).target
+    return any(isinstance(each, AmdTarget) and each.processor in theirs for each in ours)
 
 
 def detect_gpus() -> Devices:
     """Ask nvidia-smi and the ROCm tools. Raises NotFoundError, saying why, if they find no GPU."""
     failures = []
-    nvidia = amd = Devices(())
+    nvidia = Devices(())
     try:
         nvidia = _ask_nvidia()
     except _NoAnswerError as failure:
         failures.append(f"nvidia-smi {failure}")
-    for tool in filter(_find, _AMD_TOOLS):
-        try:
-            amd = _ask_amd(tool)
-            break
-        except _NoAnswerError as failure:
-            failures.append(f"{tool} {failure}")
+    amd = _ask_amd_tools(failures)
     if nvidia.gpus or amd.gpus:
         return amd._replace(
             gpus=nvidia.gpus + amd.gpus, driver=nvidia.driver, notes=nvidia.notes + amd.notes
@@ -88,6 +110,16 @@ def detect_gpus() -> Devices:
     if len(failures) == 1:
         failures.append("no ROCm tool such as rocminfo is installed")
     raise NotFoundError(f"no GPU found: {'; '.join(failures)}. Name the GPU, such as h100")
+
+
+def _ask_amd_tools(failures: list[str]) -> Devices:
+    """The first answer. Why the tools before it gave none is added to `failures`."""
+    for tool in filter(_find, _AMD_TOOLS):
+        try:
+            return _ask_amd(tool)
+        except _NoAnswerError as failure:
+            failures.append(f"{tool} {failure}")
+    return Devices(())
 
 
 def _rocm_path() -> str:
@@ -208,12 +240,16 @@ def _overridden(target: AmdTarget, node: str | None) -> AmdTarget:
         return target
     version = re.fullmatch(r"(\d{1,2})\.(\d)\.(\d{1,2})", value.lstrip(), re.ASCII)
     if version is None:
-        raise _NoAnswerError(f"lists GPUs, but {variable}={value[:40]!r} is not like 10.3.0")
+        raise _NoAnswerError(f"lists GPUs, but {_bad_override(variable)}")
     processor = f"gfx{int(version[1])}{version[2]}{int(version[3]):x}"
     if processor == target.processor:
         return target
     features = features_of(processor) or []
     return AmdTarget(processor, tuple(mode for mode in target.features if mode[0] in features))
+
+
+def _bad_override(variable: str) -> str:
+    return f"{variable}={os.environ[variable][:40]!r} is not like 10.3.0"
 
 
 def _system_rocm(tool: str) -> Release | None:

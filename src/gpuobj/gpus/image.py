@@ -61,6 +61,10 @@ class Image(NamedTuple):
         return target is not None and bool(target.suffix)
 
     @property
+    def is_generic(self) -> bool:
+        return (self.target or "").partition(":")[0].endswith("-generic")
+
+    @property
     def absence(self) -> Absence | None:
         return _STAND_INS[self.kind][0] if self.kind in _STAND_INS else None
 

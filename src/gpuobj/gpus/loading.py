@@ -9,7 +9,7 @@ from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.modes import modes_of
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
-from gpuobj.gpus.targets import architecture_of
+from gpuobj.gpus.targets import architecture_of, parse_cuda
 
 
 class Loading(NamedTuple):
@@ -48,6 +48,24 @@ def loading(gpu: Gpu, images: tuple[Image, ...], software: Software = ANY_SOFTWA
     fit = choices[0][1].fit
     taken = () if fit.verdict == "no" else tuple(loaded)
     return Loading(fit, taken, tuple(image for image in loaded | rivals if image not in taken))
+
+
+@lru_cache(maxsize=1024)
+def linking(gpu: Gpu, images: tuple[Image, ...]) -> frozenset[Image]:
+    """What nvlink may take for the GPU out of an object's images, which are given as if linked.
+
+    It takes the newest architecture that fits, and only within that prefers a cubin to PTX. Unless
+    it links for a target such as sm_90a, it passes over the code for that.
+    """
+    targets = {image: found for image in images if (found := parse_cuda(image.target or ""))}
+    taken: set[Image] = set()
+    for offered in (list(targets), [image for image in targets if targets[image].suffix != "a"]):
+        for sm in sorted({targets[image].sm for image in offered}, reverse=True):
+            found_here = loading(gpu, tuple(image for image in offered if targets[image].sm == sm))
+            taken.update(found_here.images, found_here.rivals)
+            if found_here.fit.serves:
+                break
+    return frozenset(taken)
 
 
 def _are_alike(first: Image, second: Image) -> bool:

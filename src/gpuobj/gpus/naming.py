@@ -37,25 +37,31 @@ def resolve_gpus(values: str | Iterable[str]) -> list[Gpu]:
     Raises RequestError for a name that is unknown or ambiguous. `auto` is not a name:
     see `gpuobj.gpus.detect.select_gpus`.
     """
+    return list(dict.fromkeys(gpu for gpus in resolve_each(values) for gpu in gpus))
+
+
+def resolve_each(values: str | Iterable[str]) -> list[list[Gpu]]:
+    """For each name, its GPU or the members of its family."""
     pieces = [piece.strip() for value in split_list(values) for piece in value.split(";")]
-    return list(dict.fromkeys(gpu for piece in pieces if piece for gpu in _resolve(piece)))
+    return [gpus for piece in pieces if piece for gpus in _resolve(piece)]
 
 
-def _resolve(text: str) -> list[Gpu]:
+def _resolve(text: str) -> list[list[Gpu]]:
     if len(text) > _LONGEST_VALUE:
         raise RequestError(f"unknown GPU {text[:40]!r}...: the name is too long")
     text = text.strip("\"'")
     if found := _architecture("".join(text.split())):
-        return found
-    if product := _product_with_modes(text):
-        return [product]
-    if family := _named_family(text) or _family_of_one_target(text):
-        return family
+        return [found]
+    # Before the products, or `5.0 6.0` would be the RTX 5060.
     words = [_architecture(word) for word in text.split()]
-    if not words or not all(words):
-        is_list = bool(words and words[0])
-        raise _unknown(text.split()[words.index([])] if is_list else text)
-    return [gpu for found in words for gpu in found]
+    if words and all(words):
+        return words
+    if product := _product_with_modes(text):
+        return [[product]]
+    if family := _named_family(text) or _family_of_one_target(text):
+        return [family]
+    is_list = bool(words and words[0])
+    raise _unknown(text.split()[words.index([])] if is_list else text)
 
 
 def _architecture(word: str) -> list[Gpu]:

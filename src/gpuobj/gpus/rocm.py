@@ -71,7 +71,7 @@ def minimum_rocm(image: Image) -> RocmNeed | None:
     needs = []
     if (image.code_object_version or 0) >= 6:
         needs.append(_CODE_OBJECT_6)
-    if (image.target or "").partition(":")[0].endswith("-generic"):
+    if image.is_generic:
         needs.append(_GENERIC)
     if image.ccob_version and image.vendor == "amd":
         needs.append(_COMPRESSED_3 if image.ccob_version >= 3 else _COMPRESSED)

@@ -4,7 +4,9 @@ The driver then compiles the PTX of every object that went into the link, and li
 """
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
 
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import judge
@@ -12,6 +14,7 @@ from gpuobj.gpus.drivers import parse_version
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import CudaTarget, parse_cuda
 from gpuobj.inventory.alternatives import Member, Sorted
+from gpuobj.model.kinds import LOADABLE_KINDS
 
 LinkInputs = tuple[tuple[Image, ...], ...]
 """The PTX of each object of a device link."""
@@ -59,9 +62,31 @@ def _names(members: Iterable[Member]) -> dict[str, None]:
     return {name: None for each in members if each.kernels for name in each.kernels.names}
 
 
-def link_inputs(code: Sorted) -> LinkInputs:
+def awaits_link(code: Sorted) -> bool:
+    """Whether all the code is relocatable, as in an object that is built for a device link."""
+    images = [each.image for each in code.members if each.image.kind in LOADABLE_KINDS]
+    return bool(images) and all(image.relocatable for image in images)
+
+
+def as_linked(code: Sorted) -> Sorted:
+    """The containers of such an object serve the GPUs for which a linker finds an image in them."""
+    if not awaits_link(code):
+        return code
+
+    def linked(member: Member) -> Member:
+        if member.image.kind not in LOADABLE_KINDS:
+            return member
+        return replace(member, image=member.image._replace(relocatable=False))
+
+    return code._replace(containers=[list(map(linked, each)) for each in code.containers])
+
+
+def link_inputs(code: Sorted, without: Callable[[Member], bool] = lambda _: False) -> LinkInputs:
     inputs = (each for each in code.linker_input if any(m.image.vendor == "nvidia" for m in each))
-    ptx = (tuple(m.image for m in members if m.image.kind == "ptx") for members in inputs)
+    ptx = (
+        tuple(m.image for m in members if m.image.kind == "ptx" and not without(m))
+        for members in inputs
+    )
     return tuple(dict.fromkeys(ptx))
 
 

@@ -1,21 +1,17 @@
 """Which of a unit's kernels a GPU gets."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from gpuobj.gpus.catalogue import Gpu, architecture_gpus
 from gpuobj.gpus.drivers import DriverNeed, greatest_need, minimum_driver
 from gpuobj.gpus.fit import Fit, Verdict, combine
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import loading
-from gpuobj.gpus.modes import with_each_mode, without_implied
 from gpuobj.gpus.rocm import RocmNeed, minimum_rocm
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import selector_for
-from gpuobj.inventory.device_link import linked_at_load
 from gpuobj.inventory.units import KernelGroup, Unit
 
 
@@ -115,43 +111,3 @@ def driver_for(found: Iterable[Portion], gpu: Gpu) -> DriverNeed | None:
 
 def rocm_for(found: Iterable[Portion], gpu: Gpu) -> RocmNeed | None:
     return max(filter(None, map(minimum_rocm, needed_images(found, gpu))), default=None)
-
-
-class Losses(NamedTuple):
-    lost: list[Gpu]
-    """Those that lose a kernel."""
-    jit: list[Gpu]
-    """Of the others, those that lose machine code and compile the kernel at load instead."""
-
-
-def losses(
-    units: Sequence[Unit], is_dropped: Callable[[Image], bool], gpus: Iterable[Gpu] = ()
-) -> Losses:
-    """What taking some images out would do, by default to every target of the catalogue."""
-    pairs = [(unit, _without(unit, is_dropped)) for unit in units]
-    changed = [(before, after) for before, after in pairs if before.images != after.images]
-    found = Losses([], [])
-    targets = (image.built_for for unit, _ in changed for image in unit.images)
-    modes = {gpu: gpu for gpu in gpus} or with_each_mode(architecture_gpus(), targets)
-    for gpu in modes:
-        fates = {
-            (portion_of(before, was, gpu).fit.verdict, portion_of(after, now, gpu).fit.verdict)
-            for before, after in changed
-            for was, now in zip(before.kernel_groups, after.kernel_groups, strict=True)
-        }
-        if any(was in ("native", "jit") and now in ("no", "unknown") for was, now in fates):
-            found.lost.append(gpu)
-        elif ("native", "jit") in fates:
-            found.jit.append(gpu)
-    return Losses(without_implied(found.lost, modes), without_implied(found.jit, modes))
-
-
-def _without(unit: Unit, is_dropped: Callable[[Image], bool]) -> Unit:
-    inputs = tuple(tuple(i for i in each if not is_dropped(i)) for each in unit.link_inputs)
-    again = linked_at_load(inputs)
-
-    def kept(images: tuple[Image, ...]) -> tuple[Image, ...]:
-        return *(i for i in images if not i.linked_at_load and not is_dropped(i)), *again
-
-    groups = [replace(group, holders=kept(group.holders)) for group in unit.groups]
-    return replace(unit, images=kept(unit.images), groups=groups, link_inputs=inputs)

@@ -91,19 +91,29 @@ def _require_usable(plan: FilePlan) -> None:
 def _require_harmless(whole: InputPlan, wish: Wish) -> None:
     plans = whole.plans
     if unmatched := unmatched_messages(wish.drop, whole.targets):
-        raise RequestError(f"--drop matches no code: {unmatched[0]}")
+        raise RequestError(f"--drop matches no code: {unmatched[0]}{_unread(plans)}")
     active = [part for plan in plans for part in plan.active]
     for part in active:
         for gpu, harm in part.cut.harmed:
             raise RequestError(
                 f"{part.row.path}: {gpu} is to be kept, and with --drop it would {harm}"
             )
-    is_served = any(part.cut.served for plan in plans for part in plan.parts)
-    if wish.gpus and not is_served and any(part.cut.units for part in active):
-        names = " or ".join(map(str, wish.gpus))
-        raise RequestError(
-            f"no code serves {names}, so there is nothing to keep; see gpuobj targets"
-        )
+    served = {gpu for plan in plans for part in plan.parts for gpu in part.cut.served}
+    for gpus in wish.asked if any(part.cut.has_kernels for part in active) else ():
+        if served.isdisjoint(gpus):
+            names = " or ".join(map(str, gpus))
+            raise RequestError(
+                f"no code serves {names}, so there is nothing to keep for it;"
+                f" see gpuobj targets{_unread(plans)}"
+            )
+
+
+def _unread(plans: list[FilePlan]) -> str:
+    """Code that seems to be missing may be in a file that could not be read."""
+    for plan in plans:
+        for file in plan.unread:
+            return f". {file.path} was not read: {(file.skipped or '').partition(': ')[2]}"
+    return ""
 
 
 def _carry_out(plan: FilePlan, reading: Reading, put: Put | None) -> None:

@@ -15,10 +15,11 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.alternatives import Member, Sorted, sort_code
 from gpuobj.inventory.code_files import units_of
+from gpuobj.inventory.device_link import as_linked, awaits_link
 from gpuobj.inventory.records import FileRecord, stored_bytes
-from gpuobj.inventory.serving import losses, portions, verdict_of
-from gpuobj.inventory.units import Unit
-from gpuobj.model.kinds import LOADABLE_KINDS
+from gpuobj.inventory.removal import changes_in, losses
+from gpuobj.inventory.serving import portions, verdict_of
+from gpuobj.inventory.units import container_unit
 
 _BEST_FIRST = ("native", "jit", "partial", "unknown", "no")
 _HIP_BEFORE_6 = re.compile(r"libamdhip64(?:[-.][0-9a-f]+)?\.so\.[1-5](?:\..*)?|amdhip64\.dll")
@@ -28,8 +29,6 @@ class Cut(Struct):
     removed: list[str] = []
     compressed: dict[str, list[Image]] = {}
     """By a container's id, the images that stay in it."""
-    units: list[tuple[Unit, frozenset[Image]]] = []
-    """Each with the images that it loses."""
     left: Remainder = field(default_factory=Remainder)
     served: set[Gpu] = set()
     """The kept GPUs for which the file has any code."""
@@ -39,25 +38,28 @@ class Cut(Struct):
     """A kept GPU whose verdict would fall all the same."""
     notes: list[str] = []
     has_containers: bool = False
+    has_kernels: bool = False
+    """Some fatbin or bundle that can be cut holds kernels, or may."""
 
 
 def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
-    record, cut = _as_linked(record), Cut()
-    code, containers = sort_code(record), _rewritable_containers(record)
-    gone: dict[tuple[Image, ...], set[Image]] = {}
+    found, cut = sort_code(record), Cut()
+    code, containers = as_linked(found), _rewritable_containers(record)
+    to_link, dropped = awaits_link(found), set[str]()
     sizes = stored_bytes(record.objects)
     for members in code.containers:
         images = tuple(dict.fromkeys(each.image for each in members))
         if (container := containers.get(_id(members[0]))) is None:
             continue
         cut.has_containers = True
-        unwanted = wish.unwanted(images)
+        cut.has_kernels = cut.has_kernels or container_unit(members) is not None
+        dropped.update(_id(each) for each in members if wish.drops(each.image))
+        unwanted = wish.unwanted(images, to_link=to_link)
         if unwanted and all(each in unwanted for each in images if is_understood(each)):
             last = _last_image([each for each in members if each.image in unwanted], wish, sizes)
             unwanted.remove(last)
             cut.left.last_images += _bytes((e for e in members if e.image == last), sizes)
         cut.removed += (_id(each) for each in members if each.image in unwanted)
-        gone.setdefault(images, set()).update(unwanted)
         cut.compressed[container] = [image for image in images if image not in unwanted]
     for each in code.loose if seen.info.named else ():
         if container := containers.get(_id(each)):
@@ -65,7 +67,8 @@ def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
             cut.compressed.setdefault(container, []).append(each.image)
     _limit_compression(cut, seen, wish)
     _weigh_the_rest(cut, record, code, containers, wish)
-    _judge(cut, record, code, gone, wish)
+    if wish.gpus:
+        _judge(cut, record, found, dropped, wish)
     return cut
 
 
@@ -75,17 +78,6 @@ def _id(member: Member) -> str:
 
 def _bytes(members: Iterable[Member], sizes: dict[str, float]) -> int:
     return round(sum(sizes.get(_id(each), 0) for each in members))
-
-
-def _as_linked(record: FileRecord) -> FileRecord:
-    """A device link chooses among an object's images as a driver would."""
-    code = [row for row in record.objects if row.kind in LOADABLE_KINDS]
-    if not all(row.relocatable for row in code):
-        return record
-    rows = [
-        replace(r, relocatable=False) if r.kind in LOADABLE_KINDS else r for r in record.objects
-    ]
-    return replace(record, objects=rows)
 
 
 def _rewritable_containers(record: FileRecord) -> dict[str | None, str]:
@@ -116,6 +108,15 @@ def _limit_compression(cut: Cut, seen: Seen, wish: Wish) -> None:
     elif runtime := next(filter(_HIP_BEFORE_6.fullmatch, needed), None):
         cut.notes.append(f"not compressed, since {runtime} reads no compressed bundles")
         cut.compressed = {}
+    generic = [
+        container
+        for container, images in cut.compressed.items()
+        if any(image.is_generic and not image.ccob_version for image in images)
+    ]
+    for container in generic:
+        del cut.compressed[container]
+    if generic:
+        cut.notes.append("bundles with generic targets stay plain, or ROCm might not read them")
 
 
 def _weigh_the_rest(
@@ -139,31 +140,19 @@ def _unwanted(members: list[Member], wish: Wish) -> Iterator[Member]:
     return (each for each, image in zip(members, images, strict=True) if image in unwanted)
 
 
-def _judge(
-    cut: Cut,
-    record: FileRecord,
-    code: Sorted,
-    gone: dict[tuple[Image, ...], set[Image]],
-    wish: Wish,
-) -> None:
-    before = units_of(code)
-    rewritten = []
-    for unit in before:
-        own = tuple(image for image in unit.images if not image.linked_at_load)
-        cut.served.update(gpu for gpu in wish.gpus if wish.needed_by(gpu, unit.images))
-        if own in gone and not unit.is_pool:
-            rewritten.append(unit)
-            cut.units.append((unit, frozenset(gone[own])))
-    if not wish.gpus:
-        return
-    # The PTX that went into a device link is in a section that is not rewritten.
-    harm = losses(rewritten, lambda image: wish.drops(image) and not image.relocatable, wish.gpus)
+def _judge(cut: Cut, record: FileRecord, code: Sorted, dropped: set[str], wish: Wish) -> None:
+    before = units_of(as_linked(code))
+    cut.served = {gpu for gpu in wish.gpus for unit in before if wish.needed_by(gpu, unit.images)}
+    changes = changes_in(code, lambda each: _id(each) in dropped) if dropped else []
+    harm = losses(changes, wish.gpus)
     cut.harmed += ((gpu, "lose kernels") for gpu in harm.lost)
     cut.harmed += ((gpu, "start to compile kernels at load") for gpu in harm.jit)
     removed = set(cut.removed)
     rest = replace(record, objects=[row for row in record.objects if row.id not in removed])
-    after = units_of(sort_code(rest)) if removed else before
+    after = units_of(as_linked(sort_code(rest))) if removed else before
     for gpu in wish.gpus:
         was, now = (verdict_of(portions(units, gpu)) for units in (before, after))
-        if portions(after, gpu) and _BEST_FIRST.index(now) > _BEST_FIRST.index(was):
+        is_compiled_by_linker = now == "jit" and awaits_link(code)
+        is_worse = _BEST_FIRST.index(now) > _BEST_FIRST.index(was) and not is_compiled_by_linker
+        if is_worse and portions(after, gpu):
             cut.worsened = gpu

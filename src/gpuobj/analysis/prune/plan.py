@@ -16,7 +16,10 @@ from gpuobj.engine.rewrite.installed import InstalledFiles
 from gpuobj.engine.rewrite.orders import Orders, Outcome
 from gpuobj.engine.rewrite.wheels import RECORD, SIGNATURE
 from gpuobj.engine.tasks import Source
+from gpuobj.inventory.alternatives import Member
+from gpuobj.inventory.code_files import joined_code
 from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.removal import Change, changes_in
 
 _WHEEL, _STATIC_LIBRARY = "zip", "ar"
 
@@ -39,6 +42,10 @@ class FilePlan(Struct):
     parts: list[Part] = []
     obstacle: str | None = None
     """Why nothing of this file may change."""
+    unread: list[PrunedFile] = []
+    """The file itself or members of it, in a form that is not read, which may hide code."""
+    changes: list[Change] = []
+    """What the cuts do to the code."""
     outcomes: dict[str | None, Outcome] = {}
     """Once it has been rewritten."""
 
@@ -68,6 +75,8 @@ class _Contents(Struct):
     plan: FilePlan
     holders: list[Seen] = []
     """The archives around the latest file, outermost first, and then that file."""
+    records: list[FileRecord] = []
+    """Those with GPU code. The members of a static library are judged together."""
     damage: list[str] = []
     is_wheel: bool = False
     is_signed: bool = False
@@ -81,7 +90,7 @@ class Planner:
         self._permissions, self._installed = permissions, installed
 
     def plans(self, sources: list[Source], records: Iterable[FileRecord]) -> Iterator[FilePlan]:
-        """One for each file that has GPU code or is damaged."""
+        """One for each file that has GPU code or cannot be read."""
         remaining, contents = iter(sources), None
         for record in records:
             seen: Seen | None = record.kept.get("")
@@ -111,8 +120,12 @@ class Planner:
             name = (info.path or "").removeprefix(f"{contents.holders[0].info.path}!")
             contents.is_wheel |= bool(RECORD.fullmatch(name))
             contents.is_signed |= bool(SIGNATURE.fullmatch(name))
+        cut = plan_cut(record, seen, self._wish) if record.objects else Cut()
+        if record.problems and not cut.has_containers:
+            why = reason("unsupported", record.problems[0].partition(": ")[2])
+            contents.plan.unread.append(PrunedFile(info.path, info.size, info.size, skipped=why))
         if record.objects:
-            cut = plan_cut(record, seen, self._wish)
+            contents.records.append(record)
             row = PrunedFile(info.path, info.size, info.size, notes=cut.notes)
             if cut.has_containers:
                 row.skipped = self._obstacle(seen, contents.holders, cut)
@@ -137,11 +150,13 @@ class Planner:
             # Damage sets the exit status, so no other reason to skip the file may hide it.
             for part in plan.parts:
                 part.row.skipped = None
+            plan.unread.clear()
             plan.abandon(reason("damaged", contents.damage[0]))
         has_work = any(part.cut.has_containers for part in plan.active)
         if path and has_work and (why := self._obstacle_on_disk(contents, path)):
             plan.abandon(why)
-        if plan.parts or plan.obstacle:
+        plan.changes = _changes(plan, contents.records)
+        if plan.parts or plan.obstacle or plan.unread:
             yield plan
 
     def _obstacle_on_disk(self, contents: _Contents, path: str) -> str | None:
@@ -156,6 +171,16 @@ class Planner:
         if is_nvidia_wheel or self.is_installed_nvidia(path):
             return protection.NVIDIA
         return protection.SIGNED if contents.is_signed and not self._permissions.signed else None
+
+
+def _changes(plan: FilePlan, records: list[FileRecord]) -> list[Change]:
+    removed = {each for part in plan.active for each in part.cut.removed}
+
+    def is_removed(member: Member) -> bool:
+        return member.row is not None and member.row.id in removed
+
+    codes = (joined.code for joined in joined_code(records if removed else ()))
+    return [change for code in codes for change in changes_in(code, is_removed)]
 
 
 def _inside(archive: str | None) -> str:

@@ -7,12 +7,11 @@ from gpuobj.analysis.prune.plan import FilePlan, Part
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.rewrite.orders import Outcome
 from gpuobj.formats.amd.bundle_writer import SAFEST_VERSION
-from gpuobj.gpus.catalogue import Gpu, architecture_gpus, product_names
+from gpuobj.gpus.catalogue import product_names
 from gpuobj.gpus.drivers import greatest_need, minimum_driver
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.rocm import minimum_rocm, spelled
-from gpuobj.inventory.serving import losses
-from gpuobj.inventory.units import Unit
+from gpuobj.inventory.removal import losses
 from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.limitations import limitation
 
@@ -24,7 +23,7 @@ def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None)
     for part, outcome in changed:
         _record(part, outcome, wish)
     saved = sum(p.source.size - p.outcomes[None].size for p in plans if p.outcomes)
-    lost, jit = _affected_gpus([part for part, _ in changed])
+    lost, jit = losses([change for plan in plans if plan.outcomes for change in plan.changes])
     compressed = [
         i
         for part, done in changed
@@ -32,12 +31,14 @@ def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None)
         for i in part.cut.compressed.get(at, ())
     ]
     parts = [part for plan in plans for part in plan.parts]
-    unserved = (gpu for gpu in wish.gpus if not any(gpu in part.cut.served for part in parts))
+    # Under an override, one name has two targets.
+    served = {gpu.name for part in parts for gpu in part.cut.served}
+    unserved = (gpu for gpu in wish.gpus if gpu.name not in served)
     return PruneAnswer(
         before_bytes=size,
         after_bytes=size - saved,
-        gpus_lost=lost,
-        gpus_jit=jit,
+        gpus_lost=product_names(lost),
+        gpus_jit=product_names(jit),
         files=[row for plan in plans for row in _rows(plan)],
         output=output,
         min_driver=_driver_for([image for image in compressed if image.vendor == "nvidia"]),
@@ -65,20 +66,7 @@ def _rows(plan: FilePlan) -> Iterator[PrunedFile]:
         size = None if plan.source.error else plan.source.size
         yield PrunedFile(plan.source.shown, size, size, skipped=plan.obstacle)
     yield from rows
-
-
-def _affected_gpus(parts: list[Part]) -> tuple[list[str], list[str]]:
-    by_loss: dict[frozenset[Image], list[Unit]] = {}
-    for unit, gone in (each for part in parts for each in part.cut.units):
-        by_loss.setdefault(gone, []).append(unit)
-    found = [losses(units, gone.__contains__) for gone, units in by_loss.items() if gone]
-    lost = {gpu for each in found for gpu in each.lost}
-    jit = {gpu for each in found for gpu in each.jit} - lost
-    return _in_order(lost), _in_order(jit)
-
-
-def _in_order(gpus: set[Gpu]) -> list[str]:
-    return product_names(gpu for gpu in architecture_gpus() if gpu in gpus)
+    yield from plan.unread
 
 
 def _driver_for(images: list[Image]) -> int | None:

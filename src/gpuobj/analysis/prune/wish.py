@@ -1,16 +1,18 @@
 """What the caller wants to keep, and which images of one fatbin or bundle that takes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.detect import Devices, select_gpus
+from gpuobj.gpus.detect import AUTO, is_device, select_gpus, visible_amd_gpus, with_override
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.loading import loading
+from gpuobj.gpus.loading import linking, loading
+from gpuobj.gpus.naming import resolve_each
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
-from gpuobj.gpus.targets import ALL_PTX, parse_target, selects
+from gpuobj.gpus.targets import ALL_PTX, parse_target, selects, split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
@@ -18,11 +20,14 @@ from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
 
 class Wish(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
+    """All that are kept: those asked for, also as an override makes them, and their neighbours."""
     drop: tuple[str, ...] = ()
     keep_ptx: bool = False
     compress: bool = False
     software: Software = ANY_SOFTWARE
     """This computer's, where its GPUs were detected."""
+    asked: tuple[tuple[Gpu, ...], ...] = ()
+    """The GPUs that each name stands for. At least one of them must have code."""
 
     @classmethod
     def of(cls, gpus: Words, drop: Words, *, keep_ptx: bool, compress: bool) -> "Wish":
@@ -32,8 +37,24 @@ class Wish(Struct, frozen=True):
             raise RequestError("say what to do: give --gpu, --drop or --compress")
         if keep_ptx and ALL_PTX in map(str.lower, selectors):
             raise RequestError("--keep-ptx and --drop ptx contradict each other")
-        devices = select_gpus(names) if names else Devices(())
-        return cls(devices.gpus, selectors, keep_ptx, compress, devices.software())
+        wish = cls(drop=selectors, keep_ptx=keep_ptx, compress=compress)
+        return wish._for_gpus(names) if names else wish
+
+    def _for_gpus(self, names: list[str]) -> "Wish":
+        selected, words = select_gpus(names), split_list(names)
+        named = resolve_each(word for word in words if word.lower() != AUTO)
+        devices = selected.detected
+        if not devices and any(gpu.vendor == "amd" for gpu in selected.gpus):
+            devices = visible_amd_gpus()
+        asked = [_as_taken(gpus, devices) for gpus in named]
+        if selected.detected:
+            asked.append(selected.detected)
+        kept = [gpu for gpus in asked for gpu in gpus]
+        # HIP stops at the first visible device without code, so each needs the others' code too.
+        if not set(kept).isdisjoint(devices):
+            kept += devices
+        gpus = tuple(dict.fromkeys(kept))
+        return replace(self, gpus=gpus, software=selected.software(), asked=tuple(asked))
 
     def drops(self, image: Image) -> bool:
         """With `keep_ptx`, `sm_80` means only the machine code."""
@@ -50,16 +71,24 @@ class Wish(Struct, frozen=True):
         found = (loading(gpu, images, software) for software in {self.software, ANY_SOFTWARE})
         return {image for each in found for image in (*each.images, *each.rivals)}
 
-    def unwanted(self, images: Sequence[Image]) -> set[Image]:
-        """What `drop` names and, of the rest, what no kept GPU would load."""
+    def unwanted(self, images: Sequence[Image], *, to_link: bool = False) -> set[Image]:
+        """What `drop` names and, of the rest, what no kept GPU or its device link would take."""
         rest = tuple(dict.fromkeys(image for image in images if not self.drops(image)))
         needed = {image for gpu in self.gpus for image in self.needed_by(gpu, rest)}
+        if to_link:
+            needed.update(image for gpu in self.gpus for image in linking(gpu, rest))
         kept = (
             image
             for image in rest
             if not self.gpus or image in needed or self._spares(image) or not is_understood(image)
         )
         return set(images).difference(kept)
+
+
+def _as_taken(named: Sequence[Gpu], devices: Iterable[Gpu]) -> tuple[Gpu, ...]:
+    """Their own targets stay as well, since the result may run where no override is set."""
+    own = (device for device in devices if any(is_device(gpu, device) for gpu in named))
+    return tuple(dict.fromkeys((*named, *map(with_override, named), *own)))
 
 
 def is_understood(image: Image) -> bool:

@@ -44,7 +44,7 @@ class Drop(Struct):
     gpus_jit: list[str]
     """Those that have compiled code now, and would compile some at load instead."""
     unjudged_objects: int
-    """Dropped relocatable code and IR. The two lists leave out what a later link would lose."""
+    """Not in the two lists: IR, and relocatable code that is loose or beside linked code."""
     prune_commands: list[str] = []
     """For each input that `prune` takes and that holds such code, the command that cuts it out."""
 

@@ -9,11 +9,12 @@ from gpuobj.analysis.size.tally import Part, total_of
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Selection
 from gpuobj.gpus.catalogue import product_names
-from gpuobj.gpus.image import Image
-from gpuobj.inventory.code_files import code_files
+from gpuobj.inventory.alternatives import Member
+from gpuobj.inventory.code_files import joined_code
+from gpuobj.inventory.device_link import as_linked
 from gpuobj.inventory.records import FileRecord, KernelNames
-from gpuobj.inventory.serving import losses
-from gpuobj.model.kinds import CODE_KINDS, LOADABLE_KINDS
+from gpuobj.inventory.removal import changes_in, losses
+from gpuobj.model.kinds import LOADABLE_KINDS
 
 
 class DropPlanner:
@@ -22,7 +23,6 @@ class DropPlanner:
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
         self._records = [FileRecord(None)]
-        self._unjudged = 0
 
     def add_object(self, node: Node, parts: Iterable[Part]) -> None:
         assert node.object is not None
@@ -30,8 +30,6 @@ class DropPlanner:
         record.path, record.format = node.holder.path, node.holder.format
         record.named = node.holder.named
         record.objects.append(row)
-        if row.kind in CODE_KINDS and self._selection.covers(row.kind, row.target):
-            self._unjudged += row.relocatable or row.kind not in LOADABLE_KINDS
         if isinstance(node.probed, Contents):
             names = list(dict.fromkeys(intern(name) for name in node.probed.kernels if name))
             record.kernels[row.id] = KernelNames(len(names), names)
@@ -43,8 +41,11 @@ class DropPlanner:
     def result(self, parts: Iterable[Part]) -> Drop:
         covers = self._selection.covers
         saved = total_of(p.amount for p in parts if covers(p.place.kind, p.place.target))
-        units = [unit for file in code_files(self._records) for unit in file.units]
-        lost, jit = losses(units, self._is_dropped)
+        codes = [joined.code for joined in joined_code(self._records)]
+        lost, jit = losses([each for code in codes for each in changes_in(code, self._is_dropped)])
+        dropped = (
+            m.image for code in codes for m in as_linked(code).members if self._is_dropped(m)
+        )
         return Drop(
             targets=list(self._selection.targets),
             stored_bytes=saved.stored,
@@ -53,8 +54,10 @@ class DropPlanner:
             stored_is_estimate=saved.estimated,
             gpus_lost=product_names(lost),
             gpus_jit=product_names(jit),
-            unjudged_objects=self._unjudged,
+            unjudged_objects=sum(
+                each.relocatable or each.kind not in LOADABLE_KINDS for each in dropped
+            ),
         )
 
-    def _is_dropped(self, image: Image) -> bool:
-        return self._selection.covers(image.kind, image.target)
+    def _is_dropped(self, member: Member) -> bool:
+        return self._selection.covers(member.image.kind, member.image.target)
