@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pytest
 
 import gpuobj
-from tests.builders import amd, nvidia
-from tests.gpu_code import cubin, entry, hsaco, library, ptx
+from tests.builders import amd, archives, elf, nvidia
+from tests.gpu_code import cubin, entry, fatbin, hsaco, library, ptx
 from tests.trees import write
 
 LOADS = {
@@ -71,7 +71,7 @@ def build(folder, pieces):
             for target, text in names.items():
                 make = hsaco if target in AMD else ptx if target.startswith("compute") else cubin
                 files[f"{piece.place}/{target}.bin"] = make(text, target)
-        elif next(iter(names)) in AMD:
+        elif next(iter(names)).startswith("gfx"):
             images = {amd.bundle_id(at): hsaco(text, at, version=6) for at, text in names.items()}
             libraries.setdefault(piece.place, []).append(amd.bundle(images))
         else:
@@ -156,3 +156,54 @@ def test_prune_keeps_what_a_gpu_gets_and_names_what_it_loses(tmp_path, seed):
     selector = f"{dropped}-real" if dropped.startswith("sm_") else dropped
     named = gpuobj.prune(tree, drop=selector, dry_run=True, jobs=1).gpus_lost
     assert set(named) & set(LOADS) == {g for g in LOADS if served(pieces, g) - served(after, g)}
+
+
+def reported_losses(path, drop):
+    """Those that `prune` and `size` both name."""
+    pruned = gpuobj.prune(path, drop=drop, dry_run=True, jobs=1)
+    weighed = gpuobj.size(path, drop=drop, jobs=1).drop
+    assert (pruned.gpus_lost, pruned.gpus_jit) == (weighed.gpus_lost, weighed.gpus_jit)
+    return pruned.gpus_lost, pruned.gpus_jit
+
+
+MODES = {mode: [mode, "gfx9-4-generic"] for mode in ("gfx942:xnack+", "gfx942:xnack-")}
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_prune_and_size_name_the_same_modes(tmp_path, seed):
+    def gets(pieces, mode):
+        loaded = ([p.kernels[at] for at in MODES[mode] if at in p.kernels] for p in pieces)
+        return set().union(*(each[0] for each in loaded if each))
+
+    rng, pieces = random.Random(seed), []
+    dropped = rng.choice(list(MODES))
+    for number in range(rng.randint(1, 3)):
+        names = [f"k{number}_{each}" for each in range(2)]
+        targets = {dropped, "gfx1100", *rng.sample(["gfx9-4-generic", *MODES], 2)}
+        kernels = {at: set(rng.sample(names, rng.choice([1, 2, 2]))) for at in sorted(targets)}
+        pieces.append(Piece(rng.choice(["a.so", "b.so"]), kernels))
+    after = [piece.without(dropped) for piece in pieces]
+
+    lost, _ = reported_losses(build(tmp_path / "tree", pieces), dropped)
+    loss = gets(pieces, dropped) - gets(after, dropped)
+    if loss <= set().union(*(gets(after, mode) for mode in MODES)):
+        assert lost == ([dropped] if loss else [])
+    else:
+        assert lost == [dropped] or "MI300X" in lost
+
+
+def test_a_gpu_is_lost_whose_fallback_lacks_a_kernel(tmp_path):
+    uneven = Piece("libuneven.so", {"sm_75": {"a", "b"}, "sm_80": {"a"}, "sm_86": {"a", "b"}})
+    lost, _ = reported_losses(build(tmp_path, [uneven]), "sm_86")
+    assert set(lost) & set(LOADS) == {"RTX 3090"}
+
+
+def test_the_losses_of_objects_for_a_device_link(tmp_path):
+    unit = elf.host({"__nv_relfatbin": fatbin("k", "sm_75", "sm_90", "sm_120", "compute_80")})
+    link = elf.host({".nv_fatbin": fatbin("k", "sm_75", "sm_90", "sm_120")})
+    write(tmp_path, {"unit.o": unit, "linked.a": archives.ar({"unit.o/": unit, "link.o/": link})})
+    # Before the link, the linker compiles the PTX. After it, the driver has to.
+    for name, compiling in (("unit.o", set()), ("linked.a", {"H100"})):
+        lost, jit = reported_losses(tmp_path / name, "sm_75,sm_90")
+        assert (set(lost) & set(LOADS), set(jit) & set(LOADS)) == ({"T4"}, compiling)
+    assert gpuobj.size(tmp_path / "unit.o", drop="sm_75").drop.unjudged_objects == 0

@@ -259,12 +259,15 @@ def test_the_differences_from_nvprune(builds, tmp_path):
 
     codes = "-gencode arch=compute_90,code=sm_90 -gencode arch=compute_90a,code=sm_90a"
     tie = builds.make("tie.o", f"nvcc {codes} -DUNIT=3 -c unit.cu")
+    codes = "-gencode arch=compute_80,code=sm_80 -gencode arch=compute_86,code=compute_86"
+    newer_ptx = builds.make("newer_ptx.o", f"nvcc {codes} -DUNIT=4 -dc unit.cu")
     builds.rdc()
     oracles.run(
         "ar", "rc", tmp_path / "lib.a", "link.o", builds.cuda().split()[0], cwd=builds.folder
     )
     for path, gpu, expected, with_nvprune in (
         (builds.folder / tie, "sm_90", ["sm_90", "sm_90a"], ["sm_90"]),
+        (builds.folder / newer_ptx, "sm_86", ["sm_80", "sm_86"], ["sm_86"]),
         # The linked fatbin has nothing for this GPU, and keeps its smallest cubin.
         (tmp_path / "lib.a", "sm_120", ["sm_80", "sm_90"], ["sm_90"]),
     ):

@@ -6,6 +6,7 @@ import gpuobj
 from tests import fixtures
 from tests.builders import amd, elf, linked
 from tests.builders import nvidia as nv
+from tests.command import run
 from tests.prune import samples
 from tests.prune.loading import entries, load_elf
 from tests.prune.samples import bundle, cuda_entry, fatbin
@@ -112,6 +113,15 @@ def test_the_gpus_that_pay_are_named(cut):
             "lose kernels",
         ),
         (fatbin(), {"gpus": "mi300x"}, "no code serves"),
+        (fatbin(), {"gpus": "h100,v100"}, "no code serves V100"),
+        (fatbin(), {"gpus": "9.0;7.0"}, "no code serves sm_70"),
+        (fatbin(), {"gpus": "9.0 7.0"}, "no code serves sm_70"),
+        (fatbin(), {"gpus": "a100,gfx942"}, "no code serves gfx942"),
+        (
+            bundle("gfx90a:xnack+", "gfx90a:xnack-", "gfx942"),
+            {"gpus": "mi250x", "drop": "gfx90a:xnack+"},
+            "xnack.* lose kernels",
+        ),
         (fatbin(), {"drop": "sm_70"}, "nothing is for sm_70; present: sm_75"),
         (fatbin("sm_80", "sm_90"), {"drop": "ptx"}, "nothing is for ptx"),
         (fatbin(), {"drop": "ptx", "keep_ptx": True}, "contradict"),
@@ -125,10 +135,42 @@ def test_refusals(cut, tmp_path, data, request_, message):
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
 
-def test_a_gpu_without_code_gets_a_warning(cut):
-    assert cut(fatbin(), gpus="a100,gfx942")[0].limitations == [
-        "gpu-unserved: no code serves gfx942"
-    ]
+def test_a_family_needs_code_for_only_one_of_its_gpus(cut):
+    answer, result = cut(bundle("gfx1030", "gfx942"), gpus="rdna2")
+    assert result == bundle("gfx1030")
+    assert "gpu-unserved: no code serves gfx1031" in answer.limitations
+
+
+@pytest.mark.parametrize(
+    ("present", "gpu", "kept"),
+    [
+        ("sm_75 sm_80 compute_80 compute_86 sm_90", "sm_86", "sm_80 compute_86"),
+        ("sm_80 sm_86 compute_86", "sm_86", "sm_86"),
+        ("sm_80 compute_80 sm_90a", "h100", "compute_80 sm_90a"),
+    ],
+)
+def test_an_object_keeps_what_the_linker_takes(cut, present, gpu, kept):
+    def relocatable(labels):
+        return elf.host({"__nv_relfatbin": fatbin(*labels.split())})
+
+    assert fatbin(*kept.split()) in cut(relocatable(present), gpus=gpu)[1]
+
+
+def test_a_file_that_is_not_read_is_named(tmp_path):
+    pointer = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
+    (tmp_path / "lib.so").write_bytes(pointer)
+    result = run("prune", tmp_path, "--gpu", "h100", "--dry-run")
+    assert (result.status, result.stdout) == (0, "Nothing was changed.\n")
+    assert "(lib.so): this is a Git LFS pointer" in result.stderr
+    assert run("prune", tmp_path, "--gpu", "h100", "--dry-run", "--strict").status == 3
+    with pytest.raises(gpuobj.RequestError, match=r"lib\.so was not read: this is a Git LFS"):
+        gpuobj.prune(tmp_path, drop="sm_80", dry_run=True)
+
+    wheel = tmp_path / samples.WHEEL_NAME
+    wheel.write_bytes(samples.wheel({"a.so": samples.library(), "b.so": pointer}))
+    pruned, unread = gpuobj.prune(wheel, gpus="h100", dry_run=True).files
+    assert (pruned.removed_objects, unread.path) == (8, f"{wheel}!b.so")
+    assert unread.skipped.startswith("unsupported: this is a Git LFS pointer")
 
 
 def test_code_outside_the_named_sections_stays_and_is_counted(cut):
@@ -151,7 +193,14 @@ def test_compressing_a_bundle(cut):
     answer, result = cut(bundle(), compress=True)
     assert (result[:8], entries(result)) == (b"CCOB\2\0\1\0", entries(bundle()))
     assert (answer.min_driver, answer.min_rocm) == (None, "6.2")
-    assert cut(bundle("gfx11-generic"), compress=True)[0].min_rocm == "6.4"
+
+
+def test_only_the_bundles_that_keep_a_generic_target_stay_plain(cut):
+    generic = bundle("gfx11-generic", "gfx942")
+    answer, result = cut(linked.Library(hip=[generic, bundle()]).build(), compress=True)
+    assert (generic in result, result.count(b"CCOB")) == (True, 1)
+    assert "generic targets stay plain" in answer.files[0].notes[0]
+    assert cut(generic, compress=True, gpus="gfx942")[1][:4] == b"CCOB"
 
 
 @pytest.mark.parametrize(
@@ -159,10 +208,11 @@ def test_compressing_a_bundle(cut):
     [
         fatbin(codec="zstd"),
         amd.ccob(bundle()),
+        bundle("gfx11-generic", "gfx942"),
         bundle().replace(b"hipv4-amdgcn-amd-amdhsa--", b"openmp-amdgcn-amd-amdhsa-"),
         linked.Library(hip=[bundle()], needed="libamdhip64.so.5").build(),
     ],
-    ids=["zstd", "ccob", "ids that are not looked up", "old runtime"],
+    ids=["zstd", "ccob", "generic", "ids that are not looked up", "old runtime"],
 )
 def test_what_is_not_compressed(cut, data):
     answer, result = cut(data, compress=True)
@@ -185,6 +235,8 @@ def test_compiled_fixtures_give_a_kept_gpu_the_same(cut, tmp_path, name):
         return [(r.gpu, r.target, r.name, r.registers) for r in rows], [v.verdict for v in verdicts]
 
     gpus = ["sm_90", "sm_120", "gfx90a", "gfx906", "gfx1101", "gfx1030"]
+    verdicts = gpuobj.check(fixtures.path(name), gpus=gpus, jobs=1).verdicts
+    gpus = [each.target for each in verdicts if each.verdict != "no"] or gpus
     (file,) = cut(fixtures.read(name), gpus=gpus, compress=True)[0].files or [None]
     assert file is None or file.skipped is None
     assert answers(tmp_path / "out") == answers(tmp_path / "in")

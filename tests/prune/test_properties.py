@@ -92,8 +92,10 @@ def verdicts(path, gpus):
 @given(hosts(), some(list(PREFERENCES)), st.booleans(), st.booleans())
 def test_pruning_a_generated_host(host, gpus, keep_ptx, compress):
     data, load, is_plain = astuple(host)
-    before, request = load(data), {"gpus": gpus, "keep_ptx": keep_ptx, "compress": compress}
-    assume(any(wanted(set(each), gpus, False) for each in before.registered))
+    before = load(data)
+    gpus = [gpu for gpu in gpus if any(wanted(set(e), [gpu], False) for e in before.registered)]
+    assume(gpus)
+    request = {"gpus": gpus, "keep_ptx": keep_ptx, "compress": compress}
     with tempfile.TemporaryDirectory() as folder:
         source, once, again, twice = (Path(folder, name) for name in ("a", "b", "c", "d"))
         source.write_bytes(data)
