@@ -59,9 +59,13 @@ def test_exit_statuses(tmp_path):
     assert (damaged.status, "warning" in damaged.stderr) == (3, True)
 
 
-def test_dropping_relocatable_code_says_that_it_is_not_judged():
-    assert "Not judged" in run("size", fixtures.path("cuda/rdc.o"), "--drop", "sm_90").stdout
-    assert "Not judged" not in run("size", fixtures.EXAMPLE, "--drop", "sm_90").stdout
+def test_dropping_relocatable_code_is_judged_unless_it_is_beside_linked_code():
+    alone, beside = (
+        run("size", fixtures.path(name), "--drop", "sm_90").stdout
+        for name in ("cuda/rdc.o", "cuda/librdc.so")
+    )
+    assert ("H100" in alone, "Not judged" in alone) == (True, False)
+    assert "Not judged" in beside
 
 
 def wheel_in(folder, name="pkg-1.0-py3-none-any.whl"):
