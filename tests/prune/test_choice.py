@@ -153,7 +153,8 @@ def test_an_object_keeps_what_the_linker_takes(cut, present, gpu, kept):
     def relocatable(labels):
         return elf.host({"__nv_relfatbin": fatbin(*labels.split())})
 
-    assert fatbin(*kept.split()) in cut(relocatable(present), gpus=gpu)[1]
+    result = cut(relocatable(present), gpus=gpu)[1]
+    assert entries(result[result.index(fatbin()[:8]) :]) == entries(fatbin(*kept.split()))
 
 
 def test_a_file_that_is_not_read_is_named(tmp_path):
