@@ -4,6 +4,8 @@ The environments of a base that lies deeper in the input do belong, as any envir
 """
 
 import os
+from collections.abc import Iterator
+from contextlib import suppress
 
 from gpuobj.engine.files import is_inside
 from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER, CONDA_RECORDS
@@ -27,3 +29,22 @@ def belongs(path: str, root: str) -> bool:
         if is_left_out(path, name, root):
             return False
     return True
+
+
+def files_below(root: str) -> Iterator[str]:
+    """The paths of all but folders. No link is followed."""
+    for folder, inner, files in os.walk(root):
+        inner[:] = (name for name in inner if not is_left_out(folder, name, root))
+        yield from (os.path.join(folder, name) for name in sorted(files))
+
+
+def hard_links_below(root: str) -> dict[tuple[int, int], list[str]]:
+    """By device and inode, the paths of each file that has several names anywhere."""
+    names: dict[tuple[int, int], list[str]] = {}
+    for path in files_below(root):
+        # Another run's drafts come and go.
+        with suppress(FileNotFoundError):
+            status = os.lstat(path)
+            if status.st_nlink > 1 and status.st_ino:
+                names.setdefault((status.st_dev, status.st_ino), []).append(path)
+    return names

@@ -32,7 +32,7 @@ from gpuobj.model.limitations import code_of, is_problem
 
 MOVED_OUT = "external-code"
 _KPACK = "kpack"
-_LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
+LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
 HOST_FORMATS = ("elf", "pe", "coff")
 _LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")
 _TARGET_AS_WORD = re.compile(
@@ -199,7 +199,7 @@ def _found(status: FileStatus) -> FileStatus:
 
 def is_loose(record: FileRecord) -> bool:
     """Whether a program opens the file by name, so that its neighbours are its alternatives."""
-    return record.format in _LOOSE_FORMATS or (
+    return record.format in LOOSE_FORMATS or (
         record.format not in HOST_FORMATS and len(record.objects) == 1
     )
 

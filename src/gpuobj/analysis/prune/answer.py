@@ -8,7 +8,7 @@ SkipCode = Literal["damaged", "licence", "signed", "unsupported"]
 
 
 class PrunedFile(Struct):
-    """A file with fatbins or bundles, or one that could not be read."""
+    """A file with fatbins or bundles, or one that was deleted or could not be read."""
 
     path: str | None
     """Such as `outer.whl!path/inside.so`."""
@@ -21,6 +21,7 @@ class PrunedFile(Struct):
     zeroed_bytes: int = 0
     """Freed, and still in the file as zeros."""
     notes: list[str] = []
+    deleted: bool = False
 
 
 class Remainder(Struct):
@@ -32,6 +33,8 @@ class Remainder(Struct):
     """In a host, but not in the sections that are rewritten."""
     loose_files: int = 0
     """Files that a program may open by name."""
+    deletable_files: int = 0
+    """What `loose` would free: some of those files, and the data beside them."""
 
 
 class PruneAnswer(Struct):

@@ -31,6 +31,7 @@ def prune(
     drop: Words = (),
     keep_ptx: bool = False,
     compress: bool = False,
+    loose: bool = False,
     in_place: bool = False,
     dry_run: bool = False,
     allow_nvidia: bool = False,
@@ -42,17 +43,20 @@ def prune(
 
     It keeps what `gpus` would load, and removes the targets that `drop` names. Give one of
     `output`, `in_place` and `dry_run`. `allow_nvidia` also changes NVIDIA's own libraries, and
-    `allow_signed` signed files. `force` replaces an `output` that exists. Raises `RequestError` if
-    a kept GPU would come to harm.
+    `allow_signed` signed files. `force` replaces an `output` that exists. `loose` also deletes the
+    loose code files of other GPUs. Raises `RequestError` if a kept GPU would come to harm.
     """
     if not isinstance(path, str | os.PathLike) or path == STANDARD_INPUT:
         raise RequestError("prune needs the path of a file or a folder")
     if (output is not None and in_place) or (output is None and not in_place and not dry_run):
         raise RequestError("give one of -o OUT, --in-place and --dry-run")
     wish = Wish.of(gpus, drop, keep_ptx=keep_ptx, compress=compress)
+    if loose and not (wish.gpus or wish.drop):
+        raise RequestError("--loose needs --gpu or --drop to tell which files go")
     output = _output_path(os.fspath(path), output)
     destination = Destination(os.path.realpath(path), output, force=force)
     whole = plan_input(path, wish, Permissions(allow_nvidia, allow_signed), options)
+    whole.loose.decide(delete=loose)
     plans, reading, named = whole.plans, whole.reading, whole.named_file
     if named:
         _require_usable(named)
@@ -61,13 +65,15 @@ def prune(
     with destination.opened(whole.installed, reading.tick) if writes else nullcontext() as put:
         for plan in plans:
             _carry_out(plan, reading, put)
+        if writes:
+            destination.delete(whole.loose.on_disk(), whole.installed, reading.tick)
         if named:
             _require_usable(named)
         if named and named.source.path and put and not in_place and not named.outcomes:
             with closing(FileStore.open(named.source.path, named.source.identity)) as store:
                 put(store, store.region())
     written = shown_path(destination.output or os.fspath(path)) if writes else None
-    return summarised(plans, wish, whole.size, written)
+    return summarised(plans, wish, whole.size, written, whole.loose)
 
 
 def _output_path(path: str, output: Path | None) -> str | None:
@@ -102,7 +108,8 @@ def _require_harmless(whole: InputPlan, wish: Wish) -> None:
                 f"{part.row.path}: {gpu} is to be kept, and with --drop it would {harm}"
             )
     served = {gpu for plan in plans for part in plan.parts for gpu in part.cut.served}
-    for gpus in wish.asked if any(part.cut.has_kernels for part in active) else ():
+    takes_kernels = whole.loose.is_deleting or any(part.cut.has_kernels for part in active)
+    for gpus in wish.asked if takes_kernels else ():
         if served.isdisjoint(gpus):
             names = " or ".join(map(str, gpus))
             raise RequestError(
@@ -134,9 +141,8 @@ def _carry_out(plan: FilePlan, reading: Reading, put: Put | None) -> None:
             plan.abandon(reason("damaged" if is_damaged else "unsupported", error.message))
             return
         # Compressing again can cost a wheel more than it saves.
-        if new is old or (
-            new.size > old.size and not any(part.cut.removed for part in plan.active)
-        ):
+        removes = plan.deleted or any(part.cut.removed for part in plan.active)
+        if new is old or (new.size > old.size and not removes):
             return
         if put:
             put(store, new)

@@ -4,6 +4,7 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from gpuobj.analysis.prune.loose import LooseFiles
 from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
 from gpuobj.analysis.prune.survey import request_for, seen_in
 from gpuobj.analysis.prune.wish import Wish
@@ -31,6 +32,7 @@ class InputPlan(NamedTuple):
     installed: InstalledFiles
     reading: Reading
     """It has ended. Its limits, its number of workers and its way to cancel still hold."""
+    loose: LooseFiles
 
 
 def plan_input(
@@ -42,7 +44,8 @@ def plan_input(
         sources = [_pinned(each) for each in reading.find(path)]
         own = {each.path: each.size for each in sources if each.path and belongs(each.path, root)}
         installed = InstalledFiles(own, Roots(options.get("roots")))
-        planner = Planner(root, wish, permissions, installed)
+        loose = LooseFiles(root, wish)
+        planner = Planner(root, wish, permissions, installed, loose.add)
         # Most of an environment's GPU code is NVIDIA's own, which need not be decoded.
         large = (each for each in sources if is_folder and each.size > _WORTH_SPARING)
         spared = {id(each): each for each in large if planner.is_installed_nvidia(each.path)}
@@ -54,7 +57,7 @@ def plan_input(
             plans += _plans(planner, listing, list(spared.values()))
         targets.update(listing.tracker.targets)
     named_file = None if is_folder else plans[0] if plans else FilePlan(sources[0])
-    return InputPlan(plans, named_file, sum(own.values()), targets, installed, reading)
+    return InputPlan(plans, named_file, sum(own.values()), targets, installed, reading, loose)
 
 
 def _plans(planner: Planner, reading: Reading, sources: list[Source]) -> list[FilePlan]:

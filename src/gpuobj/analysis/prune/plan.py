@@ -1,6 +1,7 @@
 """The plan for each file on disk: the cuts of all that it holds, less the forbidden ones."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -48,6 +49,8 @@ class FilePlan(Struct):
     """What the cuts do to the code."""
     outcomes: dict[str | None, Outcome] = {}
     """Once it has been rewritten."""
+    deleted: set[str | None] = set()
+    """The ids of the members that go as a whole; None for the file itself."""
 
     @property
     def active(self) -> list[Part]:
@@ -57,15 +60,17 @@ class FilePlan(Struct):
     def obstacle_to_all(self) -> str | None:
         """Why nothing at all can be pruned, if that is so."""
         skips = [part.row.skipped for part in self.parts if part.cut.has_containers]
-        return self.obstacle or (skips[0] if skips and all(skips) else None)
+        return self.obstacle or (skips[0] if skips and all(skips) and not self.deleted else None)
 
     def orders(self) -> Orders:
         removed = (each for part in self.active for each in part.cut.removed)
         compressed = (each for part in self.active for each in part.cut.compressed)
-        return Orders(removed, compressed, (e for part in self.active for e in part.cut.movable))
+        movable = (each for part in self.active for each in part.cut.movable)
+        return Orders(removed, compressed, movable, filter(None, self.deleted))
 
     def abandon(self, why: str) -> None:
         self.obstacle = self.obstacle or why
+        self.deleted.clear()
         for part in self.active:
             part.row.skipped = why if part.cut.has_containers else None
 
@@ -78,16 +83,27 @@ class _Contents(Struct):
     """The archives around the latest file, outermost first, and then that file."""
     records: list[FileRecord] = []
     """Those with GPU code. The members of a static library are judged together."""
+    files: list[FileRecord] = []
+    """The file itself and, of a zip, its members."""
     damage: list[str] = []
     is_wheel: bool = False
     is_signed: bool = False
 
 
+OnFile = Callable[[FilePlan, list[FileRecord], Callable[[], str | None]], None]
+"""Takes each file on disk, its `files`, and a way to ask what forbids changing it."""
+
+
 class Planner:
     def __init__(
-        self, root: str, wish: Wish, permissions: Permissions, installed: InstalledFiles
+        self,
+        root: str,
+        wish: Wish,
+        permissions: Permissions,
+        installed: InstalledFiles,
+        on_file: OnFile,
     ) -> None:
-        self._root, self._wish = root, wish
+        self._root, self._wish, self._on_file = root, wish, on_file
         self._permissions, self._installed = permissions, installed
 
     def plans(self, sources: list[Source], records: Iterable[FileRecord]) -> Iterator[FilePlan]:
@@ -117,7 +133,10 @@ class Planner:
         contents.holders = [each for each in contents.holders if each.info.depth < info.depth]
         if info.depth == 0 and info.error and info.error.code != "unsupported":
             contents.damage.append(info.error.message)
+        if info.depth == 0:
+            contents.files.append(record)
         if info.depth == 1 and contents.holders[0].info.format == _WHEEL:
+            contents.files.append(record)
             name = (info.path or "").removeprefix(f"{contents.holders[0].info.path}!")
             contents.is_wheel |= bool(RECORD.fullmatch(name))
             contents.is_signed |= bool(SIGNATURE.fullmatch(name))
@@ -157,6 +176,9 @@ class Planner:
         if path and has_work and (why := self._obstacle_on_disk(contents, path)):
             plan.abandon(why)
         plan.changes = _changes(plan, contents.records)
+        if path and contents.files:
+            obstacle = cache(partial(self._obstacle_on_disk, contents, path))
+            self._on_file(plan, contents.files, obstacle)
         if plan.parts or plan.obstacle or plan.unread:
             yield plan
 

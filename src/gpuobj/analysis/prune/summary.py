@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile, Remainder
+from gpuobj.analysis.prune.loose import LooseFiles
 from gpuobj.analysis.prune.plan import FilePlan, Part
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.rewrite.orders import Outcome
@@ -16,14 +17,19 @@ from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.limitations import limitation
 
 
-def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None) -> PruneAnswer:
+def summarised(
+    plans: list[FilePlan], wish: Wish, size: int, output: str | None, loose: LooseFiles
+) -> PruneAnswer:
     changed = [
         (p, plan.outcomes[p.id]) for plan in plans for p in plan.active if p.id in plan.outcomes
     ]
     for part, outcome in changed:
         _record(part, outcome, wish)
     saved = sum(p.source.size - p.outcomes[None].size for p in plans if p.outcomes)
-    lost, jit = losses([change for plan in plans if plan.outcomes for change in plan.changes])
+    changes = [change for plan in plans if plan.outcomes for change in plan.changes]
+    lost, jit = losses(changes + loose.changes())
+    left = _remainder([p for plan in plans for p in plan.active if p.id not in plan.deleted])
+    left.deletable_files = loose.deletable_bytes
     compressed = [
         i
         for part, done in changed
@@ -36,14 +42,14 @@ def summarised(plans: list[FilePlan], wish: Wish, size: int, output: str | None)
     unserved = (gpu for gpu in wish.gpus if gpu.name not in served)
     return PruneAnswer(
         before_bytes=size,
-        after_bytes=size - saved,
+        after_bytes=size - saved - loose.freed_on_disk,
         gpus_lost=product_names(lost),
         gpus_jit=product_names(jit),
-        files=[row for plan in plans for row in _rows(plan)],
+        files=[row for plan in plans for row in _rows(plan)] + list(loose.rows()),
         output=output,
         min_driver=_driver_for([image for image in compressed if image.vendor == "nvidia"]),
         min_rocm=_rocm_for([image for image in compressed if image.vendor == "amd"]),
-        left_bytes=_remainder([part for plan in plans for part in plan.active]),
+        left_bytes=left,
         limitations=[
             limitation("gpu-unserved", f"no code serves {gpu}") for gpu in unserved if parts
         ],

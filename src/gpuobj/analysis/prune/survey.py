@@ -41,6 +41,8 @@ class Seen(NamedTuple):
     origin: Origin
     limitations: list[str]
     """Those of its row in that archive."""
+    stored_bytes: int = 0
+    """What it takes up there."""
 
 
 def request_for(wish: Wish) -> Request:
@@ -51,7 +53,9 @@ def seen_in(node: Node) -> Seen | None:
     if node.file is None:
         return None
     origin, row = node.probed if isinstance(node.probed, Origin) else Origin(), node.object
-    return Seen(node.file, row.id if row else None, origin, row.limitations if row else [])
+    if row is None:
+        return Seen(node.file, None, origin, [])
+    return Seen(node.file, row.id, origin, row.limitations, row.encoded_size)
 
 
 class _Kept(Struct, frozen=True):

@@ -42,6 +42,11 @@ from gpuobj.model.limitations import code_of
     help="Remove these targets, such as sm_75, compute_90, gfx908, or ptx for all PTX.",
 )
 @click.option("--keep-ptx", is_flag=True, help="Keep PTX and SPIR-V too, for future GPUs.")
+@click.option(
+    "--loose",
+    is_flag=True,
+    help="Also delete loose code files that no kept GPU loads, and their targets' data files.",
+)
 @click.option("--compress", is_flag=True, help="Compress what stays with zstd.")
 @click.option(
     "--allow-nvidia",
@@ -62,6 +67,7 @@ def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exi
       gpuobj prune libfoo.so --gpu h100 -o libfoo-h100.so
       gpuobj prune foo.whl --drop sm_75,ptx -o dist/
       gpuobj prune /opt/venv --gpu a10,l4 --keep-ptx --in-place
+      gpuobj prune /opt/rocm --gpu mi300x --loose --in-place
       gpuobj prune libfoo.so --compress --dry-run
     """
     answer = prune(path, **request, **options)

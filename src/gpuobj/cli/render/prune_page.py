@@ -18,7 +18,7 @@ _REMEDIES = {
 
 
 def print_page(out: Output, answer: PruneAnswer, *, in_place: bool) -> None:
-    changed = [each for each in answer.files if _saving(each) or each.zeroed_bytes]
+    changed = [each for each in answer.files if _saving(each) or each.zeroed_bytes or each.deleted]
     if changed:
         _print_files(out, sorted(changed, key=_saving, reverse=True))
         out.line()
@@ -39,7 +39,7 @@ def _print_files(out: Output, files: list[PrunedFile]) -> None:
     rows = [
         [
             human_size(each.before_bytes),
-            human_size(each.after_bytes),
+            "deleted" if each.deleted else human_size(each.after_bytes),
             f"{each.removed_objects:,}",
             shown(each.path),
         ]
@@ -79,6 +79,8 @@ def _consequences(answer: PruneAnswer) -> Iterator[str]:
     ):
         if size:
             yield f"{human_size(size)} of unwanted code stays {where}."
+    if left.deletable_files:
+        yield f"--loose would free {human_size(left.deletable_files)} by deleting whole files."
 
 
 def warn_of_skips(out: Output, answer: PruneAnswer) -> None:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
 
@@ -15,10 +15,16 @@ from gpuobj.engine.writing import hidden_in, translated_write_errors
 
 @contextmanager
 def folder_copy(
-    source: str, path: str, overwriting: Overwriting, moved: list[str], tick: Callable[[], None]
+    source: str,
+    path: str,
+    overwriting: Overwriting,
+    moved: list[str],
+    omitted: Container[str],
+    tick: Callable[[], None],
 ) -> Iterator[str]:
     """Yields a hidden folder. What the caller does not put there is copied from `source`, and then
-    all goes to `path`. If that exists, `moved` gets each name as it appears there.
+    all goes to `path`. If that exists, `moved` gets each name as it appears there. The
+    caller may add paths of `source` to `omitted`.
     """
     # A mount point cannot be renamed, and its parent is on another file system.
     exists = os.path.isdir(path)
@@ -28,7 +34,7 @@ def folder_copy(
             os.mkdir(hidden, stat.S_IRWXU)
         yield hidden
         with translated_write_errors(path):
-            folders = _copy_rest(source, hidden, path, tick)
+            folders = _copy_rest(source, hidden, path, omitted, tick)
             if exists:
                 for draft, to in list(_moves(hidden, path, overwriting)):
                     _move(draft, to, overwriting)
@@ -43,7 +49,9 @@ def folder_copy(
         shutil.rmtree(hidden, ignore_errors=True)
 
 
-def _copy_rest(source: str, hidden: str, output: str, tick: Callable[[], None]) -> list[str]:
+def _copy_rest(
+    source: str, hidden: str, output: str, omitted: Container[str], tick: Callable[[], None]
+) -> list[str]:
     """Returns the folders, as relative paths."""
     folders = []
     copies: dict[tuple[int, int], str] = {}
@@ -55,7 +63,7 @@ def _copy_rest(source: str, hidden: str, output: str, tick: Callable[[], None]) 
             if stat.S_ISDIR(status.st_mode):
                 os.makedirs(to, stat.S_IMODE(status.st_mode) | stat.S_IRWXU, exist_ok=True)
                 folders.append(relative)
-            elif os.path.lexists(to):
+            elif os.path.lexists(to) or entry.path in omitted:
                 continue
             elif entry.is_symlink():
                 os.symlink(_link_target(relative, source, output), to, entry.is_dir())

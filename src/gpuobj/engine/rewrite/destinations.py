@@ -6,12 +6,19 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.extent import belongs, is_left_out
+from gpuobj.engine.extent import belongs, hard_links_below
 from gpuobj.engine.files import FileStore, is_inside
 from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.rewrite.copying import folder_copy
-from gpuobj.engine.rewrite.in_place import Tick, mend, new_file_of, replace_in_place
-from gpuobj.engine.rewrite.installed import Change, InstalledFiles, restamped, stamper_of
+from gpuobj.engine.rewrite.in_place import (
+    Doomed,
+    Tick,
+    delete_in_place,
+    mend,
+    new_file_of,
+    replace_in_place,
+)
+from gpuobj.engine.rewrite.installed import Change, InstalledFiles, Record, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
@@ -29,6 +36,8 @@ class Destination:
         self._is_folder = os.path.isdir(root)
         self._overwriting = Overwriting([root], force=force)
         self._changed: list[str] = []
+        self._copy: str | None = None
+        self._omitted: set[str] = set()
         self.output = None if output is None else self._checked(output)
 
     def _checked(self, output: str) -> str:
@@ -60,8 +69,27 @@ class Destination:
             if not self._is_folder:
                 yield partial(self._put_as_file, self.output, tick)
                 return
-            with folder_copy(self._root, output, self._overwriting, self._changed, tick) as copy:
+            with folder_copy(
+                self._root, output, self._overwriting, self._changed, self._omitted, tick
+            ) as copy:
+                self._copy = copy
                 yield partial(self._put_in_copy, copy, installed, tick)
+
+    def delete(self, files: list[Doomed], installed: InstalledFiles, tick: Tick) -> None:
+        """While it is open. Files of the input folder go, or are left out of its copy."""
+        if not (paths := [path for file in files for path in file.paths]):
+            return
+        if self._copy:
+            self._omitted.update(paths)
+            changed = restamped(self._copied_records(installed, paths), map(Change, paths))
+            records = [self._moved_to(self._copy, new_file_of(each)) for each in changed]
+            with drafted(records, tick) as rename:
+                rename()
+            return
+        try:
+            delete_in_place(files, installed.listing(*paths), tick)
+        finally:
+            self._changed += (path for path in paths if not os.path.lexists(path))
 
     @contextmanager
     def _telling_changes(self) -> Iterator[None]:
@@ -98,16 +126,19 @@ class Destination:
     ) -> None:
         paths = self._names_of(old)
         before, after = stamper_of(old.region()), stamper_of(new)
-        records = (
-            record
-            for record in installed.listing(*paths)
-            if belongs(record.path, self._root) and not os.path.islink(record.folder)
-        )
+        records = self._copied_records(installed, paths)
         changed = restamped(records, (Change(path, before, after) for path in paths))
         files = [NewFile(paths, new, old.path), *map(new_file_of, changed)]
         with drafted([self._moved_to(copy, each) for each in files], tick) as rename:
             release(old)
             rename()
+
+    def _copied_records(self, installed: InstalledFiles, paths: list[str]) -> list[Record]:
+        return [
+            record
+            for record in installed.listing(*paths)
+            if belongs(record.path, self._root) and not os.path.islink(record.folder)
+        ]
 
     def _names_of(self, file: FileStore) -> list[str]:
         is_linked = self._is_folder and os.stat(file.path).st_nlink > 1
@@ -117,16 +148,7 @@ class Destination:
     @cached_property
     def _hard_links(self) -> dict[tuple[int, int], list[str]]:
         """Names that are not the input's, as in a package cache, keep the old bytes."""
-        names: dict[tuple[int, int], list[str]] = {}
-        for folder, inner, files in os.walk(self._root):
-            inner[:] = (name for name in inner if not is_left_out(folder, name, self._root))
-            for path in (os.path.join(folder, name) for name in sorted(files)):
-                # Another run's drafts come and go.
-                with suppress(FileNotFoundError):
-                    status = os.lstat(path)
-                    if status.st_nlink > 1 and status.st_ino:
-                        names.setdefault((status.st_dev, status.st_ino), []).append(path)
-        return names
+        return hard_links_below(self._root)
 
     def _moved_to(self, copy: str, file: NewFile) -> NewFile:
         paths = [os.path.join(copy, os.path.relpath(each, self._root)) for each in file.paths]

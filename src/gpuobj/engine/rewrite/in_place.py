@@ -1,23 +1,25 @@
-"""Replaces a file together with the records that list it, whatever else runs and however it ends.
+"""Replaces or deletes files together with their records, whatever else runs and however it ends.
 
 No system renames two files in one step. So a note of the new lines is put beside each record first,
-and removed last. Whoever finds a note takes from it only the lines whose files have those bytes.
+and removed last. Whoever finds a note takes from it only the lines whose files are as they say.
 """
 
 import json
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple
 
 import msgspec
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.files import FileStore, read_file
+from gpuobj.engine.files import FileIdentity, FileStore, read_file
 from gpuobj.engine.locks import locked_folder
 from gpuobj.engine.rewrite.installed import Change, Line, Record, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
+from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
-from gpuobj.model.errors import CancelledError, GpuobjError
+from gpuobj.model.errors import CancelledError, GpuobjError, naming
 
 Tick = Callable[[], None]
 
@@ -27,17 +29,45 @@ def replace_in_place(old: FileStore, new: NewFile, records: Sequence[Record], ti
     if records:
         # Others need not wait for this.
         before("sha256"), after("sha256")
-    with drafted([new], tick) as rename_file, _turn(records, tick):
-        changed = restamped(records, (Change(path, before, after) for path in new.paths))
+    changes = [Change(path, before, after) for path in new.paths]
+    with drafted([new], tick) as rename_file, _recorded(records, changes, tick):
+        release(old)
+        rename_file()
+
+
+class Doomed(NamedTuple):
+    """A file to delete."""
+
+    paths: Sequence[str]
+    """Several for hard links."""
+    identity: FileIdentity | None
+
+
+def delete_in_place(files: Sequence[Doomed], records: Sequence[Record], tick: Tick) -> None:
+    """All in one turn, since a record may list thousands."""
+    with _recorded(records, [Change(path) for file in files for path in file.paths], tick):
+        for file in files:
+            tick()
+            with naming(shown_path(file.paths[0])):
+                FileStore.open(file.paths[0], file.identity).close()
+            for path in file.paths:
+                with translated_write_errors(path):
+                    os.unlink(path)
+
+
+@contextmanager
+def _recorded(records: Sequence[Record], changes: list[Change], tick: Tick) -> Iterator[None]:
+    """The block makes the changes, and the records follow as far as it gets."""
+    with _turn(records, tick):
+        changed = restamped(records, changes)
         notes = [_note(record, lines) for record, lines in changed.items()]
         with (
             drafted(notes, tick) as rename_notes,
             drafted([new_file_of(record) for record in changed], tick) as rename_records,
         ):
-            release(old)
             try:
                 rename_notes()
-                rename_file()
+                yield
                 rename_records()
             except BaseException:
                 with suppress(GpuobjError):
@@ -83,12 +113,17 @@ def _remove_note(record: Record) -> None:
 
 
 def _settle(records: Sequence[Record]) -> None:
+    mended: list[Change] = []
     for record in records:
         record.refresh()
         if not os.path.exists(_note_path(record)):
             continue
+        old = stamper_of(Region.of(record.data))
         if lines := [line for line in _noted_lines(record) if _is_due(record, line)]:
             record.restamp(lines)
+        # After only some of the deletions, a RECORD has other bytes than conda's note foresaw.
+        if restamped([record], mended) or lines:
+            mended.append(Change(record.path, old, stamper_of(Region.of(record.data))))
             with drafted([new_file_of(record)], lambda: None) as rename:
                 rename()
         _remove_note(record)
@@ -104,6 +139,8 @@ def _noted_lines(record: Record) -> list[Line]:
 def _is_due(record: Record, line: Line) -> bool:
     if record.table.claim(line.spelling) != line.claim:
         return False
+    if line.stamp is None:
+        return not os.path.lexists(record.located(line.spelling))
     try:
         with closing(FileStore.open(record.located(line.spelling))) as file:
             return stamper_of(file.region())("sha256") == line.stamp

@@ -18,6 +18,7 @@ from gpuobj.model.errors import GpuobjError
 
 _PATTERNS = (("*.dist-info", "RECORD"), (CONDA_RECORDS, "*.json"))
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
+_SEARCHES_WORTH_A_PARSE = 500
 
 
 def stamper_of(contents: Region) -> Stamper:
@@ -30,7 +31,8 @@ class Line(NamedTuple):
     spelling: str
     claim: str
     """The hash that the record states before."""
-    stamp: Stamp
+    stamp: Stamp | None
+    """None for a file that is deleted."""
 
 
 class Record:
@@ -40,7 +42,7 @@ class Record:
         self.path = path
         self.folder = os.path.dirname(path)
         self.is_conda = os.path.basename(self.folder) == CONDA_RECORDS
-        self.data = b""
+        self.data, self._searches = b"", 0
         self._table: WheelRecord | CondaRecord | None = None
         self._spellings: dict[str, list[str]] | None = None
         self.refresh()
@@ -69,7 +71,9 @@ class Record:
         """Several if it also lists symbolic links to the file."""
         if self._spellings is None:
             name = os.path.basename(real_path)
-            if _PLAIN_NAME.fullmatch(name) and name.encode() not in self.data:
+            self._searches += 1
+            is_quicker = self._searches < _SEARCHES_WORTH_A_PARSE and _PLAIN_NAME.fullmatch(name)
+            if is_quicker and name.encode() not in self.data:
                 return []
             self._spellings, real_folder = {}, cache(os.path.realpath)
             for spelling in self.table.paths():
@@ -94,8 +98,9 @@ def _key(path: str) -> str:
 
 class Change(NamedTuple):
     real_path: str
-    old: Stamper
-    new: Stamper
+    old: Stamper | None = None
+    new: Stamper | None = None
+    """Both are None for a file that is deleted, which loses its lines whatever they state."""
 
 
 def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Record, list[Line]]:
@@ -103,10 +108,12 @@ def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Reco
     changes, changed = list(changes), {}
     for record in records:
         lines = [
-            Line(spelling, record.table.claim(spelling), change.new("sha256"))
+            Line(
+                spelling, record.table.claim(spelling), change.new("sha256") if change.new else None
+            )
             for change in changes
             for spelling in record.spellings_of(change.real_path)
-            if record.table.fits(spelling, change.old)
+            if change.old is None or record.table.fits(spelling, change.old)
         ]
         if lines:
             old = stamper_of(Region.of(record.data))

@@ -12,14 +12,16 @@ Item = TypeVar("Item")
 
 
 class Orders:
-    """`removed` has ids of code objects, and the others ids of fatbins and bundles."""
+    """`removed` has ids of code objects, `deleted` of a wheel's members, the rest of containers."""
 
     def __init__(
         self,
         removed: Iterable[str] = (),
         compressed: Iterable[str] = (),
         movable: Iterable[str] = (),
+        deleted: Iterable[str] = (),
     ) -> None:
+        self.deleted = frozenset(deleted)
         self._compressed, self._movable = frozenset(compressed), frozenset(movable)
         self._below: dict[str, set[EntryPath]] = {}
         for object_id in removed:
@@ -35,7 +37,7 @@ class Orders:
                 below.add(tuple(map(int, steps[depth:])))
 
     def __bool__(self) -> bool:
-        return bool(self._below)
+        return bool(self._below or self.deleted)
 
     def concern(self, object_id: str) -> bool:
         """Whether anything inside this object is to change."""

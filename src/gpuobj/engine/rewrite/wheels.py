@@ -43,7 +43,7 @@ def rewrite_wheel(
     stamps: dict[str, Stamp | None] = {}
     for member_id, child in with_ids(wheel_id, children):
         name = old.members[child.offset].info.filename
-        if SIGNATURE.fullmatch(name):
+        if SIGNATURE.fullmatch(name) or member_id in orders.deleted:
             replaced[child.offset] = stamps[name] = None
         elif orders.concern(member_id):
             with shop.bench() as bench:
@@ -51,7 +51,7 @@ def rewrite_wheel(
                 if (new := rewrite(contents, member_id)) is not contents:
                     replaced[child.offset] = _packed(new, child, shop)
                     stamps[name] = stamp_of(new.chunks(CHUNK))
-    if not any(stamps.values()):
+    if not any(stamps.values()) and not orders.deleted:
         return wheel
     untouched = {
         old.members[child.offset].info.filename: child

@@ -14,6 +14,7 @@ class CondaRecord:
     """Offers what `WheelRecord` does."""
 
     def __init__(self, data: bytes) -> None:
+        self._deleted: set[str] = set()
         try:
             self._document = json.loads(data)
             self.licence = str(self._document.get("license") or "")
@@ -34,8 +35,12 @@ class CondaRecord:
     def fits(self, path: str, stamper: Stamper) -> bool:
         return not self.claim(path) or self.claim(path) == stamper("sha256").digest
 
-    def restamp(self, path: str, stamp: Stamp) -> None:
+    def restamp(self, path: str, stamp: Stamp | None) -> None:
         """`sha256` stays where it is not that of the installed file, which had a prefix put in."""
+        if stamp is None:
+            self._deleted.add(path)
+            self._rows.pop(path, None)
+            return
         row, claim = self._rows.get(path, {}), self.claim(path)
         for key in ("sha256", "sha256_in_prefix"):
             if row.get(key) == claim:
@@ -44,4 +49,9 @@ class CondaRecord:
             row["size_in_bytes"] = stamp.size
 
     def encoded(self) -> bytes:
-        return msgspec.json.format(json.dumps(self._document).encode()) + b"\n"
+        document, gone = self._document, self._deleted
+        if gone and (files := document.get("files")):
+            document["files"] = [path for path in files if listed_path(path) not in gone]
+        if gone and (rows := (document.get("paths_data") or {}).get("paths")):
+            rows[:] = (row for row in rows if listed_path(row["_path"]) not in gone)
+        return msgspec.json.format(json.dumps(document).encode()) + b"\n"

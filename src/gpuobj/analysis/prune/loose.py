@@ -1,0 +1,216 @@
+"""Which whole files `--loose` deletes. A file stays unless all that is known of it says go."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, cached_property
+
+from msgspec import Struct
+
+from gpuobj.analysis.prune.answer import PrunedFile
+from gpuobj.analysis.prune.other_names import link_targets_in_folder, link_targets_in_wheel
+from gpuobj.analysis.prune.path_targets import targets_in
+from gpuobj.analysis.prune.plan import FilePlan
+from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.extent import belongs, hard_links_below
+from gpuobj.engine.rewrite.in_place import Doomed
+from gpuobj.engine.sources import shown_path
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.targets import compare
+from gpuobj.inventory.alternatives import sort_code
+from gpuobj.inventory.code_files import LOOSE_FORMATS, is_loose, joined_code
+from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.removal import Change, changes_in
+
+# A list of what stays would miss some kind of script or source, which is used on every GPU.
+_DATA = re.compile(r".*\.(?:dat|msgpack|ya?ml|json|toml|csv|txt|k?db|bin)(?:\.zlib)?", re.I | re.S)
+
+
+class LooseFile(Struct):
+    """A file on disk or a member of a wheel, whose path names a target."""
+
+    plan: FilePlan
+    record: FileRecord
+    seen: Seen
+    names: list[str]
+    """Below the input or in the wheel. Several for hard links."""
+    obstacle: Callable[[], str | None]
+
+    @property
+    def is_member(self) -> bool:
+        return self.seen.info.depth > 0
+
+    @property
+    def stored_bytes(self) -> int:
+        return self.seen.stored_bytes if self.is_member else self.plan.source.size
+
+    @property
+    def is_data(self) -> bool:
+        is_plain = not (self.record.format or self.record.objects or self.record.problems)
+        return is_plain and all(map(_DATA.fullmatch, self.names))
+
+    def targets(self) -> Iterator[tuple["_Place", str]]:
+        wheel = self.plan.source.path if self.is_member else None
+        for name in self.names:
+            yield from (((wheel, os.path.dirname(name)), target) for target in targets_in(name))
+
+
+_Place = tuple[str | None, str]
+"""The wheel, if any, and the folder."""
+
+
+class LooseFiles:
+    """Collects the files of one input, since each one's fate depends on those beside it."""
+
+    def __init__(self, root: str, wish: Wish) -> None:
+        self._root, self._wish = root, wish
+        self._files: list[LooseFile] = []
+        self._code: list[FileRecord] = []
+        self._going: list[LooseFile] = []
+        self._is_unwanted = cache(self._judge)
+        self._linked_members = cache(link_targets_in_wheel)
+        self.deletable_bytes = 0
+        """What deleting would free, unless that is ordered."""
+
+    def add(
+        self, plan: FilePlan, records: list[FileRecord], obstacle: Callable[[], str | None]
+    ) -> None:
+        """Takes a file on disk, and then its members if it is a wheel."""
+        path = plan.source.path
+        for record in records:
+            if record.objects and is_loose(record):
+                self._code.append(record)
+            seen: Seen = record.kept[""]
+            if seen.info.depth:
+                names = [(record.path or "").removeprefix(f"{records[0].path}!")]
+            elif path and path != self._root and targets_in(self._below(path)):
+                names = list(map(self._below, self._hard_links.get(path, [path])))
+            else:
+                continue
+            if targets_in(names[0]) or len(names) > 1:
+                self._files.append(LooseFile(plan, record, seen, names, obstacle))
+
+    def decide(self, *, delete: bool) -> None:
+        going = self._allowed(filter(self._is_unwanted_code, self._files), report=delete)
+        going = self._allowed(self._data_beside(going), report=delete) + going
+        if not delete:
+            self.deletable_bytes = sum(file.stored_bytes for file in going)
+            return
+        self._going = going
+        for file in going:
+            file.plan.deleted.add(file.seen.id)
+
+    def on_disk(self) -> list[Doomed]:
+        """Data comes before its code, so that the next run finds all that a stopped one left."""
+        return [
+            Doomed([os.path.join(self._root, name) for name in f.names], f.plan.source.identity)
+            for f in self._going
+            if not f.is_member
+        ]
+
+    @property
+    def is_deleting(self) -> bool:
+        return bool(self._going)
+
+    @property
+    def freed_on_disk(self) -> int:
+        return sum(file.stored_bytes for file in self._going if not file.is_member)
+
+    def rows(self) -> Iterator[PrunedFile]:
+        for file in sorted(self._deleted(), key=lambda each: each.record.path or ""):
+            path, size = file.record.path, file.seen.info.size
+            removed = len(sort_code(file.record).loose)
+            yield PrunedFile(path, size, 0, removed, deleted=True)
+            top = (path or "").removesuffix(shown_path(self._below(file.plan.source.path or "")))
+            links = (top + shown_path(name) for name in file.names if not file.is_member)
+            yield from (PrunedFile(link, 0, 0, deleted=True) for link in links if link != path)
+
+    def changes(self) -> list[Change]:
+        gone = {id(row) for file in self._deleted() for row in file.record.objects}
+        pools = (each.code for each in joined_code(self._code if gone else ()) if each.is_pool)
+        return [c for code in pools for c in changes_in(code, lambda each: id(each.row) in gone)]
+
+    def _deleted(self) -> Iterator[LooseFile]:
+        """The rewriter may have given up on a wheel."""
+        return (file for file in self._going if not file.is_member or file.plan.outcomes)
+
+    def _below(self, path: str) -> str:
+        return os.path.relpath(path, self._root) if belongs(path, self._root) else ""
+
+    @cached_property
+    def _hard_links(self) -> dict[str, list[str]]:
+        return {path: paths for paths in hard_links_below(self._root).values() for path in paths}
+
+    @cached_property
+    def _linked_files(self) -> set[str]:
+        return link_targets_in_folder(self._root)
+
+    def _judge(self, image: Image) -> bool:
+        """A program picks by name, so a GPU may take any file that runs, and not only the best."""
+        is_loadable = any(self._wish.needed_by(gpu, (image,)) for gpu in self._wish.gpus)
+        return not is_loadable and bool(self._wish.unwanted([image]))
+
+    def _is_unwanted_as(self, target: str, image: Image) -> bool:
+        return self._is_unwanted(image._replace(target=target, own_target=None))
+
+    def _is_unwanted_code(self, file: LooseFile) -> bool:
+        # A file of another format that merely holds code may be a script or a program.
+        if file.record.format not in LOOSE_FORMATS or file.record.problems or file.plan.obstacle:
+            return False
+        code = sort_code(file.record)
+        images = {member.image for member in code.loose}
+        if not images or code.containers or code.linker_input:
+            return False
+        return all(
+            self._is_unwanted(image)
+            and any(_agree(target, image.built_for) for target in named)
+            and all(self._is_unwanted_as(target, image) for target in named)
+            for named in map(targets_in, file.names)
+            for image in images
+        )
+
+    def _data_beside(self, code: list[LooseFile]) -> Iterator[LooseFile]:
+        """Data may describe any code of its target, so it goes only with the last of that."""
+        gone: dict[_Place, set[Image]] = {}
+        for file in code:
+            images = {member.image for member in sort_code(file.record).loose}
+            for place, _ in file.targets():
+                gone.setdefault(place, set()).update(images)
+        going, staying = set(map(id, code)), dict[_Place, set[str]]()
+        for file in self._files:
+            if id(file) not in going and (file.record.objects or file.record.problems):
+                for place, target in file.targets():
+                    staying.setdefault(place, set()).add(target)
+
+        @cache
+        def is_orphaned(place: _Place, target: str) -> bool:
+            images = (each for each in gone.get(place, ()) if _agree(target, each.built_for))
+            is_in_use = any(_agree(target, each) for each in staying.get(place, ()))
+            return not is_in_use and any(self._is_unwanted_as(target, each) for each in images)
+
+        for file in self._files:
+            is_named = file.is_data and all(map(targets_in, file.names))
+            if is_named and all(is_orphaned(*each) for each in file.targets()):
+                yield file
+
+    def _allowed(self, files: Iterable[LooseFile], *, report: bool) -> list[LooseFile]:
+        allowed = []
+        for file in files:
+            if file.plan.obstacle or self._is_linked_to(file):
+                continue
+            if not (why := file.obstacle()):
+                allowed.append(file)
+            elif report:
+                file.plan.abandon(why)
+        return allowed
+
+    def _is_linked_to(self, file: LooseFile) -> bool:
+        if file.is_member:
+            return file.names[0] in self._linked_members(file.plan.source.path or "")
+        return any(os.path.join(self._root, name) in self._linked_files for name in file.names)
+
+
+def _agree(first: str, second: str | None) -> bool:
+    """Such as gfx90a and gfx90a:xnack+, or sm_90 and sm_90a."""
+    return compare(first, second) != "conflict"
