@@ -102,7 +102,7 @@ STAYS = {
     },
     "a library": {"libk_gfx90a.so": amd.library(amd.bundle_for("gfx90a"))},
     "embedded code": {
-        "k_gfx90a.py": b"code = '" + code("gfx90a"),
+        "k_gfx90a.dylib": bytes(64) + code("gfx90a"),
         "k_sm90.py": b'code = """\n' + nv.ptx(target="sm_90") + b'"""',
     },
     "a tar": {"gfx90a.tar": archives.tar({"k_gfx90a.co": code("gfx90a")})},
