@@ -2,6 +2,8 @@
 
 import base64
 import hashlib
+import json
+import posixpath
 import random
 import zipfile
 
@@ -65,6 +67,38 @@ def package(files, licence="MIT"):
     }
     lines = [record_line(name, data) for name, data in files.items()]
     return files | {f"{info}/RECORD": "".join([*lines, f"{info}/RECORD,,\r\n"]).encode()}
+
+
+def without_cut_lists(files):
+    """The files as if no package had a list of cuts. What the records say of one must be true."""
+    lists = [name for name in files if "gpuobj-pruned" in name]
+    assert lists
+    rest = {name: data for name, data in files.items() if name not in lists}
+    for name in (each for each in lists if each.endswith(".json")):
+        record = posixpath.join(posixpath.dirname(name), "RECORD")
+        line = record_line("/".join(name.split("/")[-2:]), files[name]).encode()
+        assert rest[record].splitlines()[-1] == line.rstrip()
+        rest[record] = b"".join(rest[record].splitlines(keepends=True)[:-1])
+    for name in (each for each in files if each.startswith("conda-meta/sample")):
+        if name not in lists:
+            rest[name] = _conda_record_of(rest, files, json.loads(files[name]), lists)
+    return rest
+
+
+def _conda_record_of(rest, files, record, lists):
+    rows = {row["_path"]: row for row in record["paths_data"]["paths"]}
+    for name in (*lists, *(each for each in rows if each.endswith("RECORD"))):
+        assert rows[name].items() >= conda_stamp(files[name]).items()
+        rows[name] |= conda_stamp(rest.get(name, b""))
+    record["paths_data"]["paths"] = [row for name, row in rows.items() if name not in lists]
+    for name in lists if "files" in record else ():
+        record["files"].remove(name)
+    return json.dumps(record, indent=2).encode() + b"\n"
+
+
+def conda_stamp(data):
+    hashes = dict.fromkeys(("sha256", "sha256_in_prefix"), hashlib.sha256(data).hexdigest())
+    return {"size_in_bytes": len(data), **hashes}
 
 
 WHEEL_NAME = "sample-1.0-py3-none-any.whl"

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from gpuobj import prune
+from gpuobj import check, prune
 from tests import fixtures, oracles
 from tests.prune.test_built_programs import KEPT, Builds, lld_options
 
@@ -73,6 +73,19 @@ def test_it_loads_after_any_three_steps_that_its_original_survives(builds, name,
     sequences = (each for length in range(4) for each in itertools.product(STEPS, repeat=length))
     failures = (steps for steps in sequences if not loads_after(steps, pruned, builds, tmp_path))
     assert [steps for steps in failures if loads_after(steps, original, builds, tmp_path)] == []
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_the_record_of_the_cut_survives(builds, name, tmp_path):
+    original, pruned = original_and_pruned(builds, name, tmp_path)
+    for tool, *options in (*STEPS, STEPS[0]):
+        oracles.run(tool, *options, pruned)
+        assert '"request":"for ' in oracles.run("readelf", "-p", ".gpuobj.pruned", pruned)
+    before, after = (check(each, jobs=1).verdicts for each in (original, pruned))
+    verdicts = zip(before, after, strict=True)
+    lost = [now for was, now in verdicts if was.verdict == "native" and now.verdict == "no"]
+    assert lost
+    assert all("the file was pruned for" in each.reason for each in lost)
 
 
 @pytest.mark.parametrize("name", ["bfd", "two-notes", "gold", "lld"])

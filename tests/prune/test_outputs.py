@@ -20,7 +20,7 @@ from tests.builders import nvidia as nv
 from tests.builders.common import patch
 from tests.command import run
 from tests.prune import samples
-from tests.prune.samples import WHEEL_NAME, bundle, fatbin
+from tests.prune.samples import WHEEL_NAME, bundle, fatbin, without_cut_lists
 
 LIBRARY = samples.library()
 posix = pytest.mark.skipif(os.name == "nt", reason="needs POSIX links, modes and signals")
@@ -51,7 +51,8 @@ def test_a_wheel_gets_a_correct_record(cut, smaller, method):
 
     data = samples.wheel(contents(LIBRARY), method=method)
     answer, result = cut(data, gpus="a100")
-    assert list(members(result).items()) == list(samples.package(contents(smaller)).items())
+    found = without_cut_lists(members(result))
+    assert list(found.items()) == list(samples.package(contents(smaller)).items())
     assert (answer.before_bytes, answer.after_bytes) == (len(data), len(result))
     assert (answer.files[0].before_bytes, answer.files[0].after_bytes) == (
         len(LIBRARY),
@@ -68,7 +69,7 @@ def test_hashes_that_a_wheel_lacked_are_filled_in(cut, smaller):
     )
     files[record] = re.sub(rb"sha256=[^,]+", b"", files[record])
     result = cut(archives.zip_archive(files), gpus="a100")[1]
-    assert members(result) == samples.package({"lib.so": smaller, "a.txt": b"a"})
+    assert without_cut_lists(members(result)) == samples.package({"lib.so": smaller, "a.txt": b"a"})
 
 
 @pytest.mark.parametrize("gpu", ["t4", "a100", "h100", "b200"])
@@ -104,6 +105,7 @@ def test_a_small_cut_does_not_make_a_tightly_packed_wheel_grow(cut):
 def test_a_wheel_keeps_modes_dates_links_and_folders(cut):
     def listing(data):
         infos = zipfile.ZipFile(io.BytesIO(data)).infolist()
+        infos = [each for each in infos if "gpuobj-pruned" not in each.filename]
         return [(i.filename, i.date_time, i.external_attr, i.create_system) for i in infos]
 
     extra = {"sample": archives.FOLDER, "sample/link.so": archives.Symlink("lib.so")}
@@ -147,7 +149,7 @@ def test_an_environment(tmp_path, smaller, in_place):
     answer = prune(
         root, None if in_place else result, in_place=in_place, gpus="a100", compress=False
     )
-    assert files_in(result) == environment(smaller) | {"second-name.so": smaller}
+    assert without_cut_lists(files_in(result)) == environment(smaller) | {"second-name.so": smaller}
     assert (result / "site/sample/lib.so").stat().st_mode & 0o777 == 0o551
     assert (result / "site/sample/lib.so").samefile(result / "second-name.so")
     assert (os.readlink(result / "site/lib.so.1"), (result / "empty").is_dir()) == (
@@ -165,7 +167,7 @@ def test_one_installed_file_in_place_through_a_link(tmp_path, smaller):
     (tmp_path / "link").symlink_to("sample/lib.so")
     prune(tmp_path / "link", in_place=True, gpus="a100")
     assert (tmp_path / "link").is_symlink()
-    assert files_in(tmp_path) == samples.package({"sample/lib.so": smaller})
+    assert without_cut_lists(files_in(tmp_path)) == samples.package({"sample/lib.so": smaller})
 
 
 def test_a_dry_run_gives_the_same_answer_and_writes_nothing(tmp_path):

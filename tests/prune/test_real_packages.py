@@ -88,6 +88,17 @@ def test_each_library_shrinks_by_what_was_removed(pruned):
         assert abs(size - ideal) <= min(ideal / 100, 65_536)
 
 
+def test_doctor_fails_torchvision_on_a_gpu_that_was_cut_out(tmp_path):
+    original = packages.download("torchvision")
+    prune(original, f"{tmp_path}/", gpus="sm_86")
+    install(tmp_path / original.name, tmp_path / "site", "torchvision")
+    assert gpuobj.doctor(original, gpus="t4").passed
+    for path in (tmp_path / original.name, tmp_path / "site"):
+        t4, kept = gpuobj.doctor(path, gpus="t4,rtx3090").gpus
+        assert (t4.status, kept.status != "fail") == ("fail", True)
+        assert "torchvision 0.29.1 was pruned for sm_86" in t4.packages[0].reason
+
+
 def test_the_kept_gpu_gets_the_same(pruned):
     def answers(folder):
         paths = [folder / name for name in pruned.changed]

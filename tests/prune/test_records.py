@@ -16,6 +16,7 @@ from tests import trees
 from tests.builders import archives
 from tests.command import run
 from tests.prune import samples
+from tests.prune.samples import without_cut_lists
 from tests.prune.test_outputs import LIBRARY, files_in, members, posix, skips
 
 RECORD = "sample-1.0.dist-info/RECORD"
@@ -27,14 +28,14 @@ def conda_environment(library, names=NAMES[:2], licence="MIT"):
     """As conda installs a Python package: its record lists RECORD too."""
     package = samples.package(dict.fromkeys(names, library))
     files = {f"site/{name}": data for name, data in package.items()}
-    rows = [
-        {"_path": name, "size_in_bytes": len(data)}
-        | dict.fromkeys(("sha256", "sha256_in_prefix"), hashlib.sha256(data).hexdigest())
-        for name, data in files.items()
-    ]
+    rows = [{"_path": name} | samples.conda_stamp(data) for name, data in files.items()]
     record = {"name": "sample", "version": "1.0", "license": licence, "files": list(files)}
     record["paths_data"] = {"paths": rows, "paths_version": 1}
     return files | {CONDA_RECORD: json.dumps(record, indent=2).encode() + b"\n"}
+
+
+def listed_in(folder):
+    return without_cut_lists(files_in(folder))
 
 
 def in_place(path):
@@ -45,7 +46,8 @@ def test_both_records_follow_in_place_and_in_a_copy(tmp_path, smaller):
     root = trees.write(tmp_path / "env", conda_environment(LIBRARY))
     prune(root, tmp_path / "copy", gpus="a100", jobs=1)
     in_place(root)
-    assert files_in(root) == files_in(tmp_path / "copy") == conda_environment(smaller)
+    assert files_in(root) == files_in(tmp_path / "copy")
+    assert listed_in(root) == conda_environment(smaller)
 
 
 @posix
@@ -59,7 +61,7 @@ def test_mambas_line_for_a_link_follows_its_file(tmp_path, smaller):
     trees.write(tmp_path, {"lib.so.1": LIBRARY, CONDA_RECORD: json.dumps(record(LIBRARY)).encode()})
     (tmp_path / "lib.so").symlink_to("lib.so.1")
     in_place(tmp_path)
-    assert json.loads((tmp_path / CONDA_RECORD).read_bytes()) == record(smaller)
+    assert json.loads(listed_in(tmp_path)[CONDA_RECORD]) == record(smaller)
 
 
 WAITING_FOR_THE_OTHERS = """
@@ -87,7 +89,7 @@ def test_several_runs_at_once(tmp_path, smaller):
     for each in runs:
         each.stdin.close()
     assert [each.wait() for each in runs] == [0] * 4
-    assert files_in(tmp_path) == conda_environment(smaller, NAMES[:4])
+    assert listed_in(tmp_path) == conda_environment(smaller, NAMES[:4])
 
 
 SIGNALLED_AFTER_A_RENAME = """
@@ -113,19 +115,21 @@ def stopped(folder, ending, number):
 def test_a_signal_between_the_renames(tmp_path, smaller):
     trees.write(tmp_path, conda_environment(LIBRARY))
     result = stopped(tmp_path, "lib1.so", signal.SIGTERM)
-    assert (result.returncode, files_in(tmp_path)) == (130, conda_environment(smaller))
+    assert (result.returncode, listed_in(tmp_path)) == (130, conda_environment(smaller))
     changed = ", ".join(str(tmp_path / "site" / name) for name in NAMES[:2])
     assert f"had already changed {changed}\n" in result.stderr
 
 
 @posix
-@pytest.mark.parametrize("ending", ["RECORD.pending", "lib1.so", "RECORD", ".json"])
+@pytest.mark.parametrize(
+    "ending", ["RECORD.pending", "pruned.json", "lib1.so", "RECORD", "-0.json"]
+)
 def test_the_next_run_mends_what_a_kill_left(tmp_path, smaller, ending):
     trees.write(tmp_path, conda_environment(LIBRARY))
     assert stopped(tmp_path, ending, signal.SIGKILL).returncode == -signal.SIGKILL
     in_place(tmp_path)
     found = {name: data for name, data in files_in(tmp_path).items() if not name.endswith(".part")}
-    assert found == conda_environment(smaller)
+    assert without_cut_lists(found) == conda_environment(smaller)
 
 
 @posix
@@ -134,13 +138,13 @@ def test_mending_does_not_vouch_for_another_file(tmp_path):
     stopped(trees.write(tmp_path, files), "lib.so", signal.SIGKILL)
     (tmp_path / "lib.so").write_bytes(samples.library(samples.fatbin("sm_80")))
     in_place(tmp_path)
-    assert (tmp_path / RECORD).read_bytes() == files[RECORD]
+    assert listed_in(tmp_path)[RECORD] == files[RECORD]
 
 
 def test_only_the_record_that_fitted_follows(tmp_path, smaller):
     overwritten = {"old-1.dist-info/RECORD": samples.record_line("lib.so", b"other").encode()}
     in_place(trees.write(tmp_path, samples.package({"lib.so": LIBRARY}) | overwritten))
-    assert files_in(tmp_path) == samples.package({"lib.so": smaller}) | overwritten
+    assert listed_in(tmp_path) == samples.package({"lib.so": smaller}) | overwritten
 
 
 def test_a_record_is_parsed_once(tmp_path, monkeypatch):
@@ -159,7 +163,7 @@ def test_broken_records_of_other_packages(tmp_path, smaller):
         "conda-meta/e-1-0.json": b'["lib.so"]',
     }
     in_place(trees.write(tmp_path, samples.package({"lib.so": LIBRARY}) | broken))
-    assert files_in(tmp_path) == samples.package({"lib.so": smaller}) | broken
+    assert listed_in(tmp_path) == samples.package({"lib.so": smaller}) | broken
 
 
 SPELLINGS = {
@@ -180,15 +184,19 @@ def test_a_record_as_other_tools_write_it(cut, tmp_path, smaller, spelling):
     root = trees.write(tmp_path / "site", package(LIBRARY))
     assert {file.package for file in gpuobj.list_targets(root).files} == {"sample==1.0"}
     in_place(root)
-    assert files_in(root) == package(smaller)
-    assert members(cut(archives.zip_archive(package(LIBRARY)), gpus="a100")[1]) == package(smaller)
+    expected = package(smaller)
+    if spelling == "line feeds":
+        expected[RECORD] += b"\n"
+    assert listed_in(root) == expected
+    wheel = cut(archives.zip_archive(package(LIBRARY)), gpus="a100")[1]
+    assert without_cut_lists(members(wheel)) == expected
 
 
 @pytest.mark.parametrize("algorithm", ["sha256", "sha512"])
 def test_a_hash_of_another_form(tmp_path, smaller, algorithm):
     line = f"lib.so,{algorithm}={hashlib.new(algorithm, LIBRARY).hexdigest()},{len(LIBRARY)}\r\n"
     in_place(trees.write(tmp_path, {"lib.so": LIBRARY, RECORD: line.encode()}))
-    assert (tmp_path / RECORD).read_bytes() == samples.record_line("lib.so", smaller).encode()
+    assert listed_in(tmp_path)[RECORD] == samples.record_line("lib.so", smaller).encode()
 
 
 @pytest.mark.parametrize(

@@ -81,6 +81,8 @@ class Visit(Struct, frozen=True):
     limits: Limits
     names: Sequence[str] | None = None
     """In place of `kernels`, for code that `Request.whole` left out."""
+    path: str | None = None
+    """Of a file or a member, as it is shown."""
 
 
 class Request(Struct, frozen=True):

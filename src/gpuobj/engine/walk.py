@@ -24,6 +24,7 @@ from gpuobj.engine.request import Plan, Visit
 from gpuobj.engine.tasks import Source, Task, tasks_for
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, Context, Reader
+from gpuobj.formats.cut_record import list_place
 from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
@@ -95,7 +96,7 @@ class Walk:
                 findings.collect(reader(region, self._context))
         node, tasks = Node(file=info), []
         # Most files of a folder are in no known format, and one read was all that they took.
-        if info.format or findings.limitations or self._probes_everything:
+        if info.format or findings.limitations or self._probes_everything or list_place(info.path):
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)
@@ -231,7 +232,7 @@ class Walk:
     ) -> None:
         if probe := self._request.probe:
             visit = Visit(node.object, stored, decoded, findings.children, (), False, self._limits)
-            node.probed = probe(visit)
+            node.probed = probe(replace(visit, path=node.file.path) if node.file else visit)
 
 
 def _probe_code(probe: Callable[[Visit], Any], node: Node, visit: Visit) -> None:

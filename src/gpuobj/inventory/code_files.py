@@ -8,15 +8,18 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuobj.formats.cut_record import RecordedCut
 from gpuobj.formats.hosts.linkage import ARM, Linkage
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selector_for
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
 from gpuobj.inventory.answers import FileStatus
+from gpuobj.inventory.cuts import RecordedCuts, how_pruned
 from gpuobj.inventory.device_link import left_out_of_link, with_their_link
 from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.serving import portions
 from gpuobj.inventory.units import (
     TARGET_IN_NAME,
     KernelGroup,
@@ -58,6 +61,7 @@ class CodeFile(Struct):
     is_folder: bool = False
     knows_stubs: bool = False
     knows_registrations: bool = False
+    cuts: list[RecordedCut] = []
 
     @property
     def images(self) -> Iterator[Image]:
@@ -76,6 +80,11 @@ class CodeFile(Struct):
 
     def concerns(self, gpu: Gpu) -> bool:
         return any(unit.concerns(gpu) for unit in self.units)
+
+    def pruning_against(self, gpu: Gpu) -> str | None:
+        """Such as `pruned for the RTX 3090`, if that cost this GPU kernels."""
+        found = portions(self.units, gpu) if self.cuts else []
+        return how_pruned(self.cuts, gpu, lacks_kernels=any(p.fit.verdict == "no" for p in found))
 
 
 def wrong_cpu(linkage: Linkage | None, gpu: Gpu) -> str | None:
@@ -172,7 +181,12 @@ def _with_moved_code(record: FileRecord, archives: Archives) -> JoinedCode:
 
 def code_files(records: Iterable[FileRecord]) -> list[CodeFile]:
     """Files without kernels or problems are left out."""
-    return [file for file in map(code_file, joined_code(records)) if file.units]
+    cuts = RecordedCuts()
+    files = [
+        (code_file(joined), [record.path for record in joined.records])
+        for joined in joined_code(cuts.noting(records))
+    ]
+    return [replace(file, cuts=cuts.of(paths)) for file, paths in files if file.units]
 
 
 def moved_code_found(records: Sequence[FileRecord]) -> set[str | None]:

@@ -9,6 +9,7 @@ from typing import cast
 
 from gpuobj.binary.codecs import Codec, Encoding
 from gpuobj.binary.lazy import decoded_lazily
+from gpuobj.binary.region import text_of
 from gpuobj.engine.package_lists import (
     LARGEST_LIST,
     Owners,
@@ -18,6 +19,7 @@ from gpuobj.engine.package_lists import (
 )
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
+from gpuobj.formats.cut_record import LARGEST_RECORD, list_place
 
 
 def package_list_of(visit: Visit) -> PackageList | None:
@@ -28,6 +30,17 @@ def package_list_of(visit: Visit) -> PackageList | None:
     with ReaderOutput():
         return parse_package_list(name, start_of_member(visit, LARGEST_LIST))
     return None
+
+
+def cut_list_of(visit: Visit) -> str | None:
+    """For a probe: the text of a package's list of cuts, which is empty if it cannot be decoded."""
+    if not list_place(visit.path):
+        return None
+    with ReaderOutput():
+        if visit.object is None:
+            return text_of(visit.stored.peek(0, LARGEST_RECORD))
+        return text_of(start_of_member(visit, LARGEST_RECORD))
+    return ""
 
 
 def start_of_member(visit: Visit, size: int) -> bytes:

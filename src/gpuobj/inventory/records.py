@@ -54,6 +54,7 @@ class HostFacts(Struct, frozen=True):
     linkage: "Linkage | None"
     registrations: "Registrations | None" = None
     package_list: "PackageList | None" = None
+    cut_list: str | None = None
 
 
 class FileRecord(Struct):
@@ -75,6 +76,8 @@ class FileRecord(Struct):
     """What the file says, if it is a member that lists the files of a package."""
     kept: dict[str, Any] = {}
     """By object id, what the caller keeps of a node. The file's own goes by the empty id."""
+    cut_list: str | None = None
+    """The file's text, if it is the one in which a package lists what was pruned."""
 
     @classmethod
     def of(cls, info: FileInfo) -> "FileRecord":
@@ -116,6 +119,7 @@ def file_records(
             record = FileRecord.of(node.file)
             host = node.probed if isinstance(node.probed, HostFacts) else HostFacts(None)
             record.linkage, record.package_list = host.linkage, host.package_list
+            record.cut_list = host.cut_list
         assert record is not None
         if node.abort:
             yield FileRecord(node.holder.path, problems=[node.abort.as_limitation()])

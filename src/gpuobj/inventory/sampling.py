@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
+from gpuobj.formats.cut_record import list_place
 from gpuobj.inventory.records import HostFacts, KernelNames
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
 
@@ -55,6 +56,10 @@ class Survey(Struct, frozen=True):
         return self.host_facts(visit) if row is None or row.kind in FILE_KINDS else None
 
     def host_facts(self, visit: Visit) -> HostFacts | None:
+        if self.linkage != "none" and list_place(visit.path):
+            from gpuobj.inventory.member_packages import cut_list_of
+
+            return HostFacts(None, cut_list=cut_list_of(visit))
         if self.linkage == "none" or (self.linkage == "of-gpu-code" and not visit.children):
             return None
         linkage = linkage_of(visit, find_compilers=self.linkage == "of-all")

@@ -67,7 +67,7 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
         target=str(gpu.target),
         passed=passed,
         gate_reason=objection,
-        remedies=remedies(found, gpu, software),
+        remedies=_remedies(judged, by_file, gpu, software),
         files=sorted(verdicts, key=_urgency),
         other_vendor_files=len(files) - len(ours),
         link_only_files=len(ours) - len(judged),
@@ -83,7 +83,31 @@ def _portions(file: CodeFile, gpu: Gpu, software: Software) -> list[Portion]:
     if cpu := wrong_cpu(file.linkage, gpu):
         reason = f"the file is for {cpu}, and this GPU comes only with an Arm CPU"
         return [each._replace(fit=Fit("no", reason, blocker="cpu"), image=None) for each in found]
+    if how := file.pruning_against(gpu):
+        return [_explained(each, f"the file was {how}") for each in found]
     return found
+
+
+def _is_without_code(portion: Portion) -> bool:
+    return portion.fit.cause in ("target", "open")
+
+
+def _explained(portion: Portion, cause: str) -> Portion:
+    if not _is_without_code(portion):
+        return portion
+    return portion._replace(fit=portion.fit._replace(reason=f"{portion.fit.reason}; {cause}"))
+
+
+def _remedies(
+    files: Sequence[CodeFile], by_file: list[list[Portion]], gpu: Gpu, software: Software
+) -> list[str]:
+    """Kernels that were cut out need no new build."""
+    listed, rest = list[str](), list[Portion]()
+    for file, found in zip(files, by_file, strict=True):
+        if how := file.pruning_against(gpu):
+            listed.append(f"install the original again, in place of what was {how}")
+        rest += (each for each in found if not (how and _is_without_code(each)))
+    return [*dict.fromkeys(listed), *remedies(rest, gpu, software)]
 
 
 def _lacking_ptx(files: Sequence[CodeFile], gpu: Gpu, asked: Sequence[str]) -> str | None:

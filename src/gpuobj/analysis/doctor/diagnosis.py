@@ -144,6 +144,8 @@ class _Examination:
         if not files:
             yield from self._without_code()
             return
+        if pruned := findings.pruned(package, files, gpu):
+            yield pruned
         coverage = coverage_of(files, gpu)
         doubts = findings.left_open(package, files, coverage, gpu, self._software)
         # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.

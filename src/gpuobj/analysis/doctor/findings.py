@@ -14,6 +14,7 @@ from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import AmdTarget, in_natural_order, natural_order
 from gpuobj.inventory.code_files import CodeFile
+from gpuobj.inventory.cuts import UNREADABLE
 from gpuobj.inventory.serving import Portion, portion_of, portions
 
 _MOST_NAMED = 3
@@ -108,6 +109,17 @@ def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
     if is_newer and (first := drivers.first_toolkit(gpu.target)):
         remedy += f", which takes CUDA {first} or later"
     return "; ".join([remedy, *override_remedy(missing, gpu)])
+
+
+def pruned(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding | None:
+    """No guess about gaps excuses kernels that are known to have been removed."""
+    remedy = f"install the original {package.subject} again"
+    if cut := [(file.path, how) for file in files if (how := file.pruning_against(gpu))]:
+        reason = f"{package} was {cut[0][1]}, and lacks kernels for {architecture(gpu)}"
+        return Finding("no-code", reason, remedy, [path for path, _ in cut])
+    if paths := [file.path for file in files if UNREADABLE in file.cuts]:
+        return Finding("unreadable", f"{package} was pruned {UNREADABLE.request}", remedy, paths)
+    return None
 
 
 def held_back(

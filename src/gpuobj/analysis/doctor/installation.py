@@ -8,6 +8,7 @@ from gpuobj.analysis.doctor.homes import Homes
 from gpuobj.analysis.doctor.libraries import is_binary_name, vendor_of_library
 from gpuobj.engine.package_lists import PackageList
 from gpuobj.engine.sources import last_name
+from gpuobj.formats.cut_record import list_place
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
 from gpuobj.inventory.member_packages import MemberPackages
@@ -94,7 +95,9 @@ class Installation:
                 self.is_environment = True
             if record.package_list:
                 lists.append((record.path, record.package_list))
-            if record.objects or record.problems or record.linkage or _is_tool(name):
+            if record.cut_list is not None:
+                yield record
+            elif record.objects or record.problems or record.linkage or _is_tool(name):
                 kept.append(record)
                 if record.package:
                     yield record
@@ -147,7 +150,8 @@ def _is_tool(name: str) -> bool:
 def _may_hold_gpu_code(record: FileRecord) -> bool:
     """A broken archive among a package's test data is no reason to doubt the package."""
     is_binary = record.format in HOST_FORMATS or is_binary_name(last_name(record.path or "-"))
-    return bool(record.objects) or is_binary or record.package is None
+    is_cut_list = list_place(record.path) is not None
+    return bool(record.objects) or is_binary or is_cut_list or record.package is None
 
 
 def _runtime_version(name: re.Match[str], package: Package) -> Version:

@@ -10,7 +10,7 @@ Row = tuple[Package, PackageDiagnosis]
 
 
 def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]:
-    failing = {id(package): row for package, row in rows if row.status == "fail"}
+    failing = {id(p): row for p, row in rows if row.status == "fail" and not _was_cut(p, row)}
     reach = {id(p): _linked_by(p, whole) for p, _ in rows if id(p) in failing}
     # Whatever links a package also reaches all that this one does, and so comes first.
     for at in sorted(failing, key=lambda at: (-len(reach[at]), failing[at].name)):
@@ -36,6 +36,11 @@ def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]
         )
 
     return sorted((row for _, row in rows), key=key)
+
+
+def _was_cut(package: Package, row: PackageDiagnosis) -> bool:
+    """Installing one package again brings back nothing that was cut out of another."""
+    return row.code == "no-code" and any(file.cuts for file in package.code)
 
 
 def _linked_by(start: Package, whole: Installation) -> set[int]:

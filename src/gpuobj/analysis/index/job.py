@@ -182,6 +182,7 @@ class _Recorder(Reading):
             input_id=self._input_id,
             opening=opening,
             linkage=probed.linkage if probed else None,
+            cut_list=probed.cut_list if probed else None,
         )
 
     def _write(self, table: str, rows: Sequence[Struct]) -> None:

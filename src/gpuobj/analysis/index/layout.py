@@ -24,7 +24,7 @@ from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, Unsu
 from gpuobj.model.limits import MIB, Limits
 from gpuobj.model.report import Analysis
 
-FORMAT_VERSION: Final = 2
+FORMAT_VERSION: Final = 3
 TABLES: Final = ("files", "objects", "kernels")
 STATE: Final = "state"
 STAGING: Final = "staging"

@@ -14,7 +14,7 @@ from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
 from gpuobj.formats.base import Context
 from gpuobj.formats.hosts.linkage import Linkage
-from gpuobj.inventory.member_packages import package_list_of
+from gpuobj.inventory.member_packages import cut_list_of, package_list_of
 from gpuobj.inventory.sampling import linkage_of
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS
@@ -29,6 +29,7 @@ class Probed(NamedTuple):
     """The limitations of a code object that show when only its target is read."""
     linkage: Linkage | None = None
     package_list: PackageList | None = None
+    cut_list: str | None = None
 
 
 def probe(visit: Visit) -> Probed | None:
@@ -47,9 +48,8 @@ def probe(visit: Visit) -> Probed | None:
         if child.kind in CODE_KINDS
     }
     digest = _digest(visit) if row is None or row.kind in FILE_KINDS else None
-    return Probed(
-        digest, declared, [], linkage_of(visit, find_compilers=True), package_list_of(visit)
-    )
+    linkage = linkage_of(visit, find_compilers=True)
+    return Probed(digest, declared, [], linkage, package_list_of(visit), cut_list_of(visit))
 
 
 def _at_first_sight(row: GpuObject, visit: Visit) -> list[str]:

@@ -80,7 +80,7 @@ def _refuse_other_settings(
     is_sampled = settings.analysis == "inventory" and not settings.names_all_kernels
     if is_sampled and survey.depth == "kernels" and not survey.is_for_verdict:
         raise RequestError(f"{shown} does not record the kernels of every image; index again")
-    if survey.linkage == "of-all" and not manifest.is_current:
+    if survey.linkage == "of-all" and manifest.format_version == 1:
         raise RequestError(f"{shown} does not record which libraries a file links; index again")
 
 
@@ -138,7 +138,7 @@ class _Records:
     ) -> None:
         self._tables, self._survey, self._tracker = tables, survey, tracker
         self._found, self._outdated, self._lacks_names = found, 0, False
-        self._lacks_facts = survey.linkage != "none" and not tables.manifest.is_current
+        self._lacks_facts = survey.linkage != "none" and tables.manifest.format_version == 1
 
     def notes(self) -> Iterator[str]:
         """Once the records have been consumed."""
@@ -165,7 +165,7 @@ class _Records:
                     self._add(record, *row)
                 row = next(objects, None)
             if record:
-                record.linkage = file.linkage
+                record.linkage, record.cut_list = file.linkage, file.cut_list
                 if self._lacks_facts:
                     older.mark_format_1(record, tables.manifest)
                 if is_sampled:

@@ -114,7 +114,7 @@ class Store:
         path = current_path(self.folder, place, name)
         if not os.path.isfile(path):
             return False
-        return not self.manifest.is_current or Seal.of(path) == seals.get(place)
+        return self.manifest.format_version == 1 or Seal.of(path) == seals.get(place)
 
     def _is_whole(self, part: Part) -> bool:
         return all(self._is_intact(place, part.name, part.seals) for place in _PLACES)

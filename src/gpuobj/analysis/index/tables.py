@@ -42,6 +42,7 @@ class IndexedFile(Struct):
     input_id: int
     opening: Opening
     linkage: Linkage | None = None
+    cut_list: str | None = None
 
 
 class Declared(Struct):

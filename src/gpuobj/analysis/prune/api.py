@@ -65,7 +65,7 @@ def prune(
             _require_usable(named)
         if named and named.source.path and put and not in_place and not named.outcomes:
             with closing(FileStore.open(named.source.path, named.source.identity)) as store:
-                put(store, store.region())
+                put(store, store.region(), ())
     written = shown_path(destination.output or os.fspath(path)) if writes else None
     return summarised(plans, wish, whole.size, written)
 
@@ -139,5 +139,5 @@ def _carry_out(plan: FilePlan, reading: Reading, put: Put | None) -> None:
         ):
             return
         if put:
-            put(store, new)
+            put(store, new, rewriter.steps())
         plan.outcomes = rewriter.outcomes

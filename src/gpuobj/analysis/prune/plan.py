@@ -8,12 +8,13 @@ from msgspec import Struct
 from gpuobj.analysis.prune import protection
 from gpuobj.analysis.prune.answer import PrunedFile
 from gpuobj.analysis.prune.cut import Cut, plan_cut
+from gpuobj.analysis.prune.marks import marks_of
 from gpuobj.analysis.prune.protection import reason
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs
 from gpuobj.engine.rewrite.installed import InstalledFiles
-from gpuobj.engine.rewrite.orders import Orders, Outcome
+from gpuobj.engine.rewrite.orders import Mark, Orders, Outcome
 from gpuobj.engine.rewrite.wheels import RECORD, SIGNATURE
 from gpuobj.engine.tasks import Source
 from gpuobj.inventory.alternatives import Member
@@ -46,6 +47,7 @@ class FilePlan(Struct):
     """The file itself or members of it, in a form that is not read, which may hide code."""
     changes: list[Change] = []
     """What the cuts do to the code."""
+    marks: dict[str | None, Mark] = {}
     outcomes: dict[str | None, Outcome] = {}
     """Once it has been rewritten."""
 
@@ -62,7 +64,8 @@ class FilePlan(Struct):
     def orders(self) -> Orders:
         removed = (each for part in self.active for each in part.cut.removed)
         compressed = (each for part in self.active for each in part.cut.compressed)
-        return Orders(removed, compressed, (e for part in self.active for e in part.cut.movable))
+        movable = (each for part in self.active for each in part.cut.movable)
+        return Orders(removed, compressed, movable, self.marks)
 
     def abandon(self, why: str) -> None:
         self.obstacle = self.obstacle or why
@@ -156,7 +159,7 @@ class Planner:
         has_work = any(part.cut.has_containers for part in plan.active)
         if path and has_work and (why := self._obstacle_on_disk(contents, path)):
             plan.abandon(why)
-        plan.changes = _changes(plan, contents.records)
+        _note_changes(plan, contents.records, self._wish)
         if plan.parts or plan.obstacle or plan.unread:
             yield plan
 
@@ -174,14 +177,16 @@ class Planner:
         return protection.SIGNED if contents.is_signed and not self._permissions.signed else None
 
 
-def _changes(plan: FilePlan, records: list[FileRecord]) -> list[Change]:
+def _note_changes(plan: FilePlan, records: list[FileRecord], wish: Wish) -> None:
     removed = {each for part in plan.active for each in part.cut.removed}
 
     def is_removed(member: Member) -> bool:
         return member.row is not None and member.row.id in removed
 
-    codes = (joined.code for joined in joined_code(records if removed else ()))
-    return [change for code in codes for change in changes_in(code, is_removed)]
+    for joined in joined_code(records if removed else ()):
+        changes = changes_in(joined.code, is_removed)
+        plan.changes += changes
+        plan.marks.update(marks_of(joined.records, removed, changes, wish, plan.source.shown or ""))
 
 
 def _inside(archive: str | None) -> str:

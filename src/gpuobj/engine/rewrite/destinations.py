@@ -1,7 +1,7 @@
 """Where rewritten files go: over the originals, to one file, or into a copy of a folder."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
@@ -10,15 +10,17 @@ from gpuobj.engine.extent import belongs, is_left_out
 from gpuobj.engine.files import FileStore, is_inside
 from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.rewrite.copying import folder_copy
+from gpuobj.engine.rewrite.cut_lists import new_lists
 from gpuobj.engine.rewrite.in_place import Tick, mend, new_file_of, replace_in_place
 from gpuobj.engine.rewrite.installed import Change, InstalledFiles, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
+from gpuobj.formats.cut_record import Step
 from gpuobj.model.errors import AccessDeniedError, GpuobjError, RequestError
 
-Put = Callable[[FileStore, Region], None]
-"""Takes an input file and its new bytes."""
+Put = Callable[[FileStore, Region, Sequence[Step]], None]
+"""Takes an input file, its new bytes, and what its package is to record of them."""
 
 
 class Destination:
@@ -78,33 +80,48 @@ class Destination:
             raise
 
     def _put_in_place(
-        self, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+        self,
+        installed: InstalledFiles,
+        tick: Tick,
+        old: FileStore,
+        new: Region,
+        steps: Sequence[Step],
     ) -> None:
         paths = self._names_of(old)
         try:
-            replace_in_place(old, NewFile(paths, new, old.path), installed.listing(*paths), tick)
+            records = installed.listing(*paths)
+            replace_in_place(old, NewFile(paths, new, old.path), records, steps, tick)
         finally:
             # A signal can come between a rename and any note of it, so the disk is asked.
             with suppress(OSError):
                 self._changed += (p for p in paths if os.stat(p).st_ino != old.identity.inode)
 
-    def _put_as_file(self, output: str, tick: Tick, old: FileStore, new: Region) -> None:
+    def _put_as_file(self, output: str, tick: Tick, old: FileStore, new: Region, _: object) -> None:
         with drafted([NewFile([output], new, old.path)], tick, self._overwriting.move) as rename:
             release(old)
             rename()
 
     def _put_in_copy(
-        self, copy: str, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+        self,
+        copy: str,
+        installed: InstalledFiles,
+        tick: Tick,
+        old: FileStore,
+        new: Region,
+        steps: Sequence[Step],
     ) -> None:
         paths = self._names_of(old)
         before, after = stamper_of(old.region()), stamper_of(new)
-        records = (
+        records = [
             record
             for record in installed.listing(*paths)
             if belongs(record.path, self._root) and not os.path.islink(record.folder)
-        )
-        changed = restamped(records, (Change(path, before, after) for path in paths))
+        ]
+        changes = [Change(path, before, after) for path in paths]
+        lists = list(new_lists(records, changes, steps, partial(self._latest, copy)))
+        changed = restamped(records, [*changes, *(change for _, change in lists)])
         files = [NewFile(paths, new, old.path), *map(new_file_of, changed)]
+        files += (file._replace(joins_original=False) for file, _ in lists)
         with drafted([self._moved_to(copy, each) for each in files], tick) as rename:
             release(old)
             rename()
@@ -128,8 +145,15 @@ class Destination:
                         names.setdefault((status.st_dev, status.st_ino), []).append(path)
         return names
 
+    def _in_copy(self, copy: str, path: str) -> str:
+        return os.path.join(copy, os.path.relpath(path, self._root))
+
+    def _latest(self, copy: str, path: str) -> str:
+        written = self._in_copy(copy, path)
+        return written if os.path.exists(written) else path
+
     def _moved_to(self, copy: str, file: NewFile) -> NewFile:
-        paths = [os.path.join(copy, os.path.relpath(each, self._root)) for each in file.paths]
+        paths = [self._in_copy(copy, each) for each in file.paths]
         for path in paths:
             with translated_write_errors(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -10,6 +10,7 @@ from gpuobj.formats import FORMATS
 from gpuobj.formats.archives.ar import AR
 from gpuobj.formats.archives.ar_writer import can_resize, indexed_members, write_ar
 from gpuobj.formats.base import FileFormat, recognise
+from gpuobj.formats.cut_record import FileState, Step
 from gpuobj.formats.rewriting import children_of
 from gpuobj.model.errors import UnsupportedError
 
@@ -43,13 +44,21 @@ class Rewriter:
         elif name == "zip" and may_shrink:
             from gpuobj.engine.rewrite.wheels import rewrite_wheel
 
-            new = rewrite_wheel(file, file_id, orders, shop, self.rewritten)
+            new = rewrite_wheel(file, file_id, orders, shop, self.rewritten, self.steps)
             outcome = Outcome(new.size)
         else:
             raise UnsupportedError(f"a file in the format {name} cannot be rewritten there")
         if new is not file:
             self.outcomes[file_id] = outcome
         return new
+
+    def steps(self) -> list[Step]:
+        """What has been done so far, for a package's list of cuts."""
+        return [
+            Step(before, FileState(before.path, self.outcomes[file_id].size, images), cut)
+            for file_id, (before, images, cut) in self._orders.marks.items()
+            if file_id in self.outcomes
+        ]
 
     def _static_library(self, archive: Region, archive_id: str | None) -> Region:
         members = children_of(AR.read(archive, self._shop.context))

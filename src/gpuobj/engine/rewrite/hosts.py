@@ -9,7 +9,8 @@ from gpuobj.engine.rewrite.containers import Row
 from gpuobj.engine.rewrite.orders import Orders, Outcome, require_same, with_ids
 from gpuobj.engine.rewrite.workshop import Workshop
 from gpuobj.formats.base import Child, FileFormat
-from gpuobj.formats.hosts.elf_proof import elf_differences
+from gpuobj.formats.hosts.elf_marking import marked_elf
+from gpuobj.formats.hosts.elf_proof import elf_differences, marking_differences
 from gpuobj.formats.hosts.elf_writer import write_elf
 from gpuobj.formats.hosts.packing import Moves, Rebuilt, Slot, in_place, pack
 from gpuobj.formats.hosts.pe_writer import pe_differences, write_pe
@@ -81,6 +82,11 @@ def rewrite_host(
     freed = sum(row.freed for row in rows.values())
     zeroed = max(0, freed - (file.size - new.size))
     is_notable = new.size == file.size or zeroed > _LARGEST_PAGE
+    if host.name == "elf" and new.size < file.size and (mark := orders.marks.get(file_id)):
+        marked = marked_elf(new, mark.cut, shop.limits)
+        if marked is not None and marked.size < file.size:
+            require_same(marking_differences(new, marked, shop.limits))
+            new = marked
     return new, Outcome(new.size, compressed, zeroed, unshrunk if is_notable else None)
 
 

@@ -14,37 +14,56 @@ import msgspec
 from gpuobj.binary.region import Region
 from gpuobj.engine.files import FileStore, read_file
 from gpuobj.engine.locks import locked_folder
+from gpuobj.engine.rewrite.cut_lists import new_lists
 from gpuobj.engine.rewrite.installed import Change, Line, Record, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.writing import translated_write_errors
+from gpuobj.formats.cut_record import Step
 from gpuobj.model.errors import CancelledError, GpuobjError
 
 Tick = Callable[[], None]
 
 
-def replace_in_place(old: FileStore, new: NewFile, records: Sequence[Record], tick: Tick) -> None:
+def replace_in_place(
+    old: FileStore, new: NewFile, records: Sequence[Record], steps: Sequence[Step], tick: Tick
+) -> None:
     before, after = stamper_of(old.region()), stamper_of(new.contents)
     if records:
         # Others need not wait for this.
         before("sha256"), after("sha256")
+    changes = [Change(path, before, after) for path in new.paths]
     with drafted([new], tick) as rename_file, _turn(records, tick):
-        changed = restamped(records, (Change(path, before, after) for path in new.paths))
-        notes = [_note(record, lines) for record, lines in changed.items()]
-        with (
-            drafted(notes, tick) as rename_notes,
-            drafted([new_file_of(record) for record in changed], tick) as rename_records,
-        ):
+        # The list comes first, so that no pruned file is ever missing from it.
+        for cut_list, change in new_lists(records, changes, steps):
+            with drafted([cut_list], tick) as rename_list:
+                _commit(records, [change], rename_list, tick)
+
+        def rename() -> None:
             release(old)
-            try:
-                rename_notes()
-                rename_file()
-                rename_records()
-            except BaseException:
-                with suppress(GpuobjError):
-                    _settle(records)
-                raise
-        for record in changed:
-            _remove_note(record)
+            rename_file()
+
+        _commit(records, changes, rename, tick)
+
+
+def _commit(
+    records: Sequence[Record], changes: list[Change], rename_file: Callable[[], None], tick: Tick
+) -> None:
+    changed = restamped(records, changes)
+    notes = [_note(record, lines) for record, lines in changed.items()]
+    with (
+        drafted(notes, tick) as rename_notes,
+        drafted([new_file_of(record) for record in changed], tick) as rename_records,
+    ):
+        try:
+            rename_notes()
+            rename_file()
+            rename_records()
+        except BaseException:
+            with suppress(GpuobjError):
+                _settle(records)
+            raise
+    for record in changed:
+        _remove_note(record)
 
 
 def mend(records: Sequence[Record], tick: Tick) -> None:

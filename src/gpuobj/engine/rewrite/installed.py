@@ -14,6 +14,7 @@ from gpuobj.engine.files import Roots, read_file
 from gpuobj.formats.archives import CONDA_RECORDS
 from gpuobj.formats.archives.conda_record import CondaRecord
 from gpuobj.formats.archives.wheel_record import Stamp, Stamper, WheelRecord, listed_path, stamp_of
+from gpuobj.formats.cut_record import list_place
 from gpuobj.model.errors import GpuobjError
 
 _PATTERNS = (("*.dist-info", "RECORD"), (CONDA_RECORDS, "*.json"))
@@ -81,9 +82,22 @@ class Record:
                     self._spellings.setdefault(_key(path), []).append(spelling)
         return self._spellings.get(_key(real_path), [])
 
+    def spelling_for(self, real_path: str) -> str:
+        return listed_path(os.path.relpath(real_path, os.path.dirname(self.folder)))
+
+    def fitting(self, change: "Change") -> list[str]:
+        """The spellings that are to follow the change."""
+        if owner := change.listed_with:
+            is_listed = owner == self.path or (self.is_conda and self.spellings_of(owner))
+            return [self.spelling_for(change.real_path)] if is_listed else []
+        spellings = self.spellings_of(change.real_path)
+        return [spelling for spelling in spellings if self.table.fits(spelling, change.old)]
+
     def restamp(self, lines: Iterable[Line]) -> None:
         """In memory."""
         for line in lines:
+            if list_place(line.spelling):
+                self.table.enter(line.spelling)
             self.table.restamp(line.spelling, line.stamp)
         self.data = self.table.encoded()
 
@@ -96,6 +110,8 @@ class Change(NamedTuple):
     real_path: str
     old: Stamper
     new: Stamper
+    listed_with: str | None = None
+    """For a list of cuts, the record that it stands beside. Whatever lists that lists it too."""
 
 
 def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Record, list[Line]]:
@@ -105,8 +121,7 @@ def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Reco
         lines = [
             Line(spelling, record.table.claim(spelling), change.new("sha256"))
             for change in changes
-            for spelling in record.spellings_of(change.real_path)
-            if record.table.fits(spelling, change.old)
+            for spelling in record.fitting(change)
         ]
         if lines:
             old = stamper_of(Region.of(record.data))

@@ -1,14 +1,24 @@
 """What the rewriter is asked to do to one input file, and what came of it."""
 
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from gpuobj.formats.cut_record import FileState, RecordedCut
 from gpuobj.formats.rewriting import Change, EntryPath
 from gpuobj.model.errors import UnsupportedError
 
 Item = TypeVar("Item")
+
+
+class Mark(NamedTuple):
+    """What is to be recorded of a file that loses code."""
+
+    before: FileState
+    """Its path goes on from the input's, so it is empty or starts with `!`."""
+    images_left: int
+    cut: RecordedCut
 
 
 class Orders:
@@ -19,7 +29,9 @@ class Orders:
         removed: Iterable[str] = (),
         compressed: Iterable[str] = (),
         movable: Iterable[str] = (),
+        marks: Mapping[str | None, Mark] | None = None,
     ) -> None:
+        self.marks = marks or {}
         self._compressed, self._movable = frozenset(compressed), frozenset(movable)
         self._below: dict[str, set[EntryPath]] = {}
         for object_id in removed:

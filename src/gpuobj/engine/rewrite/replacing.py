@@ -27,6 +27,8 @@ class NewFile(NamedTuple):
     contents: Region
     original: str
     """The file whose mode and attributes it gets. If it replaces that file, its owner too."""
+    joins_original: bool = False
+    """It goes into the same package as that file, and so gets its owner as well."""
 
 
 def crc32_of(chunks: Iterable[bytes]) -> int:
@@ -65,7 +67,7 @@ def release(old: FileStore) -> None:
 def _draft(new: NewFile, tick: Callable[[], None]) -> Iterator[Callable[[], list[tuple[str, str]]]]:
     """Yields the step that gives the written file a hidden name beside each of its paths."""
     path, hidden = new.paths[0], [hidden_in(os.path.dirname(each)) for each in new.paths]
-    replaces = new.original in new.paths
+    replaces = new.joins_original or new.original in new.paths
 
     def name() -> list[tuple[str, str]]:
         with translated_write_errors(path):

@@ -15,8 +15,9 @@ from gpuobj.engine.rewrite.replacing import crc32_of
 from gpuobj.engine.rewrite.workshop import Workshop
 from gpuobj.formats.archives.wheel_record import Stamp, WheelRecord, listed_path, stamp_of
 from gpuobj.formats.archives.zip import ZIP
-from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, write_zip
+from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, with_member_before, write_zip
 from gpuobj.formats.base import Child
+from gpuobj.formats.cut_record import LARGEST_RECORD, Step, list_beside, list_place, list_with
 from gpuobj.formats.rewriting import children_of
 from gpuobj.model.errors import MalformedError, UnsupportedError, naming
 
@@ -30,7 +31,12 @@ MemberRewriter = Callable[[Region, str], Region]
 
 
 def rewrite_wheel(
-    wheel: Region, wheel_id: str | None, orders: Orders, shop: Workshop, rewrite: MemberRewriter
+    wheel: Region,
+    wheel_id: str | None,
+    orders: Orders,
+    shop: Workshop,
+    rewrite: MemberRewriter,
+    steps: Callable[[], list[Step]],
 ) -> Region:
     children = children_of(ZIP.read(wheel, shop.context))
     records = [each for each in children if RECORD.fullmatch(each.name or "")]
@@ -53,6 +59,14 @@ def rewrite_wheel(
                     stamps[name] = stamp_of(new.chunks(CHUNK))
     if not any(stamps.values()):
         return wheel
+    list_name = list_beside(old.members[records[0].offset].info.filename)
+    listed = next((c for c in children if old.members[c.offset].info.filename == list_name), None)
+    if cuts := _new_cut_list(wheel, listed, steps(), shop):
+        stored, stamps[list_name] = _packed(Region.of(cuts), records[0], shop), stamp_of([cuts])
+        if listed:
+            replaced[listed.offset] = stored
+        else:
+            old = with_member_before(old, records[0].offset, list_name, stored)
     untouched = {
         old.members[child.offset].info.filename: child
         for child in children
@@ -67,6 +81,15 @@ def rewrite_wheel(
 
 def _stored(wheel: Region, member: Child) -> Region:
     return wheel.sub(member.offset, member.size, "a member")
+
+
+def _new_cut_list(
+    wheel: Region, old: Child | None, steps: list[Step], shop: Workshop
+) -> bytes | None:
+    if not steps or (old and old.decoded_size > LARGEST_RECORD):
+        return None
+    data = b"".join(_checked_chunks(wheel, old, shop)) if old else None
+    return list_with(data, (step.with_path(step.before.path.removeprefix("!")) for step in steps))
 
 
 def _new_record(
@@ -85,6 +108,8 @@ def _new_record(
         if listed_path(name) in table.paths() and not table.claim(name):
             stamps[name] = stamp_of(_checked_chunks(wheel, member, shop))
     for name, stamp in stamps.items():
+        if list_place(name):
+            table.enter(name)
         table.restamp(name, stamp)
     return table.encoded()
 

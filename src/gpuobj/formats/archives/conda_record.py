@@ -34,6 +34,16 @@ class CondaRecord:
     def fits(self, path: str, stamper: Stamper) -> bool:
         return not self.claim(path) or self.claim(path) == stamper("sha256").digest
 
+    def enter(self, path: str) -> None:
+        if path in self._rows:
+            return
+        hashes = {"sha256": "", "sha256_in_prefix": ""}
+        self._rows[path] = {"_path": path, "path_type": "hardlink", **hashes, "size_in_bytes": 0}
+        if isinstance(files := self._document.get("files"), list):
+            files.append(path)
+        if rows := (self._document.get("paths_data") or {}).get("paths"):
+            rows.append(self._rows[path])
+
     def restamp(self, path: str, stamp: Stamp) -> None:
         """`sha256` stays where it is not that of the installed file, which had a prefix put in."""
         row, claim = self._rows.get(path, {}), self.claim(path)

@@ -64,6 +64,18 @@ class WheelRecord:
         # Some builders write hexadecimal, or leave the padding.
         return stated.rstrip("=") in (digest, _base64(digest))
 
+    def enter(self, path: str) -> None:
+        """Gives the path a line, if it has none."""
+        if listed_path(path) in self._numbers:
+            return
+        ending = "\r\n" if self._lines and self._lines[0].endswith("\r\n") else "\n"
+        if self._lines and not self._lines[-1].endswith(("\r", "\n")):
+            self._lines[-1] += ending
+        text = io.StringIO()
+        csv.writer(text, lineterminator=ending).writerow([path, "", ""])
+        self._numbers[listed_path(path)] = [len(self._lines)]
+        self._lines.append(text.getvalue())
+
     def restamp(self, path: str, stamp: Stamp | None) -> None:
         """None removes the path's line."""
         for number in self._numbers.get(listed_path(path), ()):

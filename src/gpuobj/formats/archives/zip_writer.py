@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator, Mapping
+from copy import copy
 from struct import Struct as Layout
 from struct import error as LayoutError  # noqa: N812
 from typing import NamedTuple
@@ -64,6 +65,15 @@ def open_zip(archive: Region) -> Zip:
     if sum(member.stored.data.size for member in members.values()) > archive.size:
         raise MalformedError("the zip's members overlap")
     return Zip(members, comment)
+
+
+def with_member_before(old: Zip, start: int, name: str, stored: Stored) -> Zip:
+    """The new member gets the date and mode of the one at `start`, and a key that is no offset."""
+    info = copy(old.members[start].info)
+    info.filename, info.orig_filename, info.extra, info.comment = name, name, b"", b""
+    members = list(old.members.items())
+    members.insert(list(old.members).index(start), (-start, Member(info, stored)))
+    return Zip(dict(members), old.comment)
 
 
 def write_zip(old: Zip, replaced: Mapping[int, Stored | None]) -> Region:

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from gpuobj.binary.elf import SHT_DYNSYM, SHT_SYMTAB
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK, Edit, same_bytes, spliced
+from gpuobj.formats.cut_record import SECTION_NAME
 from gpuobj.formats.hosts.elf_cut import PAGE
 from gpuobj.formats.hosts.elf_headers import TAG_BY_SECTION_TYPE
 from gpuobj.formats.hosts.elf_image import (
     DYNAMIC,
+    HEADER,
     PT_LOAD,
     PT_PHDR,
     SEGMENT,
@@ -49,6 +51,23 @@ def elf_differences(
             yield f"the section {name} changed"
     if not old.is_object:
         yield from _segment_differences(old, new)
+
+
+def marking_differences(old_file: Region, new_file: Region, limits: Limits) -> Iterator[str]:
+    """What differs besides the record of the cut, its name and the place of the section table."""
+    old, new = ElfImage(old_file, limits), ElfImage(new_file, limits)
+    table = {"sections_offset": old.header.sections_offset, "section_count": len(old.sections)}
+    names = old.names if SECTION_NAME in old.names else [*old.names, SECTION_NAME]
+    if replace(new.header, **table) != old.header or new.names != names:
+        yield "the header or the section table changed"
+    rewritten = (old.header.names_index, names.index(SECTION_NAME))
+    staying = [at for at in range(len(old.sections)) if at not in rewritten]
+    if any(old.sections[at] != new.sections[at] for at in staying):
+        yield "a section moved"
+    ends = [old.sections[at].end for at in staying if old.sections[at].has_bytes]
+    size = max(old.segment_table_end, *ends, *(each.end for each in old.segments)) - HEADER.size
+    if not same_bytes(*(file.sub(HEADER.size, size, "the file") for file in (old_file, new_file))):
+        yield "the record of the cut covers other bytes"
 
 
 def _is_same_section(

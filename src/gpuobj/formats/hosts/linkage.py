@@ -12,6 +12,7 @@ from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_DYNSYM, SHT_NOB
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
+from gpuobj.formats.cut_record import LARGEST_RECORD, SECTION_NAME
 from gpuobj.formats.hosts.pe_image import IMPORTS, PeImage
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
 from gpuobj.model.limits import MIB, Limits
@@ -53,6 +54,8 @@ class Linkage(Struct, frozen=True):
     moved_code: MovedCode | None = None
     lacks_device_link: bool = False
     """It imports a function that only a device link of its own objects would define."""
+    cut_record: str | None = None
+    """The text of the section in which `prune` says what it removed."""
 
 
 def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Linkage | None:
@@ -80,6 +83,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
     else:
         return None
     constants = [sections[name] for name in _CONSTANTS if name in sections and find_compilers]
+    cut_record = sections.get(SECTION_NAME)
     return Linkage(
         cpu,
         next((name for tag, name in names if tag == _DT_SONAME), None),
@@ -87,6 +91,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
         sorted({name for section in constants for name in _compilers_named(section)}),
         _moved_code(sections),
         is_unlinked,
+        None if cut_record is None else text_of(cut_record.peek(0, LARGEST_RECORD)),
     )
 
 

@@ -1,0 +1,51 @@
+"""What is recorded of the cut, for each file that loses code."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.wish import Wish
+from gpuobj.engine.rewrite.orders import Mark
+from gpuobj.formats.cut_record import RecordedCut
+from gpuobj.gpus.targets import in_natural_order, selector_for
+from gpuobj.inventory.cuts import state_of
+from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.removal import Change, losses
+
+_MOST_NAMED = 6
+
+
+def marks_of(
+    records: Sequence[FileRecord],
+    removed: Collection[str],
+    changes: Sequence[Change],
+    wish: Wish,
+    shown: str,
+) -> Iterator[tuple[str | None, Mark]]:
+    """By each file's id as a member. The records are those that get one verdict together,
+    and `shown` is the path of the input that they are or lie in.
+    """
+    lost = tuple(str(gpu.target) for gpu in losses(changes).lost)
+    kept = tuple(dict.fromkeys(str(gpu.target) for gpu in wish.gpus))
+    for record in records:
+        seen: Seen = record.kept[""]
+        if gone := [row for row in record.objects if row.id in removed]:
+            targets = in_natural_order(selector_for(row.kind, row.target) for row in gone)
+            cut = RecordedCut(_in_words(wish), kept, wish.drop, tuple(targets), lost)
+            rest = replace(record, objects=[row for row in record.objects if row.id not in removed])
+            before = replace(state_of(record), path=(record.path or "").removeprefix(shown))
+            yield seen.id, Mark(before, state_of(rest).images, cut)
+
+
+def _in_words(wish: Wish) -> str:
+    gpus = (gpu for asked in wish.asked for gpu in asked)
+    names = [gpu.name if gpu.name == str(gpu.target) else f"the {gpu.name}" for gpu in gpus]
+    parts = (("for", list(dict.fromkeys(names))), ("of", list(wish.drop)))
+    return ", and ".join(f"{word} {_listed(items)}" for word, items in parts if items)
+
+
+def _listed(items: list[str]) -> str:
+    if len(items) > _MOST_NAMED:
+        items = [*items[: _MOST_NAMED - 1], f"{len(items) - _MOST_NAMED + 1} more"]
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

@@ -1,0 +1,105 @@
+"""The record that `prune` leaves of a cut, in a section of a file and in its package's metadata."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+SECTION_NAME = ".gpuobj.pruned"
+LARGEST_RECORD = 16 << 20
+_IN_DIST_INFO, _CONDA_ENDING = "gpuobj-pruned.json", ".gpuobj-pruned"
+_LIST = re.compile(
+    r"(?<![^/\\!])(?:([^-/\\!]+)[^/\\!]*\.dist-info[/\\]gpuobj-pruned\.json"
+    r"|conda-meta[/\\]([^/\\!]+?)(?:-[^-/\\!]+){0,2}\.gpuobj-pruned)\Z"
+)
+
+
+class RecordedCut(Struct, frozen=True):
+    """What one run did to one file."""
+
+    request: Annotated[str, Meta(max_length=1000)]
+    """The words that follow "pruned", such as `for the RTX 3090`."""
+    gpus: tuple[str, ...]
+    drop: tuple[str, ...]
+    removed: tuple[str, ...]
+    lost: tuple[str, ...]
+    """The targets of the GPUs, or of their modes, that lost kernels."""
+
+
+class FileState(Struct, frozen=True, order=True):
+    """Tells a pruned file from its replacement. One that was only zeroed has its old size."""
+
+    path: str
+    size: int
+    images: int
+
+
+class ListedFile(Struct, frozen=True):
+    file: FileState
+    cuts: tuple[RecordedCut, ...]
+
+
+class CutRecord(Struct, frozen=True, omit_defaults=True):
+    format_version: Literal[1]
+    cuts: tuple[RecordedCut, ...] = ()
+    """In a file's own section, the earliest first."""
+    files: tuple[ListedFile, ...] = ()
+    """In a package's list."""
+
+
+class Step(NamedTuple):
+    before: FileState
+    after: FileState
+    cut: RecordedCut
+
+    def with_path(self, path: str) -> "Step":
+        return Step(replace(self.before, path=path), replace(self.after, path=path), self.cut)
+
+
+class ListPlace(NamedTuple):
+    root: str
+    """What the listed paths count from: empty, or with a closing separator."""
+    package: str
+
+
+def parse_cut_record(data: bytes | str) -> CutRecord | None:
+    """None for one that is damaged, or of a later format."""
+    try:
+        record = msgspec.json.decode(data, type=CutRecord)
+    except (ValueError, RecursionError):
+        return None
+    return record if record.cuts or record.files else None
+
+
+def section_with(old: bytes | None, cut: RecordedCut) -> bytes | None:
+    """None if the old record cannot be read. It then stays, since it still tells of a cut."""
+    record = CutRecord(1) if old is None else parse_cut_record(old)
+    return msgspec.json.encode(CutRecord(1, (*record.cuts, cut))) if record else None
+
+
+def list_with(old: bytes | None, steps: Iterable[Step]) -> bytes | None:
+    """Likewise. Earlier states stay listed, so the list can be written before the file is."""
+    record = CutRecord(1) if old is None else parse_cut_record(old)
+    if record is None:
+        return None
+    cuts = {each.file: each.cuts for each in record.files}
+    cuts |= {step.after: (*cuts.get(step.before, ()), step.cut) for step in steps}
+    files = tuple(ListedFile(file, cuts[file]) for file in sorted(cuts))
+    return msgspec.json.encode(CutRecord(1, files=files)) + b"\n"
+
+
+def list_beside(record_path: str) -> str:
+    """For a RECORD or one of conda's records. conda takes any `.json` file there for a package."""
+    if record_path.endswith(".json"):
+        return record_path.removesuffix(".json") + _CONDA_ENDING
+    return record_path.removesuffix("RECORD") + _IN_DIST_INFO
+
+
+def list_place(path: str | None) -> ListPlace | None:
+    """None unless the path is that of a package's list of cuts."""
+    if path and path.endswith((_IN_DIST_INFO, _CONDA_ENDING)) and (match := _LIST.search(path)):
+        return ListPlace(path[: match.start()], match[1] or match[2])
+    return None
