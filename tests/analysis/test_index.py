@@ -164,7 +164,7 @@ def test_other_options_read_everything_again(tree, index, options):
 def test_another_format_is_refused(tree, index):
     write(index, {"gpuobj-index.json": b'{"format_version": 99}'})
     for call in (lambda: query_index(index, "FROM files"), lambda: build_index(tree, index)):
-        with pytest.raises(errors.UnsupportedError, match="format 3"):
+        with pytest.raises(errors.UnsupportedError, match="format 99"):
             call()
 
 

@@ -10,6 +10,7 @@ import duckdb
 import pytest
 
 from gpuobj.analysis.check.api import check
+from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.index import tables
 from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.index.layout import FORMAT_VERSION
@@ -50,6 +51,10 @@ def test_a_stored_index_opens_whole(index):
     )
     assert {row.path for row in list_targets(index, count_kernels=True).rows} == {CUDA, AMD}
     assert check(index, gpus="h100").verdicts[0].verdict == "native"
+
+
+def test_doctor_still_answers_from_format_2():
+    assert doctor(STORED / "index-2", gpus="h100").gpus[0].packages
 
 
 def test_what_an_older_format_lacks_is_null(monkeypatch):
