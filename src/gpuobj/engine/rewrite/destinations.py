@@ -1,7 +1,7 @@
 """Where rewritten files go: over the originals, to one file, or into a copy of a folder."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 
@@ -10,22 +10,25 @@ from gpuobj.engine.extent import belongs, hard_links_below
 from gpuobj.engine.files import FileStore, is_inside
 from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.rewrite.copying import folder_copy
+from gpuobj.engine.rewrite.cut_lists import new_lists
 from gpuobj.engine.rewrite.in_place import (
     Doomed,
     Tick,
     delete_in_place,
+    deletions_of,
     mend,
     new_file_of,
     replace_in_place,
 )
-from gpuobj.engine.rewrite.installed import Change, InstalledFiles, Record, restamped, stamper_of
+from gpuobj.engine.rewrite.installed import Change, InstalledFiles, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
+from gpuobj.formats.cut_record import Step
 from gpuobj.model.errors import AccessDeniedError, GpuobjError, RequestError
 
-Put = Callable[[FileStore, Region], None]
-"""Takes an input file and its new bytes."""
+Put = Callable[[FileStore, Region, Sequence[Step]], None]
+"""Takes an input file, its new bytes, and what its package is to record of them."""
 
 
 class Destination:
@@ -81,9 +84,8 @@ class Destination:
             return
         if self._copy:
             self._omitted.update(paths)
-            changed = restamped(self._copied_records(installed, paths), map(Change, paths))
-            records = [self._moved_to(self._copy, new_file_of(each)) for each in changed]
-            with drafted(records, tick) as rename:
+            records = self._new_records(self._copy, installed, deletions_of(files))
+            with drafted([self._moved_to(self._copy, each) for each in records], tick) as rename:
                 rename()
             return
         try:
@@ -106,39 +108,56 @@ class Destination:
             raise
 
     def _put_in_place(
-        self, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+        self,
+        installed: InstalledFiles,
+        tick: Tick,
+        old: FileStore,
+        new: Region,
+        steps: Sequence[Step],
     ) -> None:
         paths = self._names_of(old)
         try:
-            replace_in_place(old, NewFile(paths, new, old.path), installed.listing(*paths), tick)
+            records = installed.listing(*paths)
+            replace_in_place(old, NewFile(paths, new, old.path), records, steps, tick)
         finally:
             # A signal can come between a rename and any note of it, so the disk is asked.
             with suppress(OSError):
                 self._changed += (p for p in paths if os.stat(p).st_ino != old.identity.inode)
 
-    def _put_as_file(self, output: str, tick: Tick, old: FileStore, new: Region) -> None:
+    def _put_as_file(self, output: str, tick: Tick, old: FileStore, new: Region, _: object) -> None:
         with drafted([NewFile([output], new, old.path)], tick, self._overwriting.move) as rename:
             release(old)
             rename()
 
     def _put_in_copy(
-        self, copy: str, installed: InstalledFiles, tick: Tick, old: FileStore, new: Region
+        self,
+        copy: str,
+        installed: InstalledFiles,
+        tick: Tick,
+        old: FileStore,
+        new: Region,
+        steps: Sequence[Step],
     ) -> None:
         paths = self._names_of(old)
         before, after = stamper_of(old.region()), stamper_of(new)
-        records = self._copied_records(installed, paths)
-        changed = restamped(records, (Change(path, before, after) for path in paths))
-        files = [NewFile(paths, new, old.path), *map(new_file_of, changed)]
+        changes = [Change(path, before, after, steps) for path in paths]
+        files = [NewFile(paths, new, old.path), *self._new_records(copy, installed, changes)]
         with drafted([self._moved_to(copy, each) for each in files], tick) as rename:
             release(old)
             rename()
 
-    def _copied_records(self, installed: InstalledFiles, paths: list[str]) -> list[Record]:
-        return [
+    def _new_records(
+        self, copy: str, installed: InstalledFiles, changes: list[Change]
+    ) -> list[NewFile]:
+        """Those for the copy, and its lists of cuts."""
+        records = [
             record
-            for record in installed.listing(*paths)
+            for record in installed.listing(*(change.real_path for change in changes))
             if belongs(record.path, self._root) and not os.path.islink(record.folder)
         ]
+        lists = list(new_lists(records, changes, partial(self._latest, copy)))
+        changed = restamped(records, [*changes, *(change for _, change in lists)])
+        return [*map(new_file_of, changed), *(f._replace(joins_original=False) for f, _ in lists)]
 
     def _names_of(self, file: FileStore) -> list[str]:
         is_linked = self._is_folder and os.stat(file.path).st_nlink > 1
@@ -150,8 +169,15 @@ class Destination:
         """Names that are not the input's, as in a package cache, keep the old bytes."""
         return hard_links_below(self._root)
 
+    def _in_copy(self, copy: str, path: str) -> str:
+        return os.path.join(copy, os.path.relpath(path, self._root))
+
+    def _latest(self, copy: str, path: str) -> str:
+        written = self._in_copy(copy, path)
+        return written if os.path.exists(written) else path
+
     def _moved_to(self, copy: str, file: NewFile) -> NewFile:
-        paths = [os.path.join(copy, os.path.relpath(each, self._root)) for each in file.paths]
+        paths = [self._in_copy(copy, each) for each in file.paths]
         for path in paths:
             with translated_write_errors(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)

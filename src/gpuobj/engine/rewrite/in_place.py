@@ -15,21 +15,25 @@ import msgspec
 from gpuobj.binary.region import Region
 from gpuobj.engine.files import FileIdentity, FileStore, read_file
 from gpuobj.engine.locks import locked_folder
+from gpuobj.engine.rewrite.cut_lists import new_lists
 from gpuobj.engine.rewrite.installed import Change, Line, Record, restamped, stamper_of
 from gpuobj.engine.rewrite.replacing import NewFile, drafted, release
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import translated_write_errors
+from gpuobj.formats.cut_record import Step
 from gpuobj.model.errors import CancelledError, GpuobjError, naming
 
 Tick = Callable[[], None]
 
 
-def replace_in_place(old: FileStore, new: NewFile, records: Sequence[Record], tick: Tick) -> None:
+def replace_in_place(
+    old: FileStore, new: NewFile, records: Sequence[Record], steps: Sequence[Step], tick: Tick
+) -> None:
     before, after = stamper_of(old.region()), stamper_of(new.contents)
     if records:
         # Others need not wait for this.
         before("sha256"), after("sha256")
-    changes = [Change(path, before, after) for path in new.paths]
+    changes = [Change(path, before, after, steps) for path in new.paths]
     with drafted([new], tick) as rename_file, _recorded(records, changes, tick):
         release(old)
         rename_file()
@@ -41,11 +45,16 @@ class Doomed(NamedTuple):
     paths: Sequence[str]
     """Several for hard links."""
     identity: FileIdentity | None
+    steps: Sequence[Step] = ()
+
+
+def deletions_of(files: Sequence[Doomed]) -> list[Change]:
+    return [Change(path, steps=file.steps) for file in files for path in file.paths]
 
 
 def delete_in_place(files: Sequence[Doomed], records: Sequence[Record], tick: Tick) -> None:
     """All in one turn, since a record may list thousands."""
-    with _recorded(records, [Change(path) for file in files for path in file.paths], tick):
+    with _recorded(records, deletions_of(files), tick):
         for file in files:
             tick()
             with naming(shown_path(file.paths[0])):
@@ -59,22 +68,32 @@ def delete_in_place(files: Sequence[Doomed], records: Sequence[Record], tick: Ti
 def _recorded(records: Sequence[Record], changes: list[Change], tick: Tick) -> Iterator[None]:
     """The block makes the changes, and the records follow as far as it gets."""
     with _turn(records, tick):
-        changed = restamped(records, changes)
-        notes = [_note(record, lines) for record, lines in changed.items()]
-        with (
-            drafted(notes, tick) as rename_notes,
-            drafted([new_file_of(record) for record in changed], tick) as rename_records,
-        ):
-            try:
-                rename_notes()
-                yield
-                rename_records()
-            except BaseException:
-                with suppress(GpuobjError):
-                    _settle(records)
-                raise
-        for record in changed:
-            _remove_note(record)
+        # The list comes first, so that no pruned file is ever missing from it.
+        for cut_list, change in new_lists(records, changes):
+            with drafted([cut_list], tick) as rename_list, _noted(records, [change], tick):
+                rename_list()
+        with _noted(records, changes, tick):
+            yield
+
+
+@contextmanager
+def _noted(records: Sequence[Record], changes: list[Change], tick: Tick) -> Iterator[None]:
+    changed = restamped(records, changes)
+    notes = [_note(record, lines) for record, lines in changed.items()]
+    with (
+        drafted(notes, tick) as rename_notes,
+        drafted([new_file_of(record) for record in changed], tick) as rename_records,
+    ):
+        try:
+            rename_notes()
+            yield
+            rename_records()
+        except BaseException:
+            with suppress(GpuobjError):
+                _settle(records)
+            raise
+    for record in changed:
+        _remove_note(record)
 
 
 def mend(records: Sequence[Record], tick: Tick) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
 from glob import escape, glob
@@ -14,6 +14,7 @@ from gpuobj.engine.files import Roots, read_file
 from gpuobj.formats.archives import CONDA_RECORDS
 from gpuobj.formats.archives.conda_record import CondaRecord
 from gpuobj.formats.archives.wheel_record import Stamp, Stamper, WheelRecord, listed_path, stamp_of
+from gpuobj.formats.cut_record import Step, list_place
 from gpuobj.model.errors import GpuobjError
 
 _PATTERNS = (("*.dist-info", "RECORD"), (CONDA_RECORDS, "*.json"))
@@ -85,9 +86,22 @@ class Record:
                     self._spellings.setdefault(_key(path), []).append(spelling)
         return self._spellings.get(_key(real_path), [])
 
+    def spelling_for(self, real_path: str) -> str:
+        return listed_path(os.path.relpath(real_path, os.path.dirname(self.folder)))
+
+    def fitting(self, change: "Change") -> list[str]:
+        """The spellings that are to follow the change."""
+        if owner := change.listed_with:
+            is_listed = owner == self.path or (self.is_conda and self.spellings_of(owner))
+            return [self.spelling_for(change.real_path)] if is_listed else []
+        spellings, old = self.spellings_of(change.real_path), change.old
+        return [each for each in spellings if old is None or self.table.fits(each, old)]
+
     def restamp(self, lines: Iterable[Line]) -> None:
         """In memory."""
         for line in lines:
+            if list_place(line.spelling):
+                self.table.enter(line.spelling)
             self.table.restamp(line.spelling, line.stamp)
         self.data = self.table.encoded()
 
@@ -101,6 +115,10 @@ class Change(NamedTuple):
     old: Stamper | None = None
     new: Stamper | None = None
     """Both are None for a file that is deleted, which loses its lines whatever they state."""
+    steps: Sequence[Step] = ()
+    """For its package's list of cuts. Their paths go on from the file's."""
+    listed_with: str | None = None
+    """For a list of cuts, the record that it stands beside. Whatever lists that lists it too."""
 
 
 def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Record, list[Line]]:
@@ -112,8 +130,7 @@ def restamped(records: Iterable[Record], changes: Iterable[Change]) -> dict[Reco
                 spelling, record.table.claim(spelling), change.new("sha256") if change.new else None
             )
             for change in changes
-            for spelling in record.spellings_of(change.real_path)
-            if change.old is None or record.table.fits(spelling, change.old)
+            for spelling in record.fitting(change)
         ]
         if lines:
             old = stamper_of(Region.of(record.data))
