@@ -53,8 +53,14 @@ def test_a_stored_index_opens_whole(index):
     assert check(index, gpus="h100").verdicts[0].verdict == "native"
 
 
-def test_doctor_still_answers_from_format_2():
-    assert doctor(STORED / "index-2", gpus="h100").gpus[0].packages
+@pytest.mark.parametrize("name", ["index-2", "index-3"])
+def test_doctor_answers_from_a_stored_index(name):
+    rows = doctor(STORED / name, gpus="h100").gpus[0].packages
+    assert [row.files for row in rows if row.code == "native"] == [[CUDA]]
+
+
+def test_todays_format_has_a_stored_sample():
+    assert manifest_of(STORED / f"index-{FORMAT_VERSION}")["format_version"] == FORMAT_VERSION
 
 
 def test_what_an_older_format_lacks_is_null(monkeypatch):
