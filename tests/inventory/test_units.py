@@ -21,7 +21,7 @@ def records(source):
 
 
 def units(source):
-    return [unit for file in code_files(records(source)) for unit in file.units]
+    return [unit for file in code_files(records(source))[0] for unit in file.units]
 
 
 def targets_by_unit(source):

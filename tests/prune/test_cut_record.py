@@ -10,7 +10,8 @@ import pytest
 import gpuobj
 from gpuobj import prune
 from tests import trees
-from tests.builders import archives, linked
+from tests.builders import amd, archives, linked
+from tests.builders import nvidia as nv
 from tests.command import run
 from tests.prune import samples
 from tests.prune.samples import WHEEL_NAME, bundle, fatbin
@@ -169,3 +170,56 @@ def test_a_stored_list_still_opens(tmp_path):
     assert diagnosis(tmp_path)[0] == "ok"
     trees.write(tmp_path, {LIST: STORED.read_bytes()})
     assert diagnosis(tmp_path) == FAILED
+
+
+def loose_code(*targets):
+    return {f"sample/k/{n}_{t}.co": amd.code_object(target=t) for t in targets for n in "abc"}
+
+
+LOOSE = loose_code("gfx942", "gfx90a", "gfx1201")
+DELETED = ("fail", "sample 1.0 was pruned for the MI300X, and lacks kernels for gfx90a")
+ORIGINAL = ["install the original again, in place of what was pruned for the MI300X"]
+REQUEST = {"gpus": "mi300x", "loose": True, "jobs": 1}
+
+
+def test_deleted_files_in_a_wheel_a_copy_in_place_an_image_and_an_index(tmp_path):
+    trees.write(tmp_path, {WHEEL_NAME: samples.wheel(LOOSE)})
+    site = trees.write(tmp_path / "site", samples.package(LOOSE))
+    assert diagnosis(site, "mi250x")[0] == "ok"
+    prune(tmp_path / WHEEL_NAME, f"{tmp_path}/wheels/", **REQUEST)
+    prune(site, tmp_path / "copy", **REQUEST)
+    prune(site, in_place=True, **REQUEST)
+    layer = archives.tar({f"opt/{name}": data for name, data in files_in(site).items()})
+    trees.write(tmp_path, {"image.tar": archives.tar(archives.oci_files([layer]))})
+    gpuobj.build_index(site, tmp_path / "index", jobs=1)
+    for name in ("wheels", "copy", "site", "image.tar", "index"):
+        assert diagnosis(tmp_path / name, "mi250x") == DELETED
+        assert diagnosis(tmp_path / name, "mi300x")[0] == "ok"
+        lost, never = gpuobj.check(tmp_path / name, gpus="mi250x,mi100", jobs=1).verdicts
+        assert (lost.verdict, lost.remedies) == ("no", ORIGINAL)
+        assert lost.reason.endswith("was pruned for the MI300X")
+        assert "pruned" not in f"{never.reason} {never.remedies}"
+    listed = [each["file"]["path"] for each in json.loads((site / LIST).read_bytes())["files"]]
+    assert listed == ["sample/k/a_gfx1201.co", "sample/k/a_gfx90a.co"]
+
+
+def test_deleted_files_that_were_put_back_are_not_missed(tmp_path):
+    prune(trees.write(tmp_path, samples.package(LOOSE)), in_place=True, **REQUEST)
+    listed = {LIST: (tmp_path / LIST).read_bytes()}
+    trees.write(tmp_path, samples.package(loose_code("gfx942", "gfx90a") | listed))
+    assert diagnosis(tmp_path, "mi250x")[0] == "ok"
+    assert "was pruned for the MI300X" in diagnosis(tmp_path, "gfx1201")[1]
+
+
+def test_a_deletion_that_leaves_no_code_for_the_vendor(tmp_path):
+    files = LOOSE | {"sample/cuda/k_sm80.cubin": nv.cubin(sm=80)}
+    prune(trees.write(tmp_path, samples.package(files)), in_place=True, **REQUEST)
+    assert "was pruned for the MI300X" in diagnosis(tmp_path, "a100")[1]
+    assert gpuobj.check(tmp_path, gpus="a100", jobs=1).verdicts[0].remedies == ORIGINAL
+
+
+def test_a_deletion_that_leaves_no_code_in_the_package(tmp_path):
+    trees.write(tmp_path, samples.package(loose_code("gfx90a")))
+    prune(tmp_path, in_place=True, drop="gfx90a", loose=True, jobs=1)
+    assert "sample 1.0 was pruned of gfx90a" in diagnosis(tmp_path, "mi250x")[1]
+    assert gpuobj.doctor(tmp_path, gpus="mi300x", jobs=1).gpus[0].packages == []

@@ -85,7 +85,8 @@ def test_notes_stay_in_the_first_page_and_no_gap_opens_behind_the_headers(cut, f
     file = ELFFile(io.BytesIO(result))
     offsets = [each["sh_offset"] for each in file.iter_sections() if each["sh_size"]]
     assert min(offsets) == 64 + 56 * file.num_segments()
-    assert all(each["sh_offset"] < 4096 for each in file.iter_sections("SHT_NOTE"))
+    notes = (each for each in file.iter_sections("SHT_NOTE") if each.name != ".gpuobj.pruned")
+    assert all(each["sh_offset"] < 4096 for each in notes)
 
 
 @pytest.mark.parametrize(

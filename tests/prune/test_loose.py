@@ -1,6 +1,6 @@
 """`--loose` deletes other GPUs' loose files, and nothing that may be needed."""
 
-import hashlib
+import io
 import json
 import os
 import signal
@@ -17,6 +17,7 @@ from tests.builders import amd, archives, elf
 from tests.builders import nvidia as nv
 from tests.command import run
 from tests.prune import samples
+from tests.prune.samples import conda_stamp, without_cut_lists
 from tests.prune.test_outputs import files_in, members, posix, skips
 
 
@@ -178,11 +179,12 @@ def test_a_wheel(cut):
     before = samples.wheel(KEPT | OTHER)
     offered = cut(before, gpus="mi300x")[0].left_bytes.deletable_files
     answer, result = cut(before, gpus="mi300x", loose=True)
-    assert members(result) == samples.package(KEPT)
+    assert without_cut_lists(members(result)) == samples.package(KEPT)
     assert [f.path.partition("!")[2] for f in answer.files if f.deleted] == list(OTHER)
     assert answer.after_bytes == len(result)
     assert "RX 9070 XT" in answer.gpus_lost
-    assert 0 < offered <= len(before) - len(result)
+    with zipfile.ZipFile(io.BytesIO(before)) as archive:
+        assert offered == sum(archive.getinfo(name).compress_size for name in OTHER)
 
 
 def test_a_link_in_a_wheel_keeps_its_file(tmp_path):
@@ -217,10 +219,7 @@ def test_licences_and_signatures_hold(tmp_path):
 def installed(files):
     """By conda, whose record lists RECORD too."""
     files = {f"site/{name}": data for name, data in samples.package(files).items()}
-    rows = [
-        {"_path": name, "sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
-        for name, data in files.items()
-    ]
+    rows = [{"_path": name, **conda_stamp(data)} for name, data in files.items()]
     record = {"files": list(files), "paths_data": {"paths": rows}}
     return files | {"conda-meta/sample-1.0-0.json": json.dumps(record, indent=2).encode() + b"\n"}
 
@@ -229,7 +228,8 @@ def test_both_records_follow_in_place_and_in_a_copy(tmp_path):
     root = trees.write(tmp_path / "env", installed(KEPT | OTHER))
     prune(root, tmp_path / "copy", gpus="mi300x", loose=True, jobs=1)
     deleted(root, {})
-    assert files_in(root) == files_in(tmp_path / "copy") == installed(KEPT)
+    assert files_in(root) == files_in(tmp_path / "copy")
+    assert without_cut_lists(files_in(root)) == installed(KEPT)
 
 
 SIGNALLED_AFTER_A_DELETION = """
@@ -256,6 +256,8 @@ def test_a_run_that_stops_between_two_deletions(tmp_path, name):
         prune(tmp_path, in_place=True, gpus="mi300x", jobs=1)
     else:
         assert f"had already changed {tmp_path}/site/{LIBRARY}gfx1201.dat\n" in result.stderr
-    assert files_in(tmp_path) == installed(KEPT | {f"{LIBRARY}gfx1201.co": code("gfx1201")})
+    assert without_cut_lists(files_in(tmp_path)) == installed(
+        KEPT | {f"{LIBRARY}gfx1201.co": code("gfx1201")}
+    )
     deleted(tmp_path, {})
-    assert files_in(tmp_path) == installed(KEPT)
+    assert without_cut_lists(files_in(tmp_path)) == installed(KEPT)

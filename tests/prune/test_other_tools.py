@@ -78,9 +78,10 @@ def test_it_loads_after_any_three_steps_that_its_original_survives(builds, name,
 @pytest.mark.parametrize("name", LIBRARIES)
 def test_the_record_of_the_cut_survives(builds, name, tmp_path):
     original, pruned = original_and_pruned(builds, name, tmp_path)
-    for tool, *options in (*STEPS, STEPS[0]):
+    for tool, *options in (("eu-strip",), *STEPS, STEPS[0], ("llvm-strip", "--strip-unneeded")):
         oracles.run(tool, *options, pruned)
         assert '"request":"for ' in oracles.run("readelf", "-p", ".gpuobj.pruned", pruned)
+    assert "gpuobj " in oracles.run("eu-readelf", "-n", pruned)
     before, after = (check(each, jobs=1).verdicts for each in (original, pruned))
     verdicts = zip(before, after, strict=True)
     lost = [now for was, now in verdicts if was.verdict == "native" and now.verdict == "no"]

@@ -16,6 +16,7 @@ from gpuobj.engine.schedule import POOL_COST, Scheduler, usable_cores
 from gpuobj.engine.sources import Inputs, SourceFinder, as_list, shown_path
 from gpuobj.engine.summaries import Summarise, Summary
 from gpuobj.engine.tasks import Source
+from gpuobj.formats.cut_record import list_place
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
@@ -41,7 +42,7 @@ class Reading:
     def __init__(
         self, request: Request, options: ReadOptions, *, all_packages: bool = False
     ) -> None:
-        """Binaries and files with a problem get their `package`; with `all_packages`, all do."""
+        """Binaries, lists of cuts and faulty files get a `package`; with `all_packages`, all do."""
         if unknown := options.keys() - ReadOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         jobs = options.get("jobs")
@@ -130,7 +131,8 @@ class Reading:
         return self._resources.enter_context(closing(scheduler.run(sources, summarise)))
 
     def _attribute(self, info: FileInfo, real_path: str | None) -> None:
-        if info.format or info.error or info.limitations or self._all_packages:
+        is_of_note = info.format or info.error or info.limitations or list_place(info.path)
+        if is_of_note or self._all_packages:
             info.package = self._packages.owner(info.path, real_path)
 
     def _entered(self, nodes: Iterator[Node], remaining: Iterator[Source]) -> Iterator[Node]:

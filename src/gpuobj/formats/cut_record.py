@@ -1,6 +1,8 @@
 """The record that `prune` leaves of a cut, in a section of a file and in its package's metadata."""
 
+import posixpath
 import re
+import struct
 from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple
 
@@ -8,8 +10,12 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from gpuobj.binary.region import Region, align_up
+
 SECTION_NAME = ".gpuobj.pruned"
 LARGEST_RECORD = 16 << 20
+NOTE_ALIGNMENT = 4
+_NOTE_HEADER, _NOTE_OWNER, _NOTE_TYPE = struct.Struct("<III8s"), b"gpuobj\0", 1
 _IN_DIST_INFO, _CONDA_ENDING = "gpuobj-pruned.json", ".gpuobj-pruned"
 _LIST = re.compile(
     r"(?<![^/\\!])(?:([^-/\\!]+)[^/\\!]*\.dist-info[/\\]gpuobj-pruned\.json"
@@ -35,6 +41,14 @@ class FileState(Struct, frozen=True, order=True):
     path: str
     size: int
     images: int
+
+    @classmethod
+    def deleted(cls, path: str) -> "FileState":
+        return cls(path, 0, 0)
+
+    @property
+    def is_deleted(self) -> bool:
+        return self.size == 0
 
 
 class ListedFile(Struct, frozen=True):
@@ -74,10 +88,18 @@ def parse_cut_record(data: bytes | str) -> CutRecord | None:
     return record if record.cuts or record.files else None
 
 
+def text_in_section(section: Region) -> bytes:
+    return section.peek(0, LARGEST_RECORD)[_NOTE_HEADER.size :]
+
+
 def section_with(old: bytes | None, cut: RecordedCut) -> bytes | None:
     """None if the old record cannot be read. It then stays, since it still tells of a cut."""
     record = CutRecord(1) if old is None else parse_cut_record(old)
-    return msgspec.json.encode(CutRecord(1, (*record.cuts, cut))) if record else None
+    if record is None:
+        return None
+    text = msgspec.json.encode(CutRecord(1, (*record.cuts, cut)))
+    text = text.ljust(align_up(len(text), NOTE_ALIGNMENT))
+    return _NOTE_HEADER.pack(len(_NOTE_OWNER), len(text), _NOTE_TYPE, _NOTE_OWNER) + text
 
 
 def list_with(old: bytes | None, steps: Iterable[Step]) -> bytes | None:
@@ -86,9 +108,18 @@ def list_with(old: bytes | None, steps: Iterable[Step]) -> bytes | None:
     if record is None:
         return None
     cuts = {each.file: each.cuts for each in record.files}
-    cuts |= {step.after: (*cuts.get(step.before, ()), step.cut) for step in steps}
+    cuts |= {step.after: (*cuts.get(step.before, ()), step.cut) for step in _summed_up(steps)}
     files = tuple(ListedFile(file, cuts[file]) for file in sorted(cuts))
     return msgspec.json.encode(CutRecord(1, files=files)) + b"\n"
+
+
+def _summed_up(steps: Iterable[Step]) -> Iterable[Step]:
+    """A GPU may have thousands of loose files, so the first to go from a folder stands for all."""
+    distinct: dict[object, Step] = {}
+    for step in steps:
+        folder = posixpath.dirname(step.after.path)
+        distinct.setdefault((folder, step.cut) if step.after.is_deleted else step, step)
+    return distinct.values()
 
 
 def list_beside(record_path: str) -> str:

@@ -15,7 +15,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selector_for
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
 from gpuobj.inventory.answers import FileStatus
-from gpuobj.inventory.cuts import RecordedCuts, how_pruned
+from gpuobj.inventory.cuts import Deletion, RecordedCuts, how_pruned, path_key
 from gpuobj.inventory.device_link import left_out_of_link, with_their_link
 from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
@@ -179,21 +179,28 @@ def _with_moved_code(record: FileRecord, archives: Archives) -> JoinedCode:
     return JoinedCode([record], code, has_moved_code=found is not None)
 
 
-def code_files(records: Iterable[FileRecord]) -> list[CodeFile]:
-    """Files without kernels or problems are left out."""
+def code_files(records: Iterable[FileRecord]) -> tuple[list[CodeFile], list[Deletion]]:
+    """Files without kernels or problems are left out. A deletion may have left no file at all."""
     cuts = RecordedCuts()
-    files = [
-        (code_file(joined), [record.path for record in joined.records])
+    found = [
+        (code_file(joined), [record.path for record in joined.records], joined.is_pool)
         for joined in joined_code(cuts.noting(records))
     ]
-    return [replace(file, cuts=cuts.of(paths)) for file, paths in files if file.units]
+    deletions, by_pool = cuts.deletions(), dict[str | None, list[RecordedCut]]()
+    for each in deletions:
+        by_pool.setdefault(pool_key(path_key(each.path)), []).extend(each.cuts)
+    for file, paths, is_pool in found:
+        beside = by_pool.get(pool_key(path_key(paths[0] or "")), []) if is_pool else []
+        file.cuts = list(dict.fromkeys([*cuts.of(paths), *beside]))
+    return [file for file, _, _ in found if file.units], deletions
 
 
 def moved_code_found(records: Sequence[FileRecord]) -> set[str | None]:
     """The paths of the libraries whose kpack archives are among the records."""
     hosts = [record for record in records if record.linkage and record.linkage.moved_code]
     archives = [record for record in records if hosts and record.format == _KPACK]
-    return {file.path for file in code_files(hosts + archives) if file.has_moved_code}
+    files, _ = code_files(hosts + archives)
+    return {file.path for file in files if file.has_moved_code}
 
 
 def with_moved_code_found(statuses: list[FileStatus], files: list[CodeFile]) -> list[FileStatus]:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -31,6 +32,17 @@ def state_of(record: FileRecord) -> FileState:
     return FileState(record.path or "", record.size or 0, images)
 
 
+class Deletion(NamedTuple):
+    """A loose file that `prune` deleted, and that has not been put back."""
+
+    path: str
+    package: str | None
+    cuts: tuple[RecordedCut, ...]
+
+    def pruning_against(self, gpu: Gpu) -> str | None:
+        return how_pruned(self.cuts, gpu, lacks_kernels=False)
+
+
 class RecordedCuts:
     """A list may come before or after its files, so it answers once all have been noted."""
 
@@ -38,6 +50,7 @@ class RecordedCuts:
         self._files: dict[str | None, tuple[FileState, str | None, str | None]] = {}
         self._listed: dict[FileState, tuple[RecordedCut, ...]] = {}
         self._unreadable: list[ListPlace] = []
+        self._deleted: list[tuple[set[str], Deletion]] = []
 
     def noting(self, records: Iterable[FileRecord]) -> Iterator[FileRecord]:
         for record in records:
@@ -47,16 +60,24 @@ class RecordedCuts:
             elif (record.cut_list is not None or record.problems) and (
                 place := list_place(record.path)
             ):
-                self._note_list(place, record.cut_list or "")
+                self._note_list(place, record.cut_list or "", record.package)
             yield record
 
-    def _note_list(self, place: ListPlace, text: str) -> None:
+    def _note_list(self, place: ListPlace, text: str, package: str | None) -> None:
         if (found := parse_cut_record(text)) is None:
             self._unreadable.append(place)
             return
         for each in found.files:
-            for path in (each.file.path, _MOVED_BY_INSTALLER.sub("", each.file.path)):
-                self._listed[replace(each.file, path=_key(place.root + path))] = each.cuts
+            paths = each.file.path, _MOVED_BY_INSTALLER.sub("", each.file.path)
+            keys = {path_key(place.root + path) for path in paths}
+            if each.file.is_deleted:
+                self._deleted.append((keys, Deletion(place.root + paths[1], package, each.cuts)))
+            else:
+                self._listed |= {replace(each.file, path=key): each.cuts for key in keys}
+
+    def deletions(self) -> list[Deletion]:
+        present = {path_key(path or "") for path in self._files} if self._deleted else set()
+        return [deletion for keys, deletion in self._deleted if present.isdisjoint(keys)]
 
     def of(self, paths: Iterable[str | None]) -> list[RecordedCut]:
         cuts: list[RecordedCut] = []
@@ -64,13 +85,13 @@ class RecordedCuts:
             if own is not None:
                 record = parse_cut_record(own)
                 cuts += record.cuts if record else [UNREADABLE]
-            cuts += self._listed.get(replace(state, path=_key(state.path)), ())
+            cuts += self._listed.get(replace(state, path=path_key(state.path)), ())
             if any(_is_of(place, state.path, package) for place in self._unreadable):
                 cuts.append(UNREADABLE)
         return list(dict.fromkeys(cuts))
 
 
-def _key(path: str) -> str:
+def path_key(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/").replace("!", "/"))
 
 

@@ -63,12 +63,12 @@ def check(
         is_for_verdict=True,
     )
     with open_inventory(inputs, survey, options, ignored.keeps) as (records, tracker):
-        files = code_files(records)
+        files, deletions = code_files(records)
     raise_if_nothing_read(tracker)
     software = with_system_rocm(question.software, files, tracker)
     named = frozenset(file.info.path for file in tracker.files if file.info.named)
     question = question._replace(software=software, named=named)
-    verdicts = judge_files(files, question)
+    verdicts = judge_files(files, deletions, question)
     expectation = None if expected is None else expectations(files, expected, question)
     add_readable_names(verdicts, expectation or [])
     passed = all(each.passed for each in verdicts) and is_met(expectation, files)

@@ -19,6 +19,7 @@ from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import architecture_of, natural_order
 from gpuobj.inventory.code_files import CodeFile, counted, wrong_cpu
+from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
 
@@ -26,8 +27,12 @@ _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native"
 _PLATFORM = re.compile(r"(?P<image>.*)!(?:linux|windows)/[\w/.]+!")
 
 
-def judge_files(files: Sequence[CodeFile], question: Question) -> list[GpuVerdict]:
-    return [_judge_gpu(_of_its_platform(files, gpu), gpu, question) for gpu in question.gpus]
+def judge_files(
+    files: Sequence[CodeFile], deletions: Sequence[Deletion], question: Question
+) -> list[GpuVerdict]:
+    return [
+        _judge_gpu(_of_its_platform(files, gpu), deletions, gpu, question) for gpu in question.gpus
+    ]
 
 
 def _of_its_platform(files: Sequence[CodeFile], gpu: Gpu) -> Sequence[CodeFile]:
@@ -45,7 +50,9 @@ def _of_its_platform(files: Sequence[CodeFile], gpu: Gpu) -> Sequence[CodeFile]:
     ]
 
 
-def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVerdict:
+def _judge_gpu(
+    files: Sequence[CodeFile], deletions: Sequence[Deletion], gpu: Gpu, question: Question
+) -> GpuVerdict:
     software, ours = question.software, [file for file in files if file.concerns(gpu)]
     judged = counted(ours, question.named)
     # Those with the most kernels first, as they explain the most.
@@ -61,20 +68,21 @@ def _judge_gpu(files: Sequence[CodeFile], gpu: Gpu, question: Question) -> GpuVe
     verdicts = (
         _file_verdict(file, each, gpu, software) for file, each in zip(judged, by_file, strict=True)
     )
+    originals = _originals([*judged, *deletions], gpu)
     verdict = GpuVerdict(
         **asdict(judgement),
         gpu=gpu.name,
         target=str(gpu.target),
         passed=passed,
         gate_reason=objection,
-        remedies=_remedies(judged, by_file, gpu, software),
+        remedies=[*originals, *_other_remedies(judged, by_file, gpu, software)],
         files=sorted(verdicts, key=_urgency),
         other_vendor_files=len(files) - len(ours),
         link_only_files=len(ours) - len(judged),
     )
     if not found and verdict.other_vendor_files:
         verdict.reason = f"there is no code for {VENDOR_NAMES[gpu.vendor]} GPUs"
-        verdict.remedies = [f"install a build for {PLATFORMS[gpu.vendor]}"]
+        verdict.remedies = originals or [f"install a build for {PLATFORMS[gpu.vendor]}"]
     return verdict
 
 
@@ -98,16 +106,20 @@ def _explained(portion: Portion, cause: str) -> Portion:
     return portion._replace(fit=portion.fit._replace(reason=f"{portion.fit.reason}; {cause}"))
 
 
-def _remedies(
+def _originals(files: Iterable[CodeFile | Deletion], gpu: Gpu) -> list[str]:
+    hows = dict.fromkeys(file.pruning_against(gpu) for file in files)
+    return [f"install the original again, in place of what was {how}" for how in hows if how]
+
+
+def _other_remedies(
     files: Sequence[CodeFile], by_file: list[list[Portion]], gpu: Gpu, software: Software
 ) -> list[str]:
     """Kernels that were cut out need no new build."""
-    listed, rest = list[str](), list[Portion]()
+    rest = list[Portion]()
     for file, found in zip(files, by_file, strict=True):
-        if how := file.pruning_against(gpu):
-            listed.append(f"install the original again, in place of what was {how}")
+        how = file.pruning_against(gpu)
         rest += (each for each in found if not (how and _is_without_code(each)))
-    return [*dict.fromkeys(listed), *remedies(rest, gpu, software)]
+    return remedies(rest, gpu, software)
 
 
 def _lacking_ptx(files: Sequence[CodeFile], gpu: Gpu, asked: Sequence[str]) -> str | None:

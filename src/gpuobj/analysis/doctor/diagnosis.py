@@ -141,11 +141,11 @@ class _Examination:
     def _of_code(self) -> Iterator[Finding]:
         """Of findings with one status, the first is the one to report."""
         package, files, gpu = self._package, self._ours, self._gpu
+        if pruned := findings.pruned(package, files, gpu):
+            yield pruned
         if not files:
             yield from self._without_code()
             return
-        if pruned := findings.pruned(package, files, gpu):
-            yield pruned
         coverage = coverage_of(files, gpu)
         doubts = findings.left_open(package, files, coverage, gpu, self._software)
         # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.

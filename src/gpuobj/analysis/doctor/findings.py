@@ -14,7 +14,7 @@ from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import AmdTarget, in_natural_order, natural_order
 from gpuobj.inventory.code_files import CodeFile
-from gpuobj.inventory.cuts import UNREADABLE
+from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
 
 _MOST_NAMED = 3
@@ -114,7 +114,8 @@ def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
 def pruned(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding | None:
     """No guess about gaps excuses kernels that are known to have been removed."""
     remedy = f"install the original {package.subject} again"
-    if cut := [(file.path, how) for file in files if (how := file.pruning_against(gpu))]:
+    recorded: list[CodeFile | Deletion] = [*files, *package.deletions]
+    if cut := [(file.path, how) for file in recorded if (how := file.pruning_against(gpu))]:
         reason = f"{package} was {cut[0][1]}, and lacks kernels for {architecture(gpu)}"
         return Finding("no-code", reason, remedy, [path for path, _ in cut])
     if paths := [file.path for file in files if UNREADABLE in file.cuts]:

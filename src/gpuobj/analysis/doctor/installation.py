@@ -11,6 +11,7 @@ from gpuobj.engine.sources import last_name
 from gpuobj.formats.cut_record import list_place
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
+from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.records import FileRecord
 
@@ -30,6 +31,7 @@ class Package:
     code: list[CodeFile] = field(default_factory=list)
     binaries: list[FileRecord] = field(default_factory=list)
     """Its hosts and programs, with GPU code or without."""
+    deletions: list[Deletion] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}" if self.version else self.subject
@@ -56,9 +58,13 @@ class Installation:
         self._providers: dict[str, list[Package]] = {}
         self._runtimes: list[tuple[Vendor, Version, Package]] = []
         kept: list[FileRecord] = []
-        self.files = code_files(filter(_may_hold_gpu_code, self._worth_keeping(records, kept)))
+        self.files, deletions = code_files(
+            filter(_may_hold_gpu_code, self._worth_keeping(records, kept))
+        )
         for file in self.files:
             self._package(file.package, file.path, is_folder=file.is_folder).code.append(file)
+        for deletion in deletions:
+            self._package(deletion.package, deletion.path).deletions.append(deletion)
         for record in kept:
             package = self._package(record.package, record.path)
             package.binaries.append(record)
@@ -95,14 +101,14 @@ class Installation:
                 self.is_environment = True
             if record.package_list:
                 lists.append((record.path, record.package_list))
-            if record.cut_list is not None:
-                yield record
-            elif record.objects or record.problems or record.linkage or _is_tool(name):
+            if record.cut_list is None:
+                if not (record.objects or record.problems or record.linkage or _is_tool(name)):
+                    continue
                 kept.append(record)
-                if record.package:
-                    yield record
-                else:
-                    waiting.append(record)
+            if record.package:
+                yield record
+            else:
+                waiting.append(record)
         members = MemberPackages(lists)
         for record in waiting:
             record.package = members.owner(record.path)

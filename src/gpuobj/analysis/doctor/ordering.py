@@ -40,7 +40,7 @@ def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]
 
 def _was_cut(package: Package, row: PackageDiagnosis) -> bool:
     """Installing one package again brings back nothing that was cut out of another."""
-    return row.code == "no-code" and any(file.cuts for file in package.code)
+    return row.code == "no-code" and any((*package.deletions, *(f.cuts for f in package.code)))
 
 
 def _linked_by(start: Package, whole: Installation) -> set[int]:

@@ -8,6 +8,7 @@ from functools import cache, cached_property
 from msgspec import Struct
 
 from gpuobj.analysis.prune.answer import PrunedFile
+from gpuobj.analysis.prune.marks import mark_of
 from gpuobj.analysis.prune.other_names import link_targets_in_folder, link_targets_in_wheel
 from gpuobj.analysis.prune.path_targets import targets_in
 from gpuobj.analysis.prune.plan import FilePlan
@@ -16,12 +17,13 @@ from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs, hard_links_below
 from gpuobj.engine.rewrite.in_place import Doomed
 from gpuobj.engine.sources import shown_path
+from gpuobj.formats.cut_record import FileState, Step
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import compare
 from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import LOOSE_FORMATS, is_loose, joined_code
 from gpuobj.inventory.records import FileRecord
-from gpuobj.inventory.removal import Change, changes_in
+from gpuobj.inventory.removal import Change, changes_in, losses
 
 # A list of what stays would miss some kind of script or source, which is used on every GPU.
 _DATA = re.compile(r".*\.(?:dat|msgpack|ya?ml|json|toml|csv|txt|k?db|bin)(?:\.zlib)?", re.I | re.S)
@@ -100,14 +102,28 @@ class LooseFiles:
         self._going = going
         for file in going:
             file.plan.deleted.add(file.seen.id)
+        self._mark(going)
+
+    def _mark(self, going: list[LooseFile]) -> None:
+        """A file answers only for the GPUs that could load it, as others may be put back alone."""
+        files, needed_by = {id(file.record): file for file in going}, cache(self._wish.needed_by)
+        for records, changes in self._changes_by_pool(going):
+            lost = losses(changes).lost if changes else []
+            for file in (files[id(record)] for record in records if id(record) in files):
+                code, plan = sort_code(file.record).loose, file.plan
+                own = (gpu for gpu in lost if any(needed_by(gpu, (each.image,)) for each in code))
+                rows = [each.row for each in code if each.row]
+                mark = mark_of(file.record, rows, own, self._wish, plan.source.shown or "")
+                plan.marks[file.seen.id] = mark
 
     def on_disk(self) -> list[Doomed]:
         """Data comes before its code, so that the next run finds all that a stopped one left."""
-        return [
-            Doomed([os.path.join(self._root, name) for name in f.names], f.plan.source.identity)
-            for f in self._going
-            if not f.is_member
-        ]
+        return [self._doomed(file) for file in self._going if not file.is_member]
+
+    def _doomed(self, file: LooseFile) -> Doomed:
+        paths = [os.path.join(self._root, name) for name in file.names]
+        steps = [Step(m.before, FileState.deleted(""), m.cut) for m in file.plan.marks.values()]
+        return Doomed(paths, file.plan.source.identity, steps)
 
     @property
     def is_deleting(self) -> bool:
@@ -127,9 +143,15 @@ class LooseFiles:
             yield from (PrunedFile(link, 0, 0, deleted=True) for link in links if link != path)
 
     def changes(self) -> list[Change]:
-        gone = {id(row) for file in self._deleted() for row in file.record.objects}
-        pools = (each.code for each in joined_code(self._code if gone else ()) if each.is_pool)
-        return [c for code in pools for c in changes_in(code, lambda each: id(each.row) in gone)]
+        return [each for _, changes in self._changes_by_pool(self._deleted()) for each in changes]
+
+    def _changes_by_pool(
+        self, files: Iterable[LooseFile]
+    ) -> Iterator[tuple[list[FileRecord], list[Change]]]:
+        gone = {id(row) for file in files for row in file.record.objects}
+        for joined in joined_code(self._code if gone else ()):
+            if joined.is_pool:
+                yield joined.records, changes_in(joined.code, lambda each: id(each.row) in gone)
 
     def _deleted(self) -> Iterator[LooseFile]:
         """The rewriter may have given up on a wheel."""

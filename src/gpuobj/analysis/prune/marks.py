@@ -1,6 +1,6 @@
 """What is recorded of the cut, for each file that loses code."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,10 +8,12 @@ from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.rewrite.orders import Mark
 from gpuobj.formats.cut_record import RecordedCut
+from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import in_natural_order, selector_for
 from gpuobj.inventory.cuts import state_of
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, losses
+from gpuobj.model.report import GpuObject
 
 _MOST_NAMED = 6
 
@@ -26,16 +28,23 @@ def marks_of(
     """By each file's id as a member. The records are those that get one verdict together,
     and `shown` is the path of the input that they are or lie in.
     """
-    lost = tuple(str(gpu.target) for gpu in losses(changes).lost)
-    kept = tuple(dict.fromkeys(str(gpu.target) for gpu in wish.gpus))
+    lost = losses(changes).lost
     for record in records:
         seen: Seen = record.kept[""]
         if gone := [row for row in record.objects if row.id in removed]:
-            targets = in_natural_order(selector_for(row.kind, row.target) for row in gone)
-            cut = RecordedCut(_in_words(wish), kept, wish.drop, tuple(targets), lost)
-            rest = replace(record, objects=[row for row in record.objects if row.id not in removed])
-            before = replace(state_of(record), path=(record.path or "").removeprefix(shown))
-            yield seen.id, Mark(before, state_of(rest).images, cut)
+            yield seen.id, mark_of(record, gone, lost, wish, shown)
+
+
+def mark_of(
+    record: FileRecord, gone: Sequence[GpuObject], lost: Iterable[Gpu], wish: Wish, shown: str
+) -> Mark:
+    kept = tuple(dict.fromkeys(str(gpu.target) for gpu in wish.gpus))
+    targets = tuple(in_natural_order(selector_for(row.kind, row.target) for row in gone))
+    cut = RecordedCut(_in_words(wish), kept, wish.drop, targets, tuple(str(g.target) for g in lost))
+    ids = {row.id for row in gone}
+    rest = replace(record, objects=[row for row in record.objects if row.id not in ids])
+    before = replace(state_of(record), path=(record.path or "").removeprefix(shown))
+    return Mark(before, state_of(rest).images, cut)
 
 
 def _in_words(wish: Wish) -> str:

@@ -54,11 +54,13 @@ class Rewriter:
 
     def steps(self) -> list[Step]:
         """What has been done so far, for a package's list of cuts."""
-        return [
-            Step(before, FileState(before.path, self.outcomes[file_id].size, images), cut)
-            for file_id, (before, images, cut) in self._orders.marks.items()
-            if file_id in self.outcomes
-        ]
+        steps = []
+        for file_id, (before, images, cut) in self._orders.marks.items():
+            if file_id in self._orders.deleted:
+                steps.append(Step(before, FileState.deleted(before.path), cut))
+            elif outcome := self.outcomes.get(file_id):
+                steps.append(Step(before, FileState(before.path, outcome.size, images), cut))
+        return steps
 
     def _static_library(self, archive: Region, archive_id: str | None) -> Region:
         members = children_of(AR.read(archive, self._shop.context))

@@ -1,17 +1,24 @@
 """Puts the record of a cut into a linked ELF file, as a section that is not loaded.
 
 It comes last in the section table and in the file, so no other section's index or address changes.
+It is a note, since `eu-strip` keeps those.
 """
 
 from msgspec.structs import astuple
 
+from gpuobj.binary.elf import SHT_NOTE
 from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import is_zero, joined, overwrite, spliced, zeros
-from gpuobj.formats.cut_record import LARGEST_RECORD, SECTION_NAME, RecordedCut, section_with
+from gpuobj.formats.cut_record import (
+    NOTE_ALIGNMENT,
+    SECTION_NAME,
+    RecordedCut,
+    section_with,
+    text_in_section,
+)
 from gpuobj.formats.hosts.elf_image import HEADER, SECTION, ElfImage, Section
 from gpuobj.model.limits import Limits
 
-_SHT_PROGBITS = 1
 _MOST_SECTIONS = 0xFF00
 
 
@@ -25,21 +32,22 @@ def marked_elf(file: Region, cut: RecordedCut, limits: Limits) -> Region | None:
     name_table, old = elf.contents(names), None
     if SECTION_NAME in elf.names:
         own = sections[elf.names.index(SECTION_NAME)]
-        old = elf.contents(own).peek(0, LARGEST_RECORD)
+        old = text_in_section(elf.contents(own))
     else:
-        own = Section(names.size, _SHT_PROGBITS, 0, 0, 0, 0, 0, 0, 1, 0)
+        own = Section(names.size, SHT_NOTE, 0, 0, 0, 0, 0, 0, NOTE_ALIGNMENT, 0)
         name_table = joined((name_table, SECTION_NAME.encode() + b"\0"))
         sections.append(own)
     text = section_with(old, cut)
     if text is None or names.is_loaded or own.is_loaded:
         return None
     start = _start_of_tail(elf, own, names)
-    own.offset, own.size = start, len(text)
+    own.offset, own.size = align_up(start, NOTE_ALIGNMENT), len(text)
     names.offset, names.size = own.end, name_table.size
     header.sections_offset, header.section_count = align_up(names.end, 8), len(sections)
     head = spliced(file.sub(0, start, "the file"), [overwrite(0, HEADER.pack(*astuple(header)))])
     table = b"".join(SECTION.pack(*astuple(each)) for each in sections)
-    return joined((head, text, name_table, zeros(header.sections_offset - names.end), table))
+    note = joined((zeros(own.offset - start), text))
+    return joined((head, note, name_table, zeros(header.sections_offset - names.end), table))
 
 
 def _start_of_tail(elf: ElfImage, *rewritten: Section) -> int:

@@ -12,7 +12,7 @@ from gpuobj.binary.elf import ELF_MAGIC, EM_AMDGPU, EM_CUDA, SHT_DYNSYM, SHT_NOB
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
-from gpuobj.formats.cut_record import LARGEST_RECORD, SECTION_NAME
+from gpuobj.formats.cut_record import SECTION_NAME, text_in_section
 from gpuobj.formats.hosts.pe_image import IMPORTS, PeImage
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
 from gpuobj.model.limits import MIB, Limits
@@ -91,7 +91,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
         sorted({name for section in constants for name in _compilers_named(section)}),
         _moved_code(sections),
         is_unlinked,
-        None if cut_record is None else text_of(cut_record.peek(0, LARGEST_RECORD)),
+        None if cut_record is None else text_of(text_in_section(cut_record)),
     )
 
 
