@@ -259,7 +259,8 @@ def dll(cuda=(), hip=(), *, name="sample.dll", signature=b"", appended=b"", chec
         relocations += struct.pack(f"<II{len(words)}H", address, 8 + 2 * len(words), *words)
         for wrapper in range(address, address + 24 * len(starts), 24):
             constructors.append(pe.IMAGE_BASE + 0x1000 + len(text))
-            text += b"\x48\x8d\x0d" + struct.pack("<i", wrapper - 0x1000 - len(text) - 7) + b"\xc3"
+            text += b"\x48\x8d\x0d" + struct.pack("<i", wrapper - 0x1000 - len(text) - 7)
+            text += b"\xff\xd0\xc3"  # call rax; ret
         address += 0x1000
     exports = struct.pack("<12xI24x", address + 80)
     debug = struct.pack("<12xIII4x", 2, 8, address + 72)

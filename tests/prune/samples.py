@@ -13,6 +13,8 @@ from tests.builders.linked import Library
 
 CUDA_TARGETS = ("sm_75", "sm_80", "sm_86", "sm_90", "compute_90")
 HIP_TARGETS = ("gfx90a", "gfx942", "gfx1100")
+RECORD_BYTES = 600
+"""The most that the record of one cut adds to a library."""
 
 
 def _ballast(label, size):

@@ -62,18 +62,20 @@ def status_of(program, cpu):
     return subprocess.run([*emulator, program], check=False).returncode
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("cpu", "compiler", "model", "registered"), BUILDS)
 def test_a_program_still_gets_its_bytes(folder, tmp_path, cpu, compiler, model, registered, seed):
     rng = random.Random(f"{compiler} {model} {registered} {seed}")
     fatbin, kept = ((folder / name).read_bytes() for name in ("k.fatbin", "80.cubin"))
     image = fatbin.index(kept)
-    offset, size = [(0, 8), (image, 64), (image + rng.randrange(10_000, 60_000), 64)][seed]
+    places = [(0, 8), (image, 64), (image + rng.randrange(10_000, 60_000), 16)]
+    (offset, size), way = places[seed % 3], (seed + seed // 3) % 3
     command = [*compiler.split(), *model.split(), rng.choice(["-O0", "-O1", "-O2", "-Os", "-O3"])]
     command += "-w", "-Iinclude", f"-DREGISTERED={registered}", f"-DOFFSET={offset}"
+    command += f"-DSIZE={size}", f"-DWAY={way}"
     objects = [tmp_path / f"{unit}.o" for unit in ("first", "second")]
     for path in objects:
-        names = f"-DBYTES={path.stem}", f"-DWRAPPER=wrapper_of_{path.stem}"
+        names = f"-DREAD={path.stem}", f"-DWRAPPER=wrapper_of_{path.stem}"
         oracles.run(*command, *names, "-c", "by_address.c", "-o", path, cwd=folder)
     expected = f"-DEXPECTED={','.join(map(str, fatbin[offset : offset + size]))}"
     oracles.run(*command, expected, "by_address_main.c", *objects, "-o", tmp_path / "a", cwd=folder)

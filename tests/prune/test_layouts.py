@@ -19,7 +19,7 @@ from tests.builders import nvidia as nv
 from tests.builders.common import patch
 from tests.prune import samples
 from tests.prune.loading import entries, load_elf, load_pe
-from tests.prune.samples import bundle, fatbin
+from tests.prune.samples import RECORD_BYTES, bundle, fatbin
 
 NAMES = ("first", "second", "third")
 FATBINS = [fatbin(name=name, size=30_000) for name in NAMES]
@@ -68,7 +68,7 @@ def test_without_a_constructor_what_stays_keeps_its_address(cut, machine, how):
     answer, result = cut(data, gpus="a100", compress=True)
     assert_kept_where_it_was(data, result, FATBINS[1])
     assert len(result) < len(data)
-    assert "may know the address" in answer.files[0].notes[0]
+    assert "must keep their addresses" in answer.files[0].notes[0]
 
 
 def test_an_entry_of_a_bundle_keeps_its_address_too(cut):
@@ -93,12 +93,11 @@ def test_notes_stay_in_the_first_page_and_no_gap_opens_behind_the_headers(cut, f
     ("data", "why"),
     [
         (samples.library(*FATBINS, appended=b"PK payload"), "data is appended"),
-        (samples.library(*FATBINS, first="code"), "cannot grow into .text"),
         (linked.dll(FATBINS, appended=b"installer"), "data is appended"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_another_layout_is_compacted_in_place(cut, data, why):
+def test_a_file_with_appended_data_is_compacted_in_place(cut, data, why):
     answer, result = cut(data, gpus="a100")
     for old, new in zip(FATBINS, KEPT, strict=True):
         data = data.replace(old, new.ljust(len(old), b"\0"))
@@ -106,12 +105,23 @@ def test_another_layout_is_compacted_in_place(cut, data, why):
     assert (answer.files[0].zeroed_bytes, why in answer.files[0].notes[0]) == (FREED, True)
 
 
+def test_a_library_that_cannot_shrink_still_records_its_cut(cut, tmp_path):
+    data = samples.library(*FATBINS, first="code")
+    answer, result = cut(data, gpus="a100")
+    for old, new in zip(FATBINS, KEPT, strict=True):
+        assert result[data.index(old) :].startswith(new.ljust(len(old), b"\0"))
+    assert answer.files[0].zeroed_bytes == FREED
+    assert "cannot grow into .text" in answer.files[0].notes[0]
+    (package,) = gpuobj.doctor(tmp_path / "out", gpus="t4", jobs=1).gpus[0].packages
+    assert (package.status, "pruned for the A100" in package.reason) == ("fail", True)
+
+
 @pytest.mark.parametrize(
     ("data", "why"),
     [
         (samples.library(*FATBINS, machine=21), "neither x86-64 nor aarch64"),
         (nv.library(*FATBINS, bits=32), "not a little-endian ELF64"),
-        (nv.library(*FATBINS), "may know the address of 3"),
+        (nv.library(*FATBINS), "3 of its containers must keep"),
         (pe.image({".nv_fatbin": b"".join(FATBINS)}, bits=32), "neither x64 nor ARM64"),
         (pe.coff_object({".nv_fatbin": b"".join(FATBINS)}), "COFF object"),
     ],
@@ -121,7 +131,8 @@ def test_where_pointers_cannot_be_followed_nothing_moves(cut, data, why):
     answer, result = cut(data, gpus="a100")
     for container in FATBINS:
         assert_kept_where_it_was(data, result, container)
-    assert (len(result), why in answer.files[0].notes[0]) == (len(data), True)
+    assert len(data) <= len(result) < len(data) + RECORD_BYTES
+    assert why in answer.files[0].notes[0]
     assert FREED - 1000 < answer.files[0].zeroed_bytes <= FREED
 
 

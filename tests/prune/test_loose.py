@@ -175,6 +175,32 @@ def test_links(tmp_path):
     assert (root / "out_gfx90a.co").exists()
 
 
+@posix
+def test_links_to_folders(tmp_path):
+    files = {"hsa/gfx90a/k.co": code("gfx90a"), "hsa/gfx1201/k.co": code("gfx1201")}
+    root = trees.write(tmp_path, KEPT | files)
+    (root / "current").symlink_to("hsa/gfx90a")
+    (root / "all").symlink_to("hsa")
+    assert deleted(root, {}) == {"hsa/gfx1201/k.co"}
+
+
+def test_an_earlier_copy_loses_the_files_too(tmp_path):
+    root = trees.write(tmp_path / "in", KEPT | OTHER)
+    copy = trees.write(tmp_path / "out", KEPT | OTHER | {"mine.txt": b"mine"})
+    prune(root, copy, gpus="mi300x", loose=True, force=True, jobs=1)
+    assert files_in(copy) == KEPT | {"mine.txt": b"mine"}
+
+
+@posix
+def test_a_link_to_a_folder_in_the_output_is_not_replaced(tmp_path):
+    root = trees.write(tmp_path / "in", KEPT | OTHER)
+    trees.write(tmp_path, {"elsewhere/mine.txt": b"mine", "out/other.txt": b"other"})
+    (tmp_path / "out" / "lib").symlink_to("../elsewhere")
+    with pytest.raises(RequestError, match="lib is a link to a folder"):
+        prune(root, tmp_path / "out", gpus="mi300x", loose=True, force=True, jobs=1)
+    assert (tmp_path / "out" / "lib" / "mine.txt").read_bytes() == b"mine"
+
+
 def test_a_wheel(cut):
     before = samples.wheel(KEPT | OTHER)
     offered = cut(before, gpus="mi300x")[0].left_bytes.deletable_files

@@ -110,7 +110,7 @@ def test_pruning_a_generated_host(host, gpus, keep_ptx, compress):
         assert verdicts(once, gpus) == verdicts(source, gpus)
 
     after = load(result)
-    assert answer.after_bytes == len(result) <= len(data)
+    assert answer.after_bytes == len(result) < len(data) + samples.RECORD_BYTES
     assert after.sections == before.sections
     assert after.found_through_headers == before.found_through_headers
     for was, now in zip(

@@ -32,10 +32,11 @@ def belongs(path: str, root: str) -> bool:
 
 
 def files_below(root: str) -> Iterator[str]:
-    """The paths of all but folders. No link is followed."""
+    """The paths of all but folders. A link is among them, and is not followed."""
     for folder, inner, files in os.walk(root):
         inner[:] = (name for name in inner if not is_left_out(folder, name, root))
-        yield from (os.path.join(folder, name) for name in sorted(files))
+        links = (name for name in inner if os.path.islink(os.path.join(folder, name)))
+        yield from (os.path.join(folder, name) for name in sorted([*files, *links]))
 
 
 def hard_links_below(root: str) -> dict[tuple[int, int], list[str]]:

@@ -11,4 +11,19 @@ __attribute__((constructor)) static void register_all(void) { hand_over(&__fatDe
 const void *WRAPPER(void) { return &__fatDeviceText; }
 #endif
 
-const unsigned char *BYTES(void) { return (const unsigned char *)fatbinData + OFFSET; }
+/* A compiler folds the address into a load, or into an indexed operand, where it can. */
+void READ(unsigned char *to, unsigned long index) {
+  const unsigned char *from = (const unsigned char *)fatbinData + OFFSET;
+#if WAY == 0
+  const unsigned char *volatile pointer = from;
+  *to = pointer[index];
+#elif WAY == 1
+  *to = from[index];
+#else
+  unsigned char volatile copy[SIZE];
+  unsigned char whole[SIZE];
+  __builtin_memcpy(whole, from, SIZE);
+  for (unsigned i = 0; i < SIZE; i++) copy[i] = whole[i];
+  *to = copy[index];
+#endif
+}

@@ -1,5 +1,5 @@
-/* Exits with 0 if the bytes that each unit points at are still EXPECTED. */
-const unsigned char *first(void), *second(void);
+/* Exits with 0 if the bytes that each unit reads are still EXPECTED. */
+void first(unsigned char *to, unsigned long index), second(unsigned char *to, unsigned long index);
 const void *volatile registered;
 
 void hand_over(const void *wrapper) { registered = wrapper; }
@@ -7,7 +7,11 @@ void hand_over(const void *wrapper) { registered = wrapper; }
 int main(void) {
   static const unsigned char expected[] = {EXPECTED};
   int differences = 0;
-  for (unsigned i = 0; i < sizeof expected; i++)
-    differences |= first()[i] != expected[i] || second()[i] != expected[i];
+  for (unsigned i = 0; i < sizeof expected; i++) {
+    unsigned char a, b;
+    first(&a, i);
+    second(&b, i);
+    differences |= a != expected[i] || b != expected[i];
+  }
   return differences;
 }

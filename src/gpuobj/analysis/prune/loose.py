@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
+from pathlib import PurePath, PurePosixPath
 
 from msgspec import Struct
 
@@ -228,9 +229,17 @@ class LooseFiles:
         return allowed
 
     def _is_linked_to(self, file: LooseFile) -> bool:
+        """A link that drops the target from a file's path makes it one that any GPU may open."""
         if file.is_member:
-            return file.names[0] in self._linked_members(file.plan.source.path or "")
-        return any(os.path.join(self._root, name) in self._linked_files for name in file.names)
+            root, linked = "", self._linked_members(file.plan.source.path or "")
+        else:
+            root, linked = self._root, self._linked_files
+        return any(
+            os.path.join(root, each) in linked
+            for name in map(PurePosixPath if file.is_member else PurePath, file.names)
+            for each in (name, *name.parents)
+            if each == name or targets_in(f"{each}/")
+        )
 
 
 def _agree(first: str, second: str | None) -> bool:

@@ -74,7 +74,7 @@ def _consequences(answer: PruneAnswer) -> Iterator[str]:
     left = answer.left_bytes
     for size, where in (
         (left.last_images, "as the last image of a fatbin or bundle, which is never emptied"),
-        (left.outside_sections, "outside the sections that are rewritten"),
+        (left.outside_sections, "where the program may find it by its address"),
         (left.loose_files, "in loose files, which a program may open by name"),
     ):
         if size:

@@ -100,9 +100,9 @@ class Row:
             placed.whole.size,
             new,
             alignment,
-            new is not placed.whole,
-            change.may_move,
-            blank,
+            is_changed=new is not placed.whole,
+            may_move=change.may_move,
+            blank=blank,
         )
 
     def found_in(self, region: Region) -> Moves:

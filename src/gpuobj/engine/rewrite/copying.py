@@ -3,14 +3,16 @@
 import os
 import shutil
 import stat
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Collection, Container, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import PurePath
 
 from gpuobj.engine.extent import belongs, is_left_out
 from gpuobj.engine.files import is_inside
 from gpuobj.engine.overwriting import Overwriting
+from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import hidden_in, translated_write_errors
+from gpuobj.model.errors import RequestError
 
 
 @contextmanager
@@ -19,12 +21,12 @@ def folder_copy(
     path: str,
     overwriting: Overwriting,
     moved: list[str],
-    omitted: Container[str],
+    omitted: Collection[str],
     tick: Callable[[], None],
 ) -> Iterator[str]:
     """Yields a hidden folder. What the caller does not put there is copied from `source`, and then
     all goes to `path`. If that exists, `moved` gets each name as it appears there. The
-    caller may add paths of `source` to `omitted`.
+    caller may add paths of `source` to `omitted`, and an earlier copy of those goes too.
     """
     # A mount point cannot be renamed, and its parent is on another file system.
     exists = os.path.isdir(path)
@@ -39,6 +41,11 @@ def folder_copy(
                 for draft, to in list(_moves(hidden, path, overwriting)):
                     _move(draft, to, overwriting)
                     moved.append(to)
+                for to in (os.path.join(path, os.path.relpath(each, source)) for each in omitted):
+                    if os.path.isfile(to):
+                        overwriting.require_file(to)
+                        os.unlink(to)
+                        moved.append(to)
             else:
                 os.rename(hidden, path)
                 folders.insert(0, os.curdir)
@@ -121,6 +128,8 @@ def _moves(hidden: str, folder: str, overwriting: Overwriting) -> Iterator[tuple
         draft, to = os.path.join(hidden, name), os.path.join(folder, name)
         if _is_folder(draft) and _is_folder(to):
             yield from _moves(draft, to, overwriting)
+        elif _is_folder(draft) and os.path.isdir(to):
+            raise RequestError(f"{shown_path(to)} is a link to a folder, which is never replaced")
         else:
             overwriting.require_file(to)
             yield draft, to

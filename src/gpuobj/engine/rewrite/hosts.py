@@ -82,9 +82,9 @@ def rewrite_host(
     freed = sum(row.freed for row in rows.values())
     zeroed = max(0, freed - (file.size - new.size))
     is_notable = new.size == file.size or zeroed > _LARGEST_PAGE
-    if host.name == "elf" and new.size < file.size and (mark := orders.marks.get(file_id)):
+    if host.name == "elf" and may_shrink and (mark := orders.marks.get(file_id)):
         marked = marked_elf(new, mark.cut, shop.limits)
-        if marked is not None and marked.size < file.size:
+        if marked is not None:
             require_same(marking_differences(new, marked, shop.limits))
             new = marked
     return new, Outcome(new.size, compressed, zeroed, unshrunk if is_notable else None)

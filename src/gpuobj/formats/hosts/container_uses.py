@@ -9,13 +9,8 @@ from gpuobj.binary.coff import is_pe_image
 from gpuobj.binary.elf import ELF_MAGIC, SHF_EXECINSTR, SHT_PROGBITS
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.formats.hosts.code_references import (
-    CONSTRUCTOR_START,
-    RCX,
-    CodeModel,
-    formed_in,
-    handed_over,
-)
+from gpuobj.formats.hosts.code_model import CodeModel
+from gpuobj.formats.hosts.code_references import CONSTRUCTOR_START, formed_in, handed_over
 from gpuobj.formats.hosts.elf_image import EM_AARCH64, ET_EXEC, ElfImage
 from gpuobj.formats.hosts.elf_references import constructors, offset_table, references
 from gpuobj.formats.hosts.packing import POINTER, WRAPPER_SECTIONS, Pointer
@@ -36,11 +31,11 @@ class SectionUses(Struct, frozen=True):
     addressed: frozenset[range] = frozenset()
     """Where anything else points."""
 
-    def of(self, start: int, size: int) -> Use:
-        if any(each.start < start + size and start < each.stop for each in self.addressed):
+    def of(self, start: int, end: int, next_start: float) -> Use:
+        if any(each.start < end and start < each.stop for each in self.addressed):
             return "addressed"
         # A pointer to the next container may also be meant as the end of this one.
-        has_end_pointer = range(start + size, start + size + 1) in self.addressed
+        has_end_pointer = any(end <= each.start <= next_start for each in self.addressed)
         return "registered" if start in self.registered and not has_end_pointer else "unknown"
 
 
@@ -82,18 +77,12 @@ def _in_elf(elf: ElfImage, index: int) -> SectionUses:
             addressed |= formed_in(elf.contents(each), each.address, section, model)
         if is_fixed and elf.names[at] not in _WITHOUT_POINTERS:
             addressed.update(_stored_in(elf.contents(each), each.address, section))
-    wrappers = _span(pointers)
     handed: set[int] = set()
     for address in constructors(elf):
         if (offset := elf.offset_of(address, 1)) is not None:
             code = elf.file.peek(offset, CONSTRUCTOR_START)
-            handed |= handed_over(code, address, wrappers, model)
+            handed |= handed_over(code, address, model)
     return _uses(section, pointers, handed, addressed)
-
-
-def _span(pointers: list[Pointer]) -> range:
-    wrappers = [each.wrapper for each in pointers]
-    return range(min(wrappers, default=0), max(wrappers, default=-1) + 1)
 
 
 def _stored_in(data: Region, address: int, wanted: range) -> Iterator[range]:
@@ -109,17 +98,17 @@ def _in_pe(image: PeImage, index: int) -> SectionUses:
     image.require_known_cpu()
     own = image.sections[index]
     section = range(own.address, own.address + own.virtual_size)
-    pointers, model = image.pointers_into(own), CodeModel(image.is_aarch64, first_argument=RCX)
+    pointers, model = image.pointers_into(own), CodeModel(image.is_aarch64, is_windows=True)
     wrapper_slots = set(image.wrapper_slots())
     slots = (slot for slot in image.relocated_slots() if slot not in wrapper_slots)
     stored = {image.u64(slot) - image.base for slot in slots}
     listed = (each for each in (*stored, *image.exports()) if section.start <= each <= section.stop)
     addressed = {range(each, each + 1) for each in listed}
-    wrappers, handed = _span(pointers), set[int]()
+    handed: set[int] = set()
     for each in (each for each in image.sections if each.is_code):
         code = image.contents(each)
         addressed |= formed_in(code, each.address, section, model)
         for address in (at for at in stored if 0 <= at - each.address < code.size):
             start = code.peek(address - each.address, CONSTRUCTOR_START)
-            handed |= handed_over(start, address, wrappers, model)
+            handed |= handed_over(start, address, model)
     return _uses(section, pointers, handed, addressed)

@@ -17,14 +17,18 @@ from gpuobj.formats.cut_record import (
     text_in_section,
 )
 from gpuobj.formats.hosts.elf_image import HEADER, SECTION, ElfImage, Section
+from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.limits import Limits
 
 _MOST_SECTIONS = 0xFF00
 
 
 def marked_elf(file: Region, cut: RecordedCut, limits: Limits) -> Region | None:
-    """For a file that has been shrunk, and so has nothing appended. None if it takes no record."""
-    elf = ElfImage(file, limits)
+    """None if the file takes no record."""
+    try:
+        elf = ElfImage(file, limits)
+    except UnknownLayoutError:
+        return None
     header, sections = elf.header, elf.sections
     if elf.is_object or not 0 < header.names_index < header.section_count < _MOST_SECTIONS - 1:
         return None
@@ -41,6 +45,9 @@ def marked_elf(file: Region, cut: RecordedCut, limits: Limits) -> Region | None:
     if text is None or names.is_loaded or own.is_loaded:
         return None
     start = _start_of_tail(elf, own, names)
+    if start == file.size:
+        # Appended data is found from the file's end, and so has to stay last.
+        return None
     own.offset, own.size = align_up(start, NOTE_ALIGNMENT), len(text)
     names.offset, names.size = own.end, name_table.size
     header.sections_offset, header.section_count = align_up(names.end, 8), len(sections)

@@ -110,5 +110,5 @@ def moved_pointers(file: Region, pointers: Iterable[Pointer], moves: Moves) -> I
 
 def why_pinned(slots: Iterable[Slot]) -> str | None:
     if pinned := sum(not slot.may_move for slot in slots):
-        return f"the program may know the address of {pinned:,} of its containers"
+        return f"{pinned:,} of its containers must keep their addresses"
     return None
