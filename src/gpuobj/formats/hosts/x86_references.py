@@ -70,11 +70,17 @@ def _instruction_at(code: bytes, at: int, address: int) -> _Instruction | None:
 def first_arguments(code: bytes, address: int, model: CodeModel) -> Iterator[int]:
     argument = "cx" if model.is_windows else "di"
     held: dict[str, list[int]] = {}
+    branch_targets = set()
     for each in map(_Instruction._make, _decoder().disasm_lite(code, address)):
         if each.name.startswith(("call", "jmp")):
             yield from held.pop(argument, ())
         if each.name.startswith(_ENDS):
-            return
+            # The function goes on only where one of its own branches leads.
+            if hex(each.address + each.size) not in branch_targets:
+                return
+            held.clear()
+        elif each.name.startswith("j"):
+            branch_targets.add(each.operands)
         destination, _, sources = each.operands.partition(", ")
         if not sources or not (register := _REGISTER.fullmatch(destination)):
             continue
