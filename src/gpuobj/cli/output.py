@@ -18,7 +18,7 @@ from gpuobj.cli.render.text import counted, escape_controls, shown
 from gpuobj.engine.request import Progress
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing, met_damage
 from gpuobj.model.errors import GpuobjError, from_os_error
-from gpuobj.model.limitations import code_of, is_damage
+from gpuobj.model.limitations import Limitation, codes_of
 from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
@@ -177,7 +177,10 @@ class Output:
             self.json({"error": {"code": error.code, "message": error.message, "partial": partial}})
 
     def report_coverage(
-        self, files: Sequence[FileStatus], counts: FileCounts, limitations: Sequence[str] = ()
+        self,
+        files: Sequence[FileStatus],
+        counts: FileCounts,
+        limitations: Sequence[Limitation] = (),
     ) -> Exit:
         """Say what could not be read. The status is for a command that judges damage itself."""
         warnings = []
@@ -187,7 +190,7 @@ class Output:
             else:
                 warnings += [(file.path, text) for text in file.problems]
         # Damage decides the exit status, so it must not be among the warnings that are cut.
-        warnings.sort(key=lambda each: not is_damage(each[1]))
+        warnings.sort(key=lambda each: not each[1].is_damage)
         for text in limitations:
             self.warn(text)
         for path, text in warnings[:_MOST_WARNINGS]:
@@ -205,7 +208,7 @@ class Output:
     def finish(self, answer: Listing[Any], *, name_unmatched: bool = False) -> Exit:
         """Say what could not be read, and return the exit status of a listing."""
         status = self.report_coverage(answer.files, answer.counts, answer.limitations)
-        codes = set(map(code_of, answer.limitations))
+        codes = codes_of(answer.limitations)
         # The name may be in the part of a file that was not searched.
         is_undecided = "filter-undecided" in codes or (
             name_unmatched and "discovery-scope" in codes
@@ -217,7 +220,7 @@ class Output:
     def nothing_found(self, answer: Listing[Any], what: str) -> None:
         """The table for no rows, which must not say "none" where the truth is "unreadable"."""
         unread = any(file.problems for file in answer.files)
-        codes = {code_of(text) for file in answer.files for text in file.limitations}
+        codes = {text.code for file in answer.files for text in file.limitations}
         if unread:
             self.line("Nothing to list from the part that could be read.")
         elif "other-vendor" in codes:

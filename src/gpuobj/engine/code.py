@@ -19,8 +19,17 @@ from gpuobj.formats.build_facts import merged
 from gpuobj.gpus.targets import compare, short_form
 from gpuobj.model.errors import CONTENT_ERRORS, UnsupportedError
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limitations import code_of, condensed, is_problem, limitation, status_of
-from gpuobj.model.report import GpuObject, Inspection, PtxArtifact
+from gpuobj.model.limitations import (
+    Inspection,
+    Limitation,
+    Limitations,
+    codes_of,
+    condensed,
+    limitation,
+    problems_in,
+    status_of,
+)
+from gpuobj.model.report import GpuObject, PtxArtifact
 
 _NAMES_STEP = 1 << 16
 """Small, so that little is decoded past a cubin's names."""
@@ -70,8 +79,7 @@ def names_alone(task: Task, request: Request, decoder: Decoder) -> Sequence[str]
 
 def _is_unreachable(task: Task) -> bool:
     """Its container says why its bytes are not there."""
-    notes = task.child.limitations
-    if notes and any(code_of(text) in ("malformed", "capacity") for text in notes):
+    if any(each.code in ("malformed", "capacity") for each in task.child.limitations):
         return True
     return task.stored.size != task.child.size
 
@@ -178,16 +186,16 @@ class CodeReading:
         if findings.identity:
             self._adopt(findings.identity)
             remark = _target_remark(row)
-            if remark and code_of(remark) not in map(code_of, limitations):
+            if remark and remark.code not in codes_of(limitations):
                 limitations.append(remark)
                 conflict = remark if row.target_consistency == "conflict" else None
-        kernel_problems: dict[str, list[str]] = {}
+        kernel_problems: dict[str, Limitations] = {}
         object_id, target = row.id, row.target
         for number, kernel in enumerate(findings.kernels):
             kernel.id, kernel.object_id, kernel.target = f"{object_id}:k{number}", object_id, target
             if kernel.limitations:
-                for text in filter(is_problem, kernel.limitations):
-                    kernel_problems.setdefault(code_of(text), []).append(text)
+                for each in problems_in(kernel.limitations):
+                    kernel_problems.setdefault(each.code, []).append(each)
             if conflict:
                 kernel.limitations = [*kernel.limitations, conflict]
         limitations += map(_on_behalf_of_kernels, kernel_problems.values())
@@ -224,7 +232,7 @@ class CodeReading:
         )
 
 
-def _target_remark(row: GpuObject) -> str | None:
+def _target_remark(row: GpuObject) -> Limitation | None:
     both = f"the container says {row.target}, the payload {row.payload_target}"
     if row.payload_target is None:
         return limitation("target-unknown", "the payload's target is in a form that is not known")
@@ -238,7 +246,6 @@ def _target_remark(row: GpuObject) -> str | None:
     return None
 
 
-def _on_behalf_of_kernels(texts: list[str]) -> str:
-    others = f" (and {len(texts) - 1:,} more like it)" if len(texts) > 1 else ""
-    code, _, message = texts[0].partition(": ")
-    return f"{code}: in a kernel, {message}{others}"
+def _on_behalf_of_kernels(alike: Limitations) -> Limitation:
+    others = f" (and {len(alike) - 1:,} more like it)" if len(alike) > 1 else ""
+    return alike[0].reworded(f"in a kernel, {alike[0].text}{others}")

@@ -4,7 +4,7 @@ from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.formats.hosts.opaque import SKIMMED
 from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import PROBLEMS, code_of, is_problem, limitation
+from gpuobj.model.limitations import PROBLEMS, Limitation, Limitations, limitation, problems_in
 from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage
 
 _SCOPE = "supported-section-names-and-standalone-formats"
@@ -12,7 +12,7 @@ _SKIMMED_SCOPE = f"-of-the-first-{SKIMMED >> 20}-mib-of-unknown-files"
 _MOST_PROBLEMS = 20
 
 
-def _skimmed_note(count: int) -> str:
+def _skimmed_note(count: int) -> Limitation:
     files = "1 file" if count == 1 else f"{count:,} files"
     return limitation(
         "discovery-scope",
@@ -38,34 +38,34 @@ class FileCoverage:
         self.skimmed = 0
         """The files in it of which only the start was searched."""
         self.has_other_vendors = False
-        self._problems: dict[str, tuple[str, str | None]] = {}
+        self._problems: dict[str, tuple[Limitation, str | None]] = {}
         self._repeats: dict[str, int] = {}
 
     @property
-    def limitations(self) -> list[str]:
+    def limitations(self) -> Limitations:
         """The file's own, and one line for each sort of problem that its objects have."""
         lines = list(self.info.limitations)
         if self.has_other_vendors:
             lines.append(OTHER_VENDOR)
         if self.skimmed and not self.parent:
             lines.append(_skimmed_note(self.skimmed))
-        for key, (text, object_id) in self._problems.items():
+        for key, (first, object_id) in self._problems.items():
             others = self._repeats[key] - 1
             more = f" and {others:,} more" if others else ""
-            lines.append(f"{text} (object {object_id}{more})")
+            lines.append(first.reworded(f"{first.text} (object {object_id}{more})"))
         return lines
 
     def lineage(self) -> list["FileCoverage"]:
         return [self, *self.parent.lineage()] if self.parent else [self]
 
     def note_problem(self, row: GpuObject) -> None:
-        for text in filter(is_problem, row.limitations):
-            if text in self.info.limitations:
+        for problem in problems_in(row.limitations):
+            if problem in self.info.limitations:
                 continue
-            key = f"{code_of(text)} {row.kind}"
+            key = f"{problem.code} {row.kind}"
             self._repeats[key] = self._repeats.get(key, 0) + 1
             if len(self._problems) < _MOST_PROBLEMS:
-                self._problems.setdefault(key, (text, row.id))
+                self._problems.setdefault(key, (problem, row.id))
 
 
 class CoverageTracker:
@@ -82,16 +82,20 @@ class CoverageTracker:
         self.files_read = 0
         self.files_without_code = 0
         self.files_unreadable = 0
-        self.index_notes: list[str] = []
+        self.index_notes: Limitations = []
         """What is to be said of an index that stands in for the files."""
         self._skimmed = 0
         self._has_other_vendors = False
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> Limitations:
         """What was left out on purpose, said once for all inputs."""
-        notes = self.index_notes + ([_skimmed_note(self._skimmed)] if self._skimmed else [])
-        return notes + [OTHER_VENDOR] * (self._has_other_vendors and self._analysis == "kernels")
+        notes = list(self.index_notes)
+        if self._skimmed:
+            notes.append(_skimmed_note(self._skimmed))
+        if self._has_other_vendors and self._analysis == "kernels":
+            notes.append(OTHER_VENDOR)
+        return notes
 
     @property
     def current(self) -> FileCoverage:
@@ -128,7 +132,7 @@ class CoverageTracker:
             each.skimmed += info.skimmed
             each.examined_sections += info.examined_sections
             each.unknown_section_names += info.unknown_section_names
-        if info.error or any(map(is_problem, info.limitations)):
+        if info.error or problems_in(info.limitations):
             self._mark(hides_code=True)
 
     def _object(self, row: GpuObject) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from gpuobj.engine.demangle_child import demangle_all, prepare
 from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError
 from gpuobj.model.errors import CapacityError
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.stable_names import without_static_prefix as without_static_prefix
 
 _LONGEST_NAME = 1 << 16
@@ -36,7 +36,7 @@ class Demangler:
         self._room = _FREE_CHARACTERS
         self._out_of_order: str | None = None
         self._gave_up: str | None = None
-        self.first_gap: str | None = None
+        self.first_gap: Limitation | None = None
         """The first `gap` of any call."""
 
     @property
@@ -45,9 +45,9 @@ class Demangler:
         return self._gave_up or "the name is invalid or too complex"
 
     @property
-    def gap(self) -> str | None:
+    def gap(self) -> Limitation | None:
         """A limitation, if the latest call left names untried."""
-        return self._gave_up and limitation("capacity", f"{_UNTRIED}: {self._gave_up}")
+        return limitation("capacity", f"{_UNTRIED}: {self._gave_up}") if self._gave_up else None
 
     def require_all_tried(self) -> None:
         """For an answer that would be wrong if a name in the latest call were missed."""

@@ -27,7 +27,7 @@ from gpuobj.formats.placeholders import promises_code, refuse_blank
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import condensed, failure, limitation
+from gpuobj.model.limitations import Limitation, condensed, failure, limitation
 from gpuobj.model.limits import Limits
 
 _WITHOUT_SCAN = Context(Limits(), scan=False)
@@ -98,7 +98,7 @@ def _with_appended(
         yield from _blank_tail(region, extent, _WIDEST_FILE_ALIGNMENT)
 
 
-def _blank_tail(region: Region, start: int, widest_alignment: int) -> Iterator[str]:
+def _blank_tail(region: Region, start: int, widest_alignment: int) -> Iterator[Limitation]:
     if not is_padding(start, region.size, _LONGEST_PADDING, widest_alignment):
         message = f"there are only zeros from byte {start:,} on, so GPU code may be missing"
         yield limitation("truncated", message)
@@ -151,7 +151,7 @@ def reader_of(
     return child.reader
 
 
-def undecoded(children: list[Child], decoded: int, cause: str) -> list[Child]:
+def undecoded(children: list[Child], decoded: int, cause: Limitation) -> list[Child]:
     """The same children; those that the decoding did not reach say why."""
     return [
         child if child.end <= decoded else replace(child, limitations=[*child.limitations, cause])

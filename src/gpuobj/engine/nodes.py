@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from gpuobj.model.errors import ERRORS_BY_CODE, ErrorCode, GpuobjError
 from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import Limitation, Limitations, limitation
 from gpuobj.model.report import GpuObject, PtxArtifact
 
 
@@ -21,17 +22,16 @@ class Failure(Struct, frozen=True):
         return cls(error.code, error.message)
 
     @classmethod
-    def first_in(cls, limitations: Iterable[str]) -> "Failure | None":
+    def first_in(cls, limitations: Iterable[Limitation]) -> "Failure | None":
         """The first limitation at which reading stopped."""
-        for text in limitations:
-            code, _, message = text.partition(": ")
-            code = "unsupported" if code == "internal-error" else code
+        for each in limitations:
+            code = "unsupported" if each.code == "internal-error" else each.code
             if code in ERRORS_BY_CODE:
-                return cls(ERRORS_BY_CODE[code].code, message)
+                return cls(ERRORS_BY_CODE[code].code, each.text)
         return None
 
-    def as_limitation(self) -> str:
-        return f"{self.code}: {self.message}"
+    def as_limitation(self) -> Limitation:
+        return limitation(self.code, self.message)
 
     def as_error(self, path: str | None) -> GpuobjError:
         return ERRORS_BY_CODE[self.code](f"{path}: {self.message}" if path else self.message)
@@ -53,7 +53,7 @@ class FileInfo(Struct):
     package: str | None = None
     examined_sections: int = 0
     unknown_section_names: int = 0
-    limitations: list[str] = []
+    limitations: Limitations = []
     error: Failure | None = None
     """Set if it could not be read at its root."""
     skimmed: bool = False

@@ -7,9 +7,9 @@ from types import TracebackType
 from msgspec import Struct
 
 from gpuobj.formats.base import Child, Finding, Identity, PtxText, SectionCount
-from gpuobj.model.errors import CONTENT_ERRORS, CapacityError, GpuobjError
+from gpuobj.model.errors import CONTENT_ERRORS, GpuobjError, ShortageError
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitations, failure, limitation
 
 DEBUG_VARIABLE = "GPUOBJ_DEBUG"
 """When set, a bug in gpuobj raises, instead of costing one object."""
@@ -18,7 +18,7 @@ DEBUG_VARIABLE = "GPUOBJ_DEBUG"
 class ReaderOutput(Struct):
     """As a context manager, it turns a failure into a limitation and keeps what came before."""
 
-    limitations: list[str] = []
+    limitations: Limitations = []
     children: list[Child] = []
     kernels: list[Kernel] = []
     identity: Identity | None = None
@@ -57,7 +57,7 @@ class ReaderOutput(Struct):
         if isinstance(error, CONTENT_ERRORS):
             self.fail(error)
         elif isinstance(error, MemoryError):
-            self.fail(CapacityError("there is not enough memory to read it"))
+            self.fail(ShortageError("there is not enough memory to read it"))
         elif _is_bug(error) and not os.environ.get(DEBUG_VARIABLE):
             message = f"gpuobj failed on this ({error!r:.200}); please report it"
             self.limitations.append(limitation("internal-error", message))

@@ -19,7 +19,7 @@ from gpuobj.engine.tasks import Source
 from gpuobj.formats.cut_record import list_place
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
@@ -149,7 +149,7 @@ class Reading:
             yield node
 
     @property
-    def names_gap(self) -> str | None:
+    def names_gap(self) -> Limitation | None:
         """The limitation of an answer that depends on demangled names, if some were never tried."""
         return self._demangler.first_gap
 

@@ -18,7 +18,7 @@ from gpuobj.engine.request import Plan
 from gpuobj.engine.summaries import Summarise
 from gpuobj.engine.tasks import Source
 from gpuobj.engine.walk import Walk, failed_source, guarded, member_info
-from gpuobj.model.errors import CapacityError
+from gpuobj.model.errors import ShortageError
 from gpuobj.model.limitations import failure
 from gpuobj.model.limits import MIB
 
@@ -233,7 +233,7 @@ def _unchanged_at_the_end(file: FileStore) -> Callable[..., None]:
 
 
 def _lost(item: Item, cause: Exception) -> Node:
-    error = CapacityError(
+    error = ShortageError(
         f"a worker process died twice while reading this ({cause}); if memory is short, use fewer"
         " jobs, and with one job no worker is needed"
     )

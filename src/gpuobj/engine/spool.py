@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 
 from gpuobj.binary.region import Region, is_blank
 from gpuobj.engine.files import FileIdentity, FileStore
-from gpuobj.model.errors import CapacityError
+from gpuobj.model.errors import ShortageError
 
 _IN_MEMORY = 32 << 20
 
@@ -26,7 +26,7 @@ class Spool:
             try:
                 self._flush()
             except OSError as error:
-                raise CapacityError(
+                raise ShortageError(
                     f"cannot write a temporary file ({error.strerror or error});"
                     " free some space, or set TMPDIR"
                 ) from error

@@ -4,7 +4,7 @@ import pickle
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct, msgpack
 
@@ -51,11 +51,17 @@ class PackedNodes(Struct):
     def of(cls, nodes: Sequence[Node]) -> "PackedNodes":
         columns = [list(map(field, nodes)) for field in _OTHER_FIELDS]
         rows = msgpack.encode([node.object for node in nodes])
-        return cls(rows, pickle.dumps(columns, pickle.HIGHEST_PROTOCOL))
+        # MessagePack would give them back as plain strings.
+        noted = {at: each.object.limitations for at, each in enumerate(nodes) if each.object}
+        limitations = {at: listed for at, listed in noted.items() if listed}
+        return cls(rows, pickle.dumps((columns, limitations), pickle.HIGHEST_PROTOCOL))
 
     @property
     def size(self) -> int:
         return len(self.rows) + len(self.other_fields)
 
     def nodes(self) -> Iterator[Node]:
-        return map(Node, _ROWS.decode(self.rows), *pickle.loads(self.other_fields))
+        rows, (columns, limitations) = _ROWS.decode(self.rows), pickle.loads(self.other_fields)
+        for at, listed in limitations.items():
+            cast(GpuObject, rows[at]).limitations = listed
+        return map(Node, rows, *columns)

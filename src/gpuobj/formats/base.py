@@ -15,6 +15,7 @@ from gpuobj.binary.elf import GPU_ELF_START
 from gpuobj.binary.region import Region
 from gpuobj.formats.needs import Needs
 from gpuobj.model.kernel import Kernel, Location
+from gpuobj.model.limitations import Limitation, Limitations
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import CudaTargetHeader, FoundBy, Producer
 
@@ -53,7 +54,7 @@ class Child(Struct):
     compiled_only: bool = False
     """Compiled for a device link, which makes it relocatable unless an ancestor says otherwise."""
     padded: bool = False
-    limitations: list[str] = []
+    limitations: Limitations = []
     reader: "Reader | None" = None
     """Replaces the reader that the kind implies. It must survive pickling."""
     in_order: bool = False
@@ -92,8 +93,8 @@ class SectionCount(Struct, frozen=True):
     unnamed: int
 
 
-Finding: TypeAlias = Child | Kernel | Identity | PtxText | SectionCount | str
-"""A string is a limitation. The walk fills in a kernel's id, object id and target."""
+Finding: TypeAlias = Child | Kernel | Identity | PtxText | SectionCount | Limitation
+"""The walk fills in a kernel's id, object id and target."""
 Reader: TypeAlias = Callable[[Region, Context], Iterator[Finding]]
 Sniffer: TypeAlias = Callable[[Region], bool]
 """Uses only `head` and `peek`, since the region's size may not be known yet."""

@@ -8,7 +8,7 @@ from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
 from gpuobj.formats.base import Child, Finding
 from gpuobj.model.errors import MalformedError
-from gpuobj.model.limitations import is_problem
+from gpuobj.model.limitations import Limitation
 
 EntryPath = tuple[int, ...]
 """An entry's position in its container, then its position in a group if it is in one."""
@@ -56,8 +56,8 @@ def children_of(findings: Iterable[Finding]) -> list[Child]:
     for finding in findings:
         if isinstance(finding, Child):
             children.append(finding)
-        elif isinstance(finding, str) and is_problem(finding):
-            raise MalformedError(finding.partition(": ")[2])
+        elif isinstance(finding, Limitation) and finding.is_problem:
+            raise MalformedError(finding.text)
     return children
 
 

@@ -20,6 +20,8 @@ class Fit(NamedTuple):
     """Where the cause is not the usual one for the verdict."""
     provisos: tuple[str, ...] = ()
     """What must hold of the driver or the runtime."""
+    lacks_subject: bool = False
+    """The reason says what the code needs, as in `needs driver 550`, and may follow its name."""
 
     @property
     def serves(self) -> bool:

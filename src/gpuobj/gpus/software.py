@@ -103,7 +103,7 @@ def under(software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
     if gpu.tegra and (jetson := _on_jetson(driver, need, fit)):
         return jetson
     reason = f"needs driver {need.at_least} or later for {need.cause}, not {driver}"
-    return Fit("no", reason, blocker="driver")
+    return Fit("no", reason, blocker="driver", lacks_subject=True)
 
 
 def _on_jetson(driver: int, need: drivers.DriverNeed, fit: Fit) -> Fit | None:
@@ -135,4 +135,4 @@ def _under_rocm(release: rocm.Release | None, image: Image, fit: Fit) -> Fit:
     if release >= need.at_least:
         return Fit("unknown", f"it is not known whether ROCm {given} loads {need.cause}")
     reason = f"needs ROCm {rocm.spelled(need.at_least)} or later for {need.cause}, not {given}"
-    return Fit("no", reason, blocker="runtime")
+    return Fit("no", reason, blocker="runtime", lacks_subject=True)

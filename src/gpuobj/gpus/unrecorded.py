@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal, get_args
 
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 Fact = Literal[
     "address size", "bundle version", "code object version", "host's CPU", "kernel names"
 ]
-NOTES: dict[Fact, str] = {
+NOTES: dict[Fact, Limitation] = {
     fact: limitation("not-recorded", f"the stored format lacks the {fact}")
     for fact in get_args(Fact)
 }
@@ -16,5 +16,5 @@ NOTES: dict[Fact, str] = {
 _FACTS = {note: fact for fact, note in NOTES.items()}
 
 
-def unrecorded_in(limitations: Iterable[str]) -> tuple[Fact, ...]:
+def unrecorded_in(limitations: Iterable[Limitation]) -> tuple[Fact, ...]:
     return tuple(_FACTS[text] for text in limitations if text in _FACTS)

@@ -25,7 +25,7 @@ from gpuobj.inventory.records import (
     why_kernels_may_be_missing,
 )
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS, LOADABLE_KINDS, Maker
-from gpuobj.model.limitations import PROBLEMS, code_of
+from gpuobj.model.limitations import PROBLEMS, codes_of
 from gpuobj.model.report import GpuObject, Producer
 
 HOLDS = {each.kind: each.holds for each in FORMATS if isinstance(each, ContainerFormat)}
@@ -146,7 +146,7 @@ def _members(
     for row in group.rows if is_one_build else ():
         if row.producer and row.producer.code_object_version:
             version = max(version, row.producer.code_object_version)
-        if row.limitations and "string-table-missing" in map(code_of, row.limitations):
+        if row.limitations and "string-table-missing" in codes_of(row.limitations):
             lacks_strings = True
     container = (group.container and group.container.producer) or _NO_PRODUCER
     shared = Producer(
@@ -164,7 +164,7 @@ def _members(
 
 def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool = False) -> Image:
     """`shared` stands in for what the object would tell if it were decoded."""
-    producer, codes = row.producer or _NO_PRODUCER, tuple(map(code_of, row.limitations))
+    producer, codes = row.producer or _NO_PRODUCER, codes_of(row.limitations)
     is_sycl = row.target is None and (row.bundle_id or "").startswith(SYCL)
     has_kernels, kind = row.kind in KERNEL_KINDS, KINDS[row.kind]
     unread = row.compression == "unsupported" or why_kernels_may_be_missing(row) not in (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from itertools import chain
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -12,7 +13,7 @@ from gpuobj.engine.request import Selection
 from gpuobj.gpus.targets import natural_order, selects, split_list
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import CODE_KINDS
-from gpuobj.model.limitations import is_damage, is_problem, limitation
+from gpuobj.model.limitations import Limitation, Limitations, limitation, problems_in
 from gpuobj.model.report import Coverage
 
 Row = TypeVar("Row")
@@ -25,7 +26,7 @@ class FileStatus(Struct, frozen=True):
 
     path: str | None
     coverage: Coverage
-    limitations: list[str]
+    limitations: Limitations
     error: Failure | None
     format: str | None
     package: str | None
@@ -34,10 +35,9 @@ class FileStatus(Struct, frozen=True):
     """Whether the caller named this file, rather than a folder or an archive that holds it."""
 
     @property
-    def problems(self) -> list[str]:
+    def problems(self) -> Limitations:
         """What could not be read, as limitations."""
-        problems = [text for text in self.limitations if is_problem(text)]
-        return [self.error.as_limitation()] if self.error else problems
+        return [self.error.as_limitation()] if self.error else problems_in(self.limitations)
 
 
 class FileCounts(Struct, frozen=True):
@@ -56,7 +56,7 @@ class Listing(Struct, Generic[Row]):
     files: list[FileStatus]
     """The binaries among the inputs, and the archive members with GPU code or a problem."""
     counts: FileCounts
-    limitations: list[str]
+    limitations: Limitations
     """About the request as a whole, such as a selector that matched nothing."""
 
 
@@ -100,16 +100,16 @@ def _same_path(first: FileCoverage, second: FileCoverage) -> bool:
     return first.info.path == second.info.path
 
 
-def met_damage(files: Iterable[FileStatus], limitations: Iterable[str] = ()) -> bool:
-    problems = (text for file in files for text in file.problems)
-    return any(map(is_damage, problems)) or any(map(is_damage, limitations))
+def met_damage(files: Iterable[FileStatus], limitations: Iterable[Limitation] = ()) -> bool:
+    problems = (each for file in files for each in file.problems)
+    return any(each.is_damage for each in chain(problems, limitations))
 
 
 def file_counts(tracker: CoverageTracker) -> FileCounts:
     return FileCounts(tracker.files_read, tracker.files_without_code, tracker.files_unreadable)
 
 
-def unmatched_selectors(tracker: CoverageTracker, selectors: Iterable[str]) -> list[str]:
+def unmatched_selectors(tracker: CoverageTracker, selectors: Iterable[str]) -> Limitations:
     messages = unmatched_messages(selectors, tracker.targets)
     return [limitation("selector-unmatched", message) for message in messages]
 

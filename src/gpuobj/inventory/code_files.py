@@ -31,7 +31,7 @@ from gpuobj.inventory.units import (
     pools,
 )
 from gpuobj.model.kinds import CODE_KINDS, KINDS
-from gpuobj.model.limitations import code_of, is_problem
+from gpuobj.model.limitations import Limitations, problems_in
 
 MOVED_OUT = "external-code"
 _KPACK = "kpack"
@@ -51,7 +51,7 @@ class CodeFile(Struct):
     """A folder, where several files of loose code make up one pool."""
     package: str | None
     units: list[Unit]
-    problems: list[str] = []
+    problems: Limitations = []
     """What could not be read."""
     targets: set[str] = set()
     """The selectors of all its code for NVIDIA's and AMD's GPUs."""
@@ -210,8 +210,8 @@ def with_moved_code_found(statuses: list[FileStatus], files: list[CodeFile]) -> 
 
 
 def _found(status: FileStatus) -> FileStatus:
-    rest = [text for text in status.limitations if code_of(text) != MOVED_OUT]
-    if any(map(is_problem, rest)):
+    rest = [text for text in status.limitations if text.code != MOVED_OUT]
+    if problems_in(rest):
         return replace(status, limitations=rest)
     return replace(
         status, limitations=rest, coverage=replace(status.coverage, discovery="complete")
@@ -265,7 +265,7 @@ def code_file(joined: JoinedCode) -> CodeFile:
         unlisted = (Image.stand_in("unlisted", None),)
         file.units.append(Unit(unlisted, groups=[KernelGroup(unlisted)], uncounted=1))
     if joined.has_moved_code:
-        file.problems = [text for text in file.problems if code_of(text) != MOVED_OUT]
+        file.problems = [text for text in file.problems if text.code != MOVED_OUT]
     return file
 
 
@@ -291,8 +291,8 @@ def targets_of(images: Iterable[Image]) -> set[str]:
     return {selector_for(image.kind, image.built_for) for image in ours}
 
 
-def _problems(records: list[FileRecord]) -> list[str]:
+def _problems(records: list[FileRecord]) -> Limitations:
     own = (text for record in records for text in record.problems)
     rows = (row for record in records for row in record.objects if row.limitations)
-    inner = (text for row in rows for text in row.limitations if is_problem(text))
+    inner = (text for row in rows for text in row.limitations if text.is_problem)
     return list(dict.fromkeys([*own, *inner]))[:_MOST_PROBLEMS]

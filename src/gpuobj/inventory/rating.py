@@ -12,7 +12,7 @@ from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
 from gpuobj.inventory.triton import TritonRecords, Unreadable, record_path
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import condensed, limitation
+from gpuobj.model.limitations import Limitation, Limitations, condensed, limitation
 
 _WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
@@ -45,7 +45,7 @@ class OnGpus(Loader):
         check_launch(block_size, dynamic_shared)
         super().__init__(gpus)
         self._given = _Launch(block_size, dynamic_shared)
-        self._unread: dict[str | None, str] = {}
+        self._unread: dict[str | None, Limitation] = {}
         """By a kernel's path, the limitation of a record that is needed and cannot be read."""
         self._triton: TritonRecords | None = None
 
@@ -67,7 +67,7 @@ class OnGpus(Loader):
         block_size = self._given.block_size or min(threads, MAX_BLOCK_SIZE)
         return _Launch(block_size, self._given.dynamic_shared or recorded.shared)
 
-    def launch_limitations(self) -> list[str]:
+    def launch_limitations(self) -> Limitations:
         return condensed(list(self._unread.values()))
 
     def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:

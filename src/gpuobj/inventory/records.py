@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import FAILURES, code_of, is_problem
+from gpuobj.model.limitations import FAILURES, Limitations, problems_in
 from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
@@ -63,7 +63,7 @@ class FileRecord(Struct):
     format: str | None = None
     size: int | None = None
     """None for an archive, whose members count in its place."""
-    problems: list[str] = []
+    problems: Limitations = []
     """Why the file may hold code that `objects` lacks: its error, and its own limitations."""
     objects: list[GpuObject] = []
     """Containers and code objects, parents first, without those of an archive's members."""
@@ -82,7 +82,7 @@ class FileRecord(Struct):
     @classmethod
     def of(cls, info: FileInfo) -> "FileRecord":
         problems = [info.error.as_limitation()] if info.error else []
-        problems += filter(is_problem, info.limitations)
+        problems += problems_in(info.limitations)
         size = None if info.is_archive else info.size
         return cls(info.path, info.package, info.format, size, problems, named=info.named)
 
@@ -104,7 +104,7 @@ def why_kernels_may_be_missing(row: GpuObject) -> str | None:
         return NOT_DECODED
     if row.inspection in FAILURES:
         return row.inspection
-    return next((code for code in map(code_of, row.limitations) if code in _HIDES_KERNELS), None)
+    return next((each.code for each in row.limitations if each.code in _HIDES_KERNELS), None)
 
 
 def file_records(

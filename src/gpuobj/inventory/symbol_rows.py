@@ -15,7 +15,7 @@ from gpuobj.inventory.relocatable import without_linked_copies
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import FILE_KINDS, KINDS
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import GpuObject
 
@@ -53,7 +53,7 @@ class SymbolRow(Struct, gc=False):
 
 class _ObjectSymbols(NamedTuple):
     symbols: list[DeviceSymbol]
-    fault: str | None
+    fault: Limitation | None
     """Why the rest of them could not be read."""
 
 
@@ -98,7 +98,9 @@ class _Probe(Struct, frozen=True):
         except CONTENT_ERRORS as error:
             if not symbols:
                 raise
-            return _ObjectSymbols(symbols, f"{failure(error)} (object {row.id})")
+            return _ObjectSymbols(
+                symbols, limitation(error.code, f"{error.message} (object {row.id})")
+            )
         return _ObjectSymbols(symbols, None)
 
     def _host(self, visit: Visit) -> _Host:
@@ -139,7 +141,7 @@ class SymbolSearch:
             self.request = loader.narrowed(self.request)
         self._demangler = Demangler()
         self._hosts: dict[str | None, _Host] = {}
-        self._remarks: dict[str | None, dict[str, None]] = {}
+        self._remarks: dict[str | None, dict[Limitation, None]] = {}
 
     def batches(self, nodes: Iterable[Node]) -> Iterator[list[SymbolRow]]:
         """The rows of each code object."""
@@ -197,9 +199,9 @@ class SymbolSearch:
             for symbol, name, demangled in zip(symbols, names, demangled_names, strict=True)
         ]
 
-    def remark(self, path: str | None, text: str) -> None:
+    def remark(self, path: str | None, remark: Limitation) -> None:
         """Keep a limitation of one file, for `add_remarks`."""
-        self._remarks.setdefault(path, {})[text] = None
+        self._remarks.setdefault(path, {})[remark] = None
 
     def add_remarks(self, files: Iterable[FileStatus]) -> None:
         for file in files:

@@ -12,6 +12,7 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Inputs
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.model.limitations import Limitations
 
 _USUAL_FIELDS = (
     *("path", "object_id", "kind", "target", "name", "demangled_name"),
@@ -26,7 +27,7 @@ class KernelMatches(Struct):
     """How many rows there were before `limit`."""
     files: list[FileStatus]
     counts: FileCounts
-    limitations: list[str]
+    limitations: Limitations
 
 
 def search_kernels(inputs: Inputs, *, fields: list[str], **filters: Any) -> KernelMatches:
@@ -60,7 +61,7 @@ class InstructionLines(Struct):
     candidates: list[Candidate]
     files: list[FileStatus]
     counts: FileCounts
-    limitations: list[str]
+    limitations: Limitations
 
 
 def instruction_lines(inputs: Inputs, *, source_lines: bool, **request: Any) -> InstructionLines:

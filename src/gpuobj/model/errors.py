@@ -25,6 +25,8 @@ class GpuobjError(Exception):
     """Base of every error that gpuobj raises on purpose."""
 
     code: ClassVar[ErrorCode]
+    is_transient: ClassVar[bool] = False
+    """Its cause is the machine or the moment, so that another try may succeed."""
 
     def __init__(self, message: str, partial: PartialReport | None = None) -> None:
         super().__init__(message)
@@ -76,6 +78,12 @@ class CapacityError(GpuobjError):
     code = "capacity"
 
 
+class ShortageError(CapacityError):
+    """The memory or the disk ran out."""
+
+    is_transient = True
+
+
 class CancelledError(GpuobjError):
     """The caller stopped the work."""
 
@@ -120,5 +128,5 @@ def from_os_error(error: OSError, doing: str = "read") -> GpuobjError:
     if error.errno in (errno.ENOENT, errno.ENOTDIR) and doing == "read":
         return NotFoundError("no such file or folder")
     if error.errno in (errno.ENOSPC, errno.EFBIG, errno.ENOMEM, getattr(errno, "EDQUOT", -1)):
-        return CapacityError(f"cannot {doing}: {reason}")
+        return ShortageError(f"cannot {doing}: {reason}")
     return AccessDeniedError(f"cannot {doing}: {reason}")

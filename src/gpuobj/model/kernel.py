@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gpuobj.model.limitations import Limitations
+
 Representation = Literal["ptx-declarations", "cuda-elf-metadata", "amdgpu-metadata"]
 
 FEATURES = (
@@ -146,7 +148,7 @@ class Kernel(Struct, gc=False):
     launch: Launch = Launch()
     descriptor: KernelDescriptor | None = None
     sources: Sources = Sources()
-    limitations: list[str] = []
+    limitations: Limitations = []
     code_location: Location | None = None
     """The range of its instructions; in PTX, of its body."""
     code_sha256: str | None = None

@@ -5,13 +5,11 @@ from typing import Final, Literal
 from msgspec import Struct
 
 from gpuobj.model.kernel import Kernel, Location
+from gpuobj.model.limitations import Inspection, Limitations
 
 SCHEMA_VERSION: Final = 1
 
 Analysis = Literal["inventory", "kernels"]
-Inspection = Literal[
-    "inventory", "complete", "partial", "not-selected", "unsupported", "malformed", "capacity"
-]
 TargetConsistency = Literal[
     "unexamined", "single-source", "consistent", "base-only", "conflict", "unknown"
 ]
@@ -68,7 +66,7 @@ class GpuObject(Struct, gc=False):
     relocatable: bool = False
     producer: Producer | None = None
     inspection: Inspection = "inventory"
-    limitations: list[str] = []
+    limitations: Limitations = []
 
 
 class PtxArtifact(Struct, kw_only=True, gc=False):
@@ -116,7 +114,7 @@ class Report(Struct):
     kernels: list[Kernel]
     ptx_artifacts: list[PtxArtifact]
     coverage: Coverage
-    limitations: list[str]
+    limitations: Limitations
 
 
 class UnverifiedArtifact(Struct, frozen=True):
@@ -138,4 +136,4 @@ class PartialReport(Struct, kw_only=True):
     kernels: list[Kernel]
     ptx_artifacts: list[PtxArtifact]
     coverage: Coverage
-    limitations: list[str]
+    limitations: Limitations

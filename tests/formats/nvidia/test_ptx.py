@@ -11,7 +11,7 @@ from gpuobj.formats.nvidia.ptx import PTX
 from gpuobj.formats.nvidia.ptx.symbols import ptx_symbols
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Launch
-from gpuobj.model.limitations import code_of, status_of
+from gpuobj.model.limitations import status_of
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import Producer
 from tests import oracles
@@ -36,7 +36,7 @@ def kernel(entry):
 
 
 def codes(findings):
-    return [code_of(each) for each in findings if isinstance(each, str)]
+    return [each.code for each in findings if isinstance(each, str)]
 
 
 def status(found):

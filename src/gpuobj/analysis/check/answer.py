@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from gpuobj.gpus.fit import Verdict
 from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.model.limitations import Limitations
 
 
 class Tally(Struct, frozen=True):
@@ -66,7 +67,7 @@ class FileVerdict(Judgement, kw_only=True):
     missing_examples: list[str]
     only_driver_too_old: bool
     """Whether units are missing, and each of them only because of the given driver."""
-    problems: list[str]
+    problems: Limitations
     """What could not be read, if that may change the verdict."""
     stub_kernels: int | None = None
     """With `deep`, the served kernels that only exit or trap, and have a body on another target."""
@@ -117,7 +118,7 @@ class CheckAnswer(Struct, kw_only=True):
     files: list[FileStatus]
     counts: FileCounts
     ignored_files: int
-    limitations: list[str]
+    limitations: Limitations
     rocm: str | None = None
     deep: bool = False
     expectation: list[Expectation] | None = None

@@ -6,7 +6,7 @@ from gpuobj.analysis.check.answer import GpuVerdict, Judgement
 from gpuobj.analysis.check.question import Gate
 from gpuobj.gpus.fit import SERVING
 from gpuobj.inventory.serving import Portion
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 _NEXT_TO_NOTHING = 0.1
 _ROUNDING = 1e-9
@@ -49,7 +49,7 @@ def _objection_to_partial(judgement: Judgement, found: Sequence[Portion], gate: 
     return None
 
 
-def warnings(verdicts: Sequence[GpuVerdict], gate: Gate) -> Iterator[str]:
+def warnings(verdicts: Sequence[GpuVerdict], gate: Gate) -> Iterator[Limitation]:
     for each in verdicts if gate.allow_partial and gate.min_share is None else ():
         if each.passed and each.verdict == "partial" and (each.share or 0) < _NEXT_TO_NOTHING:
             yield limitation(

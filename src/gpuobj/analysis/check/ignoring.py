@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from fnmatch import translate
 
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 
 
 class Ignored:
@@ -44,7 +44,7 @@ class Ignored:
         is_spelled_out = spelled != start and spelled.startswith(start)
         return is_spelled_out and bool(self._patterns[glob].match(path))
 
-    def unmatched(self) -> list[str]:
+    def unmatched(self) -> Limitations:
         unused = (glob for glob in self._patterns if glob not in self._used)
         return [
             limitation("selector-unmatched", f"no file below the inputs matches {glob!r}")

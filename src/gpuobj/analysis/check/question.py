@@ -9,7 +9,7 @@ from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 
 class Gate(NamedTuple):
@@ -28,7 +28,7 @@ class Question(NamedTuple):
     is_gate: bool = True
     """False for the survey of well-known GPUs, which nothing is expected to pass."""
     gate: Gate = Gate()
-    notes: tuple[str, ...] = ()
+    notes: tuple[Limitation, ...] = ()
     ptx: tuple[str, ...] = ()
     """The PTX that names such as `9.0+PTX` ask for."""
     named: frozenset[str | None] = frozenset()

@@ -16,7 +16,7 @@ from gpuobj.engine.sources import Inputs
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.inventory.symbol_rows import SymbolRow, SymbolSearch
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, failure, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import name_matches
 
@@ -37,7 +37,7 @@ class ManyDisassemblies:
         self._selection = selection_of(targets, kinds)
         self._gpus = on_gpus(gpus, None, 0)
         self._include_relocatable, self._lines = include_relocatable, lines
-        self._limitations: dict[str, None] = {}
+        self._limitations: dict[Limitation, None] = {}
 
     def run(
         self, inputs: Inputs, options: ReadOptions
@@ -101,6 +101,6 @@ class ManyDisassemblies:
         return answer
 
 
-def _as_limitation(error: GpuobjError) -> str:
+def _as_limitation(error: GpuobjError) -> Limitation:
     is_missing_tool = isinstance(error, NotFoundError)
     return limitation("unsupported", error.message) if is_missing_tool else failure(error)

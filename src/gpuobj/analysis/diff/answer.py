@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.model.limitations import Limitations
 
 Form = Literal["binaries", "report", "baseline"]
 Resource = Literal[
@@ -174,7 +175,7 @@ class Diff(Struct, frozen=True, kw_only=True):
     kernels: KernelChanges
     gates: list[str]
     violations: list[Violation]
-    limitations: list[str]
+    limitations: Limitations
     old: Side
     new: Side
     min_rocm: list[RocmChange] = []
@@ -206,7 +207,7 @@ class SavedBaseline(Struct, frozen=True):
     path: str
     file_count: int
     source: Side
-    limitations: list[str]
+    limitations: Limitations
 
 
 class TargetCodeDiff(Struct, frozen=True):
@@ -224,6 +225,6 @@ class CodeDiff(Struct, frozen=True):
     targets: list[TargetCodeDiff]
     only_old: list[str]
     only_new: list[str]
-    limitations: list[str]
+    limitations: Limitations
     old: Side
     new: Side

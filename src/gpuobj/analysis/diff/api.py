@@ -33,7 +33,7 @@ from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatched_messages
 from gpuobj.inventory.records import NOT_DECODED
 from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 _Files = Mapping[str, FileFacts]
 _MOST_GAPS = 3
@@ -247,7 +247,7 @@ def _unmatched_kernels(
             yield f"NEW has no kernel that {gpu.name} would load"
 
 
-def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[str]:
+def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[Limitation]:
     if kernels.unsure:
         yield limitation(
             "kernel-coverage-unknown",
@@ -266,7 +266,7 @@ def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[str]:
             yield limitation("not-recorded", f"the baseline covers only {', '.join(parts)}")
 
 
-def _code_not_compared(count: int, *sides: Opened) -> Iterator[str]:
+def _code_not_compared(count: int, *sides: Opened) -> Iterator[Limitation]:
     if any(side.snapshot.format_version == 1 for side in sides):
         why = "a baseline of format 1 does not record it; save the baseline again"
     elif any(side.form == "report" for side in sides):

@@ -28,7 +28,7 @@ from gpuobj.inventory.records import (
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import PROBLEMS, code_of, is_problem
+from gpuobj.model.limitations import PROBLEMS, Limitations, problems_in
 from gpuobj.model.report import GpuObject, Report
 from gpuobj.model.stable_names import stable_name
 
@@ -72,7 +72,7 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
         readable = [row for row in readable if not row.relocatable]
     code = sort_code(record, without_external=has_moved_code)
     facts = FileFacts(record.size, _stored(rows), gaps=_gaps(rows, readable))
-    facts.gaps.update(Gap(code_of(text)) for text in record.problems[:1])
+    facts.gaps.update(Gap(text.code) for text in record.problems[:1])
     facts.units = [Unit(unit.images, unit.count, unit.is_pool) for unit in units_of(code)]
     facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
     for row in readable:
@@ -139,8 +139,8 @@ def _is_foreign(row: GpuObject) -> bool:
     return row.kind in CODE_KINDS and image_of(row).vendor == "other"
 
 
-def _first_problem(limitations: Iterable[str]) -> str | None:
-    return next(map(code_of, filter(is_problem, limitations)), None)
+def _first_problem(limitations: Limitations) -> str | None:
+    return next((each.code for each in limitations if each.is_problem), None)
 
 
 def _snapshot(
@@ -197,7 +197,7 @@ def _records_of(report: Report, name: str) -> Iterator[FileRecord]:
         if row.kind in FILE_KINDS:
             path = f"{record.path}!{row.name}" if row.kind == "member" and row.name else record.path
             record = FileRecord(path, size=row.decoded_size)
-            record.problems = list(filter(is_problem, row.limitations))
+            record.problems = problems_in(row.limitations)
             records.append(record)
         else:
             # A report does not give a member's format. A bare one starts with its own kind.

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.model.limitations import Limitations
 
 Status = Literal["ok", "warn", "fail"]
 Code = Literal[
@@ -66,4 +67,4 @@ class DoctorAnswer(Struct, kw_only=True):
     rocm: str | None
     files: list[FileStatus]
     counts: FileCounts
-    limitations: list[str]
+    limitations: Limitations

@@ -140,7 +140,7 @@ def held_back(
     reason = worst.fit.reason
     return Finding(
         "driver" if worst.fit.cause == "driver" else "runtime",
-        f"{package} {reason}" if reason.startswith("needs") else reason,
+        f"{package} {reason}" if worst.fit.lacks_subject else reason,
         remedy or f"install another build of {package.subject}",
         [file.path for file, _ in blocked],
     )
@@ -168,7 +168,7 @@ def left_open(
     findings = []
     if unread := [(file, each) for file, each in found if each.fit.cause == "unread"]:
         file, portion = unread[0]
-        cause = file.problems[0].partition(": ")[2] if file.problems else portion.fit.reason
+        cause = file.problems[0].text if file.problems else portion.fit.reason
         reason = f"{last_name(file.path or '-')} could not be read whole: {cause}"
         remedy = "replace the file" if package.is_folder else f"install {package.name} again"
         findings.append(Finding("unreadable", reason, remedy, [file.path for file, _ in unread]))

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Analysis
 
 
@@ -30,7 +31,7 @@ class IndexSummary(Struct, kw_only=True):
 class QueryAnswer(Struct):
     columns: list[str]
     rows: list[dict[str, Any]]
-    limitations: list[str]
+    limitations: Limitations
     """Why the index may lack rows."""
     date: str | None = None
     """When the files were last looked at, in ISO 8601; null if the index does not record it."""

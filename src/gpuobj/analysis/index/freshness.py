@@ -15,7 +15,7 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.tasks import Source
 from gpuobj.model.errors import AccessDeniedError, ChangedError, NotFoundError
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 _MOST_NAMED = 3
 
@@ -72,7 +72,7 @@ def compare(
         )
 
 
-def notes(folder: str, manifest: Manifest, found: Freshness, outdated: int) -> Iterator[str]:
+def notes(folder: str, manifest: Manifest, found: Freshness, outdated: int) -> Iterator[Limitation]:
     """`outdated` counts the files on disk whose rows were left out."""
     index = f"{shown_path(folder)}, {_made(folder, manifest)}"
     if found.unseen:

@@ -9,7 +9,7 @@ from gpuobj.gpus.unrecorded import NOTES, Fact
 from gpuobj.inventory.code_files import HOST_FORMATS
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import code_of, limitation
+from gpuobj.model.limitations import codes_of, limitation
 from gpuobj.model.report import GpuObject
 
 FORMAT_1_NOTE = limitation(
@@ -33,7 +33,7 @@ def mark_sampled(record: FileRecord, file: IndexedFile, selection: Selection) ->
     containers = {row.parent_id for row in code if row.inspection == "not-selected"}
     for row in (each for each in code if each.parent_id in containers):
         row.limitations = [*row.limitations, NOTES["kernel names"]]
-    is_skimmed = "discovery-scope" in map(code_of, file.limitations)
+    is_skimmed = "discovery-scope" in codes_of(file.limitations)
     if is_skimmed:
         record.problems.append(limitation("truncated", "the index searched only a part of it"))
     return is_skimmed or bool(containers)

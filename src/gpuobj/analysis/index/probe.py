@@ -17,7 +17,7 @@ from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.inventory.member_packages import cut_list_of, package_list_of
 from gpuobj.inventory.sampling import linkage_of
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
-from gpuobj.model.limitations import PROBLEMS
+from gpuobj.model.limitations import PROBLEMS, Limitations
 from gpuobj.model.report import GpuObject
 
 
@@ -25,7 +25,7 @@ class Probed(NamedTuple):
     sha256: str | None
     declared: dict[int, Declared]
     """The code objects among the children, by position."""
-    at_first_sight: list[str]
+    at_first_sight: Limitations
     """The limitations of a code object that show when only its target is read."""
     linkage: Linkage | None = None
     package_list: PackageList | None = None
@@ -52,7 +52,7 @@ def probe(visit: Visit) -> Probed | None:
     return Probed(digest, declared, [], linkage, package_list_of(visit), cut_list_of(visit))
 
 
-def _at_first_sight(row: GpuObject, visit: Visit) -> list[str]:
+def _at_first_sight(row: GpuObject, visit: Visit) -> Limitations:
     reader = CODE_READERS.get(row.kind)
     if reader is None or row.inspection not in PROBLEMS:
         return []

@@ -14,7 +14,7 @@ from gpuobj.analysis.index.database import absolute, first_line, opened
 from gpuobj.analysis.index.layout import Manifest, read_manifest, unfinished
 from gpuobj.model.errors import RequestError
 from gpuobj.model.extras import require_extra
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -28,7 +28,7 @@ _PLAIN = (str, int, float, type(None))
 class QueryStream(NamedTuple):
     columns: list[str]
     batches: Iterator[list[list[Any]]]
-    limitations: list[str]
+    limitations: Limitations
     date: str | None
 
     def collected(self) -> QueryAnswer:
@@ -131,7 +131,7 @@ def _distinct(names: list[str]) -> list[str]:
     return list(taken)
 
 
-def _limitations(folder: str, manifest: Manifest, sql: str) -> list[str]:
+def _limitations(folder: str, manifest: Manifest, sql: str) -> Limitations:
     notes = [] if manifest.complete else [limitation("truncated", unfinished(folder))]
     if not manifest.is_current:
         text = (

@@ -29,7 +29,7 @@ from gpuobj.inventory.records import FileRecord, KernelNames, file_records
 from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError
 from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import status_of
+from gpuobj.model.limitations import Limitation, restored, status_of
 from gpuobj.model.limits import Limits
 
 if TYPE_CHECKING:
@@ -97,11 +97,18 @@ class _Tables:
         self.folder, self.manifest, self._database, self._tick = folder, manifest, database, tick
 
     def files(self) -> Iterator[IndexedFile]:
-        return (row for row, _ in self._in_order("files", IndexedFile, "file_id"))
+        for row, _ in self._in_order("files", IndexedFile, "file_id"):
+            row.limitations = restored(row.limitations)
+            row.opening.limitations = restored(row.opening.limitations)
+            yield row
 
     def objects(self, *, with_names: bool) -> Iterator[tuple[IndexedObject, list[str] | None]]:
         join = _NAMES_OF_OBJECTS if with_names else ""
-        return self._in_order("objects", IndexedObject, "file_id, position", join)
+        for row, names in self._in_order("objects", IndexedObject, "file_id, position", join):
+            row.limitations = restored(row.limitations)
+            if row.declared:
+                row.declared.limitations = restored(row.declared.limitations)
+            yield row, names
 
     def _in_order(
         self, table: str, row_type: type[Row], within_input: str, join: str = ""
@@ -140,7 +147,7 @@ class _Records:
         self._found, self._outdated, self._lacks_names = found, 0, False
         self._lacks_facts = survey.linkage != "none" and tables.manifest.format_version == 1
 
-    def notes(self) -> Iterator[str]:
+    def notes(self) -> Iterator[Limitation]:
         """Once the records have been consumed."""
         tables = self._tables
         yield from freshness.notes(tables.folder, tables.manifest, self._found, self._outdated)

@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 
 from gpuobj.analysis.index.tables import IndexedFile
-from gpuobj.model.limitations import code_of
+from gpuobj.model.limitations import codes_of
 
 _PASSING_ERRORS = ("not-found", "access-denied", "changed")
 
 
 def may_pass(files: Iterable[IndexedFile]) -> bool:
-    causes = (
-        text for file in files for text in (f"{file.error_code}: {file.error}", *file.limitations)
-    )
-    return any(code_of(text) in _PASSING_ERRORS or _is_shortage(text) for text in causes)
+    return any(map(_may_pass, files))
 
 
-def _is_shortage(cause: str) -> bool:
-    """Of memory, disk or processes. A limit is a setting, and its message names it."""
-    return code_of(cause) == "capacity" and " the limit " not in cause
+def _may_pass(file: IndexedFile) -> bool:
+    codes = codes_of(file.limitations)
+    # No limit applies before a file is open, so this is a shortage.
+    failed_to_open = file.error_code == "capacity" and "capacity" not in codes
+    is_short = failed_to_open or any(each.is_transient for each in file.limitations)
+    return is_short or not {file.error_code, *codes}.isdisjoint(_PASSING_ERRORS)

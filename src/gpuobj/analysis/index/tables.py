@@ -8,6 +8,7 @@ from gpuobj.engine.nodes import Failure
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.inventory.kernel_rows import KernelRow
 from gpuobj.inventory.object_rows import ObjectRow
+from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Producer
 
 Status = Literal["complete", "partial", "failed", "unrecognised"]
@@ -20,7 +21,7 @@ class Opening(Struct):
     is_archive: bool
     examined_sections: int
     unknown_section_names: int
-    limitations: list[str]
+    limitations: Limitations
     error: Failure | None
     abort: Failure | None = None
     """On the last file of an input whose reading broke off."""
@@ -35,7 +36,7 @@ class IndexedFile(Struct):
     status: Status
     error_code: str | None
     error: str | None
-    limitations: list[str]
+    limitations: Limitations
     code_objects: int
     depth: int
     file_id: int
@@ -52,7 +53,7 @@ class Declared(Struct):
     decoded_size: int | None
     relocatable: bool
     producer: Producer | None
-    limitations: list[str]
+    limitations: Limitations
     """If it declares no target, also those that show when the target is read."""
 
 

@@ -22,7 +22,7 @@ from gpuobj.inventory.kernel_rows import kernel_batches
 from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow, SymbolSearch
 from gpuobj.model.errors import ChangedError
 from gpuobj.model.kernel import Kernel, Parameter
-from gpuobj.model.limitations import code_of, is_problem
+from gpuobj.model.limitations import Limitations, codes_of, problems_in
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.report import GpuObject
@@ -121,8 +121,9 @@ class Search(NamedTuple):
         found: list[tuple[KernelDetail, Any]] = []
         for place, node in read_again(self.sources, places, request, self.options):
             if node.object:
-                texts = (f"{text} (object {node.object.id})" for text in node.object.limitations)
-                _add_problems(answer, node.holder.path, texts)
+                where, own = f"(object {node.object.id})", node.object.limitations
+                placed = [each.reworded(f"{each.text} {where}") for each in own]
+                _add_problems(answer, node.holder.path, placed)
             found += [
                 (row, node.probed)
                 for kernel in node.kernels
@@ -219,12 +220,12 @@ class Search(NamedTuple):
         return _Symbols(candidates, rows, files)
 
 
-def _add_problems(answer: KernelAnswer, path: str | None, limitations: Iterable[str]) -> None:
+def _add_problems(answer: KernelAnswer, path: str | None, limitations: Limitations) -> None:
     """Those that only a later pass met, as it reads more of a code object than the first."""
-    for text in filter(is_problem, limitations):
+    for problem in problems_in(limitations):
         for file in answer.files:
-            if file.path == path and code_of(text) not in map(code_of, file.problems):
-                file.limitations.append(text)
+            if file.path == path and problem.code not in codes_of(file.problems):
+                file.limitations.append(problem)
 
 
 class _NamedSymbol(NamedTuple):

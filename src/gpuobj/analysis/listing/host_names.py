@@ -11,6 +11,7 @@ from gpuobj.engine.request import ReadOptions, Request, Visit
 from gpuobj.engine.tasks import Source
 from gpuobj.inventory.symbol_rows import NO_HOST_ADDRESSES
 from gpuobj.model.kinds import FILE_KINDS
+from gpuobj.model.limitations import Limitations
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import family, split_signature
 
@@ -44,7 +45,7 @@ def stub_spellings(typed: str) -> list[str]:
 class Registered(NamedTuple):
     kernels: set[tuple[str | None, str]]
     """Each host's path with a kernel's raw name."""
-    limitations: list[str]
+    limitations: Limitations
 
 
 class _HostProbe(Struct, frozen=True):

@@ -33,7 +33,7 @@ from gpuobj.inventory.kernel_rows import (
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limitations import code_of, limitation
+from gpuobj.model.limitations import Limitation, Limitations, codes_of, limitation
 from gpuobj.model.names import name_matches
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ class KernelQuery:
         """The kernels that `uses` or `spills` left out for want of an answer."""
         self._unknown_spills = Counter[bool]()
         """By whether they are compiled, the kernels that `spills` left out, yet may spill."""
-        self._unread = Counter[str]()
+        self._unread = Counter[Limitation]()
         """By reason, the kernels whose instructions were asked for and could not be read."""
 
     def _request(self) -> Request:
@@ -176,7 +176,7 @@ class KernelQuery:
         kernels = self._named(batch.kernels)
         if self._reads_code:
             notes = (text for each in kernels for text in each.limitations)
-            self._unread.update(text for text in notes if code_of(text) == _UNREAD)
+            self._unread.update(text for text in notes if text.code == _UNREAD)
         if self._features:
             kernels = self._using(kernels)
         return batch._replace(kernels=self._spilling(kernels, batch.object.kind))
@@ -236,9 +236,8 @@ class KernelQuery:
             self._gpus.explain(answer)
             answer.limitations += self._gpus.launch_limitations()
         answer.limitations += _spill_limitations(self._unknown_spills)
-        for text, count in self._unread.items():
-            why = text.partition(": ")[2]
-            message = f"{_kernels(count)} not fully examined: {why}"
+        for why, count in self._unread.items():
+            message = f"{_kernels(count)} not fully examined: {why.text}"
             answer.limitations.append(limitation(_UNREAD, message))
         # PTX is not counted: it has no registers yet, so it does not spill.
         if undecided := self._undecided + self._unknown_spills[True]:
@@ -253,7 +252,7 @@ def _kernels(count: int) -> str:
 
 def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
     """Whether one of the features could lie in instructions that were not read."""
-    if _UNREAD not in map(code_of, kernel.limitations):
+    if _UNREAD not in codes_of(kernel.limitations):
         return False
     # Only a hidden argument tells of a hostcall.
     features -= {"hostcall"}
@@ -271,7 +270,7 @@ def _key(row: OccupancyRow) -> tuple[str | None, ...]:
     return row.path, row.object_id, row.name, row.gpu
 
 
-def _spill_limitations(unknown: Counter[bool]) -> list[str]:
+def _spill_limitations(unknown: Counter[bool]) -> Limitations:
     causes = {
         "compiled {} left out: the file records no spill count": unknown[True],
         "PTX {} left out: spills are settled when PTX is compiled": unknown[False],

@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gpuobj.model.limitations import Limitations, PrintedLimitation
+
 SkipCode = Literal["damaged", "licence", "signed", "unsupported"]
 
 
@@ -16,7 +18,7 @@ class PrunedFile(Struct):
     """A member's size is that before the archive compresses it."""
     after_bytes: int | None
     removed_objects: int = 0
-    skipped: str | None = None
+    skipped: PrintedLimitation | None = None
     """Why the file was left as it was: a `SkipCode`, a colon and a sentence."""
     zeroed_bytes: int = 0
     """Freed, and still in the file as zeros."""
@@ -52,4 +54,4 @@ class PruneAnswer(Struct):
     min_rocm: str | None
     """The same for AMD code."""
     left_bytes: Remainder
-    limitations: list[str]
+    limitations: Limitations

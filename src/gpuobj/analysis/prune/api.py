@@ -89,12 +89,12 @@ def _output_path(path: str, output: Path | None) -> str | None:
 
 def _require_usable(plan: FilePlan) -> None:
     """A named file that cannot be pruned is an error. In a folder, it costs only itself."""
-    code, _, text = (plan.obstacle_to_all or "").partition(": ")
+    why = plan.obstacle_to_all
     with naming(plan.source.shown):
-        if code == "damaged":
-            raise MalformedError(f"{text}; a damaged file is not pruned")
-        if code == "unsupported":
-            raise UnsupportedError(f"nothing can be pruned: {text}")
+        if why and why.code == "damaged":
+            raise MalformedError(f"{why.text}; a damaged file is not pruned")
+        if why and why.code == "unsupported":
+            raise UnsupportedError(f"nothing can be pruned: {why.text}")
 
 
 def _require_harmless(whole: InputPlan, wish: Wish) -> None:
@@ -122,7 +122,8 @@ def _unread(plans: list[FilePlan]) -> str:
     """Code that seems to be missing may be in a file that could not be read."""
     for plan in plans:
         for file in plan.unread:
-            return f". {file.path} was not read: {(file.skipped or '').partition(': ')[2]}"
+            if file.skipped:
+                return f". {file.path} was not read: {file.skipped.text}"
     return ""
 
 

@@ -25,6 +25,7 @@ from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import LOOSE_FORMATS, is_loose, joined_code
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, changes_in, losses
+from gpuobj.model.limitations import Limitation
 
 # A list of what stays would miss some kind of script or source, which is used on every GPU.
 _DATA = re.compile(r".*\.(?:dat|msgpack|ya?ml|json|toml|csv|txt|k?db|bin)(?:\.zlib)?", re.I | re.S)
@@ -38,7 +39,7 @@ class LooseFile(Struct):
     seen: Seen
     names: list[str]
     """Below the input or in the wheel. Several for hard links."""
-    obstacle: Callable[[], str | None]
+    obstacle: Callable[[], Limitation | None]
 
     @property
     def is_member(self) -> bool:
@@ -77,7 +78,7 @@ class LooseFiles:
         """What deleting would free, unless that is ordered."""
 
     def add(
-        self, plan: FilePlan, records: list[FileRecord], obstacle: Callable[[], str | None]
+        self, plan: FilePlan, records: list[FileRecord], obstacle: Callable[[], Limitation | None]
     ) -> None:
         """Takes a file on disk, and then its members if it is a wheel."""
         path = plan.source.path

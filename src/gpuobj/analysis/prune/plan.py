@@ -22,6 +22,7 @@ from gpuobj.inventory.alternatives import Member
 from gpuobj.inventory.code_files import joined_code
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, changes_in
+from gpuobj.model.limitations import Limitation
 
 _WHEEL, _STATIC_LIBRARY = "zip", "ar"
 
@@ -42,7 +43,7 @@ class Part(Struct):
 class FilePlan(Struct):
     source: Source
     parts: list[Part] = []
-    obstacle: str | None = None
+    obstacle: Limitation | None = None
     """Why nothing of this file may change."""
     unread: list[PrunedFile] = []
     """The file itself or members of it, in a form that is not read, which may hide code."""
@@ -59,7 +60,7 @@ class FilePlan(Struct):
         return [part for part in self.parts if not part.row.skipped]
 
     @property
-    def obstacle_to_all(self) -> str | None:
+    def obstacle_to_all(self) -> Limitation | None:
         """Why nothing at all can be pruned, if that is so."""
         skips = [part.row.skipped for part in self.parts if part.cut.has_containers]
         return self.obstacle or (skips[0] if skips and all(skips) and not self.deleted else None)
@@ -70,7 +71,7 @@ class FilePlan(Struct):
         movable = (each for part in self.active for each in part.cut.movable)
         return Orders(removed, compressed, movable, filter(None, self.deleted), self.marks)
 
-    def abandon(self, why: str) -> None:
+    def abandon(self, why: Limitation) -> None:
         self.obstacle = self.obstacle or why
         self.deleted.clear()
         for part in self.active:
@@ -92,7 +93,7 @@ class _Contents(Struct):
     is_signed: bool = False
 
 
-OnFile = Callable[[FilePlan, list[FileRecord], Callable[[], str | None]], None]
+OnFile = Callable[[FilePlan, list[FileRecord], Callable[[], Limitation | None]], None]
 """Takes each file on disk, its `files`, and a way to ask what forbids changing it."""
 
 
@@ -121,7 +122,7 @@ class Planner:
             if seen:
                 self._enter(contents, record, seen)
             else:
-                contents.damage += (text.partition(": ")[2] for text in record.problems)
+                contents.damage += (text.text for text in record.problems)
         yield from self._finished(contents) if contents else ()
 
     def is_installed_nvidia(self, path: str | None) -> bool:
@@ -144,7 +145,7 @@ class Planner:
             contents.is_signed |= bool(SIGNATURE.fullmatch(name))
         cut = plan_cut(record, seen, self._wish) if record.objects else Cut()
         if record.problems and not cut.has_containers:
-            why = reason("unsupported", record.problems[0].partition(": ")[2])
+            why = reason("unsupported", record.problems[0].text)
             contents.plan.unread.append(PrunedFile(info.path, info.size, info.size, skipped=why))
         if record.objects:
             contents.records.append(record)
@@ -154,7 +155,7 @@ class Planner:
             contents.plan.parts.append(Part(seen.id, row, cut))
         contents.holders.append(seen)
 
-    def _obstacle(self, seen: Seen, holders: list[Seen], cut: Cut) -> str | None:
+    def _obstacle(self, seen: Seen, holders: list[Seen], cut: Cut) -> Limitation | None:
         for depth, holder in enumerate(holders):
             if holder.info.format != _STATIC_LIBRARY and (depth or holder.info.format != _WHEEL):
                 return _inside(holder.info.format)
@@ -184,7 +185,7 @@ class Planner:
         if plan.parts or plan.obstacle or plan.unread:
             yield plan
 
-    def _obstacle_on_disk(self, contents: _Contents, path: str) -> str | None:
+    def _obstacle_on_disk(self, contents: _Contents, path: str) -> Limitation | None:
         is_zip = contents.holders[0].info.format == _WHEEL
         if not belongs(path, self._root):
             return reason("unsupported", "only a symbolic link to it is in the folder")
@@ -210,5 +211,5 @@ def _note_changes(plan: FilePlan, records: list[FileRecord], wish: Wish) -> None
         plan.marks.update(marks_of(joined.records, removed, changes, wish, plan.source.shown or ""))
 
 
-def _inside(archive: str | None) -> str:
+def _inside(archive: str | None) -> Limitation:
     return reason("unsupported", f"it is inside an archive ({archive}); unpack that first")

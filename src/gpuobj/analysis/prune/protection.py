@@ -12,7 +12,7 @@ from gpuobj.engine.rewrite.installed import Record
 from gpuobj.engine.sources import last_name
 from gpuobj.formats.archives.conda_record import CondaRecord
 from gpuobj.inventory.records import FileRecord
-from gpuobj.model.limitations import is_damage
+from gpuobj.model.limitations import Limitation
 
 # Model-labelled, from the names of the libraries in NVIDIA's packages.
 _NVIDIA_LIBRARIES = (
@@ -36,8 +36,8 @@ _METADATA = re.compile(r"[^/]+\.dist-info/METADATA")
 _METADATA_START = 1 << 20
 
 
-def reason(code: SkipCode, text: str) -> str:
-    return f"{code}: {text}"
+def reason(code: SkipCode, text: str) -> Limitation:
+    return Limitation.of(code, text)
 
 
 NVIDIA = reason("licence", "NVIDIA's licence forbids modifying its libraries")
@@ -48,7 +48,7 @@ def damage_in(record: FileRecord, seen: Seen | None) -> Iterator[str]:
     """What the scan finds is not counted, since it may only look like code."""
     texts = [*record.problems, *(seen.limitations if seen else ())]
     texts += (text for row in record.objects if row.found_by != "scan" for text in row.limitations)
-    yield from (text.partition(": ")[2] for text in texts if is_damage(text))
+    yield from (text.text for text in texts if text.is_damage)
     if seen and seen.origin.damage:
         yield seen.origin.damage
 

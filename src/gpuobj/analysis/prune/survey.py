@@ -19,6 +19,7 @@ from gpuobj.inventory.records import KernelNames
 from gpuobj.inventory.sampling import Survey, kernels_of, linkage_of
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kinds import CODE_KINDS
+from gpuobj.model.limitations import Limitations
 
 # Decoding all that is thrown away would take most of the time, and could not change the result.
 _ALWAYS_DECODED = 64 << 10
@@ -39,7 +40,7 @@ class Seen(NamedTuple):
     id: str | None
     """As a member of an archive."""
     origin: Origin
-    limitations: list[str]
+    limitations: Limitations
     """Those of its row in that archive."""
     stored_bytes: int = 0
     """What it takes up there."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from gpuobj.inventory.target_rows import TargetRow
+from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Analysis, Artifact, Coverage
 
 
@@ -53,7 +54,7 @@ class Summary(Struct):
     format: str
     analysis: Analysis
     coverage: Coverage
-    limitations: list[str]
+    limitations: Limitations
     counts: Counts
     targets: list[TargetRow]
     page: Page | None = None

@@ -16,7 +16,7 @@ from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatch
 from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.limitations import is_damage, limitation
+from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import (
     SCHEMA_VERSION,
@@ -85,7 +85,7 @@ def inspect_as_json(
     object_ids: Words,
     expected_sha256: str | None,
     **options: Unpack[ReadOptions],
-) -> tuple[Iterator[bytes], list[str]]:
+) -> tuple[Iterator[bytes], Limitations]:
     """What `inspect` gives, as pieces of compact JSON of any size, and its limitations."""
     from gpuobj.analysis.report.packing import json_list, pack_kernels
 
@@ -137,15 +137,16 @@ class _Observation:
         """In place of `kernels`, for a report that is only printed."""
         self.ptx_artifacts: list[PtxArtifact] = []
 
-    def limitations(self) -> list[str]:
+    def limitations(self) -> Limitations:
         """What went wrong, so that a summary shows it too; then what always holds."""
         lines = []
         for status in file_statuses(self.tracker):
             member = (status.path or "").removeprefix(self.source.shown or "-").removeprefix("!")
-            for text in status.limitations:
-                lines.append((f"{text} [{member}]" if member else text)[:_LONGEST_LIMITATION])
+            for each in status.limitations:
+                text = f"{each.text} [{member}]" if member else each.text
+                lines.append(each.reworded(text[: _LONGEST_LIMITATION - len(each.code) - 2]))
         # Damage decides the exit status, so it must not be among the lines that are cut.
-        lines.sort(key=lambda text: not is_damage(text))
+        lines.sort(key=lambda each: not each.is_damage)
         kinds: set[str | None] = {each.representation for each in self.kernels or self.packed}
         kinds |= {None, "any"} if kinds else {None}
         lines = lines[:_MOST_FILE_LIMITATIONS] + [_CAVEATS[key] for key in _CAVEATS if key in kinds]

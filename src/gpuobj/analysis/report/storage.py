@@ -13,9 +13,10 @@ from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.sources import shown_path
 from gpuobj.engine.writing import written_whole
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError, naming
-from gpuobj.model.limitations import limitation
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import limitation, restored
 from gpuobj.model.limits import Limits
-from gpuobj.model.report import SCHEMA_VERSION, PartialReport, Report, UnverifiedArtifact
+from gpuobj.model.report import SCHEMA_VERSION, GpuObject, PartialReport, Report, UnverifiedArtifact
 from gpuobj.model.validation import validate
 
 Record = TypeVar("Record")
@@ -154,6 +155,9 @@ def _decode(data: bytes) -> Report:
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise MalformedError(f"this is not a whole gpuobj report: {error}") from error
     validate(report)
+    holders: list[Report | GpuObject | Kernel] = [report, *report.objects, *report.kernels]
+    for holder in holders:
+        holder.limitations = restored(holder.limitations)
     return report
 
 

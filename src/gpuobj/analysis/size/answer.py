@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
+from gpuobj.model.limitations import Limitations
 
 Dimension = Literal[
     "package", "file", "section", "target", "kind", "category", "family", "kernel", "symbol"
@@ -97,7 +98,7 @@ class SizeAnswer(Struct, kw_only=True):
     """The most wasteful first; null unless asked for."""
     files: list[FileStatus]
     counts: FileCounts
-    limitations: list[str]
+    limitations: Limitations
     ordered_by: Measure = "stored"
     """`packed` if all inputs are wheels or other zip files."""
     budget: SizeBudget | None = None

@@ -24,7 +24,7 @@ from gpuobj.analysis.size.tally import (
 from gpuobj.engine.listing import CONTAINER_FORMAT_NAMES
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
-from gpuobj.model.limitations import FAILURES
+from gpuobj.model.limitations import FAILURES, Limitations
 from gpuobj.model.report import GpuObject
 
 _CATEGORY_BY_KIND = {HOST: HOST, CONTAINER: "overhead", OTHER: OTHER, UNREADABLE: UNREADABLE}
@@ -50,14 +50,14 @@ class ByteAttribution:
         self._place = Place(None, None, OTHER)
         self._packing = Packing.even(0, 0)
         self._waiting: dict[str, _Allotment] = {}
-        self._symbol_faults: list[str] = []
+        self._symbol_faults: Limitations = []
 
     @property
-    def limitations(self) -> list[str]:
+    def limitations(self) -> Limitations:
         """One line for all the code objects whose symbols could not be read to the end."""
         others = len(self._symbol_faults) - 1
         more = f"; the same for {others:,} more" if others else ""
-        return [first + more for first in self._symbol_faults[:1]]
+        return [first.reworded(first.text + more) for first in self._symbol_faults[:1]]
 
     def enter(self, node: Node) -> Iterator[Part]:
         if node.file:
@@ -157,9 +157,8 @@ class ByteAttribution:
             )
             if isinstance(probed, Contents) and probed.symbol_fault:
                 where = f"object {row.id} of {place.path or '-'}"
-                self._symbol_faults.append(
-                    f"{probed.symbol_fault}, so some symbols of {where} are not named"
-                )
+                text = f"{probed.symbol_fault.text}, so some symbols of {where} are not named"
+                self._symbol_faults.append(probed.symbol_fault.reworded(text))
             yield Part(place, "overhead", None, header)
             yield from _code(place, replace(payload, compressed=compressed), probed)
             return

@@ -14,7 +14,7 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.usage import CATEGORIES, CODE, CONSTANTS, Amounts, Usage
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limitations import failure
+from gpuobj.model.limitations import Limitation, failure
 from gpuobj.model.limits import Limits
 
 _TELLING_BYTES = 64
@@ -31,7 +31,7 @@ class Contents(NamedTuple):
     kernels: Sequence[str | None]
     sizes: Sequence[int]
     symbols: Sequence[Symbol | None] | None = None
-    symbol_fault: str | None = None
+    symbol_fault: Limitation | None = None
     """Why not all symbols could be read."""
 
 
@@ -82,7 +82,7 @@ def _pieces(
 
 def _claims(
     kind: str, decoded: Region, limits: Limits, usage: Usage, detail: Detail
-) -> tuple[_Claims, str | None]:
+) -> tuple[_Claims, Limitation | None]:
     """Take each symbol's bytes out of `usage`. Of symbols that overlap, the first has the bytes."""
     from gpuobj.formats.symbols import read_symbols, source_name
 

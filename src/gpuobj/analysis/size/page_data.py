@@ -9,7 +9,7 @@ from msgspec import Struct
 from gpuobj.analysis.size.answer import Drop, Measure, SizeAnswer
 from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label, target_label
 from gpuobj.analysis.size.tally import Amount, Part, summed
-from gpuobj.model.limitations import is_problem
+from gpuobj.model.limitations import problems_in
 from gpuobj.model.names import family
 
 MOST_KERNELS = 50_000
@@ -129,7 +129,7 @@ def _warnings(answer: SizeAnswer) -> list[str]:
     problems = answer.limitations + [
         f"{file.path or '-'}: {text}"
         for file in answer.files
-        for text in ([file.error.message] if file.error else filter(is_problem, file.limitations))
+        for text in ([file.error.message] if file.error else problems_in(file.limitations))
     ]
     listed = [text[:_LONGEST_WARNING] for text in problems[:_MOST_WARNINGS]]
     more = len(problems) - len(listed)

@@ -19,6 +19,7 @@ from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.writing import standard_stream
 from gpuobj.model.errors import RequestError
+from gpuobj.model.limitations import Limitations
 
 _ROWS = 10
 _LABEL_WIDTH = 17
@@ -158,7 +159,7 @@ def _show_code(out: Output, paths: Sequence[str], name: str, keywords: dict[str,
     return _report_coverage(out, [answer.old, answer.new], answer.limitations)
 
 
-def _report_coverage(out: Output, sides: list[Side], limitations: list[str]) -> Exit:
+def _report_coverage(out: Output, sides: list[Side], limitations: Limitations) -> Exit:
     statuses = [
         out.report_coverage(side.files, side.counts)
         for side in sides

@@ -9,7 +9,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.text import counted
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.limitations import is_damage
+from gpuobj.model.limitations import DAMAGE_CODES
 from gpuobj.model.report import Analysis
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ def _holds_damage(folder: str) -> bool:
 
     problems = "SELECT unnest(list_append(limitations, error_code)) AS problem FROM files"
     codes = f"SELECT DISTINCT split_part(problem, ':', 1) AS code FROM ({problems})"
-    return any(is_damage(row["code"] or "") for row in query_index(folder, codes).rows)
+    return any(row["code"] in DAMAGE_CODES for row in query_index(folder, codes).rows)
 
 
 def _print_summary(out: Output, summary: "IndexSummary") -> None:

@@ -13,7 +13,6 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
-from gpuobj.model.limitations import code_of, is_damage, is_problem
 
 
 @click.command("inspect", short_help="Print the JSON report on one file.")
@@ -77,9 +76,9 @@ def command(
                 for name in (kernel.name, kernel.demangled_name)
             )
     for text in limitations:
-        if is_problem(text) or code_of(text) == "selector-unmatched":
+        if text.is_problem or text.code == "selector-unmatched":
             out.warn(f"{path}: {text}")
-    if any(map(is_problem if out.strict else is_damage, limitations)):
+    if any(each.is_problem if out.strict else each.is_damage for each in limitations):
         return Exit.UNREADABLE
     return Exit.NO if name_unmatched else Exit.ANSWERED
 

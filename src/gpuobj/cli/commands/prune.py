@@ -11,7 +11,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.prune_page import print_page, warn_of_skips
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.limitations import code_of
+from gpuobj.model.limitations import codes_of
 
 
 @click.command("prune", short_help="Cut GPU targets out of a library, wheel or folder.")
@@ -79,7 +79,7 @@ def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exi
         out.rows(PrunedFile.__struct_fields__, answer.files)
     warn_of_skips(out, answer)
     skips = [file.skipped for file in answer.files if file.skipped]
-    codes = set(map(code_of, skips))
+    codes = codes_of(skips)
     if "damaged" in codes:
         return Exit.UNREADABLE
     if answer.output is None and not request["dry_run"] and SIGNED in skips:

@@ -1,6 +1,7 @@
 """What `gpuobj prune` prints."""
 
 from collections.abc import Iterator
+from typing import TypeVar
 
 from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile
 from gpuobj.analysis.prune.protection import NVIDIA, SIGNED
@@ -15,6 +16,7 @@ _REMEDIES = {
     NVIDIA: "; use --allow-nvidia if you have the right",
     SIGNED: "; --allow-signed removes it",
 }
+Text = TypeVar("Text", bound=str)
 
 
 def print_page(out: Output, answer: PruneAnswer, *, in_place: bool) -> None:
@@ -85,19 +87,19 @@ def _consequences(answer: PruneAnswer) -> Iterator[str]:
 
 def warn_of_skips(out: Output, answer: PruneAnswer) -> None:
     """One line for each reason."""
-    for text in answer.limitations:
-        out.warn(text)
+    for each in answer.limitations:
+        out.warn(each)
     for why, files in _grouped(
         (each.skipped, each) for each in answer.files if each.skipped
     ).items():
         size = sum(each.before_bytes or 0 for each in files)
         what = counted(len(files), "file") + (f" of {human_size(size)}" if size else "")
-        text = why.partition(": ")[2] + _REMEDIES.get(why, "")
+        text = why.text + _REMEDIES.get(why, "")
         out.warn(f"left alone {what} ({_names(files)}): {text}")
 
 
-def _grouped(pairs: Iterator[tuple[str, PrunedFile]]) -> dict[str, list[PrunedFile]]:
-    groups: dict[str, list[PrunedFile]] = {}
+def _grouped(pairs: Iterator[tuple[Text, PrunedFile]]) -> dict[Text, list[PrunedFile]]:
+    groups: dict[Text, list[PrunedFile]] = {}
     for text, file in pairs:
         groups.setdefault(text, []).append(file)
     return groups

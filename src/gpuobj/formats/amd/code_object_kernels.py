@@ -27,7 +27,7 @@ from gpuobj.formats.base import Context, Finding, Identity
 from gpuobj.gpus.targets import AmdTarget, parse_target
 from gpuobj.model.errors import CapacityError, GpuobjError, MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Location, Sources
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, failure, limitation
 from gpuobj.model.limits import RecordBudget
 from gpuobj.model.report import Producer
 
@@ -111,7 +111,7 @@ class CodeObjectReading:
                         yield self._identity()
                         return
 
-    def _fault(self, error: GpuobjError) -> str:
+    def _fault(self, error: GpuobjError) -> Limitation:
         self._faults += 1
         if self._faults > _MOST_FAULTS:
             raise MalformedError(f"reading stopped after {_MOST_FAULTS} faults in the metadata")
@@ -141,7 +141,7 @@ class CodeObjectReading:
             yield from self._load_symbols() if has_sections else ()
             yield from self._undescribed_kernels()
 
-    def _load_symbols(self) -> Iterator[str]:
+    def _load_symbols(self) -> Iterator[Limitation]:
         try:
             self._symbols.load()
         except (MalformedError, CapacityError) as error:

@@ -11,7 +11,7 @@ from gpuobj.formats.amd.messages import Count, bounded, decode, refuse_extension
 from gpuobj.formats.parameters import layout_fault, with_padding
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Launch, Location, Parameter, Registers
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitations, failure, limitation
 from gpuobj.model.limits import Limits, RecordBudget
 
 _KERNELS_KEY = "amdhsa.kernels"
@@ -63,7 +63,7 @@ class Document(NamedTuple):
 
 class ArgumentLayout(NamedTuple):
     parameters: list[Parameter]
-    limitations: list[str]
+    limitations: Limitations
 
 
 _RECORD_DECODER = Decoder(KernelRecord)

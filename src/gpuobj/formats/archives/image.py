@@ -17,7 +17,7 @@ from gpuobj.formats.archives.unopened import Refusal
 from gpuobj.formats.base import Finding, Reader
 from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import CapacityError, MalformedError
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 _MOST_LINKS = 8
 
@@ -56,7 +56,8 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
         plan = plan_layers(layout.read_file, layout.resolve)
     except (MalformedError, CapacityError) as error:
         plan = []
-        yield f"{failure(error)}; its layers are read as plain archives, deleted files included"
+        fallback = "its layers are read as plain archives, deleted files included"
+        yield limitation(error.code, f"{error.message}; {fallback}")
     for path, reader in plan:
         yield layout.layer(path, reader)
     layers = {layout.file(path) for path, _ in plan}
@@ -69,7 +70,7 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Findin
     yield from _dangling_links(entries)
 
 
-def _dangling_links(entries: list[Entry]) -> Iterator[str]:
+def _dangling_links(entries: list[Entry]) -> Iterator[Limitation]:
     """Links may lead through other links, so one counts only if no other entry has that name."""
     names = Counter(posixpath.basename(entry.name) for entry in entries)
     for entry in entries:

@@ -6,7 +6,7 @@ from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.base import Child
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Location
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 
 LONGEST_NAME = 4096
 """Linux's PATH_MAX."""
@@ -38,7 +38,7 @@ def stored_member(region: Region, name: str, offset: int, size: int, header: Loc
     return member
 
 
-def cut_short(archive: str, where: str) -> str:
+def cut_short(archive: str, where: str) -> Limitation:
     return limitation(
         "truncated",
         f"the {archive} archive ends {where}, so later members may be missing;"

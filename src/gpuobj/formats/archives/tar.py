@@ -15,7 +15,7 @@ from gpuobj.formats.archives.members import cut_short, member_name, stored_membe
 from gpuobj.formats.archives.unopened import Refusal
 from gpuobj.formats.base import Child
 from gpuobj.model.errors import CapacityError, MalformedError
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, Limitations, failure, limitation
 from gpuobj.model.limits import MIB, Limits
 
 EntryType = Literal["file", "sparse", "folder", "symlink", "hardlink", "special"]
@@ -80,10 +80,10 @@ def is_tar(region: Region) -> bool:
     return _has_checksum(region.head[:_BLOCK])
 
 
-def list_tar(region: Region, limits: Limits) -> tuple[list[Entry], list[str]]:
+def list_tar(region: Region, limits: Limits) -> tuple[list[Entry], Limitations]:
     """The entries that could be read, and limitations if those may not be all."""
     entries: list[Entry] = []
-    problems: list[str] = []
+    problems: Limitations = []
     try:
         for found in _walk(region, limits):
             if isinstance(found, Entry):
@@ -95,7 +95,7 @@ def list_tar(region: Region, limits: Limits) -> tuple[list[Entry], list[str]]:
     return entries, problems
 
 
-def _walk(region: Region, limits: Limits) -> Iterator[Entry | str]:
+def _walk(region: Region, limits: Limits) -> Iterator[Entry | Limitation]:
     first = offset = count = extensions = 0
     fields: dict[bytes, bytes] = {}
     while len(block := region.peek(offset, _BLOCK)) == _BLOCK and block != _END_MARKER:

@@ -16,7 +16,7 @@ from gpuobj.formats.nvidia.cubin_tables import CubinTables, KernelSymbol
 from gpuobj.formats.nvidia.symbol_values import Run, values_of
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources
-from gpuobj.model.limitations import failure, limitation
+from gpuobj.model.limitations import Limitation, Limitations, failure, limitation
 from gpuobj.model.limits import RecordBudget
 
 _RESERVED_SHARED = 1024
@@ -103,7 +103,7 @@ class _KernelReader:
             origin.toolkit >= _FIRST_TOOLKIT_MARKING_SPILLS if origin.toolkit else self._has_new_abi
         )
         self._reserve = _shared_reserve(elf, origin)
-        self.faults: list[str] = []
+        self.faults: Limitations = []
         """What is wrong with the module's own tables."""
         self._registers, self._stacks = values_of(
             self._module_records(), nvinfo.REGISTER_COUNT, nvinfo.MIN_STACK_SIZE
@@ -133,7 +133,7 @@ class _KernelReader:
 
     def kernel(self, symbol: KernelSymbol) -> Kernel:
         index, name, text_index = symbol.symbol_index, symbol.name, symbol.text_index
-        limitations: list[str] = []
+        limitations: Limitations = []
         shared, static_shared = self._shared(text_index, limitations)
         count, in_header = self._registers.agreed.get(index), self._columns.info[text_index] >> 24
         if count is None or (in_header and in_header != count):
@@ -164,7 +164,7 @@ class _KernelReader:
         return kernel
 
     def _doubtful_registers(
-        self, symbol: int, in_header: int, limitations: list[str]
+        self, symbol: int, in_header: int, limitations: Limitations
     ) -> int | None:
         if symbol not in self._registers.first:
             if not in_header:
@@ -178,7 +178,7 @@ class _KernelReader:
             limitations.append(limitation("registers-relinked", message))
         return count
 
-    def _why_no_stack(self, symbol: int) -> str:
+    def _why_no_stack(self, symbol: int) -> Limitation:
         if symbol not in self._stacks.first:
             return limitation("not-recorded", "the stack size")
         if symbol not in self._stacks.agreed:
@@ -186,7 +186,7 @@ class _KernelReader:
         message = "recursion or an indirect call leaves the stack size open"
         return limitation("stack-unbounded", message)
 
-    def _shared(self, text_index: int, limitations: list[str]) -> tuple[int | None, int | None]:
+    def _shared(self, text_index: int, limitations: Limitations) -> tuple[int | None, int | None]:
         if text_index in self._shared_sections.unclear:
             message = "which of the kernel's sections is its shared memory cannot be told"
             limitations.append(limitation("shared-unknown", message))
@@ -214,7 +214,7 @@ class _KernelReader:
             self._infos[key] = info
         return info
 
-    def _own_info(self, text_index: int) -> nvinfo.FunctionInfo | str:
+    def _own_info(self, text_index: int) -> nvinfo.FunctionInfo | Limitation:
         """The kernel's records, or a limitation that says why there are none."""
         indices = self._tables.function_info.get(text_index)
         if not indices:
@@ -234,7 +234,7 @@ class _KernelReader:
             kernel.constant_banks = list(self._tables.constant_banks.get(symbol.text_index, ()))
             self._budget.spend(len(kernel.constant_banks))
         info = self._own_info(symbol.text_index)
-        if isinstance(info, str):
+        if isinstance(info, Limitation):
             kernel.limitations.append(info)
             return
         kernel.parameter_count, kernel.parameter_bytes, parameters, faults = info.parameters

@@ -14,7 +14,7 @@ from gpuobj.formats.nvidia.symbol_values import RECORD_SIZE
 from gpuobj.formats.parameters import layout_fault, with_padding
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Launch, Parameter
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.limits import Limits, RecordBudget
 
 REGISTER_COUNT, MIN_STACK_SIZE = 0x2F, 0x12
@@ -113,7 +113,7 @@ class ParameterList(NamedTuple):
     number: int | None
     area_size: int | None
     parameters: list[Parameter]
-    limitations: list[str]
+    limitations: Limitations
 
 
 class FunctionInfo(Struct, gc=False):

@@ -10,7 +10,7 @@ from gpuobj.binary.region import HEAD_SIZE, Region
 from gpuobj.formats.base import Identity
 from gpuobj.gpus.targets import parse_cuda
 from gpuobj.model.errors import MalformedError, UnsupportedError
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.report import Producer
 
 _LARGEST_WINDOW = 1 << 16
@@ -43,7 +43,7 @@ def sniff(region: Region) -> bool:
     return _read_version(tokens) is not None and next(tokens, ".").startswith(".")
 
 
-def read_header(region: Region) -> tuple[Identity, list[str]]:
+def read_header(region: Region) -> tuple[Identity, Limitations]:
     """The identity, and its limitations."""
     if usual := AS_COMPILED.match(region.head):
         return Identity(usual[2].decode(), Producer(ptx_isa=usual[1].decode())), []

@@ -6,7 +6,7 @@ from functools import reduce
 from gpuobj.formats.nvidia.ptx.tokens import COMMENT, STRING, integer
 from gpuobj.formats.nvidia.ptx.variables import times
 from gpuobj.model.kernel import Launch
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 
 _MOST_VALUES = {
     b"maxntid": 3,
@@ -20,7 +20,7 @@ _IGNORED = re.compile(rb"%b|%b" % (COMMENT, STRING))
 _DIRECTIVE = re.compile(rb"\.(%b)\b([^.]*+)" % b"|".join(_MOST_VALUES))
 
 
-def read_launch(text: bytes) -> tuple[Launch, list[str]]:
+def read_launch(text: bytes) -> tuple[Launch, Limitations]:
     """The launch facts, and a limitation for each directive that cannot be read."""
     operands = {match[1]: match[2] for match in _DIRECTIVE.finditer(_IGNORED.sub(b" ", text))}
     shapes = {name: _read_shape(each, _MOST_VALUES[name]) for name, each in operands.items()}

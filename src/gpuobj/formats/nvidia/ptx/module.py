@@ -13,7 +13,7 @@ from gpuobj.formats.nvidia.ptx.syntax import Entry, EntryFinder, Span
 from gpuobj.formats.nvidia.ptx.tokens import without_comments
 from gpuobj.formats.nvidia.ptx.variables import plus, read_registers, read_shared_bytes
 from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources, VirtualRegisters
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, Limitations, limitation
 from gpuobj.model.limits import Limits
 
 _PADDING = re.compile(rb"[\0\s]*+")
@@ -50,7 +50,7 @@ def read_module(region: Region, context: Context, identity: Identity) -> Iterato
     yield from map(_KernelMaker(region, text, context, identity).make, entries)
 
 
-def _decode(text: bytes) -> PtxText | str:
+def _decode(text: bytes) -> PtxText | Limitation:
     try:
         return PtxText(text.decode())
     except UnicodeDecodeError as error:
@@ -79,7 +79,7 @@ class _KernelMaker:
         return lru_cache(maxsize=4096)(partial(_read_registers, self._limits))
 
     @cached_property
-    def _launch(self) -> Callable[[bytes], tuple[Launch, list[str]]]:
+    def _launch(self) -> Callable[[bytes], tuple[Launch, Limitations]]:
         return lru_cache(maxsize=256)(read_launch)
 
     def make(self, entry: Entry) -> Kernel:

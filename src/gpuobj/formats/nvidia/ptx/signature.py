@@ -14,7 +14,7 @@ from gpuobj.formats.nvidia.ptx.variables import (
 )
 from gpuobj.formats.parameters import with_padding
 from gpuobj.model.kernel import Parameter
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.limits import Limits
 
 _PORTABLE_ALIGNMENT = 16
@@ -28,7 +28,7 @@ class Signature(NamedTuple):
     parameters: list[Parameter]
     size: int | None
     alignment: int | None
-    limitations: list[str]
+    limitations: Limitations
 
 
 class _Declared(NamedTuple):
@@ -90,7 +90,7 @@ def _declared_alignment(declaration: Declaration, type_name: str) -> int | None:
     return max(alignments, default=1) if all(a.bit_count() == 1 for a in alignments) else None
 
 
-def _explain_gaps(declared: list[_Declared], end: int | None) -> list[str]:
+def _explain_gaps(declared: list[_Declared], end: int | None) -> Limitations:
     found = []
     unread = next((n for n, each in enumerate(declared) if each.size is None), None)
     wide = next((n for n, e in enumerate(declared) if e.alignment > _PORTABLE_ALIGNMENT), None)
