@@ -2,11 +2,11 @@
 
 import gpuobj
 from gpuobj.binary.region import Region
-from gpuobj.engine.rewrite.containers import WRITERS
-from gpuobj.engine.rewrite.files import Rewriter
-from gpuobj.engine.rewrite.orders import Orders
-from gpuobj.engine.rewrite.workshop import Workshop
 from gpuobj.model.kinds import CODE_KINDS
+from gpuobj.rewrite.containers import WRITERS
+from gpuobj.rewrite.files import Rewriter
+from gpuobj.rewrite.orders import Orders
+from gpuobj.rewrite.workshop import Workshop
 from tests import fixtures
 from tests.builders import amd, archives, elf, linked
 from tests.builders import nvidia as nv

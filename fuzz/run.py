@@ -35,7 +35,7 @@ def fuzz(name: str, seconds: int, seed: int) -> None:
 
     with atheris.instrument_imports(include=["gpuobj"]):
         # Readers that are imported on first use would otherwise go uninstrumented.
-        for package in ("gpuobj.binary", "gpuobj.formats", "gpuobj.engine"):
+        for package in ("gpuobj.binary", "gpuobj.formats", "gpuobj.engine", "gpuobj.rewrite"):
             path = importlib.import_module(package).__path__
             for module in pkgutil.walk_packages(path, f"{package}."):
                 importlib.import_module(module.name)

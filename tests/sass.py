@@ -21,11 +21,13 @@ from msgspec.structs import replace
 from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection
-from gpuobj.formats.nvidia.opcodes import opcodes_of
+from gpuobj.formats.nvidia.cubin.opcodes import opcodes_of
 from gpuobj.model.limits import Limits
 from tests import oracles
 
-TABLE = Path(__file__).parents[1] / "src" / "gpuobj" / "formats" / "nvidia" / "opcodes.txt"
+TABLE = (
+    Path(__file__).parents[1] / "src" / "gpuobj" / "formats" / "nvidia" / "cubin" / "opcodes.txt"
+)
 HEADING = """\
 # The mnemonic of each opcode, which is an instruction's low 12 bits. Written by tests/sass.py.
 # First come the SMs that are covered, and the opcodes that can read a constant bank. Then each line

@@ -12,14 +12,14 @@ def main() -> None:
     # Records form no cycles, so frequent collections would find nothing.
     gc.set_threshold(100_000)
     try:
-        from gpuobj.engine.signals import on_stop_signal
+        from gpuobj.system.signals import on_stop_signal
 
         # Until the command runs, there is nothing to clean up.
         on_stop_signal(lambda: os._exit(_INTERRUPTED))
     except KeyboardInterrupt:
         os._exit(_INTERRUPTED)
     from gpuobj.cli.program import run
-    from gpuobj.engine.startup import import_msgspec
+    from gpuobj.system.startup import import_msgspec
 
     import_msgspec()
     statuses: list[int] = []

@@ -18,22 +18,27 @@ from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
-from gpuobj.analysis.listing.api import find_kernel, list_kernels, list_objects, list_targets
+from gpuobj.analysis.listing.api import (
+    find_kernel,
+    list_kernels,
+    list_objects,
+    list_symbols,
+    list_targets,
+)
 from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile
 from gpuobj.analysis.prune.api import prune
 from gpuobj.analysis.report.answer import Page, Summary, View
 from gpuobj.analysis.report.api import inspect
 from gpuobj.analysis.report.storage import load_report, report_schema, save_report
 from gpuobj.analysis.report.views import summarize
+from gpuobj.analysis.rows.kernels import KernelRow, OccupancyRow
+from gpuobj.analysis.rows.objects import ObjectRow
+from gpuobj.analysis.rows.symbols import SymbolRow
+from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.analysis.size.answer import SizeAnswer, SizeBudget, SizeRow
 from gpuobj.analysis.size.api import size
-from gpuobj.analysis.symbols.api import list_symbols
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
-from gpuobj.inventory.kernel_rows import KernelRow, OccupancyRow
-from gpuobj.inventory.object_rows import ObjectRow
-from gpuobj.inventory.symbol_rows import SymbolRow
-from gpuobj.inventory.target_rows import TargetRow
 from gpuobj.model.errors import (
     AccessDeniedError,
     CancelledError,

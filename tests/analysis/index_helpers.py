@@ -11,7 +11,7 @@ import duckdb
 from gpuobj.analysis.index import job
 from gpuobj.analysis.index.api import query_index
 from gpuobj.analysis.listing.api import list_kernels
-from gpuobj.inventory.kernel_rows import KERNEL_FIELDS
+from gpuobj.analysis.rows.kernels import KERNEL_FIELDS
 from tests import fixtures
 from tests.builders import archives
 from tests.trees import write

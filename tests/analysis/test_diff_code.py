@@ -266,7 +266,7 @@ def test_json_too_large_to_be_held_is_refused_unread(tmp_path):
 
 
 def test_a_name_filter_that_cannot_see_demangled_names_passes_no_gate(monkeypatch, tmp_path):
-    monkeypatch.setattr("gpuobj.engine.demangle._idle", [])
+    monkeypatch.setattr("gpuobj.system.demangle._idle", [])
     monkeypatch.setattr(sys, "frozen", True, raising=False)
     with pytest.raises(gpuobj.CapacityError, match="cannot be started"):
         diff(fixtures.EXAMPLE, fixtures.EXAMPLE, name=r"saxpy\(", fail_on="registers")

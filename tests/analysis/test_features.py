@@ -9,7 +9,7 @@ import pytest
 
 import gpuobj
 from gpuobj import RequestError, list_kernels
-from gpuobj.inventory.kernel_rows import CODE_FIELDS
+from gpuobj.analysis.rows.kernels import CODE_FIELDS
 from gpuobj.model.kernel import FEATURES
 from tests import fixtures, oracles, sass
 from tests.builders import archives, nvidia

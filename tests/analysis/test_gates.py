@@ -167,5 +167,5 @@ def test_dropping_a_real_target_leaves_its_ptx(tmp_path):
     assert (drop.gpus_lost, "H100" in drop.gpus_jit) == ([], True)
     assert "--drop sm_90-real" in drop.prune_commands[0]
     for spelling in ("90-real", "sm_90-real", "8.0;90-real"):
-        gpuobj.prune(path, tmp_path / "out", drop=spelling)
+        gpuobj.prune(path, tmp_path / "out", drop=spelling, force=True)
         assert gpuobj.check(tmp_path / "out", gpus="h100").verdicts[0].verdict == "jit"

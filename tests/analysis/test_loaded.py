@@ -3,8 +3,8 @@
 import pytest
 
 from gpuobj import KernelDetail, OccupancyDetail, find_kernel, list_kernels
+from gpuobj.analysis.rows.kernels import GPU_FIELDS
 from gpuobj.gpus import kernel_occupancy as occupancy
-from gpuobj.inventory.kernel_rows import GPU_FIELDS
 from tests import fixtures
 from tests.builders import amd, archives, nvidia
 

@@ -298,8 +298,8 @@ def test_packed_bytes_follow_what_deflate_makes_of_each_entry():
 
 def test_workers_give_the_same_answer(monkeypatch):
     alone = size(PACKAGES["tar"], by=DIMENSIONS, drop="sm_80", jobs=1)
-    monkeypatch.setattr("gpuobj.engine.jobs.JOB_COST", 1)
-    monkeypatch.setattr("gpuobj.engine.schedule.POOL_COST", 1)
+    monkeypatch.setattr("gpuobj.engine.parallel.jobs.JOB_COST", 1)
+    monkeypatch.setattr("gpuobj.engine.parallel.schedule.POOL_COST", 1)
     assert size(PACKAGES["tar"], by=DIMENSIONS, drop="sm_80", jobs=2) == alone
 
 

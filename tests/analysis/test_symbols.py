@@ -6,9 +6,9 @@ import zipfile
 import pytest
 
 import gpuobj
-from gpuobj.analysis.symbols.api import list_symbols
+from gpuobj.analysis.listing.api import list_symbols
 from gpuobj.binary.region import Region
-from gpuobj.formats.hosts.registration import read_registrations
+from gpuobj.formats.hosts.elf.registration import read_registrations
 from tests import fixtures, oracles
 from tests.builders import nvidia
 from tests.command import run

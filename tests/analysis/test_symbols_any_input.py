@@ -6,7 +6,7 @@ from contextlib import suppress
 import pytest
 
 import gpuobj
-from gpuobj.engine.reader_output import DEBUG_VARIABLE
+from gpuobj.engine.walk.reader_output import DEBUG_VARIABLE
 from tests import fixtures
 
 ROUNDS = 25

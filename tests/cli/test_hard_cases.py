@@ -55,13 +55,13 @@ sys.addaudithook(lambda event, args: event == "import" and args[0] == {module!r}
 @posix_only
 @pytest.mark.parametrize("path", ["-", EXAMPLE], ids=["waiting for input", "about to end"])
 def test_a_signal_in_a_finaliser_still_stops_the_run(path):
-    prelude = ON_IMPORT.format(module="gpuobj.engine.walk", act="Finaliser")
+    prelude = ON_IMPORT.format(module="gpuobj.engine.walk.tree", act="Finaliser")
     assert run_after(prelude, "targets", path) == 130
 
 
 @posix_only
 @pytest.mark.parametrize("act", ["interrupt", "replace_the_error"])
-@pytest.mark.parametrize("module", ["gpuobj.cli.program", "click", "gpuobj.engine.walk"])
+@pytest.mark.parametrize("module", ["gpuobj.cli.program", "click", "gpuobj.engine.walk.tree"])
 def test_ctrl_c_during_start_up_is_quiet(module, act):
     assert run_after(ON_IMPORT.format(module=module, act=act), "targets", EXAMPLE, "-j1") == 130
 

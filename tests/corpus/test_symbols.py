@@ -6,7 +6,7 @@ from collections import defaultdict
 import pytest
 
 import gpuobj
-from gpuobj.analysis.symbols.api import list_symbols
+from gpuobj.analysis.listing.api import list_symbols
 from tests import oracles
 from tests.corpus.packages import SMALL, libraries
 

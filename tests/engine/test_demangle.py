@@ -1,8 +1,8 @@
 import string
 
 import gpuobj
-from gpuobj.engine import demangle
-from gpuobj.engine.demangle import Demangler
+from gpuobj.system import demangle
+from gpuobj.system.demangle import Demangler
 from tests.builders import nvidia as nv
 from tests.fixtures import EXAMPLE
 from tests.reports import codes, read
@@ -47,13 +47,13 @@ def test_the_prefix_of_an_internal_name_in_relocatable_code_is_passed_over():
 
 
 def test_a_missing_demangler_is_not_blamed_on_the_name(monkeypatch):
-    monkeypatch.setattr("gpuobj.engine.demangle._idle", [])
+    monkeypatch.setattr("gpuobj.system.demangle._idle", [])
     monkeypatch.setattr("sys.frozen", True, raising=False)
     assert "cannot be started" in read(nv.cubin([nv.Kernel(SAXPY)])).kernels[0].limitations[0]
 
 
 def test_a_search_by_name_says_that_no_demangler_could_start(monkeypatch):
-    monkeypatch.setattr("gpuobj.engine.demangle._idle", [])
+    monkeypatch.setattr("gpuobj.system.demangle._idle", [])
     monkeypatch.setattr("sys.frozen", True, raising=False)
     for answer in gpuobj.find_kernel(EXAMPLE, "saxpy"), gpuobj.list_kernels(EXAMPLE, name=r"y\("):
         (text,) = answer.files[0].limitations

@@ -12,10 +12,11 @@ from functools import partial
 import pytest
 
 import gpuobj
-from gpuobj.engine import jobs, pool, schedule
+from gpuobj.engine.parallel import jobs, schedule
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Request, Selection
 from gpuobj.inventory.answers import listing_of
+from gpuobj.system import pool
 from tests.builders import amd, archives, elf
 from tests.builders import nvidia as nv
 from tests.reports import of_kind, read

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import gpuobj
-from gpuobj.formats.hosts.opaque import SKIMMED
+from gpuobj.formats.scan.opaque import SKIMMED
 from tests import fixtures
 from tests.builders import archives, elf, pe
 from tests.builders import nvidia as nv

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from gpuobj.engine import worker as workers
+from gpuobj.system import worker as workers
 from tests import fixtures
 from tests.command import run
 
@@ -45,7 +45,7 @@ def test_a_process_that_dies_at_once_never_started(tmp_path, monkeypatch):
 
 def test_the_quick_start_leaves_typing_extensions_to_whoever_needs_it():
     script = (
-        "import sys; from gpuobj.engine.startup import import_msgspec; import_msgspec();"
+        "import sys; from gpuobj.system.startup import import_msgspec; import_msgspec();"
         " print('msgspec' in sys.modules, 'typing_extensions' in sys.modules);"
         " import typing_extensions"
     )

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from gpuobj.engine.overwriting import Overwriting
-from gpuobj.engine.writing import written_whole
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import written_whole
 
 pytestmark = pytest.mark.skipif(os.name == "nt", reason="needs symlinks and /dev/stdout")
 
@@ -35,8 +35,8 @@ def test_stdout_that_is_appended_to_a_file_is_not_replaced(tmp_path):
     link.symlink_to("/dev/stdout")
     log.write_bytes(b"old ")
     script = (
-        "import sys; from gpuobj.engine.writing import written_whole\n"
-        "from gpuobj.engine.overwriting import Overwriting\n"
+        "import sys; from gpuobj.system.writing import written_whole\n"
+        "from gpuobj.system.overwriting import Overwriting\n"
         "with written_whole(sys.argv[1], Overwriting([], force=False)) as file: file.write(b'new')"
     )
     with log.open("ab") as stdout:

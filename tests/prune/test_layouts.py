@@ -10,9 +10,11 @@ from elftools.elf.elffile import ELFFile
 
 import gpuobj
 from gpuobj.binary.splice import overwrite, spliced
-from gpuobj.engine.rewrite import containers, hosts
 from gpuobj.formats.archives import zip_writer
-from gpuobj.formats.hosts import elf_cut, elf_headers, elf_writer
+from gpuobj.formats.hosts.elf import cut as elf_cut
+from gpuobj.formats.hosts.elf import headers as elf_headers
+from gpuobj.formats.hosts.elf import writer as elf_writer
+from gpuobj.rewrite import containers, hosts
 from tests import fixtures, oracles
 from tests.builders import archives, elf, linked, pe
 from tests.builders import nvidia as nv

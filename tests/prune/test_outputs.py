@@ -13,7 +13,7 @@ import pytest
 
 import gpuobj
 from gpuobj import prune
-from gpuobj.engine.rewrite import replacing
+from gpuobj.rewrite import replacing
 from tests import fixtures, trees
 from tests.builders import amd, archives, linked
 from tests.builders import nvidia as nv

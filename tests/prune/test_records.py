@@ -11,7 +11,7 @@ import pytest
 
 import gpuobj
 from gpuobj import prune
-from gpuobj.engine.rewrite import installed
+from gpuobj.rewrite import installed
 from tests import trees
 from tests.builders import archives
 from tests.command import run

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import Any
 
 from gpuobj.cli.output import Exit, Output
-from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import (
     CancelledError,
     CapacityError,
@@ -16,6 +15,7 @@ from gpuobj.model.errors import (
     encodable,
     from_os_error,
 )
+from gpuobj.system.files import shown_path
 
 
 @contextmanager

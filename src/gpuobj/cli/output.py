@@ -231,7 +231,7 @@ class Output:
 
 @cache
 def _widen_stdout() -> None:
-    from gpuobj.engine.worker import widen_pipe
+    from gpuobj.system.worker import widen_pipe
 
     widen_pipe(1)
 

@@ -5,8 +5,8 @@ import sys
 from contextlib import suppress
 
 from gpuobj.cli.commands import COMMANDS
-from gpuobj.engine.signals import on_stop_signal
 from gpuobj.model.errors import CancelledError
+from gpuobj.system.signals import on_stop_signal
 
 _UNREADABLE = 3
 _INTERRUPTED = 130

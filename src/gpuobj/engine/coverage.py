@@ -1,8 +1,8 @@
 """Tracks what could and could not be read, as the nodes stream by."""
 
 from gpuobj.engine.nodes import Failure, FileInfo, Node
-from gpuobj.formats.hosts.opaque import SKIMMED
 from gpuobj.formats.others import OTHER_VENDOR
+from gpuobj.formats.scan.opaque import SKIMMED
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitation, Limitations, limitation, problems_in
 from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage

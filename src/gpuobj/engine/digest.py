@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.decoding import sha256_of
+from gpuobj.engine.walk.decoding import sha256_of
 from gpuobj.model.errors import ChangedError, RequestError
 from gpuobj.model.limits import MIB
 

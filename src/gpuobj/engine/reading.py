@@ -7,23 +7,22 @@ from itertools import groupby, islice
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from gpuobj.engine.coverage import CoverageTracker
-from gpuobj.engine.files import Roots
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.nodes import FileInfo, Node
-from gpuobj.engine.packages import Packages
+from gpuobj.engine.parallel.schedule import POOL_COST, Scheduler, usable_cores
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
-from gpuobj.engine.schedule import POOL_COST, Scheduler, usable_cores
-from gpuobj.engine.sources import Inputs, SourceFinder, as_list, shown_path
+from gpuobj.engine.sources import Inputs, Source, SourceFinder, as_list
 from gpuobj.engine.summaries import Summarise, Summary
-from gpuobj.engine.tasks import Source
 from gpuobj.formats.cut_record import list_place
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
+from gpuobj.packages.on_disk import Packages
+from gpuobj.system.files import Roots, shown_path
 
 if TYPE_CHECKING:
-    from gpuobj.engine.demangle import Demangler
+    from gpuobj.system.demangle import Demangler
 
 Value = TypeVar("Value")
 
@@ -60,7 +59,7 @@ class Reading:
 
     @cached_property
     def _demangler(self) -> "Demangler":
-        from gpuobj.engine.demangle import Demangler
+        from gpuobj.system.demangle import Demangler
 
         return Demangler()
 
@@ -162,7 +161,7 @@ class Reading:
 
     def demangle(self, kernels: list[Kernel], file: FileInfo | None = None) -> None:
         """Fill in `demangled_name`, for callers that want it for only some kernels."""
-        from gpuobj.engine.demangle import is_mangled
+        from gpuobj.system.demangle import is_mangled
 
         names = self.demangled((kernel.name for kernel in kernels), file)
         for kernel, name in zip(kernels, names, strict=True):

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol, TypedDict
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
-from gpuobj.engine.files import Folders
 from gpuobj.formats.base import Child
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import selects
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import Analysis, GpuObject
+from gpuobj.system.files import Folders
 
 NOTHING_EXTRA = Needs(details=False, sources=False, digests=False, ptx_text=False, demangling=False)
 

@@ -7,14 +7,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import TypeAlias
 
-from gpuobj.binary.region import Region, text_of
+from msgspec import Struct
+
+from gpuobj.binary.region import Region
 from gpuobj.engine.extent import is_left_out
-from gpuobj.engine.files import FileStore, Folders, Roots, require_regular
-from gpuobj.engine.files import last_name as last_name
 from gpuobj.engine.nodes import Failure
-from gpuobj.engine.spool import Spool
-from gpuobj.engine.tasks import Source
 from gpuobj.formats.archives import IMAGE_MARKERS
+from gpuobj.formats.base import Reader
 from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import (
     AccessDeniedError,
@@ -25,6 +24,16 @@ from gpuobj.model.errors import (
     from_os_error,
 )
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.system.files import (
+    FileIdentity,
+    FileStore,
+    Folders,
+    Roots,
+    last_name,
+    require_regular,
+    shown_path,
+)
+from gpuobj.system.spool import Spool
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
 """A path, `-` for standard input, or a file's bytes."""
@@ -35,16 +44,26 @@ STANDARD_INPUT = "-"
 _IMAGE_PARTS = ("blobs", "index.json", *IMAGE_MARKERS)
 
 
+class Source(Struct):
+    """One input file."""
+
+    shown: str | None
+    size: int = 0
+    path: str | None = None
+    data: Region | None = None
+    """The bytes of an input that has no path."""
+    named: bool = True
+    """The caller named it; a file that was found in a folder may be in any format."""
+    identity: FileIdentity | None = None
+    """What the file must still be when it is opened."""
+    error: Failure | None = None
+    layer: Reader | None = None
+    """Set if the file is one layer of an image that is laid out as a folder."""
+
+
 def as_list(inputs: Inputs) -> list[Input]:
     single = isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview)
     return [inputs] if single else list(inputs)  # type: ignore[list-item, arg-type]
-
-
-def shown_path(path: str) -> str:
-    """The path as text that JSON can carry, even if it is not valid UTF-8."""
-    if path.isascii():
-        return path
-    return text_of(path.encode("utf-8", "surrogateescape" if os.name != "nt" else "surrogatepass"))
 
 
 @contextmanager

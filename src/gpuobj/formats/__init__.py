@@ -12,9 +12,9 @@ from gpuobj.formats.archives.unopened import UNOPENED_TEXT
 from gpuobj.formats.base import Format
 from gpuobj.formats.bitcode import BITCODE
 from gpuobj.formats.hosts.cupy_cache import CUPY_CACHE
-from gpuobj.formats.hosts.elf import ELF
-from gpuobj.formats.hosts.pe import COFF, PE
-from gpuobj.formats.nvidia.cubin import CUBIN
+from gpuobj.formats.hosts.elf.reader import ELF
+from gpuobj.formats.hosts.pe.reader import COFF, PE
+from gpuobj.formats.nvidia.cubin.reader import CUBIN
 from gpuobj.formats.nvidia.fatbin import FATBIN
 from gpuobj.formats.nvidia.lto_ir import LTO_IR
 from gpuobj.formats.nvidia.ptx import PTX

@@ -13,7 +13,7 @@ from gpuobj.model.limits import Limits
 
 SymbolKind = Literal["kernel", "function", "global", "constant", "managed"]
 _READERS = {
-    "cubin": "gpuobj.formats.nvidia.cubin_symbols:read",
+    "cubin": "gpuobj.formats.nvidia.cubin.symbols:read",
     "ptx": "gpuobj.formats.nvidia.ptx.symbols:ptx_symbols",
     "amdgpu": "gpuobj.formats.amd.symbols:read",
 }

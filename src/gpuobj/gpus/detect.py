@@ -127,7 +127,7 @@ def _rocm_path() -> str:
 
 
 def _find(tool: str) -> str | None:
-    from gpuobj.model.programs import find_programs, search_path
+    from gpuobj.system.programs import find_programs, search_path
 
     roots = _rocm_path(), os.environ.get("HIP_PATH", "")
     folders = [os.path.join(root, *inner, "bin") for root in roots for inner in ((), ("llvm",))]

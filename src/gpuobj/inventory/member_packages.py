@@ -10,16 +10,16 @@ from typing import cast
 from gpuobj.binary.codecs import Codec, Encoding
 from gpuobj.binary.lazy import decoded_lazily
 from gpuobj.binary.region import text_of
-from gpuobj.engine.package_lists import (
+from gpuobj.engine.request import Visit
+from gpuobj.engine.walk.reader_output import ReaderOutput
+from gpuobj.formats.cut_record import LARGEST_RECORD, list_place
+from gpuobj.packages.lists import (
     LARGEST_LIST,
     Owners,
     PackageList,
     is_package_list,
     parse_package_list,
 )
-from gpuobj.engine.reader_output import ReaderOutput
-from gpuobj.engine.request import Visit
-from gpuobj.formats.cut_record import LARGEST_RECORD, list_place
 
 
 def package_list_of(visit: Visit) -> PackageList | None:

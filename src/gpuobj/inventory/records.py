@@ -14,9 +14,9 @@ from gpuobj.model.limitations import FAILURES, Limitations, problems_in
 from gpuobj.model.report import GpuObject
 
 if TYPE_CHECKING:
-    from gpuobj.engine.package_lists import PackageList
+    from gpuobj.formats.hosts.elf.registration import Registrations
     from gpuobj.formats.hosts.linkage import Linkage
-    from gpuobj.formats.hosts.registration import Registrations
+    from gpuobj.packages.lists import PackageList
 
 
 NOT_DECODED = "not-decoded"

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Selection, Visit
+from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.formats.cut_record import list_place
 from gpuobj.inventory.records import HostFacts, KernelNames
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS
@@ -64,7 +64,7 @@ class Survey(Struct, frozen=True):
             return None
         linkage = linkage_of(visit, find_compilers=self.linkage == "of-all")
         if linkage and self.remarks and visit.children and visit.decoded:
-            from gpuobj.formats.hosts.registration import read_registrations
+            from gpuobj.formats.hosts.elf.registration import read_registrations
 
             return HostFacts(
                 linkage, read_registrations(visit.decoded, visit.limits, other_names=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from glob import glob
 
 from gpuobj.engine.coverage import CoverageTracker
-from gpuobj.engine.sources import last_name
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.code_files import CodeFile
+from gpuobj.system.files import last_name
 
 _RUNTIME = "amdhip64"
 _PYTORCH = ("c10_hip", "torch_hip")

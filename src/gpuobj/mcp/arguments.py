@@ -9,10 +9,10 @@ from msgspec import Meta, Struct
 
 from gpuobj.analysis.diff.gates import GATES
 from gpuobj.analysis.report.answer import View
+from gpuobj.analysis.rows.kernels import KERNEL_FIELDS
 from gpuobj.analysis.size.answer import Dimension
 from gpuobj.engine.sources import STANDARD_INPUT
 from gpuobj.formats.symbols import SymbolKind
-from gpuobj.inventory.kernel_rows import KERNEL_FIELDS
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import FEATURES
 from gpuobj.model.report import Analysis

@@ -14,7 +14,6 @@ from mcp.server.stdio import stdio_server
 
 from gpuobj import __version__
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.signals import on_stop_signal
 from gpuobj.mcp.paging import require_within
 from gpuobj.mcp.roots import default_roots
 from gpuobj.mcp.session import Call, Session
@@ -26,6 +25,7 @@ from gpuobj.model.errors import (
     RequestError,
     UnsupportedError,
 )
+from gpuobj.system.signals import on_stop_signal
 
 _MOST_CALLS = 64
 _PROGRESS_SECONDS = 0.1

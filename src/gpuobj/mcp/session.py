@@ -12,7 +12,6 @@ from typing import NamedTuple, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
-from gpuobj.engine.files import FileIdentity
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.engine.sources import SourceFinder
@@ -20,6 +19,7 @@ from gpuobj.mcp.arguments import Arguments
 from gpuobj.mcp.cache import Cache
 from gpuobj.model.errors import AccessDeniedError, CancelledError
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.system.files import FileIdentity
 
 Answer = TypeVar("Answer", bound=Struct)
 

@@ -15,17 +15,16 @@ from gpuobj.analysis.diff.api import diff
 from gpuobj.analysis.doctor.answer import DoctorAnswer
 from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
-from gpuobj.analysis.listing.api import find_kernel
+from gpuobj.analysis.listing.api import find_kernel, list_symbols
 from gpuobj.analysis.report.answer import Summary
 from gpuobj.analysis.report.api import inspect
 from gpuobj.analysis.report.storage import bounded, require_fit
 from gpuobj.analysis.report.views import checked_view
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.api import size
-from gpuobj.analysis.symbols.api import list_symbols
 from gpuobj.engine.request import ReadOptions
 from gpuobj.inventory.answers import Listing
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.mcp import arguments as takes
 from gpuobj.mcp import schemas
 from gpuobj.mcp.answers import InstructionLines, KernelMatches, instruction_lines, search_kernels

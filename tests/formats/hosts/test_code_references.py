@@ -5,8 +5,8 @@ import struct
 import pytest
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.hosts.code_model import CodeModel
-from gpuobj.formats.hosts.code_references import formed_in, handed_over
+from gpuobj.formats.hosts.references.code_model import CodeModel
+from gpuobj.formats.hosts.references.in_code import formed_in, handed_over
 
 X86, START, WANTED = CodeModel(is_aarch64=False), 0x1000, range(0x5000, 0x6000)
 

@@ -3,7 +3,7 @@ import pytest
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
-from gpuobj.formats.nvidia.cubin_names import kernel_names, lacks_name
+from gpuobj.formats.nvidia.cubin.names import kernel_names, lacks_name
 from tests import fixtures
 from tests.builders import nvidia
 from tests.builders.common import compress

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from gpuobj.analysis.check.answer import Expectation, FileVerdict, GpuVerdict, Judgement
-from gpuobj.engine.demangle import Demangler
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.names import split_signature
+from gpuobj.system.demangle import Demangler
 
 _LONGEST_EXAMPLE = 60
 

@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.analysis.listing.answer import KernelAnswer
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.inventory.answers import Listing
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.kernel import Location
 
 

@@ -22,16 +22,17 @@ from gpuobj.analysis.code.extraction import Extraction, payload_of
 from gpuobj.analysis.code.many import ManyDisassemblies
 from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import on_gpus
-from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
-from gpuobj.engine.sources import Inputs, as_list, last_name
-from gpuobj.engine.staging import StagedFolder
+from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.inventory.answers import Listing, Words, selection_of
 from gpuobj.model.errors import AccessDeniedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.names import best_name, family
+from gpuobj.system.files import last_name
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.staging import StagedFolder
 
 MANIFEST = "manifest.json"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_+-]")

@@ -12,15 +12,15 @@ from glob import escape, glob
 from typing import NamedTuple
 
 from gpuobj.binary.elf import SHF_EXECINSTR, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC, ElfFile
-from gpuobj.engine.tools import Tool, llvm_objdump, run_tool
 from gpuobj.formats.amd.descriptor import STT_V2_KERNEL
 from gpuobj.formats.amd.processors import KNOWN_PROCESSORS
 from gpuobj.formats.amd.symbols import amdgpu_symbols, code_address
-from gpuobj.formats.nvidia.cubin_symbols import cubin_symbols
+from gpuobj.formats.nvidia.cubin.symbols import cubin_symbols
 from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.extras import how_to_install
-from gpuobj.model.programs import find_programs, search_path
+from gpuobj.system.programs import find_programs, search_path
+from gpuobj.system.tools import Tool, llvm_objdump, run_tool
 
 _SECTION_FLAGS, _SYMBOL_INFO = 8, 4
 """Offsets in an ELF64 section header and symbol."""

@@ -9,11 +9,11 @@ from gpuobj.analysis.code.answer import Disassembly
 from gpuobj.analysis.code.disassemblers import Instructions, disassemble_amdgpu, disassemble_cubin
 from gpuobj.analysis.listing.answer import KernelDetail
 from gpuobj.analysis.listing.finding import Holder, Search, read_again
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.debug_info import debug_facts, unloaded_sections
 from gpuobj.gpus.targets import natural_order, selector_for
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.errors import CapacityError, naming
 from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import KINDS

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from gpuobj.analysis.code.answer import Origin
 from gpuobj.analysis.listing.kernel_query import on_gpus
 from gpuobj.binary.region import Region
-from gpuobj.engine.decoding import sha256_of
 from gpuobj.engine.digest import check_spelling, verified_digest
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request, Selection, Visit
-from gpuobj.engine.sources import Inputs, pinned
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Inputs, Source, pinned
+from gpuobj.engine.walk.decoding import sha256_of
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern
 from gpuobj.model.errors import RequestError, naming
 from gpuobj.model.kernel import Kernel

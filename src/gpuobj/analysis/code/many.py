@@ -10,11 +10,11 @@ from gpuobj.analysis.code.disassembly import NO_LINES, instructions_of, lacks_li
 from gpuobj.analysis.code.extraction import payload_of
 from gpuobj.analysis.listing.finding import Place, read_again
 from gpuobj.analysis.listing.kernel_query import on_gpus
+from gpuobj.analysis.rows.symbols import SymbolRow, SymbolSearch
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
-from gpuobj.inventory.symbol_rows import SymbolRow, SymbolSearch
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.limitations import Limitation, failure, limitation
 from gpuobj.model.limits import Limits

@@ -22,11 +22,8 @@ from gpuobj.analysis.diff.sides import (
     require_one_standard_input,
 )
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot
-from gpuobj.engine.demangle import Demangler
-from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import Inputs, as_list, shown_path
-from gpuobj.engine.writing import require_writable, standard_stream, written_whole
+from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import split_list
@@ -34,6 +31,10 @@ from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatche
 from gpuobj.inventory.records import NOT_DECODED
 from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.system.demangle import Demangler
+from gpuobj.system.files import shown_path
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import require_writable, standard_stream, written_whole
 
 _Files = Mapping[str, FileFacts]
 _MOST_GAPS = 3

@@ -8,7 +8,7 @@ from gpuobj.analysis.diff.pairing import KernelInFile, Sides, comparable_names
 from gpuobj.analysis.diff.resources import matches
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, by_slot, labels_of
-from gpuobj.engine.demangle import Demangler
+from gpuobj.system.demangle import Demangler
 
 _Pair = tuple[KernelInFile, KernelInFile]
 

@@ -12,9 +12,9 @@ from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts, Snapshot
-from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.unrecorded import Fact
 from gpuobj.model.limitations import limitation
+from gpuobj.system.demangle import Demangler
 
 NOTE = limitation(
     "not-recorded",

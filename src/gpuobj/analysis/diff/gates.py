@@ -18,10 +18,10 @@ from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.pairing import KernelInFile
 from gpuobj.analysis.diff.resources import worsening
-from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
+from gpuobj.system.demangle import Demangler
 
 _PLAIN = ("gpu-lost", "kernel-removed", "layout", "code")
 _RESOURCES = ("spills", "occupancy", "registers", "shared", "private")

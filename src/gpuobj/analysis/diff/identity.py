@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gpuobj.engine.sources import last_name
+from gpuobj.system.files import last_name
 
 # CUB, Thrust and rocPRIM spell their version and the build's targets into an inline namespace.
 _BUILD_NAMESPACE = re.compile(r"\b(?:_INTERNAL_|(?:CUB|THRUST|ROCPRIM|HIPCUB|_V)_\d{6}_)\w*+::")

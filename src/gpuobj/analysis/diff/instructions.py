@@ -15,7 +15,6 @@ from gpuobj.analysis.diff.snapshot import ImageKey, labels_of
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail
 from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import on_gpus
-from gpuobj.engine.demangle import is_mangled
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs
@@ -24,6 +23,7 @@ from gpuobj.inventory.answers import Words, met_damage, selection_of
 from gpuobj.model.errors import CapacityError, NoSuchKernelError, NotFoundError, RequestError
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits
+from gpuobj.system.demangle import is_mangled
 
 _NEEDS = replace(NOTHING_EXTRA, details=True, sources=True, code_digests=True)
 _MOST_CANDIDATES = 5

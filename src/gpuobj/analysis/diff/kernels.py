@@ -33,9 +33,9 @@ from gpuobj.analysis.diff.resources import (
 )
 from gpuobj.analysis.diff.scope import Scope, loaded_slots
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, KernelResources, by_slot
-from gpuobj.engine.demangle import Demangler
 from gpuobj.gpus.targets import natural_order
 from gpuobj.model.kinds import KINDS
+from gpuobj.system.demangle import Demangler
 
 _Pairs = list[tuple[KernelInFile, KernelInFile]]
 

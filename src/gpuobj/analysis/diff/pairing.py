@@ -8,8 +8,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from gpuobj.analysis.diff.identity import FILE_KEYS, without_build_namespaces
 from gpuobj.analysis.diff.snapshot import FileFacts, KernelFacts
-from gpuobj.engine.demangle import Demangler
 from gpuobj.model.names import parameter_types, split_signature
+from gpuobj.system.demangle import Demangler
 
 Item = TypeVar("Item", bound=Hashable)
 Matcher = Callable[[list[Item], list[Item]], Iterable[tuple[Item, Item]]]

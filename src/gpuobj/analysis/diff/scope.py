@@ -6,9 +6,7 @@ from contextlib import closing
 from functools import cache, lru_cache
 
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, ImageKey, KernelFacts, Snapshot, Value
-from gpuobj.engine.demangle import Demangler
 from gpuobj.engine.request import Selection
-from gpuobj.engine.worker import NoWorkerError, Worker, WorkerLostError, WorkerTimeoutError
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.image import Image
@@ -18,6 +16,8 @@ from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.names import name_matches
+from gpuobj.system.demangle import Demangler
+from gpuobj.system.worker import NoWorkerError, Worker, WorkerLostError, WorkerTimeoutError
 
 _MATCHING_SECONDS = 60
 

@@ -15,8 +15,7 @@ from gpuobj.analysis.report.storage import load_report
 from gpuobj.binary.region import Region
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.sources import STANDARD_INPUT, Input, Inputs, as_list, pinned, shown_path
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import STANDARD_INPUT, Input, Inputs, Source, as_list, pinned
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import (
     FileCounts,
@@ -29,6 +28,7 @@ from gpuobj.inventory.answers import (
 from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
+from gpuobj.system.files import shown_path
 
 _NEEDS = Needs(sources=False, digests=False, ptx_text=False, demangling=False, whole_search=True)
 _HEAD_BYTES = 256

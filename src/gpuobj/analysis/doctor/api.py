@@ -11,7 +11,7 @@ from gpuobj.analysis.doctor.installation import Installation
 from gpuobj.analysis.doctor.ordering import in_order
 from gpuobj.analysis.index.opening import named_paths, open_inventory
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import Inputs, as_list, shown_path
+from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
@@ -22,6 +22,7 @@ from gpuobj.inventory.sampling import Survey, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
+from gpuobj.system.files import shown_path
 
 
 def doctor(

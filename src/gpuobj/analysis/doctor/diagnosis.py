@@ -17,7 +17,6 @@ from gpuobj.analysis.doctor.libraries import (
     is_profiler,
     vendor_of_library,
 )
-from gpuobj.engine.sources import last_name
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import PLATFORMS, Gpu
 from gpuobj.gpus.fit import Fit
@@ -27,6 +26,7 @@ from gpuobj.gpus.software import Software, refusal, under
 from gpuobj.inventory.code_files import CodeFile, is_never_loaded, wrong_cpu
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.serving import portions
+from gpuobj.system.files import last_name
 
 _COMPILER_NAMES = {"nvrtc": "NVRTC", "nvvm": "libnvvm", "hiprtc": "hipRTC"}
 

@@ -8,7 +8,6 @@ from gpuobj.analysis.check.remedies import override_remedy, software_remedy
 from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.gaps import Coverage, Gap
 from gpuobj.analysis.doctor.installation import Package
-from gpuobj.engine.sources import last_name
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu
 from gpuobj.gpus.software import Software
@@ -16,6 +15,7 @@ from gpuobj.gpus.targets import AmdTarget, in_natural_order, natural_order
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
+from gpuobj.system.files import last_name
 
 _MOST_NAMED = 3
 _MOST_TARGETS = 6

@@ -3,8 +3,8 @@
 import os
 import re
 
-from gpuobj.engine.package_lists import is_package_list
-from gpuobj.engine.packages import package_of_archive
+from gpuobj.packages.lists import is_package_list
+from gpuobj.packages.on_disk import package_of_archive
 
 _LIST_IN_HOME = re.compile(
     r"(?:(?<![^/!])(?i:lib(?:64)?)/(?:python[^/]*/)?(?:site|dist)-packages/)?"

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 
 from gpuobj.analysis.doctor.homes import Homes
 from gpuobj.analysis.doctor.libraries import is_binary_name, vendor_of_library
-from gpuobj.engine.package_lists import PackageList
-from gpuobj.engine.sources import last_name
 from gpuobj.formats.cut_record import list_place
 from gpuobj.gpus.catalogue import Vendor
 from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
 from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.records import FileRecord
+from gpuobj.packages.lists import PackageList
+from gpuobj.system.files import last_name
 
 Version = tuple[int, int | None]
 _RUNTIMES: dict[Vendor, re.Pattern[str]] = {

@@ -18,14 +18,15 @@ from gpuobj.analysis.index.places import Places, base_of
 from gpuobj.analysis.index.query import streamed_query
 from gpuobj.analysis.index.store import Store
 from gpuobj.engine.nodes import Failure
-from gpuobj.engine.overwriting import Overwriting
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Progress, ReadOptions, Request
-from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list, shown_path
-from gpuobj.engine.writing import translated_write_errors
+from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list
 from gpuobj.model.errors import CapacityError, NotFoundError, RequestError, from_os_error
 from gpuobj.model.extras import require_extra
 from gpuobj.model.report import Analysis
+from gpuobj.system.files import shown_path
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import translated_write_errors
 
 
 def build_index(

@@ -17,12 +17,11 @@ from typing import NamedTuple
 
 from gpuobj.analysis.index.layout import InputState
 from gpuobj.analysis.index.places import Places
-from gpuobj.engine.files import FileIdentity
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import SourceFinder, shown_path
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Source, SourceFinder
 from gpuobj.model.errors import NotFoundError
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.system.files import FileIdentity, shown_path
 
 _LARGE = 64 * MIB
 _SCHEMA = """

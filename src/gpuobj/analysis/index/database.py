@@ -16,7 +16,6 @@ from gpuobj.analysis.index.layout import (
     file_name,
     read_manifest,
 )
-from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import (
     CancelledError,
     CapacityError,
@@ -26,6 +25,7 @@ from gpuobj.model.errors import (
     RequestError,
 )
 from gpuobj.model.extras import require_extra
+from gpuobj.system.files import shown_path
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

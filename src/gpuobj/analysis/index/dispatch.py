@@ -11,9 +11,9 @@ from gpuobj.analysis.index.executors import Workers
 from gpuobj.analysis.index.job import Job, run_job
 from gpuobj.analysis.index.store import Spooled, Store
 from gpuobj.engine.nodes import Failure
-from gpuobj.engine.worker import NoWorkerError
 from gpuobj.model.errors import CapacityError, NotFoundError
 from gpuobj.model.limits import MIB
+from gpuobj.system.worker import NoWorkerError
 
 COMMIT_SECONDS = 5.0
 JOB_COST = 64 * MIB

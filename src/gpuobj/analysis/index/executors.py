@@ -5,8 +5,8 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from gpuobj.engine.pool import WorkerPool
-from gpuobj.engine.worker import WorkerLostError
+from gpuobj.system.pool import WorkerPool
+from gpuobj.system.worker import WorkerLostError
 
 
 class Workers(NamedTuple):

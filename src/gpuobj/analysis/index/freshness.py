@@ -10,12 +10,11 @@ from gpuobj.analysis.index.change_scan import ChangeScan
 from gpuobj.analysis.index.database import absolute
 from gpuobj.analysis.index.layout import MANIFEST, Manifest, entries_of
 from gpuobj.analysis.index.places import Places, base_of, is_guessed, is_within
-from gpuobj.engine.files import Roots
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import shown_path
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Source
 from gpuobj.model.errors import AccessDeniedError, ChangedError, NotFoundError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.system.files import Roots, shown_path
 
 _MOST_NAMED = 3
 

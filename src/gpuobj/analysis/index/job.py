@@ -22,15 +22,15 @@ from gpuobj.analysis.index.tables import (
     Opening,
     Status,
 )
+from gpuobj.analysis.rows.kernels import KernelBatch, kernel_batches
+from gpuobj.analysis.rows.objects import TreeFilter
 from gpuobj.engine.coverage import FileCoverage
 from gpuobj.engine.nodes import Failure, Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Source
 from gpuobj.formats.needs import Needs
-from gpuobj.inventory.kernel_rows import KernelBatch, kernel_batches
 from gpuobj.inventory.member_packages import MemberPackages
-from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.inventory.records import was_read_whole
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error

@@ -16,13 +16,12 @@ from typing import Annotated, Final
 import msgspec
 from msgspec import Meta, Struct
 
-from gpuobj.engine.files import read_file
 from gpuobj.engine.index_marker import MANIFEST as MANIFEST
 from gpuobj.engine.index_marker import is_index as is_index
-from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.limits import MIB, Limits
 from gpuobj.model.report import Analysis
+from gpuobj.system.files import read_file, shown_path
 
 FORMAT_VERSION: Final = 3
 TABLES: Final = ("files", "objects", "kernels")

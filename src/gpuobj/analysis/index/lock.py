@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from gpuobj.analysis.index.layout import MANIFEST, STAGING, STATE, TABLES
-from gpuobj.engine.locks import try_lock
-from gpuobj.engine.overwriting import Overwriting
-from gpuobj.engine.sources import shown_path
 from gpuobj.model.errors import AccessDeniedError, RequestError
+from gpuobj.system.files import shown_path
+from gpuobj.system.locks import try_lock
+from gpuobj.system.overwriting import Overwriting
 
 LOCK = "gpuobj-index.lock"
 

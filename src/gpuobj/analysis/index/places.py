@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.index.database import opened
 from gpuobj.analysis.index.layout import Manifest, Origin
-from gpuobj.engine.sources import shown_path
+from gpuobj.system.files import shown_path
 
 
 class Places(NamedTuple):

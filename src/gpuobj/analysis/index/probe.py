@@ -5,13 +5,12 @@ from typing import NamedTuple
 from gpuobj.analysis.index.tables import (
     Declared,
 )
-from gpuobj.engine.code import CODE_READERS
-from gpuobj.engine.decoding import sha256_of
-from gpuobj.engine.listing import file_reader
 from gpuobj.engine.nodes import FileInfo
-from gpuobj.engine.package_lists import PackageList
-from gpuobj.engine.reader_output import ReaderOutput
 from gpuobj.engine.request import Visit
+from gpuobj.engine.walk.code_object import CODE_READERS
+from gpuobj.engine.walk.decoding import sha256_of
+from gpuobj.engine.walk.reader_output import ReaderOutput
+from gpuobj.engine.walk.readers import file_reader
 from gpuobj.formats.base import Context
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.inventory.member_packages import cut_list_of, package_list_of
@@ -19,6 +18,7 @@ from gpuobj.inventory.sampling import linkage_of
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitations
 from gpuobj.model.report import GpuObject
+from gpuobj.packages.lists import PackageList
 
 
 class Probed(NamedTuple):

@@ -23,7 +23,6 @@ from gpuobj.engine.index_marker import MANIFEST
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import shown_path
 from gpuobj.inventory.reading import Inventory, PathFilter
 from gpuobj.inventory.records import FileRecord, KernelNames, file_records
 from gpuobj.inventory.sampling import Survey
@@ -31,6 +30,7 @@ from gpuobj.model.errors import MalformedError, RequestError
 from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import Limitation, restored, status_of
 from gpuobj.model.limits import Limits
+from gpuobj.system.files import shown_path
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

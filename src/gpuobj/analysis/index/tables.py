@@ -4,10 +4,10 @@ from typing import Literal
 
 from msgspec import Struct, inspect
 
+from gpuobj.analysis.rows.kernels import KernelRow
+from gpuobj.analysis.rows.objects import ObjectRow
 from gpuobj.engine.nodes import Failure
 from gpuobj.formats.hosts.linkage import Linkage
-from gpuobj.inventory.kernel_rows import KernelRow
-from gpuobj.inventory.object_rows import ObjectRow
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Producer
 

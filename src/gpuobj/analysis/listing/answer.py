@@ -4,8 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.inventory.answers import Listing
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.report import Producer
 

@@ -5,16 +5,18 @@ from typing import Unpack
 from gpuobj.analysis.listing.answer import KernelAnswer
 from gpuobj.analysis.listing.finding import find_with
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
+from gpuobj.analysis.listing.symbol_query import SymbolQuery
 from gpuobj.analysis.listing.targets import list_targets as list_targets
+from gpuobj.analysis.rows.kernels import (
+    KernelRow,
+)
+from gpuobj.analysis.rows.objects import ObjectRow, TreeFilter, object_request, object_row
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
-from gpuobj.inventory.kernel_rows import (
-    KernelRow,
-)
-from gpuobj.inventory.object_rows import ObjectRow, TreeFilter, object_request, object_row
 
 
 def list_objects(
@@ -113,3 +115,21 @@ def find_kernel(
         symbols=symbols,
     )
     return answer
+
+
+def list_symbols(
+    inputs: Inputs,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    name: str | None = None,
+    include_relocatable: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Listing[SymbolRow]:
+    """One row for each kernel, device function and variable in each code object.
+
+    `kinds` takes kinds of code, such as `cubin`, and of symbol, such as `constant`.
+    `name` is searched for in raw and demangled names.
+    """
+    query = SymbolQuery(targets, kinds, name, include_relocatable=include_relocatable)
+    return query.listing([row for rows in query.run(inputs, options) for row in rows])

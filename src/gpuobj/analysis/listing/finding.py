@@ -9,27 +9,26 @@ from msgspec.structs import asdict, astuple, replace
 from gpuobj.analysis.listing.answer import Candidate, KernelAnswer, KernelDetail, OccupancyDetail
 from gpuobj.analysis.listing.host_names import is_address, registered_kernels, stub_spellings
 from gpuobj.analysis.listing.lookup import Lookup, raw_name_part
-from gpuobj.engine.demangle import is_mangled
+from gpuobj.analysis.rows.kernels import kernel_batches
+from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow, SymbolSearch
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
-from gpuobj.engine.sources import Inputs
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Inputs, Source
 from gpuobj.formats.symbols import source_name
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import FileStatus, file_statuses, listing_of
-from gpuobj.inventory.kernel_rows import kernel_batches
-from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow, SymbolSearch
 from gpuobj.model.errors import ChangedError
 from gpuobj.model.kernel import Kernel, Parameter
 from gpuobj.model.limitations import Limitations, codes_of, problems_in
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.report import GpuObject
+from gpuobj.system.demangle import is_mangled
 
 if TYPE_CHECKING:
+    from gpuobj.analysis.listing.rating import OnGpus
     from gpuobj.gpus.catalogue import Gpu
-    from gpuobj.inventory.rating import OnGpus
 
 Place = tuple[str | None, str]
 """A file's path, and the id of an object in it."""

@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.engine.demangle import Demangler
+from gpuobj.analysis.rows.symbols import NO_HOST_ADDRESSES
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Visit
-from gpuobj.engine.tasks import Source
-from gpuobj.inventory.symbol_rows import NO_HOST_ADDRESSES
+from gpuobj.engine.sources import Source
 from gpuobj.model.kinds import FILE_KINDS
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import family, split_signature
+from gpuobj.system.demangle import Demangler
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")
 _NVCC_STUB, _NVCC_WRAPPER, _HIP_STUB = (
@@ -54,8 +54,8 @@ class _HostProbe(Struct, frozen=True):
 
     def __call__(self, visit: Visit) -> list[str] | None:
         """None for a file whose registrations cannot be told."""
-        from gpuobj.formats.hosts.linked_elf import addresses_of
-        from gpuobj.formats.hosts.registration import read_registrations
+        from gpuobj.formats.hosts.elf.linked import addresses_of
+        from gpuobj.formats.hosts.elf.registration import read_registrations
 
         region, row = visit.decoded, visit.object
         if region is None or not visit.children or (row and row.kind not in FILE_KINDS):

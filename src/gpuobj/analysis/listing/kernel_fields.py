@@ -3,10 +3,10 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from gpuobj.analysis.rows.kernels import GPU_FIELDS, KERNEL_FIELDS, KernelRow
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import natural_order, split_list
 from gpuobj.inventory.answers import Words
-from gpuobj.inventory.kernel_rows import GPU_FIELDS, KERNEL_FIELDS, KernelRow
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import FEATURES
 

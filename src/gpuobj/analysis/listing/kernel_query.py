@@ -13,14 +13,7 @@ from gpuobj.analysis.listing.kernel_fields import (
     needs_of,
     sorted_by,
 )
-from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import ReadOptions, Request
-from gpuobj.engine.sources import Inputs
-from gpuobj.engine.tasks import Source
-from gpuobj.formats.instructions import declared_features
-from gpuobj.gpus.targets import CudaTarget, parse_target
-from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
-from gpuobj.inventory.kernel_rows import (
+from gpuobj.analysis.rows.kernels import (
     CODE_FIELDS,
     KERNEL_FIELDS,
     KernelBatch,
@@ -30,6 +23,12 @@ from gpuobj.inventory.kernel_rows import (
     kernel_batches,
     row_batches,
 )
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import ReadOptions, Request
+from gpuobj.engine.sources import Inputs, Source
+from gpuobj.formats.instructions import declared_features
+from gpuobj.gpus.targets import CudaTarget, parse_target
+from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
@@ -37,9 +36,9 @@ from gpuobj.model.limitations import Limitation, Limitations, codes_of, limitati
 from gpuobj.model.names import name_matches
 
 if TYPE_CHECKING:
+    from gpuobj.analysis.listing.rating import OnGpus
     from gpuobj.gpus.catalogue import Gpu
     from gpuobj.gpus.occupancy import NextStep
-    from gpuobj.inventory.rating import OnGpus
 
 _UNREAD: Final = "instructions-unknown"
 _FROM_VOLTA_ON = frozenset({"tensor", "tma", "async-copy"})
@@ -50,7 +49,7 @@ _Listed = TypeVar("_Listed", Kernel, KernelRow)
 def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
     """None without a GPU, and then none of the modules for GPUs is imported."""
     if gpus:
-        from gpuobj.inventory.rating import OnGpus
+        from gpuobj.analysis.listing.rating import OnGpus
 
         return OnGpus(gpus, block_size, dynamic_shared)
     if block_size is not None or dynamic_shared:

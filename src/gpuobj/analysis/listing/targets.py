@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Unpack
 
+from gpuobj.analysis.rows.targets import TargetRow, target_rows_of
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.reading import Reading
@@ -12,7 +13,6 @@ from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
 from gpuobj.inventory.records import FileRecord, file_records
 from gpuobj.inventory.sampling import Survey
-from gpuobj.inventory.target_rows import TargetRow, target_rows_of
 
 
 def list_targets(

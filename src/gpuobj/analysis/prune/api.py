@@ -10,15 +10,15 @@ from gpuobj.analysis.prune.plan import FilePlan, Permissions
 from gpuobj.analysis.prune.protection import SIGNED, reason
 from gpuobj.analysis.prune.summary import summarised
 from gpuobj.analysis.prune.wish import Wish
-from gpuobj.engine.files import FileStore
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.rewrite.destinations import Destination, Put
-from gpuobj.engine.rewrite.files import Rewriter
-from gpuobj.engine.rewrite.workshop import Workshop
-from gpuobj.engine.sources import STANDARD_INPUT, shown_path
+from gpuobj.engine.sources import STANDARD_INPUT
 from gpuobj.inventory.answers import Words, unmatched_messages
 from gpuobj.model.errors import MalformedError, RequestError, UnsupportedError, naming
+from gpuobj.rewrite.destinations import Destination, Put
+from gpuobj.rewrite.files import Rewriter
+from gpuobj.rewrite.workshop import Workshop
+from gpuobj.system.files import FileStore, shown_path
 
 Path = str | os.PathLike[str]
 

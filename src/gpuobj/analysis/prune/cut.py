@@ -10,8 +10,6 @@ from gpuobj.analysis.prune.answer import Remainder
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.uses import container_uses
 from gpuobj.analysis.prune.wish import Wish, is_understood
-from gpuobj.engine.rewrite.containers import WRITERS
-from gpuobj.engine.rewrite.hosts import HOST_FORMATS
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.alternatives import Member, Sorted, sort_code
@@ -21,6 +19,8 @@ from gpuobj.inventory.records import FileRecord, stored_bytes
 from gpuobj.inventory.removal import changes_in, losses
 from gpuobj.inventory.serving import portions, verdict_of
 from gpuobj.inventory.units import container_unit
+from gpuobj.rewrite.containers import WRITERS
+from gpuobj.rewrite.hosts import HOST_FORMATS
 
 _BEST_FIRST = ("native", "jit", "partial", "unknown", "no")
 _HIP_BEFORE_6 = re.compile(r"libamdhip64(?:[-.][0-9a-f]+)?\.so\.[1-5](?:\..*)?|amdhip64\.dll")

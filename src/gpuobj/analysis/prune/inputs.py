@@ -9,15 +9,15 @@ from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
 from gpuobj.analysis.prune.survey import request_for, seen_in
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs
-from gpuobj.engine.files import FileIdentity, Roots
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.rewrite.installed import InstalledFiles
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Source
 from gpuobj.inventory.answers import raise_if_nothing_read
 from gpuobj.inventory.records import file_records
 from gpuobj.inventory.sampling import Survey
 from gpuobj.model.limits import MIB
+from gpuobj.rewrite.installed import InstalledFiles
+from gpuobj.system.files import FileIdentity, Roots
 
 _WORTH_SPARING = 4 * MIB
 

@@ -16,8 +16,6 @@ from gpuobj.analysis.prune.plan import FilePlan
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs, hard_links_below
-from gpuobj.engine.rewrite.in_place import Doomed
-from gpuobj.engine.sources import shown_path
 from gpuobj.formats.cut_record import FileState, Step
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import compare
@@ -26,6 +24,8 @@ from gpuobj.inventory.code_files import LOOSE_FORMATS, is_loose, joined_code
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, changes_in, losses
 from gpuobj.model.limitations import Limitation
+from gpuobj.rewrite.in_place import Doomed
+from gpuobj.system.files import shown_path
 
 # A list of what stays would miss some kind of script or source, which is used on every GPU.
 _DATA = re.compile(r".*\.(?:dat|msgpack|ya?ml|json|toml|csv|txt|k?db|bin)(?:\.zlib)?", re.I | re.S)

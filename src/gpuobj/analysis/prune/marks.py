@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
-from gpuobj.engine.rewrite.orders import Mark
 from gpuobj.formats.cut_record import RecordedCut
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.targets import in_natural_order, selector_for
@@ -14,6 +13,7 @@ from gpuobj.inventory.cuts import state_of
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, losses
 from gpuobj.model.report import GpuObject
+from gpuobj.rewrite.orders import Mark
 
 _MOST_NAMED = 6
 

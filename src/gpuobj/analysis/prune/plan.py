@@ -14,15 +14,15 @@ from gpuobj.analysis.prune.protection import reason
 from gpuobj.analysis.prune.survey import Seen
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs
-from gpuobj.engine.rewrite.installed import InstalledFiles
-from gpuobj.engine.rewrite.orders import Mark, Orders, Outcome
-from gpuobj.engine.rewrite.wheels import RECORD, SIGNATURE
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Source
 from gpuobj.inventory.alternatives import Member
 from gpuobj.inventory.code_files import joined_code
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, changes_in
 from gpuobj.model.limitations import Limitation
+from gpuobj.rewrite.installed import InstalledFiles
+from gpuobj.rewrite.orders import Mark, Orders, Outcome
+from gpuobj.rewrite.wheels import RECORD, SIGNATURE
 
 _WHEEL, _STATIC_LIBRARY = "zip", "ar"
 

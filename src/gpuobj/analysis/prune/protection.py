@@ -8,11 +8,11 @@ from email.parser import BytesHeaderParser
 
 from gpuobj.analysis.prune.answer import SkipCode
 from gpuobj.analysis.prune.survey import Seen
-from gpuobj.engine.rewrite.installed import Record
-from gpuobj.engine.sources import last_name
-from gpuobj.formats.archives.conda_record import CondaRecord
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.limitations import Limitation
+from gpuobj.packages.conda_record import CondaRecord
+from gpuobj.rewrite.installed import Record
+from gpuobj.system.files import last_name
 
 # Model-labelled, from the names of the libraries in NVIDIA's packages.
 _NVIDIA_LIBRARIES = (

@@ -6,7 +6,6 @@ from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile, Remainder
 from gpuobj.analysis.prune.loose import LooseFiles
 from gpuobj.analysis.prune.plan import FilePlan, Part
 from gpuobj.analysis.prune.wish import Wish
-from gpuobj.engine.rewrite.orders import Outcome
 from gpuobj.formats.amd.bundle_writer import SAFEST_VERSION
 from gpuobj.gpus.catalogue import product_names
 from gpuobj.gpus.drivers import greatest_need, minimum_driver
@@ -15,6 +14,7 @@ from gpuobj.gpus.rocm import minimum_rocm, spelled
 from gpuobj.inventory.removal import losses
 from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.limitations import limitation
+from gpuobj.rewrite.orders import Outcome
 
 
 def summarised(

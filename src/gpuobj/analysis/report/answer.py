@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from gpuobj.inventory.target_rows import TargetRow
+from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Analysis, Artifact, Coverage
 

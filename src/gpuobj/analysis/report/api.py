@@ -4,16 +4,15 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Unpack, get_args
 
 from gpuobj.analysis.report.storage import json_pieces, require_fit
+from gpuobj.analysis.rows.objects import TreeFilter
 from gpuobj.binary.region import Region
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.digest import GradualDigest, check_spelling, verified_digest
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.sources import Input, as_list, pinned
-from gpuobj.engine.tasks import Source
+from gpuobj.engine.sources import Input, Source, as_list, pinned
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatched_selectors
-from gpuobj.inventory.object_rows import TreeFilter
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitations, limitation

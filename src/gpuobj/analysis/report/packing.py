@@ -11,11 +11,11 @@ from lz4.block import compress, decompress
 from msgspec import Struct
 
 from gpuobj.binary.search import occurrences
-from gpuobj.engine.demangle import is_mangled
 from gpuobj.engine.nodes import FileInfo
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Visit
 from gpuobj.model.kernel import Kernel, Representation
+from gpuobj.system.demangle import is_mangled
 
 _KERNELS_PER_PIECE = 256
 # Within a JSON string the quotes would be escaped, so this can only be a kernel's field.

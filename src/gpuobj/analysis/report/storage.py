@@ -8,16 +8,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 
-from gpuobj.engine.files import read_file
-from gpuobj.engine.overwriting import Overwriting
-from gpuobj.engine.sources import shown_path
-from gpuobj.engine.writing import written_whole
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError, naming
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation, restored
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import SCHEMA_VERSION, GpuObject, PartialReport, Report, UnverifiedArtifact
 from gpuobj.model.validation import validate
+from gpuobj.system.files import read_file, shown_path
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import written_whole
 
 Record = TypeVar("Record")
 

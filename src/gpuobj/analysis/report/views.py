@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from gpuobj.analysis.report.answer import Counts, Page, Summary, View
+from gpuobj.analysis.rows.targets import TargetRow, target_rows
 from gpuobj.gpus.targets import selects, split_list
-from gpuobj.inventory.target_rows import TargetRow, target_rows
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.report import GpuObject, Report

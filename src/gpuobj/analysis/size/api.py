@@ -14,13 +14,10 @@ from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, r
 from gpuobj.analysis.size.probe import SizeProbe
 from gpuobj.analysis.size.tally import Part, total_of
 from gpuobj.engine.nodes import Node
-from gpuobj.engine.overwriting import Overwriting
+from gpuobj.engine.parallel.schedule import usable_cores
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.schedule import usable_cores
-from gpuobj.engine.sources import Inputs, as_list
-from gpuobj.engine.tasks import Source
-from gpuobj.engine.writing import require_writable
+from gpuobj.engine.sources import Inputs, Source, as_list
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
@@ -35,6 +32,8 @@ from gpuobj.inventory.answers import (
 from gpuobj.model.errors import RequestError, encodable
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limits import Limits
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import require_writable
 
 if TYPE_CHECKING:
     from gpuobj.analysis.size.drop import DropPlanner

@@ -21,8 +21,8 @@ from gpuobj.analysis.size.tally import (
     Part,
     Place,
 )
-from gpuobj.engine.listing import CONTAINER_FORMAT_NAMES
 from gpuobj.engine.nodes import FileInfo, Node
+from gpuobj.engine.walk.readers import CONTAINER_FORMAT_NAMES
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import FAILURES, Limitations
 from gpuobj.model.report import GpuObject

@@ -15,9 +15,10 @@ from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.page_data import page_data
 from gpuobj.analysis.size.prune_commands import paths_among
 from gpuobj.analysis.size.tally import Part
-from gpuobj.engine.overwriting import Overwriting
-from gpuobj.engine.sources import Input, shown_path
-from gpuobj.engine.writing import written_whole
+from gpuobj.engine.sources import Input
+from gpuobj.system.files import shown_path
+from gpuobj.system.overwriting import Overwriting
+from gpuobj.system.writing import written_whole
 
 _SCRIPTS = ("page_model.js", "page_treemap.js", "page.js")
 

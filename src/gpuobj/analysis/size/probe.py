@@ -78,7 +78,7 @@ class SizeProbe(Struct, frozen=True):
 
 def _exports(format_name: str, host: Region, limits: Limits) -> frozenset[str]:
     """Only ELF's dynamic linker lets one library's export stand in for another's."""
-    from gpuobj.formats.hosts.linked_elf import exported_names
+    from gpuobj.formats.hosts.elf.linked import exported_names
 
     return (exported_names(host, limits) if format_name == "elf" else None) or frozenset()
 

@@ -7,9 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gpuobj.analysis.size.tally import Part
-from gpuobj.engine.sources import STANDARD_INPUT, Input, shown_path
+from gpuobj.engine.sources import STANDARD_INPUT, Input
 from gpuobj.gpus.targets import selects
 from gpuobj.inventory.answers import FileStatus
+from gpuobj.system.files import shown_path
 
 _OUTPUT_FOLDER = "pruned"
 
@@ -48,7 +49,7 @@ def _holders(path: str, formats: Mapping[str | None, str | None]) -> list[str]:
 
 
 def _is_rewritten(path: str, format_name: str | None) -> bool:
-    from gpuobj.engine.rewrite.files import FILE_FORMATS
+    from gpuobj.rewrite.files import FILE_FORMATS
 
     if format_name == "zip":
         return path.endswith(".whl")

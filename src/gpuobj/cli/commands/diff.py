@@ -17,9 +17,9 @@ from gpuobj.cli.render.diff_markdown import markdown_lines
 from gpuobj.cli.render.text import counted, escape_controls
 from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.writing import standard_stream
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import Limitations
+from gpuobj.system.writing import standard_stream
 
 _ROWS = 10
 _LABEL_WIDTH = 17

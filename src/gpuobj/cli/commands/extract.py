@@ -13,7 +13,7 @@ from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import counted, cut_start, human_size
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import shown_path
+from gpuobj.system.files import shown_path
 
 _MOST_LISTED = 20
 

@@ -9,12 +9,12 @@ import click
 from msgspec.structs import replace
 
 from gpuobj.analysis.listing.kernel_query import KernelQuery
+from gpuobj.analysis.rows.kernels import CODE_FIELDS, GPU_FIELDS, KERNEL_FIELDS, KernelRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.kernel_rows import CODE_FIELDS, GPU_FIELDS, KERNEL_FIELDS, KernelRow
 from gpuobj.model.errors import GpuobjError
 from gpuobj.model.kernel import FEATURES
 

@@ -6,13 +6,13 @@ from itertools import groupby
 import click
 
 from gpuobj.analysis.listing.api import list_objects
+from gpuobj.analysis.rows.objects import ObjectRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.build_facts import build_facts
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_start, human_size, shown
 from gpuobj.engine.request import ReadOptions
-from gpuobj.inventory.object_rows import ObjectRow
 from gpuobj.model.limitations import PROBLEMS
 
 _TERMINAL_ROWS = 5 * SCREENFUL

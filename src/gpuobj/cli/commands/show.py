@@ -7,6 +7,7 @@ import click
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel
 from gpuobj.analysis.listing.host_names import is_address
+from gpuobj.analysis.rows.symbols import NO_HOST_ADDRESSES, SymbolRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
@@ -14,7 +15,6 @@ from gpuobj.cli.render.kernel_page import print_kernel
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.symbol_table import print_symbol
 from gpuobj.engine.request import ReadOptions
-from gpuobj.inventory.symbol_rows import NO_HOST_ADDRESSES, SymbolRow
 
 
 @click.command("show", short_help="Show one kernel: its arguments, resources and source bytes.")

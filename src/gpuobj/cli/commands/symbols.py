@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
-from gpuobj.analysis.symbols.query import SymbolQuery
+from gpuobj.analysis.listing.symbol_query import SymbolQuery
+from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.symbol_table import print_symbols
 from gpuobj.engine.request import ReadOptions
-from gpuobj.inventory.symbol_rows import SYMBOL_KINDS, SymbolRow
 
 _TERMINAL_ROWS = 5 * SCREENFUL
 

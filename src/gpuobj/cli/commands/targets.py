@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 import click
 
 from gpuobj.analysis.listing.targets import list_targets
+from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.targets_page import print_targets
 from gpuobj.cli.render.text import escape_controls
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import in_natural_order, parse_target, selector_for
-from gpuobj.inventory.target_rows import TargetRow
 
 
 @click.command("targets", short_help="List the GPU targets in files.")

@@ -17,8 +17,8 @@ from gpuobj.cli.render.expectation_page import differing, print_expectation
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.table import Column, numeric, table_lines
 from gpuobj.cli.render.text import counted, cut_end, cut_start, escape_controls, listed, shown
-from gpuobj.engine.sources import last_name
 from gpuobj.gpus.fit import SERVING
+from gpuobj.system.files import last_name
 
 _COLOURS = {
     "native": "green",

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from gpuobj.analysis.rows.kernels import GPU_FIELDS, KernelRow, OccupancyRow
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
-from gpuobj.engine.sources import last_name
-from gpuobj.inventory.kernel_rows import GPU_FIELDS, KernelRow, OccupancyRow
 from gpuobj.model.kinds import KINDS
+from gpuobj.system.files import last_name
 
 if TYPE_CHECKING:
     from gpuobj.gpus.occupancy import NextStep

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, listed, number, shown
 from gpuobj.gpus.targets import selector_for
-from gpuobj.inventory.symbol_rows import SymbolRow
 from gpuobj.model.kernel import Location
 
 _Cell = tuple[Column, Callable[[SymbolRow], str]]

@@ -3,12 +3,12 @@
 from collections import Counter
 from itertools import groupby
 
+from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import Listing
-from gpuobj.inventory.target_rows import TargetRow
 
 
 def print_targets(

@@ -9,12 +9,12 @@ from gpuobj.binary.coff import is_pe_image
 from gpuobj.binary.elf import ELF_MAGIC, SHF_EXECINSTR, SHT_PROGBITS
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.formats.hosts.code_model import CodeModel
-from gpuobj.formats.hosts.code_references import CONSTRUCTOR_START, formed_in, handed_over
-from gpuobj.formats.hosts.elf_image import EM_AARCH64, ET_EXEC, ElfImage
-from gpuobj.formats.hosts.elf_references import constructors, offset_table, references
+from gpuobj.formats.hosts.elf.image import EM_AARCH64, ET_EXEC, ElfImage
+from gpuobj.formats.hosts.elf.references import constructors, offset_table, references
 from gpuobj.formats.hosts.packing import POINTER, WRAPPER_SECTIONS, Pointer
-from gpuobj.formats.hosts.pe_image import PeImage
+from gpuobj.formats.hosts.pe.image import PeImage
+from gpuobj.formats.hosts.references.code_model import CodeModel
+from gpuobj.formats.hosts.references.in_code import CONSTRUCTOR_START, formed_in, handed_over
 from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.limits import Limits
 

@@ -13,7 +13,7 @@ from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
 from gpuobj.formats.cut_record import SECTION_NAME, text_in_section
-from gpuobj.formats.hosts.pe_image import IMPORTS, PeImage
+from gpuobj.formats.hosts.pe.image import IMPORTS, PeImage
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
 from gpuobj.model.limits import MIB, Limits
 

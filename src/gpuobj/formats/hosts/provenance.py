@@ -5,7 +5,7 @@ from typing import NamedTuple
 from gpuobj.binary.coff import is_pe_image
 from gpuobj.binary.elf import ELF_MAGIC, ElfFile
 from gpuobj.binary.region import Region, text_of
-from gpuobj.formats.hosts.pe_image import CERTIFICATES, EXPORTS, PeImage
+from gpuobj.formats.hosts.pe.image import CERTIFICATES, EXPORTS, PeImage
 from gpuobj.model.limits import Limits
 
 _APPENDED_SIGNATURE = b"~Module signature appended~\n"

@@ -8,8 +8,8 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.amd.bundle import entry_for
 from gpuobj.formats.amd.kpack import describe_reference
 from gpuobj.formats.base import Child, Context, Finding, Listed, SectionCount
-from gpuobj.formats.hosts.scan import scan
 from gpuobj.formats.others import OTHER_VENDOR, SYCL
+from gpuobj.formats.scan.search import scan
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.kernel import Location
 from gpuobj.model.limitations import limitation

@@ -1,0 +1,98 @@
+"""Rates the kernels that some GPUs would load: their occupancy under one launch."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gpuobj.analysis.listing.triton import TritonRecords, Unreadable, record_path
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.sources import Source
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.kernel_occupancy import next_step_of, occupancy_of
+from gpuobj.gpus.occupancy import BlockSizeSource, NextStep, Occupancy, check_launch
+from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
+from gpuobj.inventory.loaded import Loader
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.limitations import Limitation, Limitations, condensed, limitation
+
+_WARP = 32
+_NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
+_NO_LAUNCH = Occupancy(None, limitation="Triton's JSON beside the file cannot be read")
+
+
+class Rating(NamedTuple):
+    """The fields that naming a GPU adds to a kernel's row, but for the costly `next_step`."""
+
+    gpu: str
+    occupancy: float | None
+    occupancy_limiter: Limiter | None
+    block_size: int | None
+    block_size_source: BlockSizeSource | None
+    occupancy_limitation: str | None
+
+
+class _Launch(NamedTuple):
+    block_size: int | None
+    dynamic_shared: int
+
+
+class OnGpus(Loader):
+    """The GPUs and the launch that a caller asks about.
+
+    With the `path` of a kernel's file, what the caller left open may come from Triton's record.
+    """
+
+    def __init__(self, gpus: Iterable[str], block_size: int | None, dynamic_shared: int) -> None:
+        check_launch(block_size, dynamic_shared)
+        super().__init__(gpus)
+        self._given = _Launch(block_size, dynamic_shared)
+        self._unread: dict[str | None, Limitation] = {}
+        """By a kernel's path, the limitation of a record that is needed and cannot be read."""
+        self._triton: TritonRecords | None = None
+
+    def find_launches_in(self, sources: list[Source], options: ReadOptions) -> None:
+        self._triton = TritonRecords(sources, options)
+
+    def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
+        if path is None or self._triton is None:
+            return self._given
+        recorded = self._triton.beside(path)
+        if isinstance(recorded, Unreadable):
+            if not (self._given.block_size and self._given.dynamic_shared):
+                message = f"{record_path(path)} may hold Triton's launch, and cannot be read"
+                self._unread[path] = limitation("metadata-missing", f"{message}: {recorded.why}")
+            return self._given
+        if recorded is None or recorded.name != kernel.name:
+            return self._given
+        threads = recorded.num_warps * (kernel.launch.wavefront_size or _WARP)
+        block_size = self._given.block_size or min(threads, MAX_BLOCK_SIZE)
+        return _Launch(block_size, self._given.dynamic_shared or recorded.shared)
+
+    def launch_limitations(self) -> Limitations:
+        return condensed(list(self._unread.values()))
+
+    def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:
+        return self._launch(kernel, path).dynamic_shared
+
+    def rating(
+        self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: str | None = None
+    ) -> Rating:
+        launch = self._launch(kernel, path)
+        if relocatable:
+            found = _NOT_LINKED
+        elif path in self._unread:
+            found = _NO_LAUNCH
+        else:
+            found = occupancy_of(kernel, str(gpu.target), *launch)
+        size, source = found.block_size, found.block_size_source
+        if source and launch.block_size != self._given.block_size:
+            source = "triton"
+        return Rating(gpu.name, found.fraction, found.limiter, size, source, found.limitation)
+
+    def step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> NextStep | None:
+        launch = self._launch(kernel, path)
+        step = next_step_of(kernel, str(gpu.target), *launch)
+        # Triton compiles a kernel for one block size.
+        return None if step and not step.savings and launch is not self._given else step
+
+    def next_step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> str | None:
+        return str(step) if (step := self.step(kernel, gpu, path)) else None

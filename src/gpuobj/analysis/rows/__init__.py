@@ -1,0 +1,1 @@
+"""The flat rows that listings, reports and indexes are made of."""

@@ -1,0 +1,164 @@
+"""A reading's kernels, in batches by code object and as flat rows."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import starmap
+from typing import Any, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from gpuobj.analysis.rows.relocatable import without_linked_copies
+from gpuobj.engine.reading import Reading
+from gpuobj.engine.request import Request, Visit
+from gpuobj.engine.sources import Source
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.kinds import KINDS
+from gpuobj.model.report import GpuObject
+
+
+class KernelRow(Struct, gc=False):
+    """A field that was not asked for may be null."""
+
+    path: str | None
+    object_id: str
+    kind: str
+    target: str | None
+    name: str
+    demangled_name: str | None
+    registers: int | None
+    """CUDA registers or AMD VGPRs."""
+    sgpr: int | None
+    agpr: int | None
+    shared_bytes: int | None
+    static_shared_bytes: int | None
+    private_bytes: int | None
+    code_bytes: int | None
+    parameter_count: int | None
+    parameter_bytes: int | None
+    spills: int | None
+    relocatable: bool
+    dynamic_stack: bool | None = None
+    vgpr_spills: int | None = None
+    sgpr_spills: int | None = None
+    spills_to: str | None = None
+    """`memory`, or `registers` for AMD spills that cost no memory access."""
+    uses: list[str] | None = None
+    stub: bool | None = None
+    instructions: int | None = None
+    code_sha256: str | None = None
+
+
+class OccupancyRow(KernelRow, gc=False):
+    """A kernel on one GPU that loads it."""
+
+    gpu: str = ""
+    occupancy: float | None = None
+    """Theoretical, from 0 to 1."""
+    occupancy_limiter: str | None = None
+    block_size: int | None = None
+    block_size_source: str | None = None
+    """`given`, `launch-bounds`, `best` or `triton`."""
+    occupancy_limitation: str | None = None
+    """Why occupancy is unknown."""
+    next_step: str | None = None
+    """The smallest change that raises occupancy, such as `8 fewer registers gives 75%`."""
+    dynamic_shared_bytes: int = 0
+    """What the launch is taken to add: as given, or from Triton's record."""
+
+
+KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__
+GPU_FIELDS: tuple[str, ...] = OccupancyRow.__struct_fields__[len(KERNEL_FIELDS) :]
+CODE_FIELDS = ("uses", "stub", "instructions", "code_sha256")
+"""The fields that take a look at the instructions, and so are left out unless asked for."""
+
+
+class KernelBatch(NamedTuple):
+    """The kernels of one code object."""
+
+    path: str | None
+    object: GpuObject
+    kernels: list[Kernel]
+
+    def rows(self) -> list[KernelRow]:
+        return _rows(self.path, _cells(self.object, self.kernels))
+
+
+def _rows(path: str | None, cells: list[tuple[Any, ...]]) -> list[KernelRow]:
+    return list(starmap(partial(KernelRow, path), cells))
+
+
+def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> list[tuple[Any, ...]]:
+    """The fields of each kernel's row, after its path."""
+    is_amd = KINDS[row.kind].vendor == "amd"
+    return [
+        (
+            row.id,
+            row.kind,
+            row.target,
+            kernel.name,
+            kernel.demangled_name,
+            kernel.registers.vgpr if is_amd else kernel.registers.physical,
+            kernel.registers.sgpr,
+            kernel.registers.agpr,
+            kernel.shared_bytes,
+            kernel.static_shared_bytes,
+            kernel.private_bytes,
+            kernel.code_bytes,
+            kernel.parameter_count,
+            kernel.parameter_bytes,
+            kernel.spills,
+            row.relocatable,
+            kernel.launch.dynamic_stack,
+            kernel.vgpr_spills,
+            kernel.sgpr_spills,
+            _spills_to(kernel) if kernel.spills else None,
+            kernel.uses,
+            kernel.stub,
+            kernel.instructions,
+            kernel.code_sha256,
+        )
+        for kernel in kernels
+    ]
+
+
+def _spills_to(kernel: Kernel) -> str | None:
+    """AMD keeps spilled SGPRs in lanes of VGPRs, and VGPRs in AGPRs while any are free."""
+    if kernel.vgpr_spills is None:
+        return None if kernel.private_bytes == 0 else "memory"
+    if kernel.vgpr_spills == 0 or kernel.private_bytes == 0:
+        return "registers"
+    return None if kernel.private_bytes is None else "memory"
+
+
+def kernel_batches(
+    reading: Reading, sources: list[Source], *, include_relocatable: bool = False
+) -> Iterator[KernelBatch]:
+    nodes = reading.nodes(sources)
+    for node in nodes if include_relocatable else without_linked_copies(nodes):
+        if node.kernels and node.object:
+            yield KernelBatch(node.holder.path, node.object, node.kernels)
+
+
+def for_rows_only(request: Request) -> Request:
+    """For `row_batches`. Workers send a row several times as fast as a whole kernel."""
+    return replace(request, probe=_cells_of, probes_everything=False, keeps_kernels=False)
+
+
+def _cells_of(visit: Visit) -> list[tuple[Any, ...]] | None:
+    return _cells(visit.object, visit.kernels) if visit.object and visit.kernels else None
+
+
+def row_batches(
+    reading: Reading, sources: list[Source], *, include_relocatable: bool = False
+) -> Iterator[list[KernelRow]]:
+    """The rows of each code object that has kernels."""
+    nodes = reading.nodes(sources)
+    for node in nodes if include_relocatable else without_linked_copies(nodes):
+        if node.probed:
+            rows = _rows(node.holder.path, node.probed)
+            if reading.plan.request.needs.demangling:
+                names = reading.demangled([row.name for row in rows], node.holder)
+                for row, name in zip(rows, names, strict=True):
+                    row.demangled_name = name
+            yield rows

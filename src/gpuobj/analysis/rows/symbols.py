@@ -1,0 +1,208 @@
+"""A reading's functions and variables as rows, joined with what their host says of them."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, get_args
+
+from msgspec import Struct
+
+from gpuobj.analysis.rows.relocatable import without_linked_copies
+from gpuobj.engine.nodes import Node
+from gpuobj.engine.request import Request, Selection, Visit
+from gpuobj.formats.others import OTHER_VENDOR
+from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, source_name
+from gpuobj.inventory.answers import FileStatus
+from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.kernel import Location
+from gpuobj.model.kinds import FILE_KINDS, KINDS
+from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.limits import Limits
+from gpuobj.model.report import GpuObject
+from gpuobj.system.demangle import Demangler
+
+if TYPE_CHECKING:
+    from gpuobj.formats.hosts.elf.registration import Registrations
+    from gpuobj.inventory.loaded import Loader
+
+SYMBOL_KINDS: tuple[SymbolKind, ...] = get_args(SymbolKind)
+NO_HOST_ADDRESSES = limitation(
+    "not-recorded",
+    "host addresses are known only where an x86-64 ELF library or program registers its kernels",
+)
+
+
+class SymbolRow(Struct, gc=False):
+    """One function or variable in one code object."""
+
+    path: str | None
+    object_id: str
+    target: str | None
+    name: str
+    demangled_name: str | None
+    kind: SymbolKind
+    size: int | None
+    """Bytes of machine code or of device memory."""
+    exported: bool | None
+    """Whether the host offers this name to other libraries. Null without a linked ELF host."""
+    host_address: int | None
+    """What the host registers for a kernel, as if the host were loaded at address 0."""
+    object_kind: str
+    relocatable: bool
+    location: Location | None
+    """Its instructions, its initial value, or its PTX text. Null if it starts out as zeros."""
+
+
+class _ObjectSymbols(NamedTuple):
+    symbols: list[DeviceSymbol]
+    fault: Limitation | None
+    """Why the rest of them could not be read."""
+
+
+class _Host(Struct):
+    exports: frozenset[str] | None = None
+    registrations: "Registrations | None" = None
+    section_offsets: dict[str | None, int] = {}
+    container_offsets: dict[str | None, int] = {}
+    """For each object, where in the host the fatbin or bundle starts that holds it."""
+
+    def place(self, row: GpuObject) -> None:
+        if row.kind == "native-section":
+            self.section_offsets[row.id] = row.location.offset
+        else:
+            # A compressed bundle's location leaves out its header.
+            start = (row.metadata_location or row.location).offset
+            own = self.section_offsets.get(row.parent_id, 0) + start
+            self.container_offsets[row.id] = self.container_offsets.get(row.parent_id, own)
+
+
+class _Probe(Struct, frozen=True):
+    limits: Limits
+    kinds: tuple[str, ...]
+    name_part: bytes
+
+    def __call__(self, visit: Visit) -> _ObjectSymbols | _Host | None:
+        row, region = visit.object, visit.decoded
+        if region is None:
+            return None
+        if row is None or row.kind in FILE_KINDS:
+            return self._host(visit) if visit.children else None
+        if not visit.selected or row.inspection == "capacity":
+            return None
+        if KINDS[row.kind].vendor == "other":
+            return _ObjectSymbols([], OTHER_VENDOR)
+        if self.name_part and self.name_part not in region.read_all():
+            return None
+        symbols: list[DeviceSymbol] = []
+        try:
+            found = read_symbols(row.kind, region.in_memory(), self.limits)
+            symbols.extend(each for each in found if each.kind in self.kinds)
+        except CONTENT_ERRORS as error:
+            if not symbols:
+                raise
+            return _ObjectSymbols(
+                symbols, limitation(error.code, f"{error.message} (object {row.id})")
+            )
+        return _ObjectSymbols(symbols, None)
+
+    def _host(self, visit: Visit) -> _Host:
+        from gpuobj.formats.hosts.elf.linked import exported_names
+        from gpuobj.formats.hosts.elf.registration import read_registrations
+
+        assert visit.decoded is not None
+        exports = exported_names(visit.decoded, self.limits)
+        if exports is None or "kernel" not in self.kinds:
+            return _Host(exports)
+        return _Host(exports, read_registrations(visit.decoded, self.limits))
+
+
+class SymbolSearch:
+    """Says what to ask of a reading, and turns its nodes into rows."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        limits: Limits,
+        kinds: Iterable[str] = SYMBOL_KINDS,
+        *,
+        name_part: str = "",
+        include_relocatable: bool = False,
+        loader: "Loader | None" = None,
+    ) -> None:
+        """A code object without `name_part` in its bytes is passed over."""
+        self._probe = _Probe(limits, tuple(kinds), name_part.encode())
+        self._include_relocatable, self._loader = include_relocatable, loader
+        self.request = Request(
+            # What a GPU loads depends on which objects have kernels.
+            "kernels" if loader else "inventory",
+            selection,
+            payloads=True,
+            probe=self._probe,
+        )
+        if loader:
+            self.request = loader.narrowed(self.request)
+        self._demangler = Demangler()
+        self._hosts: dict[str | None, _Host] = {}
+        self._remarks: dict[str | None, dict[Limitation, None]] = {}
+
+    def batches(self, nodes: Iterable[Node]) -> Iterator[list[SymbolRow]]:
+        """The rows of each code object."""
+        nodes = map(self._observed, nodes)
+        if self._loader:
+            found = ((each.path, each.object, each.probed) for each in self._loader.loaded(nodes))
+        else:
+            kept = nodes if self._include_relocatable else without_linked_copies(nodes)
+            found = ((each.holder.path, each.object, each.probed) for each in kept if each.object)
+        for path, row, probed in found:
+            if isinstance(probed, _ObjectSymbols) and probed.symbols:
+                yield self._rows(path, row, probed.symbols)
+
+    def _observed(self, node: Node) -> Node:
+        path, row = node.holder.path, node.object
+        if isinstance(node.probed, _Host):
+            # The rows of the file before may still be held back, but no earlier ones.
+            self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed)])
+        elif isinstance(node.probed, _ObjectSymbols) and node.probed.fault:
+            self.remark(path, node.probed.fault)
+        if row and not node.file and path in self._hosts:
+            self._hosts[path].place(row)
+        return node
+
+    def _rows(
+        self, path: str | None, row: GpuObject, symbols: list[DeviceSymbol]
+    ) -> list[SymbolRow]:
+        host = self._hosts.get(path, _Host())
+        exports, registrations = host.exports, host.registrations
+        container = host.container_offsets.get(row.id)
+        if not registrations and "kernel" in self._probe.kinds:
+            self.remark(path, NO_HOST_ADDRESSES)
+        names = [source_name(each.name) for each in symbols]
+        demangled_names = self._demangler.demangle(names)
+        if gap := self._demangler.gap:
+            self.remark(path, gap)
+        return [
+            SymbolRow(
+                path,
+                row.id,
+                row.target,
+                symbol.name,
+                demangled or (name if name != symbol.name else None),
+                symbol.kind,
+                symbol.size,
+                # A host function of the same name is another function.
+                None if exports is None else symbol.kind != "function" and name in exports,
+                registrations.address_of(name, container)
+                if registrations and symbol.kind == "kernel"
+                else None,
+                row.kind,
+                row.relocatable,
+                symbol.location,
+            )
+            for symbol, name, demangled in zip(symbols, names, demangled_names, strict=True)
+        ]
+
+    def remark(self, path: str | None, remark: Limitation) -> None:
+        """Keep a limitation of one file, for `add_remarks`."""
+        self._remarks.setdefault(path, {})[remark] = None
+
+    def add_remarks(self, files: Iterable[FileStatus]) -> None:
+        for file in files:
+            file.limitations.extend(self._remarks.get(file.path, ()))

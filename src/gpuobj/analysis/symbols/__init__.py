@@ -1,1 +1,0 @@
-"""The functions and variables in GPU code."""

@@ -1,0 +1,1 @@
+"""Spreads the walk over worker processes."""

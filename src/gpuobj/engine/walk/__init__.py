@@ -1,0 +1,1 @@
+"""Opens each file and object, in one process."""

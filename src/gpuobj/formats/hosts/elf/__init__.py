@@ -1,0 +1,1 @@
+"""ELF hosts: reading them, and cutting them."""

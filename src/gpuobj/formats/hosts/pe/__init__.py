@@ -1,0 +1,1 @@
+"""PE images and COFF objects: reading them, and cutting them."""

@@ -1,0 +1,1 @@
+"""The addresses that a host's machine code forms."""

@@ -1,0 +1,1 @@
+"""The cubin: an ELF file of machine code for one NVIDIA target."""

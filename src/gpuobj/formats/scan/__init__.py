@@ -1,0 +1,1 @@
+"""The signature scan, for GPU code that nothing declares."""

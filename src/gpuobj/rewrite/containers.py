@@ -1,0 +1,177 @@
+"""Rewrites the fatbins and bundles that stand in a row, and finds them again in the result."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from gpuobj.binary.region import Region
+from gpuobj.binary.splice import same_bytes
+from gpuobj.engine.walk.readers import READERS_BY_KIND
+from gpuobj.formats.amd import bundle_writer
+from gpuobj.formats.base import Child, Listed
+from gpuobj.formats.hosts.packing import Moves, Slot
+from gpuobj.formats.nvidia import fatbin_writer
+from gpuobj.formats.rewriting import Container, ContainerWriter, EntryPath, children_of
+from gpuobj.formats.sequence import read_sequence
+from gpuobj.model.errors import UnsupportedError
+from gpuobj.rewrite.orders import Orders, require_same, with_ids
+from gpuobj.rewrite.workshop import Bench, Workshop
+
+
+class _Writer(NamedTuple):
+    write: ContainerWriter
+    alignment: int
+
+
+WRITERS = {
+    "cuda-fatbin": _Writer(fatbin_writer.write_fatbin, fatbin_writer.ALIGNMENT),
+    "hip-bundle": _Writer(bundle_writer.write_bundle, bundle_writer.ALIGNMENT),
+}
+"""By the kind of container."""
+_SAFE_ALIGNMENT = max(writer.alignment for writer in WRITERS.values())
+
+
+class _Placed(NamedTuple):
+    id: str
+    frame: Child
+    start: int
+    whole: Region
+
+
+class _Entry(NamedTuple):
+    path: EntryPath
+    identity: tuple[object, ...]
+    child: Child
+    stored: Region
+    codec: str
+    """Its own, or that of the group or bundle that is compressed as a whole."""
+    is_packed: bool
+    """It lies in such a group or bundle, and so has no address."""
+
+
+class Row:
+    """The containers of one section, or of a file that holds nothing else."""
+
+    def __init__(self, region: Region, row_id: str | None, orders: Orders, shop: Workshop) -> None:
+        self._id, self._orders, self._shop = row_id, orders, shop
+        self._placed = self._containers_in(region)
+        self.slots = list(shop.map(self._slot, self._placed))
+        self.compressed: list[str] = []
+        """Filled in by `found_in`."""
+
+    @property
+    def freed(self) -> int:
+        return sum(slot.size - slot.new.size + slot.blank for slot in self.slots)
+
+    def _containers_in(self, region: Region) -> list[_Placed]:
+        placed = []
+        frames = children_of(read_sequence(region, self._shop.context))
+        for container_id, frame in with_ids(self._id, frames):
+            if frame.limitations or frame.header is None:
+                raise UnsupportedError(f"the container {container_id} cannot be read whole")
+            start = frame.header.offset - region.offset
+            whole = region.sub(start, frame.end - start, "a container")
+            placed.append(_Placed(container_id, frame, start, whole))
+        return placed
+
+    def _opened(self, placed: _Placed, bench: Bench) -> Container:
+        frame, contents = placed.frame, placed.whole
+        if frame.encoding:
+            contents = bench.decoded(frame.encoding, contents.rest(frame.offset - placed.start))
+        entries = READERS_BY_KIND[frame.kind](contents, self._shop.context)
+        return Container(placed.whole, frame, contents, children_of(entries))
+
+    def _slot(self, placed: _Placed) -> Slot:
+        new, blank, writer = placed.whole, 0, WRITERS.get(placed.frame.kind)
+        change = self._orders.change_of(placed.id)
+        if self._orders.concern(placed.id):
+            if writer is None:
+                raise UnsupportedError(f"a container of kind {placed.frame.kind} is not rewritten")
+            with self._shop.bench() as bench:
+                container = self._opened(placed, bench)
+                new = writer.write(container, change, bench)
+            if not (change.may_move or placed.frame.encoding):
+                gone = (
+                    each for at, each in enumerate(container.entries) if (at,) in change.removed
+                )
+                blank = sum(each.size for each in gone if each.offset < new.size)
+        alignment = writer.alignment if writer else _SAFE_ALIGNMENT
+        return Slot(
+            placed.start,
+            placed.whole.size,
+            new,
+            alignment,
+            is_changed=new is not placed.whole,
+            may_move=change.may_move,
+            blank=blank,
+        )
+
+    def found_in(self, region: Region) -> Moves:
+        """Where each container now is. Raises unless all that should stay is there, unchanged."""
+        found = self._containers_in(region)
+        if len(found) != len(self._placed):
+            require_same(["the number of containers changed"])
+        pairs = list(zip(self._placed, found, strict=True))
+        for (old, _), is_compressed in zip(
+            pairs, self._shop.map(self._compare, pairs), strict=True
+        ):
+            if is_compressed:
+                self.compressed.append(old.id)
+        return {old.start: new.start for old, new in pairs}
+
+    def _compare(self, pair: tuple[_Placed, _Placed]) -> bool:
+        """Returns whether a codec changed."""
+        old, new = pair
+        removed, _, may_move = self._orders.change_of(old.id)
+        if not may_move and old.start != new.start:
+            require_same([f"the container {old.id} moved"])
+        if not removed and same_bytes(old.whole, new.whole):
+            return False
+        if old.frame.kind != new.frame.kind or not self._orders.concern(old.id):
+            require_same([f"the container {old.id} changed"])
+        with self._shop.bench() as bench:
+            was, now = self._opened(old, bench), self._opened(new, bench)
+            kept = [each for each in _entries(was, bench) if each.path not in removed]
+            found = list(_entries(now, bench))
+            if [each.identity for each in kept] != [each.identity for each in found]:
+                require_same([f"the container {old.id} lists other entries"])
+            for before, after in zip(kept, found, strict=True):
+                has_address = before.stored.size and not before.is_packed
+                is_astray = has_address and before.child.offset != after.child.offset
+                if (is_astray and not may_move) or not self._is_same_payload(before, after):
+                    require_same([f"an entry of the container {old.id} changed"])
+        return [each.codec for each in kept] != [each.codec for each in found]
+
+    def _is_same_payload(self, old: _Entry, new: _Entry) -> bool:
+        if old.child.encoding == new.child.encoding and same_bytes(old.stored, new.stored):
+            return True
+        with self._shop.bench() as bench:
+            before = bench.decoded(old.child.encoding, old.stored)
+            return same_bytes(before, bench.decoded(new.child.encoding, new.stored))
+
+
+def _entries(container: Container, bench: Bench) -> Iterator[_Entry]:
+    """A group stands for its members."""
+
+    def entry(path: EntryPath, child: Child, region: Region, packer: Child) -> _Entry:
+        identity: tuple[object, ...] = child.kind, child.target, child.bundle_id
+        if container.frame.kind == "cuda-fatbin":
+            identity += (fatbin_writer.identity_of(container.whole, child),)
+        codec = packer.encoding.codec if packer.encoding else "none"
+        return _Entry(
+            path,
+            identity,
+            child,
+            region.sub(child.offset, child.size, "it"),
+            codec,
+            packer is not child,
+        )
+
+    for position, child in enumerate(container.entries):
+        if isinstance(child.reader, Listed) and child.reader.children:
+            stored = container.contents.sub(child.offset, child.size, "a group")
+            blob = bench.decoded(child.encoding, stored)
+            for at, member in enumerate(child.reader.children):
+                yield entry((position, at), member, blob, child)
+        else:
+            packer = container.frame if container.frame.encoding else child
+            yield entry((position,), child, container.contents, packer)

@@ -1,0 +1,1 @@
+"""What any program needs of its computer: files, safe writing, child processes and signals."""
