@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 _PREPARE = """
 cp -r "$FIXTURES"/* "$ROOT/examples/libexample.so" "$ROOT/tests/stored" .
 mkdir env && (cd env && for wheel in ../nvjpeg13.whl ../jax-rocm7.whl; do unzip -q $wheel; done)
+export TAR_OPTIONS='--sort=name --mtime=@0'
 tar cf env.tar env && tar czf mixed.tgz cuda amd && ar rc lib.a cuda/reference.o cuda/rdc.o
 head -c 60000 libexample.so > short.so && head -c 900 cuda/zstd.fatbin > short.fatbin
 head -c 9000 mixed.tgz > short.tgz && echo hello > text.txt && touch empty.so

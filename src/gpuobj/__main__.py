@@ -19,15 +19,14 @@ def main() -> None:
     except KeyboardInterrupt:
         os._exit(_INTERRUPTED)
     from gpuobj.cli.program import run
-    from gpuobj.system.startup import import_msgspec
 
-    import_msgspec()
     statuses: list[int] = []
     atexit.register(_leave, statuses)
     try:
         run()
     except SystemExit as leaving:
-        statuses += [leaving.code] if isinstance(leaving.code, int) else []
+        if isinstance(leaving.code, int):
+            statuses.append(leaving.code)
         raise
 
 

@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 import gpuobj
-from gpuobj.analysis.report.api import inspect_as_json
+from gpuobj.analysis.report.api import print_report
 from tests import fixtures
 from tests.builders import nvidia
 from tests.command import run
@@ -34,6 +34,6 @@ def test_a_failure_keeps_the_kernels_that_were_read(tmp_path):
 
     request = {"analysis": "kernels", "targets": (), "object_ids": (), "expected_sha256": None}
     with pytest.raises(gpuobj.ChangedError) as raised:
-        inspect_as_json(path, **request, progress=grow, jobs=1)
+        print_report(print, path, **request, progress=grow, jobs=1)
     names = {kernel.demangled_name for kernel in raised.value.partial.kernels}
     assert "saxpy(int, float, float const*, float*)" in names

@@ -169,7 +169,7 @@ def test_progress_rises_to_the_size_of_the_input(library):
 
 UNGUARDED = """
     import multiprocessing, sys, gpuobj
-    from gpuobj.engine import jobs, schedule
+    from gpuobj.engine.parallel import jobs, schedule
     jobs.JOB_COST, schedule.POOL_COST = 5000, 0
     multiprocessing.set_start_method(sys.argv[2])
     print("started")

@@ -1,9 +1,11 @@
 import pytest
 
-from gpuobj.gpus.compatibility import choose, judge, remedy
+from gpuobj.gpus.compatibility import choose, judge
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.naming import resolve_gpus
 from gpuobj.gpus.software import Software
+from gpuobj.gpus.vendors.amd import Amd
+from gpuobj.gpus.vendors.nvidia import Nvidia
 
 
 def gpu(name):
@@ -131,5 +133,5 @@ def test_an_old_driver_falls_back_and_is_named_as_the_cause():
 
 
 def test_remedy():
-    assert remedy(gpu("rtx5090")) == "-gencode arch=compute_120,code=sm_120"
-    assert remedy(gpu("mi300x:xnack-")) == "--offload-arch=gfx942"
+    assert Nvidia().build_flag(gpu("rtx5090")) == "-gencode arch=compute_120,code=sm_120"
+    assert Amd().build_flag(gpu("mi300x:xnack-")) == "--offload-arch=gfx942"

@@ -9,7 +9,7 @@ from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import code_files, pool_key
 from gpuobj.inventory.loaded import loaded_members
 from gpuobj.inventory.reading import read_inventory
-from gpuobj.inventory.sampling import Survey
+from gpuobj.inventory.scope import Survey
 from tests import fixtures
 from tests.builders import amd, nvidia
 

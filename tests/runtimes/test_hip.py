@@ -13,7 +13,8 @@ import pytest
 import gpuobj
 from gpuobj.gpus.catalogue import catalogue
 from gpuobj.gpus.naming import resolve_gpus
-from gpuobj.gpus.software import Software, refusal
+from gpuobj.gpus.software import Software
+from gpuobj.gpus.vendors.amd import Amd
 from tests import oracles
 from tests.runtimes import hip, mock_rocm
 
@@ -108,7 +109,7 @@ def test_known_processors_match(libraries, version):
     gpus = [name + "".join(f":{f}-" for f in has.split()) for has, all_ in groups for name in all_]
     found = hip.load(version, libraries[BUILDS[0]], gpus)
     software = Software.of(None, version)
-    refused = [gpu for gpu in gpus if refusal(*resolve_gpus(gpu), software)]
+    refused = [gpu for gpu in gpus if Amd().refusal(*resolve_gpus(gpu), software)]
     print(f"{len(gpus)} processors")
     assert refused == [gpu for gpu, each in zip(gpus, found, strict=True) if each is None]
 

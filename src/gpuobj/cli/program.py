@@ -4,7 +4,6 @@ import os
 import sys
 from contextlib import suppress
 
-from gpuobj.cli.commands import COMMANDS
 from gpuobj.model.errors import CancelledError
 from gpuobj.system.signals import on_stop_signal
 
@@ -23,7 +22,9 @@ def run() -> None:
     signals = on_stop_signal(_cancel)
     try:
         try:
-            _dispatch(sys.argv[1:])
+            from gpuobj.cli.main import cli
+
+            cli(prog_name="gpuobj", windows_expand_args=False)
         finally:
             signals.disarm()
     except BaseException as error:
@@ -33,35 +34,6 @@ def run() -> None:
         if not isinstance(error, OSError):
             raise
         _fail(error)
-
-
-def _dispatch(arguments: list[str]) -> None:
-    paths = arguments[1:] if arguments[:1] == ["targets"] else arguments
-    # `gpuobj lib.so` has nothing to parse, and importing click would be a fifth of its time.
-    if paths and all(map(_is_plainly_a_path, paths)):
-        _list_targets(paths)
-    else:
-        from gpuobj.cli.main import cli
-
-        cli(prog_name="gpuobj", windows_expand_args=False)
-
-
-def _is_plainly_a_path(argument: str) -> bool:
-    return not argument.startswith("-") and argument not in COMMANDS and os.path.exists(argument)
-
-
-def _list_targets(paths: list[str]) -> None:
-    from gpuobj.analysis.listing.targets import list_targets
-    from gpuobj.cli.failures import guarded
-    from gpuobj.cli.output import Output
-    from gpuobj.cli.render.targets_page import print_targets
-
-    def command(out: Output) -> int:
-        answer = list_targets(paths, progress=out.start_progress())
-        print_targets(out, answer)
-        return out.finish(answer)
-
-    sys.exit(int(guarded(command, Output(), {})))
 
 
 def _fail(error: OSError) -> None:

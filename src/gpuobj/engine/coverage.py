@@ -1,5 +1,7 @@
 """Tracks what could and could not be read, as the nodes stream by."""
 
+from typing import Any
+
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.formats.scan.opaque import SKIMMED
@@ -106,7 +108,7 @@ class CoverageTracker:
     def files(self) -> list[FileCoverage]:
         return list(self._listed)
 
-    def observe(self, node: Node) -> None:
+    def observe(self, node: Node[Any]) -> None:
         if node.abort:
             self._close(1)
             self.current.error = node.abort
@@ -180,18 +182,6 @@ class CoverageTracker:
             file.parent.error = file.parent.error or file.error
             self._listed.pop(file, None)
             file.error, file.info.is_archive = None, True
-
-    def absorb(self, later: "CoverageTracker") -> None:
-        """Add the finished account of the inputs that come next, which were read elsewhere."""
-        self._close(0)
-        self._listed |= later._listed
-        self.targets |= later.targets
-        self.inputs += later.inputs
-        self.files_read += later.files_read
-        self.files_without_code += later.files_without_code
-        self.files_unreadable += later.files_unreadable
-        self._skimmed += later._skimmed
-        self._has_other_vendors |= later._has_other_vendors
 
     def finish(self) -> None:
         self._close(0)

@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER, CONDA_RECORDS
+from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER
+from gpuobj.packages.lists import CONDA_RECORDS
 from gpuobj.system.files import is_inside
 
 _CONDA_ENVIRONMENTS = "envs"

@@ -1,14 +1,25 @@
 """The records that the walk yields."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from sys import intern
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 from msgspec import Struct, field
 
 from gpuobj.model.errors import ERRORS_BY_CODE, ErrorCode, GpuobjError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitation, Limitations, limitation
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject, PtxArtifact
+from gpuobj.packages.lists import PackageList
+from gpuobj.packages.names import PackageName
+
+if TYPE_CHECKING:
+    from gpuobj.formats.hosts.elf.registration import Registrations
+    from gpuobj.formats.hosts.linkage import Linkage
+
+Probed = TypeVar("Probed", covariant=True)
+"""What a request's probe returns."""
 
 
 class Failure(Struct, frozen=True):
@@ -40,8 +51,7 @@ class Failure(Struct, frozen=True):
 class FileInfo(Struct):
     """A file on disk or in an archive."""
 
-    path: str | None
-    """As shown, such as `outer.whl!path/inside.so`; None for bytes and standard input."""
+    path: NestedPath
     depth: int = 0
     """0 for an input, and otherwise greater than that of the file which holds it."""
     named: bool = False
@@ -50,7 +60,8 @@ class FileInfo(Struct):
     format: str | None = None
     """None if it is not recognised, and so holds no GPU code that gpuobj could find."""
     is_archive: bool = False
-    package: str | None = None
+    package: PackageName | None = None
+    """That of a member may be known only once its input has ended."""
     examined_sections: int = 0
     unknown_section_names: int = 0
     limitations: Limitations = []
@@ -58,22 +69,55 @@ class FileInfo(Struct):
     """Set if it could not be read at its root."""
     skimmed: bool = False
     """Its format is not known, and only its start was searched."""
+    linkage: "Linkage | None" = None
+    registrations: "Registrations | None" = None
+    package_list: PackageList | None = None
+    """What it says, if it is a member that lists the files of a package."""
+    cut_list: str | None = None
+    """Its text, if it is the file in which a package lists what was pruned."""
 
 
-_NO_FILE = FileInfo(None)
+_NO_FILE = FileInfo(NestedPath(None))
 
 
-class Node(Struct):
+class KernelNames(Struct, frozen=True, gc=False):
+    """The kernels of one code object."""
+
+    count: int
+    names: Sequence[str] = ()
+    """Raw. An old index has only the first few, and a count needs none."""
+    stubs: Sequence[str] | None = None
+    """Those that only exit or trap; None unless that was asked and is known."""
+    unregistered: Sequence[str] | None = None
+    """Those that the host never registers, and so cannot launch; likewise."""
+    without_decoding: bool = False
+    """They are all of its kernels, although the object was not decoded whole."""
+
+    @classmethod
+    def of(cls, kernels: Sequence[Kernel]) -> "KernelNames":
+        if not kernels:
+            return _NO_KERNELS
+        known = any(kernel.stub is not None for kernel in kernels)
+        stubs = [kernel.name for kernel in kernels if kernel.stub] if known else None
+        return cls(len(kernels), [intern(kernel.name) for kernel in kernels], stubs)
+
+
+_NO_KERNELS = KernelNames(0)
+
+
+class Node(Struct, Generic[Probed]):
     """One object, one file, or (for an archive member) both. Parents come before children.
 
     The objects of a file that is not an archive follow its node without interruption.
     """
 
     object: GpuObject | None = None
-    file: FileInfo | None = None
     kernels: list[Kernel] = []
+    file: FileInfo | None = None
     ptx: PtxArtifact | None = None
-    probed: Any = None
+    names: KernelNames | None = None
+    """In place of `kernels`, if the request wants no more."""
+    probed: Probed | None = None
     abort: Failure | None = None
     """The current input ends here: it changed, or reading from it failed."""
     holder: FileInfo = field(default_factory=lambda: _NO_FILE)

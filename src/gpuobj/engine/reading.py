@@ -1,36 +1,31 @@
 """The engine's one entry: a stream of nodes for any inputs."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from functools import cached_property
-from itertools import groupby, islice
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.index_marker import index_among
-from gpuobj.engine.nodes import FileInfo, Node
+from gpuobj.engine.nodes import FileInfo, Node, Probed
 from gpuobj.engine.parallel.schedule import POOL_COST, Scheduler, usable_cores
 from gpuobj.engine.request import Plan, Progress, ReadOptions, Request
 from gpuobj.engine.sources import Inputs, Source, SourceFinder, as_list
-from gpuobj.engine.summaries import Summarise, Summary
-from gpuobj.formats.cut_record import list_place
 from gpuobj.model.errors import CancelledError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
-from gpuobj.packages.on_disk import Packages
+from gpuobj.packages.attribution import Attribution
 from gpuobj.system.files import Roots, shown_path
 
 if TYPE_CHECKING:
     from gpuobj.system.demangle import Demangler
 
-Value = TypeVar("Value")
-
 # This process takes in every record, which is the bottleneck well before that many.
 _MOST_WORKERS = 16
 
 
-class Reading:
+class Reading(Generic[Probed]):
     """A context manager, which on exit stops the workers and removes temporary files.
 
     with Reading(request, options) as reading:
@@ -39,7 +34,7 @@ class Reading:
     """
 
     def __init__(
-        self, request: Request, options: ReadOptions, *, all_packages: bool = False
+        self, request: Request[Probed], options: ReadOptions, *, all_packages: bool = False
     ) -> None:
         """Binaries, lists of cuts and faulty files get a `package`; with `all_packages`, all do."""
         if unknown := options.keys() - ReadOptions.__annotations__.keys():
@@ -52,7 +47,7 @@ class Reading:
         self.tracker = CoverageTracker(request.analysis, scan=self.plan.scan)
         self._options = options
         self._resources = ExitStack()
-        self._packages = Packages(Roots(options.get("roots")))
+        self._packages = Attribution(Roots(options.get("roots")))
         self._all_packages = all_packages
         self._ready: Scheduler | None = None
         self._done = self._total = 0.0
@@ -95,57 +90,30 @@ class Reading:
         scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)
         return self._resources.enter_context(closing(scheduler))
 
-    def nodes(self, sources: list[Source]) -> Iterator[Node]:
+    def nodes(self, sources: list[Source]) -> Iterator[Node[Probed]]:
         """Every node in a fixed order, each entered in the tracker before it is yielded."""
-        yield from self._entered(self._walked(sources), iter(sources))
-        self.tracker.finish()
-
-    def summaries(
-        self, sources: list[Source], summarise: Callable[[Iterable[Node]], Iterable[Value]]
-    ) -> Iterator[Value]:
-        """What `summarise` makes of the nodes, which it is given some whole inputs at a time.
-
-        Where it runs in a worker, this process is spared the nodes. So it must survive pickling,
-        and cannot count on packages or demangled names.
-        """
-        remaining = iter(sources)
-        walked = self._walked(sources, summarise)
-        for is_summary, nodes in groupby(walked, lambda node: isinstance(node.probed, Summary)):
-            if not is_summary:
-                yield from summarise(self._entered(nodes, remaining))
-                continue
-            for summary in (node.probed for node in nodes):
-                paths = {
-                    each.shown: each.path for each in islice(remaining, summary.tracker.inputs)
-                }
-                for file in summary.tracker.files:
-                    self._attribute(file.info, paths[file.lineage()[-1].info.path])
-                self.tracker.absorb(summary.tracker)
-                yield from summary.values
-        self.tracker.finish()
-
-    def _walked(self, sources: list[Source], summarise: Summarise | None = None) -> Iterator[Node]:
         self._total += sum(source.size for source in sources)
         scheduler, self._ready = self._ready or self._new_scheduler(), None
-        return self._resources.enter_context(closing(scheduler.run(sources, summarise)))
-
-    def _attribute(self, info: FileInfo, real_path: str | None) -> None:
-        is_of_note = info.format or info.error or info.limitations or list_place(info.path)
-        if is_of_note or self._all_packages:
-            info.package = self._packages.owner(info.path, real_path)
-
-    def _entered(self, nodes: Iterator[Node], remaining: Iterator[Source]) -> Iterator[Node]:
-        source = None
-        for node in nodes:
+        remaining, source = iter(sources), None
+        for node in self._resources.enter_context(closing(scheduler.run(sources))):
             if node.file and node.file.depth == 0:
+                self._packages.end_input()
                 source = next(remaining)
             self.tracker.observe(node)
-            info = node.holder
             if source and node.file:
-                self._attribute(info, source.path)
+                self._attribute(node.file, source)
             if node.kernels and self.plan.request.needs.demangling:
-                self.demangle(node.kernels, info)
+                self.demangle(node.kernels, node.holder)
             yield node
+        self._packages.end_input()
+        self.tracker.finish()
+
+    def _attribute(self, info: FileInfo, source: Source) -> None:
+        if info.package_list:
+            self._packages.note_list(info.path, info.package_list)
+        is_of_note = info.format or info.error or info.limitations or info.cut_list is not None
+        if is_of_note or self._all_packages:
+            self._packages.attribute(info, source.path, source.size)
 
     @property
     def names_gap(self) -> Limitation | None:

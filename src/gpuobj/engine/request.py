@@ -1,11 +1,12 @@
 """What to read: the selection, the facts needed, and how to run."""
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, Generic, Literal, NamedTuple, Protocol, TypedDict
 
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
+from gpuobj.engine.nodes import Probed
 from gpuobj.formats.base import Child
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import selects
@@ -15,6 +16,7 @@ from gpuobj.model.report import Analysis, GpuObject
 from gpuobj.system.files import Folders
 
 NOTHING_EXTRA = Needs(details=False, sources=False, digests=False, ptx_text=False, demangling=False)
+LinkageScope = Literal["none", "of-gpu-code", "of-all"]
 
 
 class Progress(NamedTuple):
@@ -79,13 +81,9 @@ class Visit(Struct, frozen=True):
     selected: bool
     """Whether this is a code object that the request selects."""
     limits: Limits
-    names: Sequence[str] | None = None
-    """In place of `kernels`, for code that `Request.whole` left out."""
-    path: str | None = None
-    """Of a file or a member, as it is shown."""
 
 
-class Request(Struct, frozen=True):
+class Request(Struct, Generic[Probed], frozen=True):
     """Travels to the workers, so its functions must survive pickling."""
 
     analysis: Analysis = "inventory"
@@ -97,15 +95,19 @@ class Request(Struct, frozen=True):
     """Narrows the selection: given the children of a container or file, the positions to keep."""
     whole: Callable[[Sequence[Child]], Collection[int]] | None = None
     """Likewise, the positions to decode whole. Of the rest, the kernels' names are enough."""
-    probe: Callable[[Visit], Any] | None = None
+    probe: Callable[[Visit], Probed | None] | None = None
     """Runs where the bytes are; what it returns comes back as `Node.probed`.
 
     What it raises about a code object becomes that object's limitation.
     """
     probes_everything: bool = True
     """Without it, the probe may miss containers, code that is not selected and unknown files."""
-    keeps_kernels: bool = True
-    """Without it, only the probe sees the kernels, and workers do not send them back."""
+    kernels: Literal["whole", "names", "none"] = "whole"
+    """How much of the kernels comes back. The probe sees them whole."""
+    linkage: LinkageScope = "none"
+    """Which hosts get their `FileInfo.linkage`. With any, the lists of cuts are read too."""
+    registrations: bool = False
+    """Those that have GPU code also get their `FileInfo.registrations`."""
 
     @property
     def decodes(self) -> bool:
@@ -115,6 +117,6 @@ class Request(Struct, frozen=True):
 class Plan(Struct, frozen=True):
     """All that a worker needs to know besides its tasks."""
 
-    request: Request
+    request: Request[Any]
     limits: Limits
     scan: bool

@@ -24,15 +24,7 @@ from gpuobj.model.errors import (
     from_os_error,
 )
 from gpuobj.model.limits import MIB, Limits
-from gpuobj.system.files import (
-    FileIdentity,
-    FileStore,
-    Folders,
-    Roots,
-    last_name,
-    require_regular,
-    shown_path,
-)
+from gpuobj.system.files import FileIdentity, FileStore, Folders, Roots, require_regular, shown_path
 from gpuobj.system.spool import Spool
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
@@ -204,7 +196,7 @@ class SourceFinder:
         self, path: str, real: str | None, folders: list[tuple[str, str]]
     ) -> Iterator[Source]:
         if real is None and _leads_nowhere(path):
-            if promises_code(last_name(path)):
+            if promises_code(os.path.basename(path)):
                 message = "it is a link to a file that does not exist"
                 yield _unreadable(path, NotFoundError(message), named=False)
             return

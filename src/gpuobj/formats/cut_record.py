@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from gpuobj.binary.region import Region, align_up
+from gpuobj.model.paths import NestedPath
+from gpuobj.packages.names import PackageName
 
 SECTION_NAME = ".gpuobj.pruned"
 LARGEST_RECORD = 16 << 20
@@ -18,8 +20,8 @@ NOTE_ALIGNMENT = 4
 _NOTE_HEADER, _NOTE_OWNER, _NOTE_TYPE = struct.Struct("<III8s"), b"gpuobj\0", 1
 _IN_DIST_INFO, _CONDA_ENDING = "gpuobj-pruned.json", ".gpuobj-pruned"
 _LIST = re.compile(
-    r"(?<![^/\\!])(?:([^-/\\!]+)[^/\\!]*\.dist-info[/\\]gpuobj-pruned\.json"
-    r"|conda-meta[/\\]([^/\\!]+?)(?:-[^-/\\!]+){0,2}\.gpuobj-pruned)\Z"
+    r"(?<![^/])(?:([^-/]+)[^/]*\.dist-info/gpuobj-pruned\.json"
+    r"|conda-meta/([^/]+?)(?:-[^-/]+){0,2}\.gpuobj-pruned)\Z"
 )
 
 
@@ -69,14 +71,10 @@ class Step(NamedTuple):
     after: FileState
     cut: RecordedCut
 
-    def with_path(self, path: str) -> "Step":
+    def within(self, holder: NestedPath) -> "Step":
+        """For a step whose path counts from a file, and is empty for that file itself."""
+        path = str(holder.member(self.before.path) if self.before.path else holder)
         return Step(replace(self.before, path=path), replace(self.after, path=path), self.cut)
-
-
-class ListPlace(NamedTuple):
-    root: str
-    """What the listed paths count from: empty, or with a closing separator."""
-    package: str
 
 
 def parse_cut_record(data: bytes | str) -> CutRecord | None:
@@ -129,8 +127,7 @@ def list_beside(record_path: str) -> str:
     return record_path.removesuffix("RECORD") + _IN_DIST_INFO
 
 
-def list_place(path: str | None) -> ListPlace | None:
-    """None unless the path is that of a package's list of cuts."""
-    if path and path.endswith((_IN_DIST_INFO, _CONDA_ENDING)) and (match := _LIST.search(path)):
-        return ListPlace(path[: match.start()], match[1] or match[2])
-    return None
+def package_of_list(path: NestedPath) -> PackageName | None:
+    """None unless it is a package's list of cuts, whose paths count from the folder above it."""
+    match = path.name.endswith((_IN_DIST_INFO, _CONDA_ENDING)) and _LIST.search(path.innermost)
+    return PackageName(match[1] or match[2]) if match else None

@@ -3,24 +3,21 @@
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from gpuobj.gpus.targets import AmdTarget, CudaTarget, parse_target
-
-Vendor = Literal["nvidia", "amd"]
-VENDOR_NAMES: dict[Vendor, str] = {"nvidia": "NVIDIA", "amd": "AMD"}
-PLATFORMS: dict[Vendor, str] = {"nvidia": "CUDA", "amd": "ROCm"}
+from gpuobj.gpus.targets import Target, parse_target
+from gpuobj.model.kinds import Maker
 
 
 class Gpu(NamedTuple):
     """A device. Its target has no `a` or `f`, and only the AMD feature modes that are known."""
 
     name: str
-    target: CudaTarget | AmdTarget
+    target: Target
 
     @property
-    def vendor(self) -> Vendor:
-        return vendor_of(self.target)
+    def vendor(self) -> Maker:
+        return self.target.maker
 
     @property
     def tegra(self) -> bool:
@@ -75,10 +72,6 @@ def catalogue() -> Catalogue:
     return Catalogue(**tomllib.loads(text))
 
 
-def vendor_of(target: CudaTarget | AmdTarget) -> Vendor:
-    return "nvidia" if isinstance(target, CudaTarget) else "amd"
-
-
 def features_of(processor: str) -> list[str] | None:
     """The features that an AMD processor has; None for a processor outside the catalogue."""
     groups = catalogue().processors.items()
@@ -101,7 +94,7 @@ def product_gpus() -> dict[str, Gpu]:
 
 
 @cache
-def architecture_gpus(vendor: Vendor | None = None) -> tuple[Gpu, ...]:
+def architecture_gpus(vendor: Maker | None = None) -> tuple[Gpu, ...]:
     """One GPU for each target that the catalogue has, named by that target."""
     gpus = (Gpu(text, target) for text in catalogue().products if (target := parse_target(text)))
     return tuple(gpu for gpu in gpus if vendor in (None, gpu.vendor))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.targets import AmdTarget, CudaTarget
+from gpuobj.gpus.targets import CudaTarget, Target
 from gpuobj.model.errors import RequestError
 
 _Version = tuple[int, int]
@@ -61,16 +61,16 @@ def parse_driver(text: str) -> int:
     return int(match[1])
 
 
-def first_branch(device: CudaTarget | AmdTarget) -> int | None:
+def first_branch(device: Target) -> int | None:
     """No older branch knows the architecture, whatever the code. A product may need a later one."""
     return _first(device)[0]
 
 
-def first_toolkit(device: CudaTarget | AmdTarget) -> str | None:
+def first_toolkit(device: Target) -> str | None:
     return _first(device)[1]
 
 
-def _first(device: CudaTarget | AmdTarget) -> tuple[int | None, str | None]:
+def _first(device: Target) -> tuple[int | None, str | None]:
     return _FIRST_BY_SM.get(device.sm if isinstance(device, CudaTarget) else 0, (None, None))
 
 
@@ -95,7 +95,7 @@ def _ends_of_support(gpu: Gpu) -> list[tuple[int, int]]:
     return [(last, following) for sm, last, following in _LAST_BRANCHES if gpu.target.sm <= sm]
 
 
-def last_toolkit(device: CudaTarget | AmdTarget) -> int | None:
+def last_toolkit(device: Target) -> int | None:
     """The last major version of CUDA for a GPU that the current one has dropped."""
     if not isinstance(device, CudaTarget):
         return None

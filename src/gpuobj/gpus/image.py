@@ -1,8 +1,7 @@
 """A code object, described by the plain values that decide where it runs."""
 
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
-from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import parse_cuda, parse_target
 from gpuobj.gpus.unrecorded import Fact
 from gpuobj.model.kinds import KINDS, Maker
@@ -12,12 +11,12 @@ SYCL = "sycl"
 
 Absence = Literal["unlisted", "emptied", "absent"]
 """Why there is no image: it is unreadable or elsewhere, was taken out, or was never there."""
-_PLATFORMS: dict[Vendor | None, str] = {"nvidia": "-cuda", "amd": "-hip", None: ""}
-_ABSENCES: tuple[Absence, ...] = ("unlisted", "emptied", "absent")
-_STAND_INS: dict[str, tuple[Absence, Vendor | None]] = {
-    absence + suffix: (absence, vendor)
-    for absence in _ABSENCES
-    for vendor, suffix in _PLATFORMS.items()
+# Baselines store these.
+_STAND_IN_SUFFIXES: dict[Maker | None, str] = {"nvidia": "-cuda", "amd": "-hip", None: ""}
+_STAND_INS: dict[str, tuple[Absence, Maker | None]] = {
+    absence + suffix: (absence, maker)
+    for absence in get_args(Absence)
+    for maker, suffix in _STAND_IN_SUFFIXES.items()
 }
 
 
@@ -47,8 +46,8 @@ class Image(NamedTuple):
     unrecorded: tuple[Fact, ...] = ()
 
     @classmethod
-    def stand_in(cls, absence: Absence, vendor: Vendor | None) -> "Image":
-        return cls(absence + _PLATFORMS[vendor], None)
+    def stand_in(cls, absence: Absence, vendor: Maker | None) -> "Image":
+        return cls(absence + _STAND_IN_SUFFIXES[vendor], None)
 
     @property
     def built_for(self) -> str | None:
@@ -77,7 +76,7 @@ class Image(NamedTuple):
             return "other"
         by_kind = KINDS[self.kind].vendor if self.kind in KINDS else None
         target = parse_target(self.target) if self.target else None
-        return vendor_of(target) if target and by_kind in (None, "other") else by_kind
+        return target.maker if target and by_kind in (None, "other") else by_kind
 
-    def may_be_for(self, vendor: Vendor) -> bool:
+    def may_be_for(self, vendor: Maker) -> bool:
         return self.vendor in (None, vendor)

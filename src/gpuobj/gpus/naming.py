@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from functools import cache
 
-from gpuobj.gpus.catalogue import Gpu, Vendor, catalogue, features_of, product_gpus
+from gpuobj.gpus.catalogue import Gpu, catalogue, features_of, product_gpus
 from gpuobj.gpus.targets import AmdTarget, CudaTarget, parse_target, split_list
 from gpuobj.model.errors import RequestError
+from gpuobj.model.kinds import Maker
 
 _LONGEST_VALUE = 1000
 _FUTURE_SM = range(130, 200)
-_BRANDS: dict[Vendor, str] = {"nvidia": "nvidia|geforce|tesla", "amd": "amd|radeon|instinct"}
+_BRANDS: dict[Maker, str] = {"nvidia": "nvidia|geforce|tesla", "amd": "amd|radeon|instinct"}
 _BRAND = re.compile(f"(?:{'|'.join(_BRANDS.values())})*")
 _SERIES = re.compile("quadro|jetson|grid|rtx|gtx|gt|rx|aipro|pro")
 _ASIDE = re.compile(

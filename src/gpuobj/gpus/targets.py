@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
+
+from gpuobj.model.kinds import Maker
 
 _CUDA = re.compile(r"(?:sm|compute|lto)_?(\d{2,4})([af]?)", re.ASCII)
 _CAPABILITY = re.compile(r"(\d{1,3})\.?(\d)([af]?)", re.ASCII)
@@ -11,6 +13,9 @@ _CAPABILITY = re.compile(r"(\d{1,3})\.?(\d)([af]?)", re.ASCII)
 _AMD = re.compile(r"(?:^|-)(gfx\d[0-9a-z-]{0,32}|amdgcnspirv)((?::[a-z]{1,32}[+-]){0,8})\Z")
 
 _WIDEST_FIRST = ("", "f", "a")
+_VOLTA, _FROM_VOLTA_ON = 70, frozenset({"tensor", "tma", "async-copy"})
+_Order = tuple[int, int, str]
+Relation = Literal["single-source", "consistent", "base-only", "conflict", "unknown"]
 
 REAL = "-real"
 ALL_PTX = "ptx"
@@ -25,6 +30,39 @@ class CudaTarget(NamedTuple):
     def __str__(self) -> str:
         return f"sm_{self.sm}{self.suffix}"
 
+    @property
+    def maker(self) -> Maker:
+        return "nvidia"
+
+    @property
+    def device(self) -> "CudaTarget":
+        """That of the GPU for which it is named."""
+        return CudaTarget(self.sm)
+
+    @property
+    def architecture(self) -> str:
+        return str(self.device)
+
+    @property
+    def order(self) -> _Order | None:
+        return 0, self.sm, self.suffix
+
+    def includes(self, other: "Target | None") -> bool:
+        return self == other
+
+    def is_newer_than(self, other: "Target") -> bool:
+        """Only where GPUs form one line, in which the later ones can do more."""
+        return isinstance(other, CudaTarget) and self.sm > other.sm
+
+    def relation_to(self, other: "Target") -> Relation:
+        """For one that differs."""
+        return "base-only" if self.architecture == other.architecture else "conflict"
+
+    def narrowed_by(self, other: "Target") -> "CudaTarget":
+        if not isinstance(other, CudaTarget) or other.sm != self.sm:
+            return self
+        return max(self, other, key=lambda each: _WIDEST_FIRST.index(each.suffix))
+
 
 class AmdTarget(NamedTuple):
     processor: str
@@ -34,6 +72,48 @@ class AmdTarget(NamedTuple):
     def __str__(self) -> str:
         settings = (f":{name}{'+' if on else '-'}" for name, on in self.features)
         return self.processor + "".join(settings)
+
+    @property
+    def maker(self) -> Maker:
+        return "amd"
+
+    @property
+    def device(self) -> "AmdTarget":
+        return self
+
+    @property
+    def architecture(self) -> str:
+        return self.processor
+
+    @property
+    def order(self) -> _Order | None:
+        if re.fullmatch("gfx[0-9a-f]+", self.processor):
+            return 1, int(self.processor[3:], 16), str(self)
+        generation = re.match(r"gfx(\d+)", self.processor)
+        return (2, int(generation[1]), str(self)) if generation else None
+
+    def includes(self, other: "Target | None") -> bool:
+        if not isinstance(other, AmdTarget) or self.processor != other.processor:
+            return False
+        return set(self.features) <= set(other.features)
+
+    def is_newer_than(self, other: "Target") -> bool:
+        return False
+
+    def relation_to(self, other: "Target") -> Relation:
+        if not isinstance(other, AmdTarget) or self.processor != other.processor:
+            return "conflict"
+        is_opposed = any((name, not on) in other.features for name, on in self.features)
+        return "conflict" if is_opposed else "unknown"
+
+    def narrowed_by(self, other: "Target") -> "AmdTarget":
+        if not isinstance(other, AmdTarget) or self.processor != other.processor:
+            return self
+        features = dict((*other.features, *self.features))
+        return AmdTarget(self.processor, tuple(sorted(features.items())))
+
+
+Target: TypeAlias = CudaTarget | AmdTarget
 
 
 def parse_cuda(text: str) -> CudaTarget | None:
@@ -56,14 +136,14 @@ def parse_amd(text: str) -> AmdTarget | None:
 
 
 @lru_cache(maxsize=512)
-def parse_target(text: str) -> CudaTarget | AmdTarget | None:
+def parse_target(text: str) -> Target | None:
     return parse_cuda(text) or parse_amd(text)
 
 
-def architecture_of(text: str | None) -> int | str | None:
-    """The SM number or the processor, without suffix or features."""
+def architecture_of(text: str | None) -> str | None:
+    """The target without its suffix or features."""
     target = parse_target(text) if text else None
-    return target[0] if target else None
+    return target.architecture if target else None
 
 
 def short_form(text: str) -> str:
@@ -72,15 +152,11 @@ def short_form(text: str) -> str:
 
 
 @lru_cache(maxsize=512)
-def natural_order(text: str | None) -> tuple[int, int, str]:
+def natural_order(text: str | None) -> _Order:
     """A sort key: sm_90 before sm_100, gfx90a before gfx1030, NVIDIA first, unknown last."""
     target = parse_target(text) if text else None
-    if isinstance(target, CudaTarget):
-        return 0, target.sm, target.suffix
-    if target is not None and re.fullmatch("gfx[0-9a-f]+", target.processor):
-        return 1, int(target.processor[3:], 16), str(target)
-    if target is not None and (generation := re.match(r"gfx(\d+)", target.processor)):
-        return 2, int(generation[1]), str(target)
+    if target and target.order:
+        return target.order
     return (4, 0, "") if text is None else (3, 0, text)
 
 
@@ -90,23 +166,13 @@ def in_natural_order(selectors: Iterable[str]) -> list[str]:
 
 
 @lru_cache(maxsize=512)
-def compare(
-    declared: str | None, payload: str | None
-) -> Literal["single-source", "consistent", "base-only", "conflict", "unknown"]:
+def compare(declared: str | None, payload: str | None) -> Relation:
     """How a container's target relates to the one that its payload records."""
     ours = parse_target(declared) if declared else None
     theirs = parse_target(payload) if payload else None
     if ours is None or theirs is None:
         return "single-source" if ours or theirs else "unknown"
-    if ours == theirs:
-        return "consistent"
-    if isinstance(ours, CudaTarget) and isinstance(theirs, CudaTarget):
-        return "base-only" if ours.sm == theirs.sm else "conflict"
-    if isinstance(ours, AmdTarget) and isinstance(theirs, AmdTarget):
-        opposed = any((name, not on) in theirs.features for name, on in ours.features)
-        if ours.processor == theirs.processor and not opposed:
-            return "unknown"
-    return "conflict"
+    return "consistent" if ours == theirs else ours.relation_to(theirs)
 
 
 @lru_cache(maxsize=512)
@@ -114,14 +180,14 @@ def narrowed(declared: str | None, payload: str | None) -> str | None:
     """The payload's target, if it adds a suffix or a feature that rules out more GPUs."""
     ours = parse_target(declared) if declared else None
     theirs = parse_target(payload) if payload else None
-    if isinstance(ours, CudaTarget) and isinstance(theirs, CudaTarget) and ours.sm == theirs.sm:
-        is_narrower = _WIDEST_FIRST.index(theirs.suffix) > _WIDEST_FIRST.index(ours.suffix)
-        return str(theirs) if is_narrower else None
-    if isinstance(ours, AmdTarget) and isinstance(theirs, AmdTarget):
-        features = tuple(sorted(dict((*theirs.features, *ours.features)).items()))
-        if ours.processor == theirs.processor and features != ours.features:
-            return str(AmdTarget(ours.processor, features))
-    return None
+    both = ours.narrowed_by(theirs) if ours and theirs else ours
+    return None if both == ours else str(both)
+
+
+def features_lacking_on(text: str | None) -> frozenset[str]:
+    """Those that no code for this target can use."""
+    target = parse_cuda(text or "")
+    return _FROM_VOLTA_ON if target and target.sm < _VOLTA else frozenset()
 
 
 def split_list(values: str | Iterable[str]) -> list[str]:
@@ -145,13 +211,7 @@ def selects(selector: str, target: str | None, kind: str) -> bool:
         return False
     if selector.endswith(REAL):
         return kind != "ptx" and selects(selector.removesuffix(REAL), target, kind)
-    wanted, actual = parse_target(selector), parse_target(target)
-    if isinstance(wanted, CudaTarget):
-        return wanted == actual and (kind == "ptx" or not selector.lower().startswith("compute"))
-    if isinstance(wanted, AmdTarget):
-        return (
-            isinstance(actual, AmdTarget)
-            and wanted.processor == actual.processor
-            and set(wanted.features) <= set(actual.features)
-        )
-    return selector.lower() == target.lower()
+    if (wanted := parse_target(selector)) is None:
+        return selector.lower() == target.lower()
+    is_for_ptx_only = selector.lower().startswith("compute")
+    return wanted.includes(parse_target(target)) and (kind == "ptx" or not is_for_ptx_only)

@@ -12,19 +12,23 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from gpuobj.engine.nodes import KernelNames
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
-from gpuobj.gpus.catalogue import Vendor
 from gpuobj.gpus.image import SYCL, Image
 from gpuobj.gpus.targets import architecture_of, narrowed
 from gpuobj.gpus.unrecorded import unrecorded_in
-from gpuobj.inventory.records import (
-    NOT_DECODED,
-    FileRecord,
-    KernelNames,
-    why_kernels_may_be_missing,
+from gpuobj.gpus.vendors import maker_of_container
+from gpuobj.inventory.records import NOT_DECODED, FileRecord, why_kernels_may_be_missing
+from gpuobj.model.kinds import (
+    CODE_KINDS,
+    FILE_KINDS,
+    KERNEL_KINDS,
+    KINDS,
+    LOADABLE_KINDS,
+    Maker,
+    is_foreign,
 )
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, KINDS, LOADABLE_KINDS, Maker
 from gpuobj.model.limitations import PROBLEMS, codes_of
 from gpuobj.model.report import GpuObject, Producer
 
@@ -77,7 +81,8 @@ def sort_code(record: FileRecord, *, without_external: bool = False) -> Sorted:
     groups, loose_ids = _grouped(record.objects, without_external=without_external)
     code = [row for group in groups.values() for row in group.rows]
     linked = {(row.kind, row.target) for row in code if not row.relocatable}
-    vendors = {Image(*each).vendor for each in linked if each[0] in LOADABLE_KINDS} - {"other"}
+    makers = {Image(*each).vendor for each in linked if each[0] in LOADABLE_KINDS}
+    vendors = {each for each in makers if not is_foreign(each)}
     toolkit = _newest_toolkit(code)
     found = Sorted([], [], [])
     for unit_id, group in groups.items():
@@ -173,20 +178,19 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
     )
     # A driver unpacks the entries of a fatbin. Whatever else is compressed, a program unpacks.
     is_fatbin_entry = row.raw_flags is not None
-    built_by = kind.vendor if kind.is_machine_code else None
     version = producer.code_object_version or shared.code_object_version or None
     return _image(
         row.kind,
         SYCL if is_sycl else row.target,
         producer.ptx_isa,
-        (producer.toolkit or shared.toolkit) if built_by == "nvidia" else None,
+        (producer.toolkit or shared.toolkit) if kind.versioned_by == "toolkit" else None,
         row.compression if is_fatbin_entry else "none",
         row.relocatable,
         producer.generic_version,
         damaged
         or (unread if has_kernels else row.inspection == "malformed")
         or row.target_consistency == "conflict",
-        version if built_by == "amd" else None,
+        version if kind.versioned_by == "code object" else None,
         shared.ccob_version,
         has_kernels and ("address-size-32" in codes or _is_declared_32_bit(row)),
         "string-table-missing" in codes,
@@ -206,7 +210,7 @@ def _stand_in(group: _Group, *, has_linked_code: bool) -> Image | None:
     is_sound = group.rows and not group.fault
     if is_sound or container is None or (container.relocatable and has_linked_code):
         return None
-    vendor = _vendor_of_container(container)
+    vendor = maker_of_container(_name_of(container))
     if group.fault:
         return Image.stand_in("unlisted", vendor)
     return Image.stand_in("emptied", vendor) if vendor else None
@@ -232,10 +236,6 @@ def _newest_toolkit(rows: Iterable[GpuObject]) -> str | None:
     return max(sorted(toolkits, reverse=True), key=len) if toolkits else None
 
 
-def _vendor_of_container(row: GpuObject) -> Vendor | None:
-    name = row.kind
-    if name in (_SECTION, EXTERNAL):
-        name = (row.location.section_name or "").lstrip("._")
-    if name.startswith(("cuda", "nv_")):
-        return "nvidia"
-    return "amd" if name.startswith(("hip", "kpack", "aks2")) else None
+def _name_of(container: GpuObject) -> str:
+    is_section = container.kind in (_SECTION, EXTERNAL)
+    return (container.location.section_name or "") if is_section else container.kind

@@ -87,9 +87,9 @@ def file_statuses(tracker: CoverageTracker) -> list[FileStatus]:
         if holder not in statuses:
             info = holder.info
             coverage = tracker.coverage(holder)
-            package = file.info.package
+            package = str(file.info.package) if file.info.package else None
             statuses[holder] = FileStatus(
-                info.path, coverage, [], holder.error, info.format, package, info.named
+                info.path.shown, coverage, [], holder.error, info.format, package, info.named
             )
         listed = statuses[holder].limitations
         listed += [text for text in file.limitations if text not in listed]
@@ -130,7 +130,7 @@ def raise_if_nothing_read(tracker: CoverageTracker) -> None:
         return
     only = tracker.files[0]
     if only.info.named and only.error and (not only.code_objects or only.error.code == "changed"):
-        raise only.error.as_error(only.info.path)
+        raise only.error.as_error(only.info.path.shown)
 
 
 def listing_of(rows: list[Row], tracker: CoverageTracker, selection: Selection) -> Listing[Row]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ from gpuobj.formats.hosts.linkage import ARM, Linkage
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selector_for
+from gpuobj.gpus.vendors import VENDORS
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
 from gpuobj.inventory.answers import FileStatus
-from gpuobj.inventory.cuts import Deletion, RecordedCuts, how_pruned, path_key
+from gpuobj.inventory.cuts import Deletion, RecordedCuts, how_pruned
 from gpuobj.inventory.device_link import left_out_of_link, with_their_link
 from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
@@ -32,24 +34,22 @@ from gpuobj.inventory.units import (
 )
 from gpuobj.model.kinds import CODE_KINDS, KINDS
 from gpuobj.model.limitations import Limitations, problems_in
+from gpuobj.model.paths import NestedPath
+from gpuobj.packages.names import PackageName
 
 MOVED_OUT = "external-code"
 _KPACK = "kpack"
 LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
 HOST_FORMATS = ("elf", "pe", "coff")
-_LAST_NAME = re.compile(r"[/\\!]?(?<![^/\\!])[^/\\!]*\Z")
 _TARGET_AS_WORD = re.compile(
     r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])"
 )
-_OBJECT_FILE = re.compile(r"\.(?:a|lib)!|\.(?:o|obj)\Z")
-_STATIC_LIBRARY = re.compile(r".*\.(?:a|lib)(?=![^!]*\Z)")
 _MOST_PROBLEMS = 5
 
 
 class CodeFile(Struct):
-    path: str | None
+    path: NestedPath
     """A folder, where several files of loose code make up one pool."""
-    package: str | None
     units: list[Unit]
     problems: Limitations = []
     """What could not be read."""
@@ -62,6 +62,7 @@ class CodeFile(Struct):
     knows_stubs: bool = False
     knows_registrations: bool = False
     cuts: list[RecordedCut] = []
+    package: PackageName | None = None
 
     @property
     def images(self) -> Iterator[Image]:
@@ -93,17 +94,20 @@ def wrong_cpu(linkage: Linkage | None, gpu: Gpu) -> str | None:
     return cpu if cpu not in (None, ARM, "arm") and gpu.needs_arm_cpu else None
 
 
-def is_never_loaded(path: str | None) -> bool:
+def is_never_loaded(path: NestedPath) -> bool:
     """An object file, alone or in a static library."""
-    return _OBJECT_FILE.search(path or "") is not None
+    return path.name.endswith((".o", ".obj")) or any(map(_is_static_library, path.archives))
 
 
-def static_library_of(path: str | None) -> str | None:
-    library = _STATIC_LIBRARY.match(path or "")
-    return library[0] if library else None
+def static_library_of(path: NestedPath) -> NestedPath | None:
+    return path.archive if path.archive and _is_static_library(path.archive) else None
 
 
-def counted(files: Sequence[CodeFile], named: Container[str | None]) -> list[CodeFile]:
+def _is_static_library(path: NestedPath) -> bool:
+    return path.name.endswith((".a", ".lib"))
+
+
+def counted(files: Sequence[CodeFile], named: Container[NestedPath]) -> list[CodeFile]:
     """Input to a linker may be there for others to link, so beside other code it is left out.
 
     That is unless its path is `named`. Bitcode without a target may not even be for a GPU.
@@ -139,7 +143,7 @@ def joined_code(records: Iterable[FileRecord]) -> Iterator[JoinedCode]:
             moved.append(record)
             continue
         if len(joined.records) == 1 and is_loose(record) and code.loose:
-            key = id(record) if record.named else pool_key(record.path)
+            key = id(record) if record.info.named else pool_key(record.path)
             folders.setdefault(key, []).append((record, code.loose))
             archives.add(record.path, code.loose if record.format == _KPACK else [])
             code = code._replace(loose=[])
@@ -165,7 +169,7 @@ def _pooled(files: list[tuple[FileRecord, list[Member]]]) -> JoinedCode:
     """A program can pick a file for its GPU only by a target in the file's path."""
     members = []
     for record, loose in files:
-        is_common = len(files) > 1 and not TARGET_IN_NAME.search(record.path or "")
+        is_common = len(files) > 1 and not TARGET_IN_NAME.search(str(record.path))
         members += [replace(each, is_common=True) for each in loose] if is_common else loose
     return JoinedCode([record for record, _ in files], Sorted([], members, []), is_pool=True)
 
@@ -183,19 +187,21 @@ def code_files(records: Iterable[FileRecord]) -> tuple[list[CodeFile], list[Dele
     """Files without kernels or problems are left out. A deletion may have left no file at all."""
     cuts = RecordedCuts()
     found = [
-        (code_file(joined), [record.path for record in joined.records], joined.is_pool)
+        (code_file(joined), [record.info for record in joined.records], joined.is_pool)
         for joined in joined_code(cuts.noting(records))
     ]
-    deletions, by_pool = cuts.deletions(), dict[str | None, list[RecordedCut]]()
+    deletions, by_pool = cuts.deletions(), dict[str, list[RecordedCut]]()
     for each in deletions:
-        by_pool.setdefault(pool_key(path_key(each.path)), []).extend(each.cuts)
-    for file, paths, is_pool in found:
-        beside = by_pool.get(pool_key(path_key(paths[0] or "")), []) if is_pool else []
-        file.cuts = list(dict.fromkeys([*cuts.of(paths), *beside]))
+        by_pool.setdefault(pool_key(each.path).unpacked, []).extend(each.cuts)
+    for file, parts, is_pool in found:
+        beside = by_pool.get(pool_key(parts[0].path).unpacked, []) if is_pool else []
+        file.cuts = list(dict.fromkeys([*cuts.of(parts), *beside]))
+        packages = {each.package for each in parts}
+        file.package = packages.pop() if len(packages) == 1 else None
     return [file for file, _, _ in found if file.units], deletions
 
 
-def moved_code_found(records: Sequence[FileRecord]) -> set[str | None]:
+def moved_code_found(records: Sequence[FileRecord]) -> set[NestedPath]:
     """The paths of the libraries whose kpack archives are among the records."""
     hosts = [record for record in records if record.linkage and record.linkage.moved_code]
     archives = [record for record in records if hosts and record.format == _KPACK]
@@ -205,7 +211,7 @@ def moved_code_found(records: Sequence[FileRecord]) -> set[str | None]:
 
 def with_moved_code_found(statuses: list[FileStatus], files: list[CodeFile]) -> list[FileStatus]:
     """A reading calls moved code missing, since it sees one file at a time."""
-    found = {file.path for file in files if file.has_moved_code}
+    found = {file.path.shown for file in files if file.has_moved_code}
     return [_found(status) if status.path in found else status for status in statuses]
 
 
@@ -225,15 +231,9 @@ def is_loose(record: FileRecord) -> bool:
     )
 
 
-def pool_key(path: str | None) -> str | None:
+def pool_key(path: NestedPath) -> NestedPath:
     """The folder. Those that differ only in a target, such as `gfx942` and `gfx950`, are one."""
-    if path is None:
-        return None
-    return _TARGET_AS_WORD.sub("*", folder_of(path))
-
-
-def folder_of(path: str) -> str:
-    return _LAST_NAME.sub("", path, count=1) or "."
+    return path.folder.renamed(partial(_TARGET_AS_WORD.sub, "*"))
 
 
 def units_of(code: Sorted) -> list[Unit]:
@@ -244,10 +244,8 @@ def code_file(joined: JoinedCode) -> CodeFile:
     records, code = joined.records, joined.code
     members = list(code.members)
     kernels = [member.kernels for member in members if member.kernels]
-    packages = {record.package for record in records}
     file = CodeFile(
         _path_of(joined),
-        packages.pop() if len(packages) == 1 else None,
         units_of(code),
         _problems(records),
         targets_of({member.image for member in members}),
@@ -275,19 +273,19 @@ def _unit_of_input(members: list[Member]) -> Unit:
     return container_unit(members) or Unit(images, groups=[KernelGroup(images)], uncounted=1)
 
 
-def _path_of(joined: JoinedCode) -> str | None:
+def _path_of(joined: JoinedCode) -> NestedPath:
     records = joined.records
     if len(records) == 1:
         return records[0].path
     if not joined.is_pool:
-        return static_library_of(records[0].path)
-    folders = {folder_of(record.path) for record in records if record.path}
+        return records[0].path.archive or records[0].path
+    folders = {record.path.folder for record in records}
     return folders.pop() if len(folders) == 1 else pool_key(records[0].path)
 
 
 def targets_of(images: Iterable[Image]) -> set[str]:
     """Those of the code for NVIDIA's and AMD's GPUs."""
-    ours = (image for image in images if image.target and image.vendor in ("nvidia", "amd"))
+    ours = (image for image in images if image.target and image.vendor in VENDORS)
     return {selector_for(image.kind, image.built_for) for image in ours}
 
 

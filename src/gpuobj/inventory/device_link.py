@@ -8,16 +8,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.compatibility import judge
-from gpuobj.gpus.drivers import parse_version
-from gpuobj.gpus.image import Image
-from gpuobj.gpus.targets import CudaTarget, parse_cuda
+from gpuobj.gpus.relinking import LinkInputs
+from gpuobj.gpus.vendors import VENDORS
 from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.model.kinds import LOADABLE_KINDS
-
-LinkInputs = tuple[tuple[Image, ...], ...]
-"""The PTX of each object of a device link."""
 
 
 def linked_containers(code: Sorted) -> set[int]:
@@ -82,38 +76,10 @@ def as_linked(code: Sorted) -> Sorted:
 
 
 def link_inputs(code: Sorted, without: Callable[[Member], bool] = lambda _: False) -> LinkInputs:
-    inputs = (each for each in code.linker_input if any(m.image.vendor == "nvidia" for m in each))
+    makers = [vendor.maker for vendor in VENDORS.values() if vendor.links_at_load]
+    inputs = (each for each in code.linker_input if any(m.image.vendor in makers for m in each))
     ptx = (
         tuple(m.image for m in members if m.image.kind == "ptx" and not without(m))
         for members in inputs
     )
     return tuple(dict.fromkeys(ptx))
-
-
-def linked_at_load(inputs: LinkInputs) -> list[Image]:
-    """An image for each target at which every input has PTX."""
-    images = []
-    for text in dict.fromkeys(image.target or "" for each in inputs for image in each):
-        target = parse_cuda(text)
-        parts = [_wherever(target, each) for each in inputs] if target else [None]
-        if found := [part for part in parts if part] if all(parts) else None:
-            newest = max(found, key=lambda part: parse_version(part.ptx_version) or (0, 0))
-            is_zstd = any(part.compression == "zstd" for part in found)
-            image = Image(
-                "ptx", text, newest.ptx_version, compression="zstd" if is_zstd else "none"
-            )
-            images.append(
-                image._replace(damaged=any(p.damaged for p in found), linked_at_load=True)
-            )
-    return images
-
-
-def _wherever(target: CudaTarget, images: Sequence[Image]) -> Image | None:
-    """The one of these that compiles wherever PTX for `target` does."""
-    gpu = Gpu(str(target), CudaTarget(target.sm))
-    for image in images:
-        own = parse_cuda(image.target or "")
-        is_as_wide = own is not None and (own.suffix in ("", target.suffix) or target.suffix == "a")
-        if is_as_wide and judge(gpu, Image("ptx", image.target)).serves:
-            return image
-    return None

@@ -1,42 +1,41 @@
 """Narrows a reading to the code that some GPUs would load."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.engine.nodes import Node
-from gpuobj.engine.request import Request, Visit
+from gpuobj.engine.nodes import Node, Probed
+from gpuobj.engine.request import Request
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.loading import loading
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import narrowed, natural_order
-from gpuobj.inventory.alternatives import EXTERNAL, Member, Sorted
+from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.inventory.answers import Listing
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import CodeFile, code_file, joined_code, with_moved_code_found
-from gpuobj.inventory.records import FileRecord, HostFacts, file_records
-from gpuobj.inventory.sampling import linkage_of
+from gpuobj.inventory.records import FileRecord, file_records
 from gpuobj.inventory.serving import portions, verdict_of
 from gpuobj.inventory.units import alternatives_in, images_of
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import limitation
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 
 
-class Loaded(NamedTuple):
+class Loaded(NamedTuple, Generic[Probed]):
     """A code object with kernels, and the GPUs that load it."""
 
-    path: str | None
+    path: NestedPath
     object: GpuObject
     kernels: list[Kernel]
     gpus: list[Gpu]
-    probed: Any
+    probed: Probed | None
 
 
 def loaded_members(code: Sorted, gpu: Gpu, software: Software) -> list[Member]:
@@ -60,17 +59,6 @@ def _taken(members: Sequence[Member], gpu: Gpu, software: Software) -> list[Memb
     return [each for each in members if each.image in images]
 
 
-class _WithMovedCode(Struct, frozen=True):
-    """Adds to a probe where a library's code went, so that its kpack archives can be found."""
-
-    probe: Callable[[Visit], Any] | None
-
-    def __call__(self, visit: Visit) -> Any:
-        if any(child.kind == EXTERNAL for child in visit.children):
-            return HostFacts(linkage_of(visit, find_compilers=False))
-        return self.probe(visit) if self.probe else None
-
-
 class Loader:
     """The GPUs that a caller asks about. It serves one reading."""
 
@@ -81,18 +69,14 @@ class Loader:
         self._files: list[CodeFile] = []
         self._targets: set[str] = set()
 
-    def narrowed(self, request: Request) -> Request:
+    def narrowed(self, request: Request[Probed]) -> Request[Probed]:
         """The request whose nodes `loaded` takes."""
-        return replace(
-            request,
-            choose=Candidates(self._gpus, self._software),
-            probe=_WithMovedCode(request.probe),
-            probes_everything=request.probes_everything and request.probe is not None,
-        )
+        choose = Candidates(self._gpus, self._software)
+        return replace(request, choose=choose, linkage="of-gpu-code")
 
-    def loaded(self, nodes: Iterable[Node]) -> Iterator[Loaded]:
+    def loaded(self, nodes: Iterable[Node[Probed]]) -> Iterator[Loaded[Probed]]:
         """An object waits until all its alternatives are known."""
-        waiting: dict[int, tuple[int, Node]] = {}
+        waiting: dict[int, tuple[int, Node[Probed]]] = {}
         for joined in joined_code(self._records(nodes, waiting)):
             loaders: dict[int, dict[Gpu, None]] = {}
             for gpu in self._gpus:
@@ -105,7 +89,7 @@ class Loader:
                     yield Loaded(node.holder.path, node.object, node.kernels, [*gpus], node.probed)
 
     def _records(
-        self, nodes: Iterable[Node], waiting: dict[int, tuple[int, Node]]
+        self, nodes: Iterable[Node[Probed]], waiting: dict[int, tuple[int, Node[Probed]]]
     ) -> Iterator[FileRecord]:
         """Enters each node with kernels under its row's identity, with its place in the walk."""
         places = count()

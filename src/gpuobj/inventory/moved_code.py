@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 from gpuobj.formats.hosts.linkage import MovedCode
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.vendors import maker_of_container
 from gpuobj.inventory.alternatives import Member
+from gpuobj.model.paths import NestedPath
 
 _TARGET_MARK = "@GFXARCH@"
 _MOST_SEARCH_PATHS = 64
@@ -16,21 +18,21 @@ class Archives:
     """The entries of kpack archives, by the library that they were taken from."""
 
     def __init__(self) -> None:
-        self._entries: dict[str, list[tuple[str, str, Member]]] = {}
+        self._entries: dict[str, list[tuple[NestedPath, str, Member]]] = {}
         self._claimed: set[int] = set()
 
-    def add(self, path: str | None, members: list[Member]) -> None:
+    def add(self, path: NestedPath, members: list[Member]) -> None:
         for member in members:
             key = (member.row and member.row.name) or ""
             library, _, number = key.rpartition("#") if "#" in key else (key, "", "0")
-            self._entries.setdefault(library, []).append((path or "", number, member))
+            self._entries.setdefault(library, []).append((path, number, member))
 
     def is_claimed(self, member: Member) -> bool:
         return id(member) in self._claimed
 
-    def claim(self, path: str | None, moved: MovedCode) -> list[list[Member]] | None:
+    def claim(self, path: NestedPath, moved: MovedCode) -> list[list[Member]] | None:
         """The alternatives of each translation unit; None if no archive has the library."""
-        patterns = list(_patterns(path or "", moved))
+        patterns = list(_patterns(path, moved))
         found = [
             (number, member)
             for archive, number, member in self._entries.get(moved.name, ())
@@ -42,16 +44,16 @@ class Archives:
         for number, member in found:
             units.setdefault(number, []).append(member)
             self._claimed.add(id(member))
-        return [members or [Member(Image.stand_in("absent", "amd"))] for members in units.values()]
+        absent = Member(Image.stand_in("absent", maker_of_container("kpack")))
+        return [members or [absent] for members in units.values()]
 
 
-def _forms(path: str) -> list[str]:
+def _forms(path: NestedPath) -> set[str]:
     """Wheels and layers are unpacked into one tree, so the path within its archive counts too."""
-    path = path.replace("\\", "/")
-    return [posixpath.normpath(form) for form in {path.replace("!", "/"), path.rpartition("!")[2]}]
+    return {path.unpacked, path.innermost}
 
 
-def _patterns(path: str, moved: MovedCode) -> Iterator[re.Pattern[str]]:
+def _patterns(path: NestedPath, moved: MovedCode) -> Iterator[re.Pattern[str]]:
     for form in _forms(path):
         for search_path in moved.search_paths[:_MOST_SEARCH_PATHS]:
             joined = posixpath.join(posixpath.dirname(form), search_path.replace("\\", "/"))

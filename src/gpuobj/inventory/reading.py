@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input
 from gpuobj.inventory.records import FileRecord, file_records
-from gpuobj.inventory.sampling import Survey
+from gpuobj.inventory.scope import Survey
 
 PathFilter = Callable[[str | None], bool]
 
@@ -26,7 +24,7 @@ class Inventory(NamedTuple):
 def read_inventory(
     inputs: list[Input], survey: Survey, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    with Reading(replace(survey.request(), probes_everything=False), options) as reading:
+    with Reading(survey.request(), options) as reading:
         sources = [source for source in reading.find(inputs) if keeps(source.shown)]
         records = file_records(reading.nodes(sources))
-        yield Inventory((each for each in records if keeps(each.path)), reading.tracker)
+        yield Inventory((each for each in records if keeps(each.path.shown)), reading.tracker)

@@ -9,14 +9,9 @@ from gpuobj.gpus.catalogue import Gpu, architecture_gpus
 from gpuobj.gpus.fit import Verdict
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.modes import with_each_mode, without_implied
+from gpuobj.gpus.relinking import LinkInputs, linked_at_load
 from gpuobj.inventory.alternatives import Member, Sorted
-from gpuobj.inventory.device_link import (
-    LinkInputs,
-    as_linked,
-    awaits_link,
-    link_inputs,
-    linked_at_load,
-)
+from gpuobj.inventory.device_link import as_linked, awaits_link, link_inputs
 from gpuobj.inventory.serving import portion_of
 from gpuobj.inventory.units import Unit, alternatives_in, container_unit, merged, pools
 

@@ -76,7 +76,8 @@ def _needed_from_pool(pool: Unit, gpu: Gpu) -> list[KernelGroup]:
     fuller = (
         theirs
         for rival in rivals
-        if rival.target[0] != gpu.target[0] and (theirs := _served(rival, holders) - replaced) > own
+        if rival.target.architecture != gpu.target.architecture
+        and (theirs := _served(rival, holders) - replaced) > own
     )
     needed = max(fuller, key=lambda each: sum(named[at].count for at in each), default=own)
     return (

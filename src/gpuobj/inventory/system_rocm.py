@@ -1,13 +1,11 @@
 """Whether some code runs on the system's ROCm, or may run on a HIP runtime that came with it."""
 
-import os
 from collections.abc import Sequence
 from glob import glob
 
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.code_files import CodeFile
-from gpuobj.system.files import last_name
 
 _RUNTIME = "amdhip64"
 _PYTORCH = ("c10_hip", "torch_hip")
@@ -20,9 +18,11 @@ def with_system_rocm(
     if software.rocm or software.system_rocm is None:
         return software
     needed = {name.lower() for file in files if file.linkage for name in file.linkage.needed}
-    folders = {os.path.dirname(file.path) for file in files if file.path}
+    folders = {
+        file.path.folder.input for file in files if file.path.input and not file.path.members
+    }
     has_another = (
-        any(_RUNTIME in last_name(file.info.path or "-") for file in tracker.files)
+        any(_RUNTIME in file.info.path.name for file in tracker.files)
         or any(_leads_to_another(name, software.system_rocm[0]) for name in needed)
         or any(glob(f"*{_RUNTIME}*", root_dir=folder or ".") for folder in folders)
     )

@@ -9,11 +9,12 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from gpuobj.engine.nodes import KernelNames
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.relinking import LinkInputs, linked_at_load
 from gpuobj.inventory.alternatives import Member, Sorted
-from gpuobj.inventory.device_link import LinkInputs, link_inputs, linked_at_load, linked_containers
-from gpuobj.inventory.records import KernelNames
+from gpuobj.inventory.device_link import link_inputs, linked_containers
 
 EXAMPLES = 3
 TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")

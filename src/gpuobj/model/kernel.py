@@ -67,6 +67,11 @@ class Registers(Struct, frozen=True, gc=False):
     agpr: int | None = None
     virtual: list[VirtualRegisters] | None = None
 
+    @property
+    def per_thread(self) -> int | None:
+        """One figure for every vendor: CUDA's registers, or AMD's VGPRs."""
+        return self.physical if self.vgpr is None else self.vgpr
+
 
 class Sources(Struct, frozen=True, gc=False):
     """Where each group of a kernel's facts is declared."""

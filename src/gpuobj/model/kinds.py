@@ -8,6 +8,11 @@ Maker = Literal["nvidia", "amd", "other"]
 """Whose GPUs some code is for. `other` is Intel's, or any that Vulkan or OpenCL drives."""
 
 
+def is_foreign(maker: Maker | None) -> bool:
+    """Its code is listed, and no GPU that gpuobj knows loads it."""
+    return maker == "other"
+
+
 class CodeKind(Struct, frozen=True):
     vendor: Maker | None
     """For code whose target does not say. None where it could be anybody's."""
@@ -22,6 +27,12 @@ class CodeKind(Struct, frozen=True):
     no_proof: str | None = None
     """Why such code does not show that a GPU is served; None if a driver loads it as it is."""
     is_linker_input: bool = False
+    versioned_by: Literal["toolkit", "code object"] | None = None
+    """Which version decides how old a driver or runtime may be that loads it."""
+    features_in_arguments: bool = False
+    """Some of its kernels' features show only in their hidden arguments."""
+    debug_hides_stubs: bool = False
+    """With full debug information, even an empty kernel sets up a frame."""
     digests: str | None = None
     """`module:function` that gives the digests of its code and data."""
 
@@ -34,6 +45,8 @@ KINDS: Final = {
         "gpuobj.formats.nvidia.cubin.usage:cubin_usage",
         "nvdisasm",
         digests="gpuobj.formats.nvidia.cubin.digests:cubin_digests",
+        versioned_by="toolkit",
+        debug_hides_stubs=True,
     ),
     "ptx": CodeKind(
         "nvidia",
@@ -42,6 +55,7 @@ KINDS: Final = {
         "gpuobj.formats.nvidia.ptx.usage:ptx_usage",
         "text",
         digests="gpuobj.formats.nvidia.ptx.digests:ptx_digests",
+        debug_hides_stubs=True,
     ),
     "amdgpu": CodeKind(
         "amd",
@@ -50,6 +64,8 @@ KINDS: Final = {
         "gpuobj.formats.amd.usage:amdgpu_usage",
         "llvm-objdump",
         digests="gpuobj.formats.amd.digests:amdgpu_digests",
+        versioned_by="code object",
+        features_in_arguments=True,
     ),
     "lto-ir": CodeKind(
         "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True

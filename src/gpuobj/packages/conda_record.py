@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from gpuobj.model.errors import MalformedError
+from gpuobj.packages.names import PackageName
 from gpuobj.packages.wheel_record import Stamp, Stamper, listed_path
 
 
@@ -18,6 +19,8 @@ class CondaRecord:
         try:
             self._document = json.loads(data)
             self.licence = str(self._document.get("license") or "")
+            name, version = self._document.get("name"), self._document.get("version")
+            self.package = PackageName(str(name), str(version)) if name and version else None
             rows = (self._document.get("paths_data") or {}).get("paths") or ()
             files = self._document.get("files") or ()
             self._rows: dict[str, dict[str, Any]] = {listed_path(path): {} for path in files}
@@ -27,6 +30,10 @@ class CondaRecord:
 
     def paths(self) -> Iterable[str]:
         return self._rows.keys()
+
+    def sizes(self) -> dict[str, int | None]:
+        stated = ((path, row.get("size_in_bytes")) for path, row in self._rows.items())
+        return {path: size if isinstance(size, int) else None for path, size in stated}
 
     def claim(self, path: str) -> str:
         row = self._rows.get(path, {})

@@ -1,116 +1,79 @@
-"""The lists in which pip, conda and dpkg record the files of an installed package."""
+"""The lists in which pip, setuptools, conda and dpkg record the files of an installed package."""
 
+import posixpath
 import re
-from codecs import BOM_UTF8
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Mapping
 
-import msgspec
 from msgspec import Struct
 
 from gpuobj.binary.region import text_of
-from gpuobj.model.errors import encodable
-from gpuobj.packages.wheel_record import WheelRecord
-from gpuobj.system.files import shown_path
+from gpuobj.model.errors import MalformedError
+from gpuobj.packages.conda_record import CondaRecord
+from gpuobj.packages.names import PackageName
+from gpuobj.packages.wheel_record import WheelRecord, listed_path
 
-_LOOKUPS_BY_SEARCH = 4
 LARGEST_LIST = 64 << 20
-DPKG_STATUS = "var/lib/dpkg/status"
+CONDA_RECORDS = "conda-meta"
+DPKG = "var/lib/dpkg"
+EGG_LISTS = ("installed-files.txt", "top_level.txt")
 # For each, what comes before the match is the folder from which its paths count.
-_RECORD = re.compile(r"(?:\A|(?<=/))([^/-]+)-([^/]+)\.dist-info/RECORD\Z")
-_CONDA = re.compile(r"(?:\A|(?<=/))conda-meta/[^/]+\.json\Z")
-_DPKG = re.compile(r"(?:\A|(?<=/))var/lib/dpkg/(?:info/([^/:]+)(?::[^/]+)?\.list|status)\Z")
+_LIST = re.compile(
+    r"(?:\A|(?<=/))(?:"
+    r"(?P<wheel>[^/-]+)-(?P<version>[^/]+)\.dist-info/RECORD"
+    r"|(?P<egg>[^/-]+)(?:-(?P<egg_version>[^/-]+)[^/]*)?\.egg-info/(?:installed-files|top_level)\.txt"
+    r"|(?P<conda>conda-meta)/[^/]+\.json"
+    r"|var/lib/dpkg/(?:info/(?P<dpkg>[^/:]+)(?::[^/]+)?\.list|status)"
+    r")\Z"
+)
+_ENDINGS = ("RECORD", ".json", ".list", "status", *EGG_LISTS)
 _DPKG_FIELD = re.compile(r"^(Package|Version): (.*)", re.MULTILINE)
 
 
 class PackageList(Struct, frozen=True):
     root: str
-    """The folder that `files` count from: empty, or with a closing slash."""
-    name: str = ""
-    version: str | None = None
-    files: list[str] = []
+    """The folder that its paths count from: empty, or with a closing slash."""
+    package: PackageName = PackageName("")
+    files: Mapping[str, int | None] = {}
+    """With the size that is stated for each."""
+    folders: list[str] = []
+    """Where it does not list its files, those that are wholly its own."""
     versions: dict[str, str] = {}
     """By name. dpkg keeps them apart from its lists."""
 
 
-class _CondaRecord(Struct):
-    name: str
-    version: str
-    files: list[str] = []
-
-
-def is_package_list(path: str) -> bool:
-    return path.endswith(("RECORD", ".json", ".list", "status")) and any(
-        pattern.search(path) for pattern in (_RECORD, _CONDA, _DPKG)
-    )
+def root_of_list(path: str) -> str | None:
+    """None unless the path, which has plain slashes, is that of a list."""
+    match = _LIST.search(path) if path.endswith(_ENDINGS) else None
+    return path[: match.start()] if match else None
 
 
 def parse_package_list(path: str, data: bytes) -> PackageList | None:
     """None for one that is damaged: its files then belong to no package."""
-    try:
-        if match := _RECORD.search(path):
-            files = list(map(shown_path, WheelRecord(data).paths()))
-            return PackageList(path[: match.start()], match[1].replace("_", "-"), match[2], files)
-        if match := _CONDA.search(path):
-            record = msgspec.json.decode(data.removeprefix(BOM_UTF8), type=_CondaRecord)
-            files = [each.replace("\\", "/") for each in record.files]
-            return PackageList(path[: match.start()], record.name, record.version, files)
-    except (ValueError, RecursionError):
+    if (match := _LIST.search(path)) is None:
         return None
-    if (match := _DPKG.search(path)) is None:
-        return None
-    if match[1] is None:
-        return PackageList(path[: match.start()], versions=_dpkg_versions(text_of(data)))
-    files = [line.removeprefix("/") for line in text_of(data).splitlines()]
-    return PackageList(path[: match.start()], match[1], None, files)
+    root = path[: match.start()]
+    if match["wheel"]:
+        package = PackageName.of_python(match["wheel"], match["version"])
+        return PackageList(root, package, WheelRecord(data).sizes())
+    if match["conda"]:
+        try:
+            record = CondaRecord(data)
+        except MalformedError:
+            return None
+        return PackageList(root, record.package, record.sizes()) if record.package else None
+    if match["egg"]:
+        package = PackageName.of_python(match["egg"], match["egg_version"])
+        return _of_egg(root, package, match[0], text_of(data))
+    if match["dpkg"]:
+        files = (line.removeprefix("/") for line in text_of(data).splitlines())
+        return PackageList(root, PackageName(match["dpkg"]), dict.fromkeys(files))
+    stanzas = (dict(_DPKG_FIELD.findall(each)) for each in text_of(data).split("\n\n"))
+    return PackageList(root, versions={s["Package"]: s["Version"] for s in stanzas if len(s) == 2})
 
 
-def _dpkg_versions(status: str) -> dict[str, str]:
-    stanzas = (dict(_DPKG_FIELD.findall(stanza)) for stanza in status.split("\n\n"))
-    return {each["Package"]: each["Version"] for each in stanzas if len(each) == 2}
-
-
-def requirement(name: str, version: str | None) -> str:
-    return encodable(name if version is None else f"{name}=={version}")
-
-
-class Owners:
-    """Answers `name==version` for the files under one root. The first list to claim one has it."""
-
-    def __init__(self, lists: Iterable[PackageList]) -> None:
-        lists = list(lists)
-        versions = {name: version for each in lists for name, version in each.versions.items()}
-        self._owners: dict[str, str] = {}
-        for each in reversed(lists):
-            owner = requirement(each.name, each.version or versions.get(each.name))
-            self._owners.update(dict.fromkeys(each.files, owner))
-
-    def of(self, path: str) -> str | None:
-        # Where /lib is a link to /usr/lib, a package may list either.
-        return self._owners.get(path) or self._owners.get(path.removeprefix("usr/"))
-
-
-class UnparsedLists:
-    """The first few lookups parse only the lists that name the file, as one file needs no more."""
-
-    def __init__(self, by_path: dict[str, bytes]) -> None:
-        self._by_path = by_path
-        self._lookups = 0
-
-    def owner(self, path: str) -> str | None:
-        self._lookups += 1
-        name = path.rpartition("/")[2]
-        # The lists escape other characters, each in its own way.
-        if self._lookups > _LOOKUPS_BY_SEARCH or not re.fullmatch(r"[\w.+-]+", name, re.ASCII):
-            return self._all.of(path)
-        lists, needle = self._by_path.items(), name.encode()
-        return self._parsed(at for at, data in lists if at == DPKG_STATUS or needle in data).of(
-            path
-        )
-
-    @cached_property
-    def _all(self) -> Owners:
-        return self._parsed(self._by_path)
-
-    def _parsed(self, paths: Iterable[str]) -> Owners:
-        return Owners(filter(None, (parse_package_list(at, self._by_path[at]) for at in paths)))
+def _of_egg(root: str, package: PackageName, own_path: str, text: str) -> PackageList:
+    lines = list(filter(None, map(str.strip, text.removeprefix("\ufeff").splitlines())))
+    if own_path.endswith("top_level.txt"):
+        return PackageList(root, package, folders=lines)
+    paths = (listed_path(f"{posixpath.dirname(own_path)}/{line}") for line in lines)
+    return PackageList(root, package, dict.fromkeys(paths))

@@ -1,106 +1,115 @@
-"""Which package a file belongs to: by its archive's name, or by the lists of an installation."""
+"""Finds the lists of the packages that are installed in a folder, or above a file."""
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
-from gpuobj.model.errors import encodable
+from gpuobj.packages.lists import (
+    CONDA_RECORDS,
+    DPKG,
+    EGG_LISTS,
+    LARGEST_LIST,
+    PackageList,
+    parse_package_list,
+    root_of_list,
+)
+from gpuobj.packages.names import PackageName
+from gpuobj.packages.owners import Owners
 from gpuobj.system.files import Roots
 
-if TYPE_CHECKING:
-    from gpuobj.packages.lists import UnparsedLists
-
-_ARCHIVES = (
-    (".whl", r"([^-/\\!]+)-(\d[^-/\\!]*)(?:-[^-/\\!]+){3,4}\.whl"),
-    (".conda", r"([^/\\!]+)-(\d[^-/\\!]*)-[^-/\\!]+\.conda"),
-    (".tar.bz2", r"([^/\\!]+)-(\d[^-/\\!]*)-(?:[^-/\\!]*_)?\d+\.tar\.bz2"),
-    (".deb", r"([^_/\\!]+)_(\d[^_/\\!]*)_[^_/\\!]+\.deb"),
-)
-_DPKG_INFO = "var/lib/dpkg/info"
 _DPKG_FOLDERS = ("usr/", "opt/", "lib", "bin/", "sbin/")
 _INSTALLATIONS_KEPT = 8
 
-_Installation = tuple[str, tuple[str, ...]]
-"""A folder, and those of its entries that hold lists of files."""
+
+def lists_in(folder: str) -> Iterator[str]:
+    """The paths of those of pip, setuptools and conda."""
+    for name in _listing(folder):
+        if name.endswith(".dist-info"):
+            yield os.path.join(folder, name, "RECORD")
+        elif name.endswith(".egg-info"):
+            yield from (os.path.join(folder, name, each) for each in EGG_LISTS)
+        elif name == CONDA_RECORDS:
+            yield from _lists_among(os.path.join(folder, name))
 
 
-def package_of_archive(shown: str | None) -> str | None:
-    """For a wheel, a conda package or a .deb, and for whatever is inside one."""
-    for ending, pattern in _ARCHIVES if shown else ():
-        assert shown is not None
-        if ending in shown and (found := re.findall(rf"{pattern}(?=!|\Z)", shown[-1024:])):
-            name, version = found[-1]
-            name = name.replace("_", "-") if ending == ".whl" else name
-            return encodable(f"{name}=={version.replace('%3a', ':')}")
-    return None
+def site_packages_of(prefix: str) -> Iterator[str]:
+    """Their lists also name what was installed elsewhere below the prefix, as in `bin`."""
+    lib = os.path.join(prefix, "lib")
+    pythons = (os.path.join(lib, name) for name in _listing(lib) if name.startswith("python"))
+    for folder in (*pythons, os.path.join(prefix, "Lib")):
+        yield from (os.path.join(folder, name) for name in ("site-packages", "dist-packages"))
 
 
-class Packages:
-    """Answers `name==version`."""
+class InstalledPackages:
+    """Each folder is listed once, and a list is read only when a file below it is asked about."""
 
     def __init__(self, roots: Roots) -> None:
         self._roots = roots
-        self._around: dict[str, tuple[_Installation, ...]] = {}
-        self._lists = lru_cache(_INSTALLATIONS_KEPT)(self._read_lists)
+        self._above: dict[str, tuple[tuple[str, ...], ...]] = {}
+        self._owners = lru_cache(_INSTALLATIONS_KEPT)(self._read_owners)
+        self._system_lists = lru_cache(maxsize=1024)(_dpkg_lists)
 
-    def owner(self, shown: str | None, real_path: str | None) -> str | None:
-        if (found := package_of_archive(shown)) or real_path is None:
-            return found
-        for folder, entries in self._installations(os.path.dirname(real_path)):
-            relative = real_path[len(os.path.join(folder, "")) :].replace(os.sep, "/")
-            # Reading all of a system's lists takes a while, and cannot help with a file elsewhere.
-            is_system = relative.startswith(_DPKG_FOLDERS) and not relative.startswith("usr/local/")
-            entries = tuple(each for each in entries if is_system or each != _DPKG_INFO)
-            if entries and (found := self._lists(folder, entries).owner(relative)):
+    def owner(self, real_path: str, size: int | None) -> PackageName | None:
+        for lists in (*self._lists_above(os.path.dirname(real_path)), *self._of_dpkg(real_path)):
+            if found := self._owners(lists).of(_slashed(real_path), size):
                 return found
         return None
 
-    def _installations(self, folder: str) -> tuple[_Installation, ...]:
-        """The nearest first. Each folder is listed once, however deep the tree."""
+    def _lists_above(self, folder: str) -> tuple[tuple[str, ...], ...]:
+        """Those of each installation, the nearest first."""
         passed = []
-        while folder not in self._around and self._roots.allow(folder):
+        while folder not in self._above and self._roots.allow(folder):
             passed.append(folder)
             if (parent := os.path.dirname(folder)) == folder:
                 break
             folder = parent
-        found = self._around.get(folder, ())
+        found = self._above.get(folder, ())
         for each in reversed(passed):
-            if entries := tuple(_entries_with_lists(each)):
-                found = ((each, entries), *found)
-            self._around[each] = found
+            places = (each, *site_packages_of(each)) if _is_prefix(each) else (each,)
+            found = (*filter(None, (tuple(lists_in(place)) for place in places)), *found)
+            self._above[each] = found
         return found
 
-    def _read_lists(self, folder: str, entries: tuple[str, ...]) -> "UnparsedLists":
-        from gpuobj.packages.lists import DPKG_STATUS, UnparsedLists, is_package_list
+    def _of_dpkg(self, real_path: str) -> Iterator[tuple[str, ...]]:
+        """Reading all of a system's lists takes a while, and cannot help with a file elsewhere."""
+        folder = real_path
+        while folder != (folder := os.path.dirname(folder)) and self._roots.allow(folder):
+            below = _slashed(real_path[len(os.path.join(folder, "")) :])
+            is_system = below.startswith(_DPKG_FOLDERS) and not below.startswith("usr/local/")
+            if is_system and (lists := self._system_lists(folder)):
+                yield lists
 
-        paths = [DPKG_STATUS] * (_DPKG_INFO in entries)
-        for entry in entries:
-            is_wheel = entry.endswith(".dist-info")
-            names = ["RECORD"] if is_wheel else _listing(os.path.join(folder, entry))
-            paths += (f"{entry}/{name}" for name in names)
-        listed = filter(is_package_list, paths)
-        return UnparsedLists({path: self._read(os.path.join(folder, path)) for path in listed})
+    def _read_owners(self, paths: tuple[str, ...]) -> Owners:
+        return Owners(filter(None, map(self._read, paths)))
 
-    def _read(self, path: str) -> bytes:
+    def _read(self, path: str) -> PackageList | None:
         """Nothing for a list that cannot be read, whose files then belong to no package."""
-        from gpuobj.packages.lists import LARGEST_LIST
-
         with suppress(OSError):
             if os.path.isfile(path) and self._roots.allow(os.path.realpath(path)):
                 with open(path, "rb") as file:
-                    return file.read(min(os.path.getsize(path), LARGEST_LIST))
-        return b""
+                    data = file.read(min(os.path.getsize(path), LARGEST_LIST))
+                return parse_package_list(_slashed(path), data)
+        return None
 
 
-def _entries_with_lists(folder: str) -> Iterator[str]:
-    for name in _listing(folder):
-        if name.endswith(".dist-info") or name == "conda-meta":
-            yield name
-        elif name == "var" and os.path.isdir(os.path.join(folder, _DPKG_INFO)):
-            yield _DPKG_INFO
+def _is_prefix(folder: str) -> bool:
+    markers = ("pyvenv.cfg", CONDA_RECORDS, "bin", "Scripts")
+    return any(os.path.exists(os.path.join(folder, name)) for name in markers)
+
+
+def _dpkg_lists(root: str) -> tuple[str, ...]:
+    folder = os.path.join(root, DPKG)
+    return (*_lists_among(folder), *_lists_among(os.path.join(folder, "info")))
+
+
+def _lists_among(folder: str) -> Iterator[str]:
+    paths = (os.path.join(folder, name) for name in _listing(folder))
+    return (path for path in paths if root_of_list(_slashed(path)) is not None)
+
+
+def _slashed(path: str) -> str:
+    return path.replace(os.sep, "/")
 
 
 def _listing(folder: str) -> list[str]:

@@ -8,6 +8,7 @@ from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+_MOST_DIGITS = 20
 _BOM = "\ufeff"
 _ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
 
@@ -51,6 +52,10 @@ class WheelRecord:
     def paths(self) -> Iterable[str]:
         return self._numbers.keys()
 
+    def sizes(self) -> dict[str, int | None]:
+        stated = ((path, _fields(self._lines[at[-1]])[2]) for path, at in self._numbers.items())
+        return {path: _size(text.strip()) for path, text in stated}
+
     def claim(self, path: str) -> str:
         """The hash that is stated for a path; empty if there is none."""
         numbers = self._numbers.get(listed_path(path))
@@ -92,11 +97,15 @@ class WheelRecord:
 
 
 def _fields(line: str) -> list[str]:
-    """At least the path and the hash, which may be empty."""
+    """At least the path, the hash and the size, which may be empty."""
     try:
-        return [*next(csv.reader([line])), "", ""]
+        return [*next(csv.reader([line])), "", "", ""]
     except csv.Error:
-        return ["", ""]
+        return ["", "", ""]
+
+
+def _size(text: str) -> int | None:
+    return int(text) if text.isdecimal() and len(text) < _MOST_DIGITS else None
 
 
 def _base64(digest: str) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from gpuobj.binary.region import Region
 from gpuobj.formats.cut_record import Step, list_beside, list_with
 from gpuobj.model.errors import GpuobjError
+from gpuobj.model.paths import NestedPath
 from gpuobj.rewrite.installed import Change, Record, stamper_of
 from gpuobj.rewrite.replacing import NewFile
 from gpuobj.system.files import read_file, shown_path
@@ -20,8 +21,8 @@ def new_lists(
     by_owner: dict[Record, list[Step]] = {}
     for change in (each for each in changes if each.steps):
         if owner := next((each for each in records if each.fitting(change)), None):
-            start = shown_path(owner.spelling_for(change.real_path))
-            located = (step.with_path(start + step.before.path) for step in change.steps)
+            own = NestedPath(shown_path(owner.spelling_for(change.real_path)))
+            located = (step.within(own) for step in change.steps)
             by_owner.setdefault(owner, []).extend(located)
     for owner, own_steps in by_owner.items():
         path = list_beside(owner.path)

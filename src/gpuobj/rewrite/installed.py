@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cache
-from glob import escape, glob
 from typing import NamedTuple
 
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.formats.archives import CONDA_RECORDS
-from gpuobj.formats.cut_record import Step, list_place
+from gpuobj.formats.cut_record import Step, package_of_list
 from gpuobj.model.errors import GpuobjError
+from gpuobj.model.paths import NestedPath
 from gpuobj.packages.conda_record import CondaRecord
+from gpuobj.packages.lists import CONDA_RECORDS, EGG_LISTS
+from gpuobj.packages.on_disk import lists_in
 from gpuobj.packages.wheel_record import Stamp, Stamper, WheelRecord, listed_path, stamp_of
 from gpuobj.system.files import Roots, read_file
 
-_PATTERNS = (("*.dist-info", "RECORD"), (CONDA_RECORDS, "*.json"))
 _PLAIN_NAME = re.compile(r"[\w.+-]+", re.ASCII)
 _SEARCHES_WORTH_A_PARSE = 500
 
@@ -100,7 +100,7 @@ class Record:
     def restamp(self, lines: Iterable[Line]) -> None:
         """In memory."""
         for line in lines:
-            if list_place(line.spelling):
+            if package_of_list(NestedPath(line.spelling)):
                 self.table.enter(line.spelling)
             self.table.restamp(line.spelling, line.stamp)
         self.data = self.table.encoded()
@@ -156,10 +156,10 @@ class InstalledFiles:
         if folder in self._seen or not self._roots.allow(folder):
             return
         self._seen.add(folder)
-        for pattern in _PATTERNS:
-            for path in sorted(glob(os.path.join(escape(folder), *pattern))):
-                if self._roots.allow(os.path.realpath(path)):
-                    self._records[path] = Record(path)
+        for path in lists_in(folder):
+            is_record = os.path.basename(path) not in EGG_LISTS and os.path.lexists(path)
+            if is_record and self._roots.allow(os.path.realpath(path)):
+                self._records[path] = Record(path)
 
     def around(self, real_path: str) -> list[Record]:
         """All that may list the path. conda's come last, because they list pip's too."""

@@ -13,9 +13,10 @@ from gpuobj.binary.splice import CHUNK
 from gpuobj.formats.archives.zip import ZIP
 from gpuobj.formats.archives.zip_writer import Stored, Zip, open_zip, with_member_before, write_zip
 from gpuobj.formats.base import Child
-from gpuobj.formats.cut_record import LARGEST_RECORD, Step, list_beside, list_place, list_with
+from gpuobj.formats.cut_record import LARGEST_RECORD, Step, list_beside, list_with, package_of_list
 from gpuobj.formats.rewriting import children_of
 from gpuobj.model.errors import MalformedError, UnsupportedError, naming
+from gpuobj.model.paths import NestedPath
 from gpuobj.packages.wheel_record import Stamp, WheelRecord, listed_path, stamp_of
 from gpuobj.rewrite.orders import Orders, require_same, with_ids
 from gpuobj.rewrite.replacing import crc32_of
@@ -89,7 +90,7 @@ def _new_cut_list(
     if not steps or (old and old.decoded_size > LARGEST_RECORD):
         return None
     data = b"".join(_checked_chunks(wheel, old, shop)) if old else None
-    return list_with(data, (step.with_path(step.before.path.removeprefix("!")) for step in steps))
+    return list_with(data, steps)
 
 
 def _new_record(
@@ -108,7 +109,7 @@ def _new_record(
         if listed_path(name) in table.paths() and not table.claim(name):
             stamps[name] = stamp_of(_checked_chunks(wheel, member, shop))
     for name, stamp in stamps.items():
-        if list_place(name):
+        if package_of_list(NestedPath(name)):
             table.enter(name)
         table.restamp(name, stamp)
     return table.encoded()

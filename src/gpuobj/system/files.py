@@ -79,11 +79,6 @@ def is_inside(path: str, folder: str) -> bool:
     return os.path.join(path, "").startswith(os.path.join(folder, ""))
 
 
-def last_name(path: str) -> str:
-    """`inside.so` for `outer.whl!path/inside.so`."""
-    return path.replace(os.sep, "/").replace("!", "/").rpartition("/")[2]
-
-
 def require_regular(mode: int) -> None:
     if stat.S_ISDIR(mode):
         raise UnsupportedError("this is a folder, and one file is needed")

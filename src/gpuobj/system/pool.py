@@ -6,7 +6,6 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
-from gpuobj.system.startup import import_msgspec
 from gpuobj.system.worker import Worker, WorkerLostError
 
 Arguments = ParamSpec("Arguments")
@@ -36,13 +35,10 @@ class WorkerPool(Executor):
         with self._lock:
             if self._stopped:
                 raise WorkerLostError("the pool was stopped")
-            is_new = not self._idle
-            worker = Worker() if is_new else self._idle.pop()
+            worker = self._idle.pop() if self._idle else Worker()
             self._busy.add(worker)
         alive = True
         try:
-            if is_new:
-                worker.call(import_msgspec)
             return worker.call(job)
         except WorkerLostError:
             alive = False

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import loading
-from gpuobj.gpus.targets import CudaTarget, architecture_of, parse_target
+from gpuobj.gpus.targets import architecture_of, parse_target
 from gpuobj.inventory.code_files import targets_of
 from gpuobj.inventory.serving import portions
 from gpuobj.inventory.units import KernelGroup, Unit
@@ -15,7 +15,7 @@ def lacking(units: Iterable[Unit], claim: str) -> Iterator[KernelGroup]:
     """`claim` is a selector, such as `sm_90` or `compute_90`."""
     target = parse_target(claim)
     assert target is not None
-    gpu = Gpu(claim, CudaTarget(target.sm) if isinstance(target, CudaTarget) else target)
+    gpu = Gpu(claim, target.device)
     for unit in units:
         if not any(image.vendor == gpu.vendor and not image.absence for image in unit.images):
             continue
@@ -36,7 +36,7 @@ def _meet(images: tuple[Image, ...], claim: str, gpu: Gpu) -> bool:
     variants = tuple(
         Image(image.kind, image.built_for)
         for image in images
-        if architecture_of(image.target) == gpu.target[0]
+        if architecture_of(image.target) == gpu.target.architecture
         and is_ptx == (image.kind == "ptx")
         and not (is_ptx and image.is_specialised)
     )

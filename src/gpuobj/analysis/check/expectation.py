@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from gpuobj.analysis.check.answer import Expectation
 from gpuobj.analysis.check.claims import in_words, lacking
 from gpuobj.analysis.check.question import Question
-from gpuobj.gpus.catalogue import Vendor, vendor_of
 from gpuobj.gpus.targets import in_natural_order, parse_target
 from gpuobj.inventory.code_files import CodeFile, counted
 from gpuobj.inventory.units import EXAMPLES
+from gpuobj.model.kinds import Maker, is_foreign
 
 
 def expectations(
     files: Sequence[CodeFile], expected: Sequence[str], question: Question
 ) -> list[Expectation]:
     """Where a list names both vendors' targets, a file answers for those it has code for."""
-    found, shipped = [], set[Vendor | None]()
+    found, shipped = [], set[Maker | None]()
     claimed = _vendors(expected)
     ours = [file for file in files if file.targets]
     unlinked = {
@@ -34,7 +34,7 @@ def expectations(
         examples = {name: None for each in gaps.values() for g in each for name in g.examples}
         found.append(
             Expectation(
-                file.path,
+                file.path.shown,
                 in_natural_order(missing),
                 in_natural_order(extra),
                 reasons,
@@ -55,14 +55,14 @@ def is_met(found: Sequence[Expectation] | None, files: Sequence[CodeFile]) -> bo
 
 
 def _is_unread(file: CodeFile) -> bool:
-    ours = (image for image in file.images if image.vendor != "other")
+    ours = (image for image in file.images if not is_foreign(image.vendor))
     return any(image.absence == "unlisted" or image.damaged for image in ours)
 
 
-def _vendor(selector: str) -> Vendor | None:
+def _vendor(selector: str) -> Maker | None:
     target = parse_target(selector)
-    return vendor_of(target) if target else None
+    return target.maker if target else None
 
 
-def _vendors(selectors: Iterable[str]) -> set[Vendor | None]:
+def _vendors(selectors: Iterable[str]) -> set[Maker | None]:
     return set(map(_vendor, selectors))

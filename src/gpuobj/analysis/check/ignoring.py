@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from fnmatch import translate
 
 from gpuobj.model.limitations import Limitations, limitation
+from gpuobj.model.paths import names_in
 
 
 class Ignored:
@@ -53,6 +54,5 @@ class Ignored:
 
 
 def _slashed(path: str) -> str:
-    """With a slash around each name, whatever separated them. In `[!a]`, `!` is no separator."""
-    names = re.split(r"[/\\]|(?<!\[)!", path)
-    return "/" + "".join(f"{name}/" for name in names if name not in ("", "."))
+    """With a slash around each name, whatever separated them."""
+    return "/" + "".join(f"{name}/" for name in names_in(path))

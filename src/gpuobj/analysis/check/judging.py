@@ -12,19 +12,21 @@ from gpuobj.analysis.check.claims import in_words, lacking
 from gpuobj.analysis.check.gate import outcome
 from gpuobj.analysis.check.question import Question
 from gpuobj.analysis.check.remedies import lacking_code, remedies
-from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu, well_known_gpus
+from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.drivers import DriverNeed, first_branch, has_dropped
 from gpuobj.gpus.fit import Fit, Verdict
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import architecture_of, natural_order
+from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.code_files import CodeFile, counted, wrong_cpu
 from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
+from gpuobj.model.paths import NestedPath
 
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native")
-_PLATFORM = re.compile(r"(?P<image>.*)!(?:linux|windows)/[\w/.]+!")
+_PLATFORM = re.compile(r"(?:linux|windows)/[\w/.]+")
 
 
 def judge_files(
@@ -37,17 +39,15 @@ def judge_files(
 
 def _of_its_platform(files: Sequence[CodeFile], gpu: Gpu) -> Sequence[CodeFile]:
     """Of an image for several CPUs, a system pulls only its own part."""
-    places = [_PLATFORM.match(file.path or "") for file in files]
-    fitting = {
-        place["image"]
-        for file, place in zip(files, places, strict=True)
-        if place and file.linkage and not wrong_cpu(file.linkage, gpu)
-    }
-    return [
-        file
-        for file, place in zip(files, places, strict=True)
-        if not (place and place["image"] in fitting and wrong_cpu(file.linkage, gpu))
-    ]
+    fitting = {_image_of(f.path) for f in files if f.linkage and not wrong_cpu(f.linkage, gpu)}
+    fitting.discard(None)
+    return [f for f in files if not (wrong_cpu(f.linkage, gpu) and _image_of(f.path) in fitting)]
+
+
+def _image_of(path: NestedPath) -> NestedPath | None:
+    """If the file is in one of its platforms."""
+    parts = (each for each in path.archives if each.members)
+    return next((each.archive for each in parts if _PLATFORM.fullmatch(each.members[-1])), None)
 
 
 def _judge_gpu(
@@ -81,8 +81,8 @@ def _judge_gpu(
         link_only_files=len(ours) - len(judged),
     )
     if not found and verdict.other_vendor_files:
-        verdict.reason = f"there is no code for {VENDOR_NAMES[gpu.vendor]} GPUs"
-        verdict.remedies = originals or [f"install a build for {PLATFORMS[gpu.vendor]}"]
+        verdict.reason = f"there is no code for {vendor_of(gpu).name} GPUs"
+        verdict.remedies = originals or [f"install a build for {vendor_of(gpu).platform}"]
     return verdict
 
 
@@ -123,7 +123,7 @@ def _other_remedies(
 
 
 def _lacking_ptx(files: Sequence[CodeFile], gpu: Gpu, asked: Sequence[str]) -> str | None:
-    for claim in (each for each in asked if architecture_of(each) == gpu.target[0]):
+    for claim in (each for each in asked if architecture_of(each) == gpu.target.architecture):
         if groups := [group for file in files for group in lacking(file.units, claim)]:
             return f"its name asks for PTX, and {in_words(groups, claim)}"
     return None
@@ -142,8 +142,8 @@ def _file_verdict(
     stubs, unregistered = _stubs(found), _unregistered(found)
     return FileVerdict(
         **asdict(_judgement(found, gpu, software)),
-        path=file.path,
-        package=file.package,
+        path=file.path.shown,
+        package=str(file.package) if file.package else None,
         built_for=sorted(targets, key=natural_order),
         missing_examples=list(examples)[:EXAMPLES],
         only_driver_too_old=is_held_back and not has_dropped(software.driver or 0, gpu),

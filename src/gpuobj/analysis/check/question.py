@@ -10,6 +10,7 @@ from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.paths import NestedPath
 
 
 class Gate(NamedTuple):
@@ -31,7 +32,7 @@ class Question(NamedTuple):
     notes: tuple[Limitation, ...] = ()
     ptx: tuple[str, ...] = ()
     """The PTX that names such as `9.0+PTX` ask for."""
-    named: frozenset[str | None] = frozenset()
+    named: frozenset[NestedPath] = frozenset()
     """The paths of the files that the caller named."""
 
     @classmethod

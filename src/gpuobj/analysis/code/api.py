@@ -30,7 +30,7 @@ from gpuobj.model.errors import AccessDeniedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.names import best_name, family
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import NestedPath
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.staging import StagedFolder
 
@@ -108,7 +108,7 @@ def extract(
 
 def _file_name(origin: Origin, kernel: Kernel | None, taken: Counter[str]) -> str:
     """Such as `libfoo-o0.3.1-sm_90.cubin`: safe in any shell and on any file system."""
-    holder = last_name(origin.path or "input").partition(".")[0].lstrip("-+")
+    holder = NestedPath.parse(origin.path).name.partition(".")[0].lstrip("-+")
     holder, target = (
         _UNSAFE.sub("_", part[:_LONGEST_PART])
         for part in (holder or "input", origin.target or "unknown")

@@ -19,6 +19,7 @@ from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
 
 _TOOLS = {"nvdisasm": disassemble_cubin, "llvm-objdump": disassemble_amdgpu}
 _BYTES_PER_LINE = 16
@@ -29,8 +30,7 @@ NO_LINES = limitation(
 )
 
 
-def disassemble_one(search: Search, name: str, *, lines: bool, symbols: bool) -> Disassembly:
-    """The search's probe must be `payload_of`."""
+def disassemble_one(search: Search[bytes], name: str, *, lines: bool, symbols: bool) -> Disassembly:
     holders: list[Holder] = []
 
     def narrow(found: list[Holder]) -> list[Holder]:
@@ -54,7 +54,7 @@ def disassemble_one(search: Search, name: str, *, lines: bool, symbols: bool) ->
     else:
         return answer
     limits = search.options.get("limits") or Limits()
-    with naming(chosen.path or "-"):
+    with naming(str(NestedPath.parse(chosen.path))):
         if data is None:
             raise CapacityError(f"the object {chosen.object_id} is over a limit; see --max")
         [answer.text], answer.tool = instructions_of(kind, [chosen], data, limits, lines=lines)
@@ -77,7 +77,7 @@ def _code_of_symbol(row: SymbolRow) -> tuple[str, str | None, bool]:
 def _preference(kind: str, target: str | None, relocatable: bool) -> tuple[object, ...]:
     group, number, suffix = natural_order(target)
     is_specific = group < 2
-    rank = KINDS[kind].is_machine_code, KINDS[kind].vendor == "nvidia"
+    rank = KINDS[kind].is_machine_code, -list(KINDS).index(kind)
     return rank, not relocatable, is_specific, number, suffix
 
 

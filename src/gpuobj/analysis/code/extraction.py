@@ -1,7 +1,7 @@
 """Decoded code objects, as bytes or as files with a manifest."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from gpuobj.analysis.code.answer import Origin
 from gpuobj.analysis.listing.kernel_query import on_gpus
 from gpuobj.binary.region import Region
 from gpuobj.engine.digest import check_spelling, verified_digest
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.nodes import Node, Probed
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request, Selection, Visit
 from gpuobj.engine.sources import Inputs, Source, pinned
@@ -19,6 +19,7 @@ from gpuobj.model.errors import RequestError, naming
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
 from gpuobj.model.names import name_matches
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 
 Row = TypeVar("Row")
@@ -74,7 +75,7 @@ class Extraction:
             self._selection,
             replace(NOTHING_EXTRA, demangling=bool(self._pattern) or raw, details=raw, sources=raw),
             payloads=True,
-            probe=payload_of if raw else _payload_with_digest,
+            probe=_payload_with_digest,
         )
         if self._gpus:
             request = self._gpus.narrowed(request)
@@ -86,12 +87,12 @@ class Extraction:
             for path, row, kernels, probed in self._objects(reading.nodes(sources)):
                 named = [each for each in kernels if self._is_named(each)]
                 if probed and raw:
-                    yield from self._instructions(path, row, named, probed)
+                    yield from self._instructions(path, row, named, probed[0])
                 elif probed and (named or not self._pattern):
                     yield _piece(path, row, *probed)
 
     def _instructions(
-        self, path: str | None, row: GpuObject, kernels: Sequence[Kernel], data: bytes
+        self, path: NestedPath, row: GpuObject, kernels: Sequence[Kernel], data: bytes
     ) -> Iterator[Piece]:
         for kernel in kernels:
             if place := kernel.code_location:
@@ -101,8 +102,8 @@ class Extraction:
                 self._unlocated += 1
 
     def _objects(
-        self, nodes: Iterable[Node]
-    ) -> Iterator[tuple[str | None, GpuObject, Sequence[Kernel], Any]]:
+        self, nodes: Iterable[Node[Probed]]
+    ) -> Iterator[tuple[NestedPath, GpuObject, Sequence[Kernel], Probed | None]]:
         nodes = map(self._seen, nodes)
         if self._gpus:
             for each in self._gpus.loaded(nodes):
@@ -112,7 +113,7 @@ class Extraction:
             if node.object:
                 yield node.holder.path, node.object, node.kernels, node.probed
 
-    def _seen(self, node: Node) -> Node:
+    def _seen(self, node: Node[Probed]) -> Node[Probed]:
         if node.object:
             self._unseen_ids.discard(node.object.id)
         return node
@@ -137,14 +138,14 @@ class Extraction:
 
 
 def _piece(
-    path: str | None, row: GpuObject, data: bytes, digest: str, kernel: Kernel | None = None
+    path: NestedPath, row: GpuObject, data: bytes, digest: str, kernel: Kernel | None = None
 ) -> Piece:
-    place = path, row.id, row.kind, row.target
+    place = path.shown, row.id, row.kind, row.target
     storage = row.relocatable, row.compression, row.location
     return Piece(Origin(*place, *storage, len(data), digest), data, kernel)
 
 
-def _require_digest(reading: Reading, sources: list[Source], expected: str) -> None:
+def _require_digest(reading: Reading[object], sources: list[Source], expected: str) -> None:
     if len(sources) != 1 or not sources[0].named:
         raise RequestError("an expected SHA-256 belongs to one file, not to a folder or several")
     [source] = sources

@@ -63,11 +63,11 @@ class ManyDisassemblies:
                 reading.tick()
                 rows = [DisassembledSymbol(**asdict(each)) for each in wanted[place]]
                 try:
-                    self._fill_in(rows, node.probed, limits)
+                    self._fill_in(rows, node.probed or b"", limits)
                     has_text = True
                 except (NotFoundError, UnsupportedError, MalformedError) as refusal:
                     error = refusal
-                    search.remark(place[0], _as_limitation(refusal))
+                    search.remark(node.holder.path, _as_limitation(refusal))
                 yield rows
             if error and not has_text:
                 raise error

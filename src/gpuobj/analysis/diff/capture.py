@@ -15,20 +15,20 @@ from gpuobj.analysis.diff.snapshot import (
     SymbolKey,
     build_of,
 )
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.nodes import FileInfo, KernelNames, Node
 from gpuobj.inventory.alternatives import EXTERNAL, Sorted, image_of, sort_code
 from gpuobj.inventory.code_files import is_loose, moved_code_found, units_of
 from gpuobj.inventory.records import (
     FileRecord,
-    KernelNames,
     file_records,
     stored_bytes,
     why_kernels_may_be_missing,
 )
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS
+from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, is_foreign
 from gpuobj.model.limitations import PROBLEMS, Limitations, problems_in
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject, Report
 from gpuobj.model.stable_names import stable_name
 
@@ -51,9 +51,11 @@ class _Compactor:
         self._names: dict[str, str] = {}
         self._builds: dict[KernelResources, KernelResources] = {}
 
-    def __call__(self, kernels: Sequence[Kernel], probed: object = None) -> _Kept | None:
+    def __call__(
+        self, kernels: Sequence[Kernel], probed: Fingerprints | None = None
+    ) -> _Kept | None:
         compact = list(map(self._compact, kernels))
-        if isinstance(probed, Fingerprints):
+        if probed:
             return _Kept(compact, *probed)
         return _Kept(compact, [shortened(k.code_sha256) for k in kernels]) if kernels else None
 
@@ -136,7 +138,7 @@ def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Gap]:
 
 def _is_foreign(row: GpuObject) -> bool:
     """Code for Intel or Vulkan is not read, yet hides no CUDA or HIP kernel."""
-    return row.kind in CODE_KINDS and image_of(row).vendor == "other"
+    return row.kind in CODE_KINDS and is_foreign(image_of(row).vendor)
 
 
 def _first_problem(limitations: Limitations) -> str | None:
@@ -165,7 +167,7 @@ def _snapshot(
 
 
 def of_binaries(
-    nodes: Iterable[Node], paths: RelativePaths, *, include_relocatable: bool
+    nodes: Iterable[Node[Fingerprints]], paths: RelativePaths, *, include_relocatable: bool
 ) -> Snapshot:
     compact = _Compactor()
     records = file_records(nodes, lambda node: compact(node.kernels, node.probed))
@@ -173,8 +175,7 @@ def of_binaries(
 
 
 def of_report(report: Report, *, include_relocatable: bool) -> Snapshot:
-    # The report may come from another system, with another separator.
-    name = (report.artifact.path or "-").replace("\\", "/").rpartition("/")[2]
+    name = NestedPath(report.artifact.path).name
     records = _records_of(report, name)
     snapshot = _snapshot(records, RelativePaths([name]), include_relocatable=include_relocatable)
     explained = any(gap.slot is None for file in snapshot.files.values() for gap in file.gaps)
@@ -190,19 +191,22 @@ def _records_of(report: Report, name: str) -> Iterator[FileRecord]:
     for kernel in report.kernels:
         kernels.setdefault(kernel.object_id, []).append(kernel)
     compact = _Compactor()
-    records = [FileRecord(name, format=report.format, size=report.artifact.file_size)]
+    records = [
+        FileRecord(FileInfo(NestedPath(name), format=report.format, size=report.artifact.file_size))
+    ]
     holders: dict[str | None, FileRecord] = {None: records[0]}
     for row in report.objects:
         record = holders[row.parent_id]
         if row.kind in FILE_KINDS:
-            path = f"{record.path}!{row.name}" if row.kind == "member" and row.name else record.path
-            record = FileRecord(path, size=row.decoded_size)
-            record.problems = problems_in(row.limitations)
+            path = (
+                record.path.member(row.name) if row.kind == "member" and row.name else record.path
+            )
+            record = FileRecord(FileInfo(path, size=row.decoded_size), problems_in(row.limitations))
             records.append(record)
         else:
             # A report does not give a member's format. A bare one starts with its own kind.
             if record.format is None and not record.objects:
-                record.format = row.kind if row.found_by == "declaration" else "elf"
+                record.info.format = row.kind if row.found_by == "declaration" else "elf"
             record.add(row, KernelNames.of(kernels.get(row.id, ())))
             record.kept[row.id] = compact(kernels.get(row.id, ()))
         holders[row.id] = record

@@ -7,8 +7,6 @@ from typing import NamedTuple
 from gpuobj.analysis.diff.snapshot import DIGEST_LENGTH, BuildFact, SymbolKey
 from gpuobj.engine.request import Visit
 from gpuobj.formats.digests import read_digests
-from gpuobj.inventory.records import HostFacts
-from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.report import Producer
@@ -25,11 +23,9 @@ class Fingerprints(NamedTuple):
     symbols: list[tuple[SymbolKey, str]]
 
 
-def probe(survey: Survey, visit: Visit) -> Fingerprints | HostFacts | None:
+def fingerprints_of(visit: Visit) -> Fingerprints | None:
     row = visit.object
-    if row is None or row.kind not in KERNEL_KINDS:
-        return survey.host_facts(visit)
-    if not visit.selected or visit.decoded is None:
+    if row is None or row.kind not in KERNEL_KINDS or not visit.selected or visit.decoded is None:
         return None
     try:
         digests = read_digests(row.kind, visit.decoded, visit.limits)

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import NestedPath, last_name
 
 # CUB, Thrust and rocPRIM spell their version and the build's targets into an inline namespace.
 _BUILD_NAMESPACE = re.compile(r"\b(?:_INTERNAL_|(?:CUB|THRUST|ROCPRIM|HIPCUB|_V)_\d{6}_)\w*+::")
@@ -47,14 +47,13 @@ class RelativePaths:
     def __init__(self, roots: Sequence[str]) -> None:
         self._tails = _shortest_tails([_slashed(root) for root in roots])
 
-    def of(self, path: str | None) -> str:
-        path = _slashed(path or "-")
-        cuts = [len(path), *(at for at in reversed(range(len(path))) if path[at] in "/!")]
-        cut = next((at for at in cuts if path[:at] in self._tails), None)
-        if cut is None:
-            return path
-        tail, inner = self._tails[path[:cut]], path[cut:]
-        return inner[1:] if inner and len(self._tails) == 1 else tail + inner
+    def of(self, path: NestedPath) -> str:
+        path = path.renamed(_slashed)
+        root = next((each for each in map(str, path.lineage) if each in self._tails), None)
+        if root is None:
+            return str(path)
+        inner = str(path).removeprefix(root)
+        return inner[1:] if inner and len(self._tails) == 1 else self._tails[root] + inner
 
 
 def _slashed(path: str) -> str:

@@ -18,6 +18,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.inventory.code_files import pool_key
 from gpuobj.inventory.serving import portion_of, portions, verdict_of
 from gpuobj.inventory.units import KernelGroup, Unit
+from gpuobj.model.paths import NestedPath
 
 _Files = Mapping[str, FileFacts]
 _Gpus = frozenset[Gpu]
@@ -60,7 +61,8 @@ class _Side:
     def __init__(self, files: _Files, asked: Asked) -> None:
         self.files, self.asked = files, asked
         self.holder_of = {
-            path: f"{pool_key(path)}/" if file.is_loose else path for path, file in files.items()
+            path: f"{pool_key(NestedPath.parse(path))}/" if file.is_loose else path
+            for path, file in files.items()
         }
         self.kernels: dict[str, dict[str, Reach]] = {at: {} for at in self.holder_of.values()}
         self.holders: dict[str, list[str]] = {}

@@ -12,7 +12,7 @@ from gpuobj.analysis.diff.scope import loaded_slots
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.modes import modes_of
-from gpuobj.gpus.targets import CudaTarget, parse_target
+from gpuobj.gpus.targets import parse_target
 from gpuobj.model.kinds import KINDS
 
 _RESOURCES: tuple[Resource, ...] = get_args(Resource)
@@ -55,9 +55,7 @@ def _matches_on(gpu: Gpu, old: KernelFacts, new: KernelFacts) -> Iterable[Match]
 
 def _device_of(text: str | None) -> Gpu | None:
     target = parse_target(text) if text else None
-    if isinstance(target, CudaTarget):
-        target = CudaTarget(target.sm)
-    return Gpu(str(target), target) if target else None
+    return Gpu(str(target.device), target.device) if target else None
 
 
 def builds_in(kernel: KernelFacts) -> dict[ImageKey, dict[KernelResources, int]]:

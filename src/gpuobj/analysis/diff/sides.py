@@ -2,13 +2,13 @@
 
 import json
 import os
-from functools import partial
 from typing import NamedTuple
 
-from gpuobj.analysis.diff import capture, fingerprints
+from gpuobj.analysis.diff import capture
 from gpuobj.analysis.diff.answer import Form
 from gpuobj.analysis.diff.baseline import MAGIC
 from gpuobj.analysis.diff.baseline_parser import parse_baseline
+from gpuobj.analysis.diff.fingerprints import fingerprints_of
 from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import Snapshot
 from gpuobj.analysis.report.storage import load_report
@@ -25,7 +25,6 @@ from gpuobj.inventory.answers import (
     name_pattern,
     raise_if_nothing_read,
 )
-from gpuobj.inventory.sampling import Survey
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
 from gpuobj.system.files import shown_path
@@ -46,8 +45,7 @@ def open_side(
 ) -> Opened:
     if not inputs:
         raise RequestError("no input is given")
-    survey = Survey("kernels", linkage="of-gpu-code")
-    request = Request("kernels", selection, _NEEDS, probe=partial(fingerprints.probe, survey))
+    request = Request("kernels", selection, _NEEDS, probe=fingerprints_of, linkage="of-gpu-code")
     with Reading(request, options) as reading:
         sources = reading.find(inputs)
         if len(inputs) == 1 and len(sources) == 1 and sources[0].named and not sources[0].error:

@@ -18,7 +18,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import with_moved_code_found
-from gpuobj.inventory.sampling import Survey, code_of_vendors
+from gpuobj.inventory.scope import Survey, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation

@@ -5,21 +5,23 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from gpuobj.analysis.doctor.installation import Version
-from gpuobj.gpus.catalogue import Vendor
+from gpuobj.gpus.vendors import VENDORS
+from gpuobj.model.kinds import Maker
+from gpuobj.model.paths import NestedPath
 
 _LABEL = re.compile(
     r"(?<![a-z])(cuda|cu|rocm|hip|xpu|sm|gfx)[-_]?v?(\d+(?:\.\d+)?)(?:[a-fx](?![a-z]))?",
     re.IGNORECASE,
 )
-_PLATFORMS: dict[str, Vendor] = {"cuda": "nvidia", "cu": "nvidia", "rocm": "amd", "hip": "amd"}
+_PLATFORMS = {label: vendor.maker for vendor in VENDORS.values() for label in vendor.build_labels}
 
 
 class Build(NamedTuple):
     label: str
-    paths: frozenset[str]
+    paths: frozenset[NestedPath]
 
     @property
-    def platform(self) -> tuple[Vendor, Version] | None:
+    def platform(self) -> tuple[Maker, Version] | None:
         """What its label says that it was built with."""
         match = _LABEL.match(self.label)
         vendor = _PLATFORMS.get(match[1].lower()) if match else None
@@ -32,13 +34,13 @@ class Build(NamedTuple):
         return vendor, (int(major), int(minor) if minor else None)
 
 
-def side_by_side(paths: Iterable[str]) -> list[list[Build]]:
+def side_by_side(paths: Iterable[NestedPath]) -> list[list[Build]]:
     """The sets of builds of which a program loads one. Their paths differ only in a label."""
-    alike: dict[str, dict[tuple[str, ...], str]] = {}
+    alike: dict[str, dict[tuple[str, ...], NestedPath]] = {}
     for path in paths:
-        if labels := tuple(match[0] for match in _LABEL.finditer(path)):
-            alike.setdefault(_LABEL.sub("*", path), {})[labels] = path
-    sets: dict[frozenset[str], dict[str, set[str]]] = {}
+        if labels := tuple(match[0] for match in _LABEL.finditer(str(path))):
+            alike.setdefault(_LABEL.sub("*", str(path)), {})[labels] = path
+    sets: dict[frozenset[str], dict[str, set[NestedPath]]] = {}
     for variants in (each for each in alike.values() if len(each) > 1):
         differing = [len(set(column)) > 1 for column in zip(*variants, strict=False)]
         named = {
@@ -54,7 +56,7 @@ def side_by_side(paths: Iterable[str]) -> list[list[Build]]:
     ]
 
 
-def matching(builds: list[Build], vendor: Vendor, installed: Collection[Version]) -> list[Build]:
+def matching(builds: list[Build], vendor: Maker, installed: Collection[Version]) -> list[Build]:
     """For each runtime, the build of its version, else the nearest of its major version."""
     found = []
     for major, minor in installed:

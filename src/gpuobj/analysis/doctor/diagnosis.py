@@ -7,7 +7,7 @@ from gpuobj.analysis.check.remedies import software_remedy
 from gpuobj.analysis.doctor import findings
 from gpuobj.analysis.doctor.answer import WORST_FIRST, Code, PackageDiagnosis, status_of
 from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
-from gpuobj.analysis.doctor.findings import Finding, a_build_of, architecture, some_of
+from gpuobj.analysis.doctor.findings import Finding, a_build_of, some_of
 from gpuobj.analysis.doctor.gaps import coverage_of
 from gpuobj.analysis.doctor.installation import Installation, Package, Version
 from gpuobj.analysis.doctor.libraries import (
@@ -18,17 +18,17 @@ from gpuobj.analysis.doctor.libraries import (
     vendor_of_library,
 )
 from gpuobj.gpus import drivers
-from gpuobj.gpus.catalogue import PLATFORMS, Gpu
+from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.rocm import spelled
-from gpuobj.gpus.software import Software, refusal, under
+from gpuobj.gpus.software import Software
+from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.inventory.code_files import CodeFile, is_never_loaded, wrong_cpu
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.serving import portions
-from gpuobj.system.files import last_name
-
-_COMPILER_NAMES = {"nvrtc": "NVRTC", "nvvm": "libnvvm", "hiprtc": "hipRTC"}
+from gpuobj.model.kinds import is_foreign
+from gpuobj.model.paths import NestedPath
 
 
 class System(NamedTuple):
@@ -46,7 +46,7 @@ class _Part(NamedTuple):
     code: list[CodeFile]
     binaries: list[FileRecord]
 
-    def without(self, paths: set[str]) -> "_Part":
+    def without(self, paths: set[NestedPath]) -> "_Part":
         return _Part(
             [file for file in self.code if file.path not in paths],
             [record for record in self.binaries if record.path not in paths],
@@ -56,7 +56,7 @@ class _Part(NamedTuple):
 def diagnose(package: Package, whole: Installation, system: System) -> PackageDiagnosis | None:
     """None for a package that has nothing to do with this GPU."""
     part, notes = _loadable(package), []
-    for builds in side_by_side(record.path or "-" for record in part.binaries if record.linkage):
+    for builds in side_by_side(record.path for record in part.binaries if record.linkage):
         chosen, how = _chosen_build(builds, package, part, whole, system)
         part = _only(chosen, builds, part)
         notes.append(f"judged by its {chosen.label} build, {how}")
@@ -71,7 +71,7 @@ def diagnose(package: Package, whole: Installation, system: System) -> PackageDi
         code=finding.code,
         reason="; ".join([finding.reason, *notes[:1]]),
         remedy=finding.remedy,
-        files=[path or "-" for path in dict.fromkeys(paths or [file.path for file in part.code])],
+        files=[str(path) for path in dict.fromkeys(paths or [file.path for file in part.code])],
     )
 
 
@@ -81,10 +81,10 @@ def _loadable(package: Package) -> _Part:
         file
         for file in package.code
         if (file.lacks_device_link or not file.is_link_only)
-        and any(image.vendor != "other" for image in file.images)
+        and any(not is_foreign(image.vendor) for image in file.images)
     ]
-    binaries = [each for each in package.binaries if not is_profiler(last_name(each.path or "-"))]
-    own = [file for file in code if not is_profiler(last_name(file.path or "-"))]
+    binaries = [each for each in package.binaries if not is_profiler(each.path.name)]
+    own = [file for file in code if not is_profiler(file.path.name)]
     loaded = [file for file in own if not is_never_loaded(file.path)]
     if loaded or _compilers(binaries):
         return _Part(loaded, binaries)
@@ -92,7 +92,7 @@ def _loadable(package: Package) -> _Part:
 
 
 def _compilers(binaries: Sequence[FileRecord]) -> list[Compiler]:
-    return compilers_of((last_name(record.path or "-"), record) for record in binaries)
+    return compilers_of((record.path.name, record) for record in binaries)
 
 
 def _only(chosen: Build, builds: Sequence[Build], part: _Part) -> _Part:
@@ -103,14 +103,13 @@ def _chosen_build(
     builds: list[Build], package: Package, part: _Part, whole: Installation, system: System
 ) -> tuple[Build, str]:
     """The one that matches the environment's CUDA or ROCm, else the best."""
-    vendor, rocm = system.gpu.vendor, system.software.rocm
-    installed: set[Version] = (
-        {rocm} if vendor == "amd" and rocm else whole.runtimes(vendor, package)
-    )
-    matches = matching(builds, vendor, installed)
+    vendor = vendor_of(system.gpu)
+    given = vendor.given_release(system.software)
+    installed: set[Version] = {given} if given else whole.runtimes(vendor.maker, package)
+    matches = matching(builds, vendor.maker, installed)
 
     def rank(build: Build) -> tuple[object, ...]:
-        alone = part.without({r.path or "-" for r in part.binaries} - build.paths)
+        alone = part.without({r.path for r in part.binaries} - build.paths)
         finding = _Examination(package, alone, whole, system).finding()
         is_ours = finding is not None and finding.code != "other-vendor"
         status = WORST_FIRST.index(status_of(finding.code)) if finding else -1
@@ -118,7 +117,7 @@ def _chosen_build(
         major, minor = build.platform[1] if build.platform else (0, 0)
         return is_ours, status, is_native, major, minor or 0, build.label
 
-    how = f"which matches the {PLATFORMS[vendor]} here" if matches else f"the best of {len(builds)}"
+    how = f"which matches the {vendor.platform} here" if matches else f"the best of {len(builds)}"
     return max(matches or builds, key=rank), how
 
 
@@ -173,14 +172,15 @@ class _Examination:
             if given and major and major != given[0] and name.lower() not in self._providers:
                 reason = f"{package} links {name} of ROCm {major}, not of {spelled(given)}"
                 remedy = f"install {a_build_of(package, f'ROCm {given[0]}')}"
-                remedy += f", or update ROCm to {major}.0 or later" * (major > given[0])
+                if major > given[0]:
+                    remedy += f", or update ROCm to {major}.0 or later"
                 code: Code = "runtime" if major > given[0] else "missing-library"
                 yield Finding(code, reason, remedy, [file.path])
 
     def _served(self, *, has_other_kernels: bool) -> Finding:
         found = [p for file in self._ours for p in portions(file.units, self._gpu, self._software)]
         served = [each for each in found if each.fit.serves]
-        target = architecture(self._gpu)
+        target = self._gpu.target.architecture
         conditions = {text for p in served for text in (p.fit.condition, *p.fit.provisos) if text}
         ending = "".join(f", if {text}" for text in sorted(conditions))
         compiled = sum(each.group.count for each in served if each.fit.verdict == "jit")
@@ -197,11 +197,13 @@ class _Examination:
         package, gpu = self._package, self._gpu
         usable = [each for each in self._compilers if each.vendor in (None, gpu.vendor)]
         if self._part.code and not any(each.vendor for each in usable):
-            yield findings.other_vendor(package, gpu)
+            makers = {image.vendor for file in self._part.code for image in file.images}
+            yield findings.other_vendor(package, gpu, makers)
         elif usable:
             yield self._compiled_at_run_time(usable)
         elif any(each.is_linked for each in self._compilers):
-            yield findings.other_vendor(package, gpu, "compiles only for")
+            makers = {each.vendor for each in self._compilers}
+            yield findings.other_vendor(package, gpu, makers, "compiles only for")
 
     def _compiled_at_run_time(self, usable: Sequence[Compiler]) -> Finding:
         package, gpu, software = self._package, self._gpu, self._software
@@ -210,7 +212,10 @@ class _Examination:
         if dropped := findings.dropped_by_toolkit(package, major, gpu):
             return dropped._replace(paths=paths)
         output = Image("cubin", str(gpu.target), toolkit=f"{major}.0")
-        fit = refusal(gpu, software) or (major and under(software, gpu, output, Fit("jit", "")))
+        vendor = vendor_of(gpu)
+        fit = vendor.refusal(gpu, software) or (
+            major and vendor.under(software, gpu, output, Fit("jit", ""))
+        )
         if fit and fit.cause in ("driver", "runtime"):
             need = drivers.minimum_driver(output) if major else None
             remedy = software_remedy([], gpu, software)
@@ -218,7 +223,7 @@ class _Examination:
             return Finding(
                 "driver" if fit.cause == "driver" else "runtime", fit.reason, remedy, paths
             )
-        tool = _COMPILER_NAMES.get(usable[0].name)
+        tool = vendor.compilers.get(usable[0].name)
         how = f" with {tool}" if tool else ""
         return Finding(
             "runtime-compiled", f"compiles its kernels{how} as it runs; not checked", None, paths
@@ -242,7 +247,8 @@ class _Examination:
         remedy = "if it needs that part, install what is missing"
         if other := others[names[0]]:
             reason += f"; {other} is"
-            remedy = f"install a build of {self._package.subject} for the {PLATFORMS[vendor]} here"
+            platform = VENDORS[vendor].platform
+            remedy = f"install a build of {self._package.subject} for the {platform} here"
         yield Finding("missing-library", reason, remedy, [path for _, path in missing])
 
     def _other_version(self, library: str) -> str | None:

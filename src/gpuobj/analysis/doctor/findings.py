@@ -1,7 +1,7 @@
 """What can be wrong with a package's code on a GPU, each with its reason and its remedy."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from gpuobj.analysis.check.remedies import override_remedy, software_remedy
@@ -9,13 +9,15 @@ from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.gaps import Coverage, Gap
 from gpuobj.analysis.doctor.installation import Package
 from gpuobj.gpus import drivers
-from gpuobj.gpus.catalogue import PLATFORMS, VENDOR_NAMES, Gpu
+from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
-from gpuobj.gpus.targets import AmdTarget, in_natural_order, natural_order
+from gpuobj.gpus.targets import in_natural_order, natural_order
+from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
-from gpuobj.system.files import last_name
+from gpuobj.model.kinds import Maker
+from gpuobj.model.paths import NestedPath
 
 _MOST_NAMED = 3
 _MOST_TARGETS = 6
@@ -25,7 +27,7 @@ class Finding(NamedTuple):
     code: Code
     reason: str
     remedy: str | None = None
-    paths: Sequence[str | None] = ()
+    paths: Sequence[NestedPath] = ()
     """The files that it is about, if it is not about all."""
 
 
@@ -34,22 +36,22 @@ def some_of(words: Sequence[str], most: int = _MOST_NAMED) -> str:
     return ", ".join(words[:most]) + more
 
 
-def architecture(gpu: Gpu) -> str:
-    return gpu.target.processor if isinstance(gpu.target, AmdTarget) else str(gpu.target)
-
-
 def a_build_of(package: Package, platform: str) -> str:
     """A package that has its platform in its name has no other builds, only siblings."""
     is_named = not package.is_folder and re.search(r"-(?:cuda|cu|rocm)-?\d", package.name)
     return f"a {platform} build {'in place ' if is_named else ''}of {package.subject}"
 
 
-def other_vendor(package: Package, gpu: Gpu, how: str = "has code only for") -> Finding:
-    (other,) = VENDOR_NAMES.keys() - {gpu.vendor}
+def other_vendor(
+    package: Package, gpu: Gpu, makers: Collection[Maker | None], how: str = "has code only for"
+) -> Finding:
+    others = [vendor for maker, vendor in VENDORS.items() if maker in makers]
+    platforms = " and ".join(each.platform for each in others)
+    names = " and ".join(each.name for each in others)
     return Finding(
         "other-vendor",
-        f"{package} is a {PLATFORMS[other]} build, and {how} {VENDOR_NAMES[other]} GPUs",
-        f"install {a_build_of(package, PLATFORMS[gpu.vendor])}",
+        f"{package} is a {platforms} build, and {how} {names} GPUs",
+        f"install {a_build_of(package, vendor_of(gpu).platform)}",
     )
 
 
@@ -80,12 +82,11 @@ def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
     found = [each for file in files for each in portions(file.units, gpu)]
     missing = [each for each in found if each.fit.verdict == "no"]
     amount = "no code" if len(missing) == len(found) else "next to no code"
-    reason = (
-        f"{package} has {amount} for {architecture(gpu)}; it is built for {_built_for(missing)}"
-    )
-    if architecture(gpu) in _targets(missing):
+    reason = f"{package} has {amount} for {gpu.target.architecture}"
+    reason += f"; it is built for {_built_for(missing)}"
+    if gpu.target.architecture in _targets(missing):
         cause = max(missing, key=lambda each: each.group.count).fit.reason
-        reason = f"{package} has {amount} that {architecture(gpu)} loads: {cause}"
+        reason = f"{package} has {amount} that {gpu.target.architecture} loads: {cause}"
     return Finding("no-code", reason, _rebuild(package, missing, gpu))
 
 
@@ -102,7 +103,7 @@ def _built_for(found: Sequence[Portion]) -> str:
 
 
 def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
-    remedy = f"install a build of {package.subject} that includes {architecture(gpu)}"
+    remedy = f"install a build of {package.subject} that includes {gpu.target.architecture}"
     is_newer = all(
         natural_order(each) < natural_order(str(gpu.target)) for each in _targets(missing)
     )
@@ -116,7 +117,7 @@ def pruned(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding | N
     remedy = f"install the original {package.subject} again"
     recorded: list[CodeFile | Deletion] = [*files, *package.deletions]
     if cut := [(file.path, how) for file in recorded if (how := file.pruning_against(gpu))]:
-        reason = f"{package} was {cut[0][1]}, and lacks kernels for {architecture(gpu)}"
+        reason = f"{package} was {cut[0][1]}, and lacks kernels for {gpu.target.architecture}"
         return Finding("no-code", reason, remedy, [path for path, _ in cut])
     if paths := [file.path for file in files if UNREADABLE in file.cuts]:
         return Finding("unreadable", f"{package} was pruned {UNREADABLE.request}", remedy, paths)
@@ -148,13 +149,15 @@ def held_back(
 
 def gap(package: Package, gaps: Sequence[Gap], gpu: Gpu) -> Finding:
     file, missing, is_whole = gaps[0]
-    name, count = last_name(file.path or "-"), sum(each.group.count for each in missing)
+    name, count = file.path.name, sum(each.group.count for each in missing)
     if is_whole or not count:
-        reason = f"{name} has {'no' if is_whole else 'only some'} code for {architecture(gpu)}"
+        reason = (
+            f"{name} has {'no' if is_whole else 'only some'} code for {gpu.target.architecture}"
+        )
     else:
-        reason = f"{name} has no {architecture(gpu)} code for {count:,} of its kernels"
+        reason = f"{name} has no {gpu.target.architecture} code for {count:,} of its kernels"
     reason += f", only for {_built_for(missing)}" if is_whole or count else ""
-    if others := [last_name(each.file.path or "-") for each in gaps[1:]]:
+    if others := [each.file.path.name for each in gaps[1:]]:
         reason += f"; likewise {some_of(others)}"
     remedy = f"if you use that part, {_rebuild(package, missing, gpu)}"
     return Finding("gap", reason, remedy, [each.file.path for each in gaps])
@@ -169,7 +172,7 @@ def left_open(
     if unread := [(file, each) for file, each in found if each.fit.cause == "unread"]:
         file, portion = unread[0]
         cause = file.problems[0].text if file.problems else portion.fit.reason
-        reason = f"{last_name(file.path or '-')} could not be read whole: {cause}"
+        reason = f"{file.path.name} could not be read whole: {cause}"
         remedy = "replace the file" if package.is_folder else f"install {package.name} again"
         findings.append(Finding("unreadable", reason, remedy, [file.path for file, _ in unread]))
     by_software = [
@@ -179,7 +182,7 @@ def left_open(
     ]
     if doubtful := coverage.doubtful + by_software:
         file, portion = max(doubtful, key=lambda each: each[1].group.count)
-        reason = f"{last_name(file.path or '-')}: {portion.fit.reason}"
-        remedy = f"try it, or install a build of {package.subject} for {architecture(gpu)}"
+        reason = f"{file.path.name}: {portion.fit.reason}"
+        remedy = f"try it, or install a build of {package.subject} for {gpu.target.architecture}"
         findings.append(Finding("uncertain", reason, remedy, [file.path for file, _ in doubtful]))
     return findings

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from gpuobj.gpus.catalogue import Gpu, Vendor, architecture_gpus
+from gpuobj.gpus.catalogue import Gpu, architecture_gpus
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import loading
-from gpuobj.gpus.targets import CudaTarget, parse_cuda
+from gpuobj.gpus.targets import parse_target
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.serving import Portion, portions
+from gpuobj.model.kinds import Maker
 
 # Shares of what the best-served GPU gets, leaving aside the code for single architectures.
 _NEXT_TO_NOTHING, _TOO_LITTLE = 0.1, 0.25
@@ -53,8 +54,10 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
         general += wanted
         unexcused = (p for p in wanted if not is_replaced(p) and not _needs_a_newer_gpu(p, gpu))
         forgotten = missing if is_whole else list(unexcused)
-        gaps += [Gap(file, forgotten, is_whole)] if forgotten else []
-        lacking += [Gap(file, missing, is_whole)] if missing else []
+        if forgotten:
+            gaps.append(Gap(file, forgotten, is_whole))
+        if missing:
+            lacking.append(Gap(file, missing, is_whole))
         total += _weight(found)
     covered, best = _weight(usable), _most_for_one_gpu(general, gpu.vendor)
     if covered < _TOO_LITTLE * best or covered < _A_TRACE * total:
@@ -66,7 +69,7 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
     return Coverage(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
 
 
-def _most_for_one_gpu(found: Sequence[Portion], vendor: Vendor) -> int:
+def _most_for_one_gpu(found: Sequence[Portion], vendor: Maker) -> int:
     weights = Counter[Gpu]()
     for each in found:
         weights.update(dict.fromkeys(_served(each.group.holders, vendor), _weight([each])))
@@ -79,12 +82,8 @@ def _weight(found: Sequence[Portion]) -> int:
 
 
 @lru_cache(maxsize=4096)
-def _served(images: tuple[Image, ...], vendor: Vendor) -> frozenset[Gpu]:
+def _served(images: tuple[Image, ...], vendor: Maker) -> frozenset[Gpu]:
     return frozenset(gpu for gpu in architecture_gpus(vendor) if loading(gpu, images).fit.serves)
-
-
-def _targets(portion: Portion) -> list[CudaTarget | None]:
-    return [parse_cuda(image.built_for or "") for image in portion.group.holders]
 
 
 def _is_for_one_architecture(portion: Portion) -> bool:
@@ -92,13 +91,11 @@ def _is_for_one_architecture(portion: Portion) -> bool:
 
 
 def _needs_a_newer_gpu(portion: Portion, gpu: Gpu) -> bool:
-    device = gpu.target
-    return isinstance(device, CudaTarget) and all(
-        target and target.sm > device.sm for target in _targets(portion)
-    )
+    targets = (parse_target(image.built_for or "") for image in portion.group.holders)
+    return all(target and target.is_newer_than(gpu.target) for target in targets)
 
 
-def _with_a_stand_in(found: Sequence[Portion], vendor: Vendor) -> set[frozenset[Gpu]]:
+def _with_a_stand_in(found: Sequence[Portion], vendor: Maker) -> set[frozenset[Gpu]]:
     """The sets of GPUs whose kernels this GPU lacks, while it has enough that none of them gets.
 
     Then no GPU is served whole, and the package picks its kernels by architecture.

@@ -4,22 +4,18 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gpuobj.analysis.doctor.homes import Homes
+from gpuobj.analysis.doctor.environments import Environments
 from gpuobj.analysis.doctor.libraries import is_binary_name, vendor_of_library
-from gpuobj.formats.cut_record import list_place
-from gpuobj.gpus.catalogue import Vendor
-from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files, folder_of
+from gpuobj.formats.cut_record import package_of_list
+from gpuobj.gpus.vendors import VENDORS
+from gpuobj.inventory.code_files import HOST_FORMATS, CodeFile, code_files
 from gpuobj.inventory.cuts import Deletion
-from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.records import FileRecord
-from gpuobj.packages.lists import PackageList
-from gpuobj.system.files import last_name
+from gpuobj.model.kinds import Maker
+from gpuobj.model.paths import NestedPath
+from gpuobj.packages.names import PackageName
 
 Version = tuple[int, int | None]
-_RUNTIMES: dict[Vendor, re.Pattern[str]] = {
-    "nvidia": re.compile(r"(?:lib)?cudart(?:[-.][\da-f]{8})?(?:\.so\.|64_)(\d\d)(?:\.(\d+))?"),
-    "amd": re.compile(r"(?:lib)?amdhip64(?:-[\da-f]{8})?(?:\.so\.|_)(\d+)(?:\.(\d+))?"),
-}
 
 
 @dataclass
@@ -27,7 +23,7 @@ class Package:
     name: str
     version: str | None
     is_folder: bool = False
-    home: str = ""
+    home: NestedPath | None = None
     code: list[CodeFile] = field(default_factory=list)
     binaries: list[FileRecord] = field(default_factory=list)
     """Its hosts and programs, with GPU code or without."""
@@ -41,7 +37,7 @@ class Package:
         """What to call it in a sentence, where a folder's path would not read well."""
         if not self.is_folder:
             return self.name
-        return last_name(self.code[0].path or "-") if len(self.code) == 1 else "this code"
+        return self.code[0].path.name if len(self.code) == 1 else "this code"
 
 
 class Installation:
@@ -50,13 +46,13 @@ class Installation:
     def __init__(
         self, records: Iterable[FileRecord], roots: Sequence[str], depth: int | None
     ) -> None:
-        self._roots, self._depth = sorted(roots, key=len, reverse=True), depth
-        self._packages: dict[tuple[str, str], Package] = {}
-        self._homes = Homes()
+        self._roots, self._depth = {each.rstrip("/\\") for each in roots}, depth
+        self._packages: dict[tuple[object, str], Package] = {}
+        self._homes = Environments()
         self.is_environment = False
         """Whether it should hold all that its packages link, as a wheel or a folder need not."""
         self._providers: dict[str, list[Package]] = {}
-        self._runtimes: list[tuple[Vendor, Version, Package]] = []
+        self._runtimes: list[tuple[Maker, Version, Package]] = []
         kept: list[FileRecord] = []
         self.files, deletions = code_files(
             filter(_may_hold_gpu_code, self._worth_keeping(records, kept))
@@ -66,7 +62,7 @@ class Installation:
         for deletion in deletions:
             self._package(deletion.package, deletion.path).deletions.append(deletion)
         for record in kept:
-            package = self._package(record.package, record.path)
+            package = self._package(record.info.package, record.path)
             package.binaries.append(record)
             self._note_library(package, record)
 
@@ -82,7 +78,7 @@ class Installation:
         )
         return {name: found for name, found in within if found}
 
-    def runtimes(self, vendor: Vendor, user: Package) -> set[Version]:
+    def runtimes(self, vendor: Maker, user: Package) -> set[Version]:
         return {
             version
             for maker, version, owner in self._runtimes
@@ -93,60 +89,47 @@ class Installation:
         self, records: Iterable[FileRecord], kept: list[FileRecord]
     ) -> Iterator[FileRecord]:
         """Each as soon as its package is known. An archive may list a member's only at its end."""
-        waiting, lists = [], list[tuple[str | None, PackageList]]()
+        waiting = []
         for record in records:
-            name = last_name(record.path or "-")
-            self._homes.note(record.path or "-")
-            if record.format == "layer" or self._homes.has_environment:
+            self._homes.note(record.path)
+            if record.format == "layer" or self._homes:
                 self.is_environment = True
-            if record.package_list:
-                lists.append((record.path, record.package_list))
-            if record.cut_list is None:
-                if not (record.objects or record.problems or record.linkage or _is_tool(name)):
+            if record.info.cut_list is None:
+                is_binary = record.linkage or _is_tool(record.path.name)
+                if not (record.objects or record.problems or is_binary):
                     continue
                 kept.append(record)
-            if record.package:
+            if record.info.package:
                 yield record
             else:
                 waiting.append(record)
-        members = MemberPackages(lists)
-        for record in waiting:
-            record.package = members.owner(record.path)
-            yield record
+        yield from waiting
 
-    def _package(self, owner: str | None, path: str | None, *, is_folder: bool = False) -> Package:
-        home = self._homes.of(path or "-")
+    def _package(
+        self, owner: PackageName | None, path: NestedPath, *, is_folder: bool = False
+    ) -> Package:
+        home = self._homes.home_of(path)
         if owner is None:
-            folder = self._group_of((path or "-") if is_folder else folder_of(path or "-"))
+            folder = str(self._group_of(path if is_folder else path.folder))
             return self._packages.setdefault((folder, "/"), Package(folder, None, True, home))
-        name, _, version = owner.partition("==")
-        name = (
-            re.sub(r"[-_.]+", "-", name).lower() if "+" not in name and not _is_dpkg(name) else name
-        )
-        package = Package(name, version or None, home=home)
-        return self._packages.setdefault((home, f"{name}=={version}"), package)
+        package = Package(owner.canonical, owner.version, home=home)
+        return self._packages.setdefault((home, str(package)), package)
 
-    def _group_of(self, folder: str) -> str:
+    def _group_of(self, folder: NestedPath) -> NestedPath:
         if self._depth is None:
             return folder
-        inside = (root.rstrip("/\\") for root in self._roots)
-        root = next((r for r in inside if re.match(rf"{re.escape(r)}(?:[/\\!]|\Z)", folder)), None)
-        below = re.match(rf"(?:[/\\!]*[^/\\!]+){{0,{self._depth}}}", folder[len(root or "") :])
-        return ((root or "") + (below[0] if below else "")) or folder
+        lineage = list(folder.lineage)
+        roots = (at for at, each in enumerate(lineage) if str(each) in self._roots)
+        return lineage[max(0, next(roots, len(lineage) - 1) - self._depth)]
 
     def _note_library(self, package: Package, record: FileRecord) -> None:
-        own = last_name(record.path or "-").lower()
+        own = record.path.name.lower()
         soname = (record.linkage and record.linkage.soname) or own
         for name in filter(vendor_of_library, dict.fromkeys((own, soname.lower()))):
             self._providers.setdefault(name, []).append(package)
-        for vendor, pattern in _RUNTIMES.items():
-            if match := pattern.match(own):
-                self._runtimes.append((vendor, _runtime_version(match, package), package))
-
-
-def _is_dpkg(name: str) -> bool:
-    """Such a name as `libcudart11.0` keeps its dot."""
-    return re.search(r"\d\.\d", name) is not None
+        for vendor in VENDORS.values():
+            if match := vendor.runtime.match(own):
+                self._runtimes.append((vendor.maker, _runtime_version(match, package), package))
 
 
 def _is_tool(name: str) -> bool:
@@ -155,9 +138,9 @@ def _is_tool(name: str) -> bool:
 
 def _may_hold_gpu_code(record: FileRecord) -> bool:
     """A broken archive among a package's test data is no reason to doubt the package."""
-    is_binary = record.format in HOST_FORMATS or is_binary_name(last_name(record.path or "-"))
-    is_cut_list = list_place(record.path) is not None
-    return bool(record.objects) or is_binary or is_cut_list or record.package is None
+    is_binary = record.format in HOST_FORMATS or is_binary_name(record.path.name)
+    is_cut_list = package_of_list(record.path) is not None
+    return bool(record.objects) or is_binary or is_cut_list or record.info.package is None
 
 
 def _runtime_version(name: re.Match[str], package: Package) -> Version:

@@ -4,22 +4,12 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from gpuobj.gpus.catalogue import Vendor
+from gpuobj.gpus.vendors import VENDORS
 from gpuobj.inventory.records import FileRecord
+from gpuobj.model.kinds import Maker
 
-# The drivers' own libraries, such as libcuda, come from the system and so are not among these.
-_GPU_LIBRARIES: dict[Vendor, re.Pattern[str]] = {
-    "nvidia": re.compile(
-        r"(?:lib)?(?:cu(?:dart|blas|fft|rand|solver|sparse|dnn|tensor|pti|file|dss)|nccl|npp[cis]"
-        r"|nv(?:rtc|vm|jitlink|fatbin|jpeg|shmem|infer|onnxparser|comp\b|toolsext))"
-    ),
-    "amd": re.compile(
-        r"(?:lib)?(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc)|amdhip64|amd_comgr"
-        r"|hsa-runtime|miopen|rccl|roctracer|roctx|migraphx)"
-    ),
-}
-_COMPILERS: dict[str, Vendor] = {"nvrtc": "nvidia", "nvvm": "nvidia", "hiprtc": "amd"}
-_COMPILER = re.compile(r"(?:lib)?(nvrtc|nvvm|hiprtc)(?:[-.]so\b|-[\da-f]{8}|\d|\.dll)")
+_COMPILERS = {name: vendor.maker for vendor in VENDORS.values() for name in vendor.compilers}
+_COMPILER = re.compile(rf"(?:lib)?({'|'.join(_COMPILERS)})(?:[-.]so\b|-[\da-f]{{8}}|\d|\.dll)")
 _NVRTC_MAJOR = re.compile(r"nvrtc(?:[-\da-f]*\.so\.(\d\d)|64_(\d\d))")
 _ASSEMBLER = re.compile(r"ptxas(?:-\w+)?(?:\.exe)?")
 _PROFILER = re.compile(
@@ -32,15 +22,15 @@ class Compiler(NamedTuple):
     """A sign that a package compiles kernels when it runs."""
 
     name: str
-    vendor: Vendor | None
+    vendor: Maker | None
     """None for a package that ships the assembler, and so has a code generator of its own."""
     is_linked: bool = False
     cuda_major: int | None = None
 
 
-def vendor_of_library(name: str) -> Vendor | None:
+def vendor_of_library(name: str) -> Maker | None:
     """None for a library that is no part of CUDA or ROCm."""
-    found = (vendor for vendor, pattern in _GPU_LIBRARIES.items() if pattern.match(name.lower()))
+    found = (each.maker for each in VENDORS.values() if each.libraries.match(name.lower()))
     return next(found, None)
 
 

@@ -22,7 +22,7 @@ def in_order(rows: Sequence[Row], whole: Installation) -> list[PackageDiagnosis]
     homes = Counter(row.name for _, row in rows)
     for package, row in rows:
         if homes[row.name] > 1:
-            row.reason += f"; in {package.home.rstrip('/!') or 'the input itself'}"
+            row.reason += f"; in {package.home or 'the input itself'}"
     followers = Counter(row.pulled_in_by for _, row in rows)
 
     def key(row: PackageDiagnosis) -> tuple[object, ...]:

@@ -55,7 +55,7 @@ def build_index(
         require_extra("distributed", "cluster")
     if not (folder := os.fspath(folder)):
         raise RequestError("the index needs a folder")
-    reading = Reading(Request(), options)
+    reading = Reading(Request[None](), options)
     settings = Settings(__version__, analysis, reading.plan.scan, reading.plan.limits, True)
     real = absolute(folder)
     with ExitStack() as resources:
@@ -175,7 +175,11 @@ def _drop_outdated(
 
 
 def _read_due(
-    store: Store, changes: ChangeScan, scheduler: str | None, reading: Reading, options: ReadOptions
+    store: Store,
+    changes: ChangeScan,
+    scheduler: str | None,
+    reading: Reading[object],
+    options: ReadOptions,
 ) -> None:
     from gpuobj.analysis.index.dispatch import Dispatch
     from gpuobj.analysis.index.executors import local_workers

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from gpuobj import __version__
 from gpuobj.analysis.index.change_scan import Input
 from gpuobj.analysis.index.layout import TABLES, InputState, Settings
-from gpuobj.analysis.index.probe import Probed, probe
+from gpuobj.analysis.index.probe import IndexFacts, probe
 from gpuobj.analysis.index.retrying import may_pass
 from gpuobj.analysis.index.store import Spooled, new_name
 from gpuobj.analysis.index.tables import (
@@ -30,11 +30,11 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Source
 from gpuobj.formats.needs import Needs
-from gpuobj.inventory.member_packages import MemberPackages
 from gpuobj.inventory.records import was_read_whole
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.errors import AccessDeniedError, UnsupportedError, from_os_error
 from gpuobj.model.report import GpuObject
+from gpuobj.packages.names import PackageName
 
 # Running llvm-objdump on every AMD code object would take far longer than all the rest.
 _NEEDS = Needs(
@@ -67,13 +67,13 @@ def run_job(job: Job) -> Spooled:
         raise from_os_error(error, f"write in {job.spool}") from error
 
 
-class _Recorder(Reading):
+class _Recorder(Reading[IndexFacts]):
     """Writes the files and objects of the nodes that pass through it."""
 
     def __init__(self, job: Job, resources: ExitStack) -> None:
         self._has_kernels = job.settings.analysis == "kernels"
         needs = replace(_NEEDS if self._has_kernels else _ONLY_NAMES, whole_search=True)
-        request = Request("kernels", needs=needs, probe=probe)
+        request = Request("kernels", needs=needs, probe=probe, linkage="of-all")
         options = ReadOptions(jobs=1, scan=job.settings.scan, limits=job.settings.limits)
         super().__init__(request, options)
         self._job = job
@@ -86,7 +86,7 @@ class _Recorder(Reading):
         self._encode = msgspec.json.Encoder().encode
         self._longest_line = 0
         self._input_id = 0
-        self._files: list[tuple[FileCoverage, Opening, Probed | None]] = []
+        self._files: list[tuple[FileCoverage, Opening, IndexFacts | None]] = []
         self._file_ids: dict[str, int] = {}
 
     def record(self) -> Spooled:
@@ -104,17 +104,11 @@ class _Recorder(Reading):
             if self._has_kernels:
                 self._write_kernels(batch)
         rows = [self._file_row(number, *each) for number, each in enumerate(self._files)]
-        lists = (
-            (file.info.path, probed and probed.package_list) for file, _, probed in self._files
-        )
-        members = MemberPackages((path, found) for path, found in lists if found)
-        for row in rows:
-            row.package = row.package or (members.owner(row.path) if row.format else None)
         self._write("files", rows)
         passing = was_listed and (may_pass(rows) or self.names_gap is not None)
         return item.id, not (passing or self._job.failure)
 
-    def nodes(self, sources: list[Source]) -> Iterator[Node]:
+    def nodes(self, sources: list[Source]) -> Iterator[Node[IndexFacts]]:
         tree = TreeFilter[IndexedObject]()
         declared: dict[str | None, dict[int, Declared]] = {}
         for position, node in enumerate(super().nodes(sources)):
@@ -131,7 +125,7 @@ class _Recorder(Reading):
                 self._write("objects", list(tree.release(indexed)))
             yield node
 
-    def _note_file(self, node: Node) -> None:
+    def _note_file(self, node: Node[IndexFacts]) -> None:
         if node.abort:
             self._files[-1][1].abort = node.abort
         if info := node.file:
@@ -145,16 +139,16 @@ class _Recorder(Reading):
             )
             self._files.append((self.tracker.current, opening, node.probed))
 
-    def _object_row(self, row: GpuObject, node: Node, position: int) -> IndexedObject:
+    def _object_row(self, row: GpuObject, node: Node[IndexFacts], position: int) -> IndexedObject:
         indexed = IndexedObject(*astuple(row))
-        indexed.path, indexed.position = node.holder.path, position
-        indexed.package = node.holder.package
+        indexed.path, indexed.position = node.holder.path.shown, position
+        indexed.package = _printed(node.holder.package)
         indexed.input_id, indexed.file_id = self._input_id, self._input_id + len(self._files) - 1
         if node.kernels or was_read_whole(row):
             indexed.kernel_count = len(node.kernels)
             indexed.kernel_names = [kernel.name for kernel in node.kernels]
             indexed.kernel_examples = indexed.kernel_names[:EXAMPLES]
-            self._file_ids[f"{indexed.path} {row.id}"] = indexed.file_id
+            self._file_ids[f"{node.holder.path} {row.id}"] = indexed.file_id
         return indexed
 
     def _write_kernels(self, batch: KernelBatch) -> None:
@@ -163,12 +157,12 @@ class _Recorder(Reading):
         self._write("kernels", [IndexedKernel(*astuple(row) + ids) for row in batch.rows()])
 
     def _file_row(
-        self, number: int, file: FileCoverage, opening: Opening, probed: Probed | None
+        self, number: int, file: FileCoverage, opening: Opening, probed: IndexFacts | None
     ) -> IndexedFile:
         info, error = file.info, file.error
         return IndexedFile(
-            path=info.path,
-            package=info.package,
+            path=info.path.shown,
+            package=_printed(info.package),
             format=info.format,
             size=info.size,
             sha256=None if error and error.code == "changed" else probed and probed.sha256,
@@ -181,14 +175,18 @@ class _Recorder(Reading):
             file_id=self._input_id + number,
             input_id=self._input_id,
             opening=opening,
-            linkage=probed.linkage if probed else None,
-            cut_list=probed.cut_list if probed else None,
+            linkage=info.linkage,
+            cut_list=info.cut_list,
         )
 
     def _write(self, table: str, rows: Sequence[Struct]) -> None:
         lines = [self._encode(row) + b"\n" for row in rows]
         self._longest_line = max([self._longest_line, *map(len, lines)])
         self._outputs[table].writelines(lines)
+
+
+def _printed(package: PackageName | None) -> str | None:
+    return str(package) if package else None
 
 
 def _status(file: FileCoverage) -> Status:

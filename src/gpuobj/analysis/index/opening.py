@@ -7,7 +7,7 @@ from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, Inputs, as_list
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
-from gpuobj.inventory.sampling import Survey
+from gpuobj.inventory.scope import Survey
 from gpuobj.model.errors import RequestError
 from gpuobj.system.files import shown_path
 

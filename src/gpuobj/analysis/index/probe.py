@@ -1,4 +1,4 @@
-"""What the index learns where the bytes are: digests, linkage, and what containers declare."""
+"""What the index learns where the bytes are: digests, and what containers declare."""
 
 from typing import NamedTuple
 
@@ -12,30 +12,24 @@ from gpuobj.engine.walk.decoding import sha256_of
 from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.engine.walk.readers import file_reader
 from gpuobj.formats.base import Context
-from gpuobj.formats.hosts.linkage import Linkage
-from gpuobj.inventory.member_packages import cut_list_of, package_list_of
-from gpuobj.inventory.sampling import linkage_of
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitations
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
-from gpuobj.packages.lists import PackageList
 
 
-class Probed(NamedTuple):
+class IndexFacts(NamedTuple):
     sha256: str | None
     declared: dict[int, Declared]
     """The code objects among the children, by position."""
     at_first_sight: Limitations
     """The limitations of a code object that show when only its target is read."""
-    linkage: Linkage | None = None
-    package_list: PackageList | None = None
-    cut_list: str | None = None
 
 
-def probe(visit: Visit) -> Probed | None:
+def probe(visit: Visit) -> IndexFacts | None:
     row = visit.object
     if row and row.kind in CODE_KINDS:
-        return Probed(None, {}, _at_first_sight(row, visit)) if row.limitations else None
+        return IndexFacts(None, {}, _at_first_sight(row, visit)) if row.limitations else None
     declared = {
         position: Declared(
             child.target,
@@ -48,8 +42,7 @@ def probe(visit: Visit) -> Probed | None:
         if child.kind in CODE_KINDS
     }
     digest = _digest(visit) if row is None or row.kind in FILE_KINDS else None
-    linkage = linkage_of(visit, find_compilers=True)
-    return Probed(digest, declared, [], linkage, package_list_of(visit), cut_list_of(visit))
+    return IndexFacts(digest, declared, [])
 
 
 def _at_first_sight(row: GpuObject, visit: Visit) -> Limitations:
@@ -69,6 +62,6 @@ def _digest(visit: Visit) -> str | None:
         return visit.object.sha256
     if visit.decoded is not None:
         with ReaderOutput():
-            if visit.children or file_reader(visit.decoded, FileInfo(None)):
+            if visit.children or file_reader(visit.decoded, FileInfo(NestedPath(None))):
                 return sha256_of(visit.decoded)
     return None

@@ -20,16 +20,18 @@ from gpuobj.analysis.index.layout import STATE, Manifest, current_path, read_man
 from gpuobj.analysis.index.tables import Declared, IndexedFile, IndexedObject
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.index_marker import MANIFEST
-from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.engine.nodes import Failure, FileInfo, KernelNames, Node
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.inventory.reading import Inventory, PathFilter
-from gpuobj.inventory.records import FileRecord, KernelNames, file_records
-from gpuobj.inventory.sampling import Survey
+from gpuobj.inventory.records import FileRecord, file_records
+from gpuobj.inventory.scope import Survey
 from gpuobj.model.errors import MalformedError, RequestError
 from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import Limitation, restored, status_of
 from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
+from gpuobj.packages.names import PackageName
 from gpuobj.system.files import shown_path
 
 if TYPE_CHECKING:
@@ -47,7 +49,7 @@ _NAMES_OF_OBJECTS = (
 def indexed_inventory(
     folder: str, survey: Survey, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    with Reading(replace(survey.request(), probes_everything=False), options) as reading:
+    with Reading(survey.request(), options) as reading:
         for source in reading.find(os.path.join(folder, MANIFEST)):
             if source.error:
                 raise source.error.as_error(shown_path(folder))
@@ -65,7 +67,7 @@ def indexed_inventory(
                 if due and manifest.complete:
                     yield from file_records(reading.nodes(due))
 
-            yield Inventory((each for each in records() if keeps(each.path)), reading.tracker)
+            yield Inventory((each for each in records() if keeps(each.path.shown)), reading.tracker)
 
 
 def _refuse_other_settings(
@@ -160,19 +162,18 @@ class _Records:
         tables, survey = self._tables, self._survey
         is_sampled = survey.is_for_verdict and not tables.manifest.settings.names_all_kernels
         objects = tables.objects(with_names=is_sampled)
-        row, is_wanted = next(objects, None), False
+        row, is_wanted, input_path = next(objects, None), False, None
         for file in tables.files():
             if file.depth == 0:
                 holds = self._found.holds(file.input_id, file.path)
                 self._outdated += not holds
-                is_wanted = holds and keeps(file.path)
-            record = self._begin(_info_of(file)) if is_wanted else None
+                is_wanted, input_path = holds and keeps(file.path), file.path
+            record = self._begin(_info_of(file, input_path)) if is_wanted else None
             while row and row[0].file_id == file.file_id:
                 if record and row[0].kind not in FILE_KINDS:
                     self._add(record, *row)
                 row = next(objects, None)
             if record:
-                record.linkage, record.cut_list = file.linkage, file.cut_list
                 if self._lacks_facts:
                     older.mark_format_1(record, tables.manifest)
                 if is_sampled:
@@ -180,13 +181,14 @@ class _Records:
                 yield record
             if record and (abort := file.opening.abort):
                 self._tracker.observe(Node(abort=abort))
-                yield FileRecord(self._tracker.current.info.path, problems=[abort.as_limitation()])
+                yield FileRecord.of_abort(self._tracker.current.info.path, abort)
         if row:
             raise tables.damaged("an object belongs to no file")
         if not tables.manifest.complete:
             # What has not been read yet must not pass for nothing there.
             error = Failure("changed", unfinished(tables.folder))
-            yield self._begin(FileInfo(shown_path(tables.folder), named=True, error=error))
+            path = NestedPath(shown_path(tables.folder))
+            yield self._begin(FileInfo(path, named=True, error=error))
         self._tracker.finish()
 
     def _begin(self, info: FileInfo) -> FileRecord:
@@ -229,18 +231,20 @@ def _undecoded(row: IndexedObject, declared: Declared, *, decodes: bool) -> Inde
     return row
 
 
-def _info_of(file: IndexedFile) -> FileInfo:
+def _info_of(file: IndexedFile, input_path: str | None) -> FileInfo:
     opening = file.opening
     return FileInfo(
-        file.path,
+        NestedPath.parse(file.path, input_path),
         file.depth,
         opening.named,
         file.size,
         file.format,
         opening.is_archive,
-        file.package,
+        PackageName.parse(file.package) if file.package else None,
         opening.examined_sections,
         opening.unknown_section_names,
         opening.limitations,
         opening.error,
+        linkage=file.linkage,
+        cut_list=file.cut_list,
     )

@@ -2,21 +2,42 @@
 
 from typing import Unpack
 
+from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.analysis.listing.answer import KernelAnswer
-from gpuobj.analysis.listing.finding import find_with
+from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
 from gpuobj.analysis.listing.symbol_query import SymbolQuery
-from gpuobj.analysis.listing.targets import list_targets as list_targets
 from gpuobj.analysis.rows.kernels import (
     KernelRow,
 )
 from gpuobj.analysis.rows.objects import ObjectRow, TreeFilter, object_request, object_row
 from gpuobj.analysis.rows.symbols import SymbolRow
+from gpuobj.analysis.rows.targets import TargetRow, target_rows_of
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.formats.needs import Needs
 from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
+from gpuobj.inventory.scope import Survey
+
+
+def list_targets(
+    inputs: Inputs,
+    *,
+    targets: Words = (),
+    kinds: Words = (),
+    count_kernels: bool = False,
+    **options: Unpack[ReadOptions],
+) -> Listing[TargetRow]:
+    """One row for each file and target. Only `count_kernels` makes it decode code.
+
+    An index may take the place of the inputs.
+    """
+    selection = selection_of(targets, kinds)
+    survey = Survey("kernels" if count_kernels else "headers", selection)
+    with open_inventory(inputs, survey, options) as (records, tracker):
+        rows = [row for each in records if each.objects for row in target_rows_of(each, selection)]
+    return listing_of(rows, tracker, selection)
 
 
 def list_objects(
@@ -103,18 +124,11 @@ def find_kernel(
     a device function or variable is found too, and comes back in `symbols` rather than `rows`.
     `gpus` keeps the code that these GPUs would load, and gives an `OccupancyDetail` for each GPU.
     """
-    request = Request("kernels", selection_of(targets, kinds), _DETAILS)
+    request = Request[None]("kernels", selection_of(targets, kinds), _DETAILS)
     on = on_gpus(gpus, block_size, dynamic_shared)
-    answer, _ = find_with(
-        inputs,
-        name,
-        request,
-        options,
-        include_relocatable=include_relocatable,
-        on=on,
-        symbols=symbols,
-    )
-    return answer
+    with Reading(request, options) as reading:
+        search = Search(reading.find(inputs), request, options, include_relocatable, on)
+        return search.find(name, list, symbols=symbols)[0]
 
 
 def list_symbols(

@@ -1,7 +1,7 @@
 """Everything about one kernel, in each code object that holds it."""
 
 from collections.abc import Callable, Container, Generator, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Generic, NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import asdict, astuple, replace
@@ -11,10 +11,10 @@ from gpuobj.analysis.listing.host_names import is_address, registered_kernels, s
 from gpuobj.analysis.listing.lookup import Lookup, raw_name_part
 from gpuobj.analysis.rows.kernels import kernel_batches
 from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow, SymbolSearch
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.nodes import Node, Probed
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
-from gpuobj.engine.sources import Inputs, Source
+from gpuobj.engine.sources import Source
 from gpuobj.formats.symbols import source_name
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import FileStatus, file_statuses, listing_of
@@ -23,6 +23,7 @@ from gpuobj.model.kernel import Kernel, Parameter
 from gpuobj.model.limitations import Limitations, codes_of, problems_in
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import parameter_types, split_signature
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 from gpuobj.system.demangle import is_mangled
 
@@ -37,14 +38,14 @@ Place = tuple[str | None, str]
 class Holder(NamedTuple):
     """A code object that holds the kernel."""
 
-    path: str | None
+    path: NestedPath
     object: GpuObject
     gpus: "list[Gpu]"
     """Those that load it, if GPUs are named."""
 
     @property
     def place(self) -> Place:
-        return self.path, self.object.id
+        return self.path.shown, self.object.id
 
 
 class _Names(NamedTuple):
@@ -65,35 +66,18 @@ class _Symbols(Struct):
     files: list[FileStatus] = []
 
 
-def find_with(
-    inputs: Inputs,
-    name: str,
-    request: Request,
-    options: ReadOptions,
-    *,
-    include_relocatable: bool = False,
-    on: "OnGpus | None" = None,
-    narrow: Callable[[list[Holder]], list[Holder]] = list,
-    symbols: bool = False,
-) -> tuple[KernelAnswer, list[Any]]:
-    """Also returns, for each row, what the request's probe made of its code object."""
-    with Reading(request, options) as reading:
-        search = Search(reading.find(inputs), request, options, include_relocatable, on)
-        return search.find(name, narrow, symbols=symbols)
-
-
-class Search(NamedTuple):
+class Search(NamedTuple, Generic[Probed]):
     """A first pass reads names only; a second reads in full just the objects with the kernel."""
 
     sources: list[Source]
-    request: Request
+    request: Request[Probed]
     options: ReadOptions
     include_relocatable: bool
     on: "OnGpus | None"
 
     def find(
         self, name: str, narrow: Callable[[list[Holder]], list[Holder]], *, symbols: bool
-    ) -> tuple[KernelAnswer, list[Any]]:
+    ) -> tuple[KernelAnswer, list[Probed | None]]:
         """`narrow` picks among the code objects that hold the kernel."""
         answer, lookup, holders, is_filtered = self._kernel_names(name)
         candidates, names = lookup.candidates, lookup.names
@@ -117,12 +101,12 @@ class Search(NamedTuple):
         places = [holder.place for holder in narrow(list(wanted.values()))]
         if self.on:
             self.on.find_launches_in(self.sources, self.options)
-        found: list[tuple[KernelDetail, Any]] = []
+        found: list[tuple[KernelDetail, Probed | None]] = []
         for place, node in read_again(self.sources, places, request, self.options):
             if node.object:
                 where, own = f"(object {node.object.id})", node.object.limitations
                 placed = [each.reworded(f"{each.text} {where}") for each in own]
-                _add_problems(answer, node.holder.path, placed)
+                _add_problems(answer, node.holder.path.shown, placed)
             found += [
                 (row, node.probed)
                 for kernel in node.kernels
@@ -147,7 +131,8 @@ class Search(NamedTuple):
         found = self._read_names(names or [name], among=registered.kernels)
         if first:
             found.answer.limitations = first.answer.limitations
-        found.answer.limitations += [] if registered.kernels else registered.limitations
+        if not registered.kernels:
+            found.answer.limitations += registered.limitations
         return found._replace(is_filtered=False)
 
     def _read_names(
@@ -155,7 +140,7 @@ class Search(NamedTuple):
         spellings: list[str],
         *,
         filtered: bool = True,
-        among: Container[tuple[str | None, str]] | None = None,
+        among: Container[tuple[NestedPath, str]] | None = None,
     ) -> _Names:
         """The first spelling that matches wins. With `among`, just those files' raw names match."""
         on, selection = self.on, self.request.selection
@@ -163,7 +148,7 @@ class Search(NamedTuple):
         can_filter = filtered and not on and len(spellings) == 1
         part = raw_name_part(spellings[0]) if can_filter else ""
         needs = replace(NOTHING_EXTRA, demangling=True, name_part=part)
-        request = Request("kernels", selection, needs)
+        request = Request[None]("kernels", selection, needs)
         if on:
             request = on.narrowed(request)
         lookups = [Lookup(each) for each in spellings] if among is None else [Lookup(None)]
@@ -184,7 +169,7 @@ class Search(NamedTuple):
             answer.limitations.append(reading.names_gap)
         return _Names(answer, lookup, holders, bool(part))
 
-    def _code_objects(self, reading: Reading) -> Iterator[tuple[Holder, list[Kernel]]]:
+    def _code_objects(self, reading: Reading[object]) -> Iterator[tuple[Holder, list[Kernel]]]:
         if self.on:
             for each in self.on.loaded(reading.nodes(self.sources)):
                 yield Holder(each.path, each.object, each.gpus), each.kernels
@@ -235,32 +220,34 @@ class _NamedSymbol(NamedTuple):
 
 
 def read_again(
-    sources: list[Source], places: Iterable[Place], request: Request, options: ReadOptions
-) -> Generator[tuple[Place, Node], None, None]:
+    sources: list[Source], places: Iterable[Place], request: Request[Probed], options: ReadOptions
+) -> Generator[tuple[Place, Node[Probed]], None, None]:
     """Just these code objects, which an earlier pass found."""
     missing = set(places)
-    paths = {path or "-" for path, _ in missing}
-    inputs = [each for each in sources if _holds_any(each.shown or "-", paths)]
+    paths = {path for path, _ in missing}
+    inputs = [each for each in sources if _holds_any(each.shown, paths)]
     selection = replace(request.selection, object_ids=frozenset(each for _, each in missing))
     with Reading(replace(request, selection=selection), options) as reading:
         for node in reading.nodes(inputs):
-            place = node.holder.path, node.object.id if node.object else ""
+            place = node.holder.path.shown, node.object.id if node.object else ""
             if (node.kernels or node.probed) and place in missing:
                 missing.remove(place)
                 yield place, node
     for path, _ in missing:
-        raise ChangedError(f"{path or '-'}: the code was found, and then could not be read")
+        raise ChangedError(
+            f"{NestedPath.parse(path)}: the code was found, and then could not be read"
+        )
 
 
-def _holds_any(shown: str, paths: set[str]) -> bool:
-    return any(path == shown or path.startswith(f"{shown}!") for path in paths)
+def _holds_any(shown: str | None, paths: set[str | None]) -> bool:
+    return any(NestedPath.parse(path, shown).input == shown for path in paths)
 
 
 def _rows(
-    holder: Holder, node: Node, kernel: Kernel, match: Candidate, on: "OnGpus | None"
+    holder: Holder, node: Node[object], kernel: Kernel, match: Candidate, on: "OnGpus | None"
 ) -> Iterator[KernelDetail]:
     detail = KernelDetail(*astuple(kernel))
-    detail.path, detail.kind = holder.path, holder.object.kind
+    detail.path, detail.kind = holder.path.shown, holder.object.kind
     detail.relocatable = holder.object.relocatable
     detail.producer = node.object.producer if node.object else None
     detail.demangled_name = match.demangled_name
@@ -269,9 +256,9 @@ def _rows(
         yield detail
         return
     for gpu in holder.gpus:
-        rating = on.rating(kernel, gpu, relocatable=detail.relocatable, path=detail.path)
-        step = None if rating.occupancy is None else on.next_step(kernel, gpu, detail.path)
-        shared = on.dynamic_shared(kernel, detail.path)
+        rating = on.rating(kernel, gpu, relocatable=detail.relocatable, path=holder.path)
+        step = None if rating.occupancy is None else on.next_step(kernel, gpu, holder.path)
+        shared = on.dynamic_shared(kernel, holder.path)
         yield OccupancyDetail(
             **asdict(detail), **rating._asdict(), next_step=step, dynamic_shared_bytes=shared
         )

@@ -13,6 +13,7 @@ from gpuobj.model.kinds import FILE_KINDS
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import family, split_signature
+from gpuobj.model.paths import NestedPath
 from gpuobj.system.demangle import Demangler
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")
@@ -43,7 +44,7 @@ def stub_spellings(typed: str) -> list[str]:
 
 
 class Registered(NamedTuple):
-    kernels: set[tuple[str | None, str]]
+    kernels: set[tuple[NestedPath, str]]
     """Each host's path with a kernel's raw name."""
     limitations: Limitations
 
@@ -74,5 +75,5 @@ def registered_kernels(sources: list[Source], typed: str, options: ReadOptions) 
     request = Request(probe=_HostProbe(typed, options.get("limits") or Limits()))
     with Reading(request, options) as reading:
         hosts = [node for node in reading.nodes(sources) if node.probed is not None]
-    kernels = {(node.holder.path, name) for node in hosts for name in node.probed}
+    kernels = {(node.holder.path, name) for node in hosts for name in node.probed or ()}
     return Registered(kernels, [] if hosts else [NO_HOST_ADDRESSES])

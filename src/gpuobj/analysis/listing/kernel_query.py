@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Final, TypeVar
+from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from msgspec.structs import asdict, replace
 
@@ -27,13 +27,14 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs, Source
 from gpuobj.formats.instructions import declared_features
-from gpuobj.gpus.targets import CudaTarget, parse_target
+from gpuobj.gpus.targets import features_lacking_on
 from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import Limitation, Limitations, codes_of, limitation
 from gpuobj.model.names import name_matches
+from gpuobj.model.paths import NestedPath
 
 if TYPE_CHECKING:
     from gpuobj.analysis.listing.rating import OnGpus
@@ -41,8 +42,6 @@ if TYPE_CHECKING:
     from gpuobj.gpus.occupancy import NextStep
 
 _UNREAD: Final = "instructions-unknown"
-_FROM_VOLTA_ON = frozenset({"tensor", "tma", "async-copy"})
-_VOLTA = 70
 _Listed = TypeVar("_Listed", Kernel, KernelRow)
 
 
@@ -97,7 +96,7 @@ class KernelQuery:
             raise RequestError("the limit must be 0 or more")
         self._limit = limit
         self._include_relocatable = include_relocatable
-        self._awaiting_step: dict[tuple[str | None, ...], tuple[Kernel, Gpu]] = {}
+        self._awaiting_step: dict[tuple[str | None, ...], tuple[Kernel, Gpu, NestedPath]] = {}
         self.steps: dict[str | None, NextStep | None] = {}
         """What each row's `next_step` says, as data."""
         self.matched = 0
@@ -113,7 +112,7 @@ class KernelQuery:
         self._unread = Counter[Limitation]()
         """By reason, the kernels whose instructions were asked for and could not be read."""
 
-    def _request(self) -> Request:
+    def _request(self) -> Request[object]:
         """For the fields that are asked for, and for those that pick and order the rows."""
         picked_by = {
             "spills": self._only_spilling,
@@ -131,7 +130,7 @@ class KernelQuery:
     def run(
         self, inputs: Inputs, options: ReadOptions
     ) -> Generator[Sequence[KernelRow], None, None]:
-        request = self._request()
+        request: Request[Any] = self._request()
         if not self._needs_kernels:
             request = for_rows_only(request)
         with Reading(request, options) as reading:
@@ -140,7 +139,9 @@ class KernelQuery:
                 self._gpus.find_launches_in(sources, options)
             yield from self._limited(reading, sources)
 
-    def _limited(self, reading: Reading, sources: list[Source]) -> Iterator[Sequence[KernelRow]]:
+    def _limited(
+        self, reading: Reading[Any], sources: list[Source]
+    ) -> Iterator[Sequence[KernelRow]]:
         self._tracker = reading.tracker
         batches = self._matching(reading, sources)
         if self._sort:
@@ -158,7 +159,7 @@ class KernelQuery:
             if room and batch:
                 yield batch[:room]
 
-    def _matching(self, reading: Reading, sources: list[Source]) -> Iterator[list[KernelRow]]:
+    def _matching(self, reading: Reading[Any], sources: list[Source]) -> Iterator[list[KernelRow]]:
         relocatable = self._include_relocatable
         if not self._needs_kernels:
             for rows in row_batches(reading, sources, include_relocatable=relocatable):
@@ -215,7 +216,7 @@ class KernelQuery:
                 row = OccupancyRow(**asdict(plain), **rating._asdict())
                 row.dynamic_shared_bytes = on.dynamic_shared(kernel, batch.path)
                 if wants_step and row.occupancy not in (None, 1):
-                    self._awaiting_step[_key(row)] = kernel, gpu
+                    self._awaiting_step[_key(row)] = kernel, gpu, batch.path
                 yield row
 
     def _add_next_steps(self, rows: Sequence[KernelRow]) -> None:
@@ -224,7 +225,7 @@ class KernelQuery:
             return
         for row in rows:
             if isinstance(row, OccupancyRow) and (case := self._awaiting_step.get(_key(row))):
-                step = self._gpus.step(*case, row.path)
+                step = self._gpus.step(*case)
                 row.next_step = str(step) if step else None
                 self.steps[row.next_step] = step
         self._awaiting_step.clear()
@@ -255,10 +256,7 @@ def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
         return False
     # Only a hidden argument tells of a hostcall.
     features -= {"hostcall"}
-    target = parse_target(kernel.target or "")
-    if isinstance(target, CudaTarget) and target.sm < _VOLTA:
-        features -= _FROM_VOLTA_ON
-    return bool(features)
+    return bool(features - features_lacking_on(kernel.target))
 
 
 def _known_uses(kernel: Kernel) -> Iterable[str]:

@@ -13,6 +13,7 @@ from gpuobj.gpus.residency import MAX_BLOCK_SIZE, Limiter
 from gpuobj.inventory.loaded import Loader
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitation, Limitations, condensed, limitation
+from gpuobj.model.paths import NestedPath
 
 _WARP = 32
 _NOT_LINKED = Occupancy(None, limitation="relocatable code has final resources only once linked")
@@ -45,15 +46,15 @@ class OnGpus(Loader):
         check_launch(block_size, dynamic_shared)
         super().__init__(gpus)
         self._given = _Launch(block_size, dynamic_shared)
-        self._unread: dict[str | None, Limitation] = {}
+        self._unread: dict[NestedPath, Limitation] = {}
         """By a kernel's path, the limitation of a record that is needed and cannot be read."""
         self._triton: TritonRecords | None = None
 
     def find_launches_in(self, sources: list[Source], options: ReadOptions) -> None:
         self._triton = TritonRecords(sources, options)
 
-    def _launch(self, kernel: Kernel, path: str | None) -> _Launch:
-        if path is None or self._triton is None:
+    def _launch(self, kernel: Kernel, path: NestedPath) -> _Launch:
+        if self._triton is None:
             return self._given
         recorded = self._triton.beside(path)
         if isinstance(recorded, Unreadable):
@@ -70,12 +71,10 @@ class OnGpus(Loader):
     def launch_limitations(self) -> Limitations:
         return condensed(list(self._unread.values()))
 
-    def dynamic_shared(self, kernel: Kernel, path: str | None) -> int:
+    def dynamic_shared(self, kernel: Kernel, path: NestedPath) -> int:
         return self._launch(kernel, path).dynamic_shared
 
-    def rating(
-        self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: str | None = None
-    ) -> Rating:
+    def rating(self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: NestedPath) -> Rating:
         launch = self._launch(kernel, path)
         if relocatable:
             found = _NOT_LINKED
@@ -88,11 +87,11 @@ class OnGpus(Loader):
             source = "triton"
         return Rating(gpu.name, found.fraction, found.limiter, size, source, found.limitation)
 
-    def step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> NextStep | None:
+    def step(self, kernel: Kernel, gpu: Gpu, path: NestedPath) -> NextStep | None:
         launch = self._launch(kernel, path)
         step = next_step_of(kernel, str(gpu.target), *launch)
         # Triton compiles a kernel for one block size.
         return None if step and not step.savings and launch is not self._given else step
 
-    def next_step(self, kernel: Kernel, gpu: Gpu, path: str | None = None) -> str | None:
+    def next_step(self, kernel: Kernel, gpu: Gpu, path: NestedPath) -> str | None:
         return str(step) if (step := self.step(kernel, gpu, path)) else None

@@ -11,8 +11,9 @@ from msgspec import Meta, Struct
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Visit
 from gpuobj.engine.sources import Source
-from gpuobj.inventory.member_packages import start_of_member
+from gpuobj.engine.walk.file_facts import start_of
 from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.paths import NestedPath
 from gpuobj.system.files import Roots
 
 _LARGEST_FILE = 1 << 20
@@ -35,9 +36,8 @@ Record = TritonLaunch | Unreadable | None
 """None if there is no JSON file, or it is another program's."""
 
 
-def record_path(path: str) -> str:
-    """`NAME.json` for `NAME.cubin`."""
-    return os.path.splitext(path)[0] + ".json"
+def record_path(path: NestedPath) -> NestedPath:
+    return path.with_suffix(".json")
 
 
 class TritonRecords:
@@ -49,15 +49,14 @@ class TritonRecords:
         self._on_disk = lru_cache(maxsize=16)(self._read_file)
         self._in_archive = lru_cache(maxsize=1)(self._read_archive)
 
-    def beside(self, path: str) -> Record:
-        if not path.endswith((".cubin", ".hsaco")):
+    def beside(self, path: NestedPath) -> Record:
+        if not path.name.endswith((".cubin", ".hsaco")):
             return None
-        if "!" not in path or os.path.isfile(path):
-            return self._on_disk(path)
-        return self._in_archive(path.partition("!")[0]).get(record_path(path))
+        if path.members:
+            return self._in_archive(path.input).get(record_path(path))
+        return self._on_disk(str(record_path(path)))
 
-    def _read_file(self, path: str) -> Record:
-        record = record_path(path)
+    def _read_file(self, record: str) -> Record:
         may_look = self._roots.allow(os.path.realpath(os.path.dirname(record)))
         if not may_look or not os.path.lexists(record) or os.path.isdir(record):
             return None
@@ -72,8 +71,8 @@ class TritonRecords:
         except OSError as error:
             return Unreadable(error.strerror or str(error))
 
-    def _read_archive(self, archive: str) -> dict[str | None, Record]:
-        sources = [s for s in self._sources if (s.shown or "-").partition("!")[0] == archive]
+    def _read_archive(self, archive: str | None) -> dict[NestedPath, Record]:
+        sources = [each for each in self._sources if each.shown == archive]
         with Reading(Request(probe=_member_record), {**self._options, "progress": None}) as reading:
             return {node.holder.path: node.probed for node in reading.nodes(sources) if node.probed}
 
@@ -83,7 +82,7 @@ def _member_record(visit: Visit) -> Record:
     if row is None or row.kind != "member" or not (row.name or "").endswith(".json"):
         return None
     try:
-        return _parsed(start_of_member(visit, _LARGEST_FILE + 1))
+        return _parsed(start_of(visit, _LARGEST_FILE + 1))
     except CONTENT_ERRORS as error:
         return Unreadable(error.message)
 

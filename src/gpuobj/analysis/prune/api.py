@@ -127,7 +127,7 @@ def _unread(plans: list[FilePlan]) -> str:
     return ""
 
 
-def _carry_out(plan: FilePlan, reading: Reading, put: Put | None) -> None:
+def _carry_out(plan: FilePlan, reading: Reading[object], put: Put | None) -> None:
     source, orders = plan.source, plan.orders()
     if not orders or source.path is None:
         return

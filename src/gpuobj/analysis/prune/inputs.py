@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 from gpuobj.analysis.prune.loose import LooseFiles
 from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
-from gpuobj.analysis.prune.survey import request_for, seen_in
+from gpuobj.analysis.prune.survey import Origin, request_for, seen_in
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.extent import belongs
 from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Source
 from gpuobj.inventory.answers import raise_if_nothing_read
 from gpuobj.inventory.records import file_records
-from gpuobj.inventory.sampling import Survey
 from gpuobj.model.limits import MIB
 from gpuobj.rewrite.installed import InstalledFiles
 from gpuobj.system.files import FileIdentity, Roots
@@ -30,7 +29,7 @@ class InputPlan(NamedTuple):
     targets: set[tuple[str, str]]
     """Each target and kind of code that was met."""
     installed: InstalledFiles
-    reading: Reading
+    reading: Reading[object]
     """It has ended. Its limits, its number of workers and its way to cancel still hold."""
     loose: LooseFiles
 
@@ -53,14 +52,14 @@ def plan_input(
     raise_if_nothing_read(reading.tracker)
     targets = set(reading.tracker.targets)
     if spared:
-        with Reading(Survey("headers").request(), {**options, "progress": None}) as listing:
+        with Reading(Request[Origin](), {**options, "progress": None}) as listing:
             plans += _plans(planner, listing, list(spared.values()))
         targets.update(listing.tracker.targets)
     named_file = None if is_folder else plans[0] if plans else FilePlan(sources[0])
     return InputPlan(plans, named_file, sum(own.values()), targets, installed, reading, loose)
 
 
-def _plans(planner: Planner, reading: Reading, sources: list[Source]) -> list[FilePlan]:
+def _plans(planner: Planner, reading: Reading[Origin], sources: list[Source]) -> list[FilePlan]:
     return list(planner.plans(sources, file_records(reading.nodes(sources), seen_in)))
 
 

@@ -87,7 +87,7 @@ class LooseFiles:
                 self._code.append(record)
             seen: Seen = record.kept[""]
             if seen.info.depth:
-                names = [(record.path or "").removeprefix(f"{records[0].path}!")]
+                names = [record.path.inside]
             elif path and path != self._root and targets_in(self._below(path)):
                 names = list(map(self._below, self._hard_links.get(path, [path])))
             else:
@@ -115,7 +115,7 @@ class LooseFiles:
                 code, plan = sort_code(file.record).loose, file.plan
                 own = (gpu for gpu in lost if any(needed_by(gpu, (each.image,)) for each in code))
                 rows = [each.row for each in code if each.row]
-                mark = mark_of(file.record, rows, own, self._wish, plan.source.shown or "")
+                mark = mark_of(file.record, rows, own, self._wish)
                 plan.marks[file.seen.id] = mark
 
     def on_disk(self) -> list[Doomed]:
@@ -136,11 +136,11 @@ class LooseFiles:
         return sum(file.stored_bytes for file in self._going if not file.is_member)
 
     def rows(self) -> Iterator[PrunedFile]:
-        for file in sorted(self._deleted(), key=lambda each: each.record.path or ""):
-            path, size = file.record.path, file.seen.info.size
+        for file in sorted(self._deleted(), key=lambda each: str(each.record.path)):
+            path, size = str(file.record.path), file.seen.info.size
             removed = len(sort_code(file.record).loose)
             yield PrunedFile(path, size, 0, removed, deleted=True)
-            top = (path or "").removesuffix(shown_path(self._below(file.plan.source.path or "")))
+            top = path.removesuffix(shown_path(self._below(file.plan.source.path or "")))
             links = (top + shown_path(name) for name in file.names if not file.is_member)
             yield from (PrunedFile(link, 0, 0, deleted=True) for link in links if link != path)
 

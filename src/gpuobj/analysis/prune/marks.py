@@ -23,27 +23,22 @@ def marks_of(
     removed: Collection[str],
     changes: Sequence[Change],
     wish: Wish,
-    shown: str,
 ) -> Iterator[tuple[str | None, Mark]]:
-    """By each file's id as a member. The records are those that get one verdict together,
-    and `shown` is the path of the input that they are or lie in.
-    """
+    """By each file's id as a member. The records are those that get one verdict together."""
     lost = losses(changes).lost
     for record in records:
         seen: Seen = record.kept[""]
         if gone := [row for row in record.objects if row.id in removed]:
-            yield seen.id, mark_of(record, gone, lost, wish, shown)
+            yield seen.id, mark_of(record, gone, lost, wish)
 
 
-def mark_of(
-    record: FileRecord, gone: Sequence[GpuObject], lost: Iterable[Gpu], wish: Wish, shown: str
-) -> Mark:
+def mark_of(record: FileRecord, gone: Sequence[GpuObject], lost: Iterable[Gpu], wish: Wish) -> Mark:
     kept = tuple(dict.fromkeys(str(gpu.target) for gpu in wish.gpus))
     targets = tuple(in_natural_order(selector_for(row.kind, row.target) for row in gone))
     cut = RecordedCut(_in_words(wish), kept, wish.drop, targets, tuple(str(g.target) for g in lost))
     ids = {row.id for row in gone}
     rest = replace(record, objects=[row for row in record.objects if row.id not in ids])
-    before = replace(state_of(record), path=(record.path or "").removeprefix(shown))
+    before = replace(state_of(record), path=record.path.inside)
     return Mark(before, state_of(rest).images, cut)
 
 

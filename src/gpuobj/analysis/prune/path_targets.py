@@ -31,4 +31,4 @@ def _meant_by(word: re.Match[str]) -> list[str]:
     if _PROCESSOR.fullmatch(processor):
         return [":".join([processor, *_MODE.findall(word["modes"])])]
     family = "gfx" + processor.removeprefix("gfx").replace("x", "?")
-    return [gpu.name for gpu in architecture_gpus("amd") if fnmatchcase(gpu.name, family)]
+    return [gpu.name for gpu in architecture_gpus() if fnmatchcase(gpu.name, family)]

@@ -115,7 +115,8 @@ class Planner:
         for record in records:
             seen: Seen | None = record.kept.get("")
             if seen and seen.info.depth == 0:
-                yield from self._finished(contents) if contents else ()
+                if contents:
+                    yield from self._finished(contents)
                 contents = _Contents(FilePlan(next(remaining)))
             assert contents is not None
             contents.damage += protection.damage_in(record, seen)
@@ -123,7 +124,8 @@ class Planner:
                 self._enter(contents, record, seen)
             else:
                 contents.damage += (text.text for text in record.problems)
-        yield from self._finished(contents) if contents else ()
+        if contents:
+            yield from self._finished(contents)
 
     def is_installed_nvidia(self, path: str | None) -> bool:
         """Whether the file is to be left alone because of the package that installed it."""
@@ -140,16 +142,18 @@ class Planner:
             contents.files.append(record)
         if info.depth == 1 and contents.holders[0].info.format == _WHEEL:
             contents.files.append(record)
-            name = (info.path or "").removeprefix(f"{contents.holders[0].info.path}!")
+            name = info.path.inside
             contents.is_wheel |= bool(RECORD.fullmatch(name))
             contents.is_signed |= bool(SIGNATURE.fullmatch(name))
         cut = plan_cut(record, seen, self._wish) if record.objects else Cut()
         if record.problems and not cut.has_containers:
             why = reason("unsupported", record.problems[0].text)
-            contents.plan.unread.append(PrunedFile(info.path, info.size, info.size, skipped=why))
+            contents.plan.unread.append(
+                PrunedFile(info.path.shown, info.size, info.size, skipped=why)
+            )
         if record.objects:
             contents.records.append(record)
-            row = PrunedFile(info.path, info.size, info.size, notes=cut.notes)
+            row = PrunedFile(info.path.shown, info.size, info.size, notes=cut.notes)
             if cut.has_containers:
                 row.skipped = self._obstacle(seen, contents.holders, cut)
             contents.plan.parts.append(Part(seen.id, row, cut))
@@ -201,14 +205,16 @@ class Planner:
 
 def _note_changes(plan: FilePlan, records: list[FileRecord], wish: Wish) -> None:
     removed = {each for part in plan.active for each in part.cut.removed}
+    if not removed:
+        return
 
     def is_removed(member: Member) -> bool:
         return member.row is not None and member.row.id in removed
 
-    for joined in joined_code(records if removed else ()):
+    for joined in joined_code(records):
         changes = changes_in(joined.code, is_removed)
         plan.changes += changes
-        plan.marks.update(marks_of(joined.records, removed, changes, wish, plan.source.shown or ""))
+        plan.marks.update(marks_of(joined.records, removed, changes, wish))
 
 
 def _inside(archive: str | None) -> Limitation:

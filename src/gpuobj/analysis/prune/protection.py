@@ -12,7 +12,6 @@ from gpuobj.inventory.records import FileRecord
 from gpuobj.model.limitations import Limitation
 from gpuobj.packages.conda_record import CondaRecord
 from gpuobj.rewrite.installed import Record
-from gpuobj.system.files import last_name
 
 # Model-labelled, from the names of the libraries in NVIDIA's packages.
 _NVIDIA_LIBRARIES = (
@@ -57,7 +56,7 @@ def has_nvidia_name(seen: Seen) -> bool:
     """By the name that it has, or by the one that it was built under."""
     linkage = seen.origin.linkage
     names = (
-        last_name(seen.info.path or ""),
+        seen.info.path.name,
         seen.origin.provenance.dll_name,
         linkage and linkage.soname,
     )

@@ -47,8 +47,8 @@ def summarised(
         gpus_jit=product_names(jit),
         files=[row for plan in plans for row in _rows(plan)] + list(loose.rows()),
         output=output,
-        min_driver=_driver_for([image for image in compressed if image.vendor == "nvidia"]),
-        min_rocm=_rocm_for([image for image in compressed if image.vendor == "amd"]),
+        min_driver=_driver_for(compressed),
+        min_rocm=_rocm_for(compressed),
         left_bytes=left,
         limitations=[
             limitation("gpu-unserved", f"no code serves {gpu}") for gpu in unserved if parts
@@ -77,6 +77,7 @@ def _rows(plan: FilePlan) -> Iterator[PrunedFile]:
 
 def _driver_for(images: list[Image]) -> int | None:
     """PTX beside machine code matters only to the GPUs that compile it."""
+    images = list(filter(minimum_driver, images))
     loaded = [image for image in images if image.kind in MACHINE_CODE_KINDS] or images
     need = greatest_need(minimum_driver(image._replace(compression="zstd")) for image in loaded)
     return need.at_least if need else None

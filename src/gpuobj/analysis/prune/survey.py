@@ -8,17 +8,15 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.prune.wish import Wish
 from gpuobj.engine.nodes import FileInfo, Node
-from gpuobj.engine.request import Request, Visit
+from gpuobj.engine.request import NOTHING_EXTRA, Request, Visit
+from gpuobj.engine.walk.file_facts import linkage_of
 from gpuobj.formats.base import Child
 from gpuobj.formats.hosts.container_uses import SectionUses, section_uses
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.formats.hosts.provenance import Provenance, provenance_of
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.candidates import Candidates
-from gpuobj.inventory.records import KernelNames
-from gpuobj.inventory.sampling import Survey, kernels_of, linkage_of
 from gpuobj.model.errors import CONTENT_ERRORS
-from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import Limitations
 
 # Decoding all that is thrown away would take most of the time, and could not change the result.
@@ -46,14 +44,21 @@ class Seen(NamedTuple):
     """What it takes up there."""
 
 
-def request_for(wish: Wish) -> Request:
-    return replace(Survey("kernels").request(), whole=_Kept(wish), probe=_probe)
+def request_for(wish: Wish) -> Request[Origin]:
+    return Request(
+        "kernels",
+        needs=replace(NOTHING_EXTRA, resources=False),
+        whole=_Kept(wish),
+        probe=_probe,
+        probes_everything=False,
+        kernels="names",
+    )
 
 
-def seen_in(node: Node) -> Seen | None:
+def seen_in(node: Node[Origin]) -> Seen | None:
     if node.file is None:
         return None
-    origin, row = node.probed if isinstance(node.probed, Origin) else Origin(), node.object
+    origin, row = node.probed or Origin(), node.object
     if row is None:
         return Seen(node.file, None, origin, [])
     return Seen(node.file, row.id, origin, row.limitations, row.encoded_size)
@@ -72,9 +77,7 @@ class _Kept(Struct, frozen=True):
         return candidates(children) | after | small
 
 
-def _probe(visit: Visit) -> KernelNames | Origin | None:
-    if visit.object and visit.object.kind in CODE_KINDS:
-        return kernels_of(visit)
+def _probe(visit: Visit) -> Origin | None:
     is_host = any(child.section_index is not None for child in visit.children)
     if visit.decoded is None or not is_host:
         return None

@@ -1,18 +1,19 @@
 """What the caller wants to keep, and which images of one fatbin or bundle that takes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.detect import AUTO, is_device, select_gpus, visible_amd_gpus, with_override
+from gpuobj.gpus.detect import AUTO, select_gpus
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import linking, loading
 from gpuobj.gpus.naming import resolve_each
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import ALL_PTX, parse_target, selects, split_list
+from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
@@ -43,9 +44,8 @@ class Wish(Struct, frozen=True):
     def _for_gpus(self, names: list[str]) -> "Wish":
         selected, words = select_gpus(names), split_list(names)
         named = resolve_each(word for word in words if word.lower() != AUTO)
-        devices = selected.detected
-        if not devices and any(gpu.vendor == "amd" for gpu in selected.gpus):
-            devices = visible_amd_gpus()
+        vendors = dict.fromkeys(map(vendor_of, selected.gpus))
+        devices = selected.detected or [g for v in vendors for g in v.detect_as_companions()]
         asked = [_as_taken(gpus, devices) for gpus in named]
         if selected.detected:
             asked.append(selected.detected)
@@ -85,10 +85,9 @@ class Wish(Struct, frozen=True):
         return set(images).difference(kept)
 
 
-def _as_taken(named: Sequence[Gpu], devices: Iterable[Gpu]) -> tuple[Gpu, ...]:
-    """Their own targets stay as well, since the result may run where no override is set."""
-    own = (device for device in devices if any(is_device(gpu, device) for gpu in named))
-    return tuple(dict.fromkeys((*named, *map(with_override, named), *own)))
+def _as_taken(named: Sequence[Gpu], devices: Sequence[Gpu]) -> tuple[Gpu, ...]:
+    taken = (each for gpu in named for each in vendor_of(gpu).as_taken(gpu, devices))
+    return tuple(dict.fromkeys((*named, *taken)))
 
 
 def is_understood(image: Image) -> bool:

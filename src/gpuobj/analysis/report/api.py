@@ -1,8 +1,10 @@
 """The complete report on one file."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Unpack, get_args
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Unpack, get_args
 
+from gpuobj.analysis.report.spooled import SpooledKernels
 from gpuobj.analysis.report.storage import json_pieces, require_fit
 from gpuobj.analysis.rows.objects import TreeFilter
 from gpuobj.binary.region import Region
@@ -17,6 +19,7 @@ from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import (
     SCHEMA_VERSION,
     Analysis,
@@ -27,9 +30,6 @@ from gpuobj.model.report import (
     Report,
     UnverifiedArtifact,
 )
-
-if TYPE_CHECKING:
-    from gpuobj.analysis.report.packing import PackedKernels
 
 _MOST_FILE_LIMITATIONS = 24
 _LONGEST_LIMITATION = 400
@@ -71,12 +71,13 @@ def inspect(
     that `targets` and `object_ids` select; all others keep their rows and ids.
     """
     selection = selection_of(targets or (), object_ids=object_ids or ())
-    report, _ = _observe(source, Request(analysis, selection, Needs()), expected_sha256, options)
+    report = _observe(source, Request(analysis, selection, Needs()), expected_sha256, options, [])
     require_fit(report, options.get("limits") or Limits())
     return report
 
 
-def inspect_as_json(
+def print_report(
+    write: Callable[[bytes], None],
     source: Input,
     *,
     analysis: Analysis,
@@ -84,26 +85,31 @@ def inspect_as_json(
     object_ids: Words,
     expected_sha256: str | None,
     **options: Unpack[ReadOptions],
-) -> tuple[Iterator[bytes], Limitations]:
-    """What `inspect` gives, as pieces of compact JSON of any size, and its limitations."""
-    from gpuobj.analysis.report.packing import json_list, pack_kernels
-
-    selection, needs = selection_of(targets, object_ids=object_ids), Needs(demangling=False)
-    request = Request(analysis, selection, needs, probe=pack_kernels, keeps_kernels=False)
-    report, packed = _observe(source, request, expected_sha256, options)
-    return json_pieces(report, kernels=json_list(packed)), report.limitations
+) -> Limitations:
+    """Writes what `inspect` gives as compact JSON, without holding the kernels in memory."""
+    request = Request[None](analysis, selection_of(targets, object_ids=object_ids), Needs())
+    with ExitStack() as resources:
+        kernels = SpooledKernels(resources)
+        report = _observe(source, request, expected_sha256, options, kernels)
+        for piece in json_pieces(report, kernels=kernels.json()):
+            write(piece)
+    return report.limitations
 
 
 def _observe(
-    source: Input, request: Request, expected_sha256: str | None, options: ReadOptions
-) -> "tuple[Report, list[PackedKernels]]":
+    source: Input,
+    request: Request[None],
+    expected_sha256: str | None,
+    options: ReadOptions,
+    kernels: list[Kernel] | SpooledKernels,
+) -> Report:
     _check_request(source, request.analysis, request.selection, expected_sha256)
     with Reading(request, options) as reading:
         [found] = reading.find(source, folders=False)
-        observation = _Observation(found, request.analysis, reading.tracker)
+        observation = _Observation(found, request.analysis, reading.tracker, kernels)
         try:
             with pinned(found) as contents:
-                return _read(reading, observation, contents, expected_sha256), observation.packed
+                return _read(reading, observation, contents, expected_sha256)
         except GpuobjError as error:
             if found.shown and not isinstance(error, RequestError):
                 error.args = (f"{found.shown}: {error.message}",)
@@ -126,28 +132,32 @@ def _check_request(
 class _Observation:
     """The three lists as they grow."""
 
-    def __init__(self, source: Source, analysis: Analysis, tracker: CoverageTracker) -> None:
+    def __init__(
+        self,
+        source: Source,
+        analysis: Analysis,
+        tracker: CoverageTracker,
+        kernels: list[Kernel] | SpooledKernels,
+    ) -> None:
         self.source = source
         self.analysis = analysis
         self.tracker = tracker
         self.objects: list[GpuObject] = []
-        self.kernels: list[Kernel] = []
-        self.packed: list[PackedKernels] = []
-        """In place of `kernels`, for a report that is only printed."""
+        self.kernels = kernels
         self.ptx_artifacts: list[PtxArtifact] = []
+        self.representations: set[str] = set()
 
     def limitations(self) -> Limitations:
         """What went wrong, so that a summary shows it too; then what always holds."""
         lines = []
         for status in file_statuses(self.tracker):
-            member = (status.path or "").removeprefix(self.source.shown or "-").removeprefix("!")
+            member = NestedPath.parse(status.path, self.source.shown).inside
             for each in status.limitations:
                 text = f"{each.text} [{member}]" if member else each.text
                 lines.append(each.reworded(text[: _LONGEST_LIMITATION - len(each.code) - 2]))
         # Damage decides the exit status, so it must not be among the lines that are cut.
         lines.sort(key=lambda each: not each.is_damage)
-        kinds: set[str | None] = {each.representation for each in self.kernels or self.packed}
-        kinds |= {None, "any"} if kinds else {None}
+        kinds = {None, "any", *self.representations} if self.representations else {None}
         lines = lines[:_MOST_FILE_LIMITATIONS] + [_CAVEATS[key] for key in _CAVEATS if key in kinds]
         if any(row.sha256 and row.raw_flags and row.compression != "none" for row in self.objects):
             lines.append(_INTEGRITY)
@@ -161,7 +171,7 @@ class _Observation:
             artifact=UnverifiedArtifact(self.source.shown, root.info.size),
             analysis=self.analysis,
             objects=self.objects,
-            kernels=self.kernels or [kernel for each in self.packed for kernel in each.kernels()],
+            kernels=list(self.kernels),
             ptx_artifacts=self.ptx_artifacts,
             coverage=self.tracker.coverage(root, interrupted=True),
             limitations=self.limitations(),
@@ -169,20 +179,21 @@ class _Observation:
 
 
 def _read(
-    reading: Reading, seen: _Observation, contents: Region, expected_sha256: str | None
+    reading: Reading[object], seen: _Observation, contents: Region, expected_sha256: str | None
 ) -> Report:
     source, selection = seen.source, reading.plan.request.selection
     digest = expected_sha256 and verified_digest(contents, expected_sha256, reading.tick)
     tree, gradual = TreeFilter[GpuObject](), GradualDigest(contents)
     for node in reading.nodes([source]):
-        if not digest and (node.kernels or node.probed):
-            gradual.advance()
-        seen.objects += tree.release(node.object) if node.object else ()
-        seen.kernels += node.kernels
-        for packed in node.probed or ():
-            packed.demangle(reading, node.holder)
-            seen.packed.append(packed)
-        seen.ptx_artifacts += [node.ptx] if node.ptx else []
+        if node.object:
+            seen.objects += tree.release(node.object)
+        if node.kernels:
+            seen.kernels.extend(node.kernels)
+            seen.representations.add(node.kernels[0].representation)
+            if not digest:
+                gradual.advance()
+        if node.ptx:
+            seen.ptx_artifacts.append(node.ptx)
     root = reading.tracker.files[0]
     if root.error:
         raise root.error.as_error(None)
@@ -195,7 +206,7 @@ def _read(
         root.info.format or "unknown",
         seen.analysis,
         seen.objects,
-        seen.kernels,
+        seen.kernels if isinstance(seen.kernels, list) else [],
         seen.ptx_artifacts,
         reading.tracker.coverage(root),
         unmatched_selectors(reading.tracker, selection.targets) + seen.limitations(),

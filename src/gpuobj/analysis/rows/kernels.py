@@ -6,14 +6,13 @@ from itertools import starmap
 from typing import Any, NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from gpuobj.analysis.rows.relocatable import without_linked_copies
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import Request, Visit
 from gpuobj.engine.sources import Source
 from gpuobj.model.kernel import Kernel
-from gpuobj.model.kinds import KINDS
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 
 
@@ -71,12 +70,13 @@ KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__
 GPU_FIELDS: tuple[str, ...] = OccupancyRow.__struct_fields__[len(KERNEL_FIELDS) :]
 CODE_FIELDS = ("uses", "stub", "instructions", "code_sha256")
 """The fields that take a look at the instructions, and so are left out unless asked for."""
+_Cells = list[tuple[Any, ...]]
 
 
 class KernelBatch(NamedTuple):
     """The kernels of one code object."""
 
-    path: str | None
+    path: NestedPath
     object: GpuObject
     kernels: list[Kernel]
 
@@ -84,13 +84,12 @@ class KernelBatch(NamedTuple):
         return _rows(self.path, _cells(self.object, self.kernels))
 
 
-def _rows(path: str | None, cells: list[tuple[Any, ...]]) -> list[KernelRow]:
-    return list(starmap(partial(KernelRow, path), cells))
+def _rows(path: NestedPath, cells: _Cells) -> list[KernelRow]:
+    return list(starmap(partial(KernelRow, path.shown), cells))
 
 
-def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> list[tuple[Any, ...]]:
+def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> _Cells:
     """The fields of each kernel's row, after its path."""
-    is_amd = KINDS[row.kind].vendor == "amd"
     return [
         (
             row.id,
@@ -98,7 +97,7 @@ def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> list[tuple[Any, ...]]:
             row.target,
             kernel.name,
             kernel.demangled_name,
-            kernel.registers.vgpr if is_amd else kernel.registers.physical,
+            kernel.registers.per_thread,
             kernel.registers.sgpr,
             kernel.registers.agpr,
             kernel.shared_bytes,
@@ -132,7 +131,7 @@ def _spills_to(kernel: Kernel) -> str | None:
 
 
 def kernel_batches(
-    reading: Reading, sources: list[Source], *, include_relocatable: bool = False
+    reading: Reading[object], sources: list[Source], *, include_relocatable: bool = False
 ) -> Iterator[KernelBatch]:
     nodes = reading.nodes(sources)
     for node in nodes if include_relocatable else without_linked_copies(nodes):
@@ -140,17 +139,24 @@ def kernel_batches(
             yield KernelBatch(node.holder.path, node.object, node.kernels)
 
 
-def for_rows_only(request: Request) -> Request:
+def for_rows_only(request: Request[object]) -> Request[_Cells]:
     """For `row_batches`. Workers send a row several times as fast as a whole kernel."""
-    return replace(request, probe=_cells_of, probes_everything=False, keeps_kernels=False)
+    return Request(
+        "kernels",
+        request.selection,
+        request.needs,
+        probe=_cells_of,
+        probes_everything=False,
+        kernels="none",
+    )
 
 
-def _cells_of(visit: Visit) -> list[tuple[Any, ...]] | None:
+def _cells_of(visit: Visit) -> _Cells | None:
     return _cells(visit.object, visit.kernels) if visit.object and visit.kernels else None
 
 
 def row_batches(
-    reading: Reading, sources: list[Source], *, include_relocatable: bool = False
+    reading: Reading[_Cells], sources: list[Source], *, include_relocatable: bool = False
 ) -> Iterator[list[KernelRow]]:
     """The rows of each code object that has kernels."""
     nodes = reading.nodes(sources)

@@ -41,7 +41,7 @@ class _BuildFacts(Struct, frozen=True):
         return identity.producer
 
 
-def object_request(selection: Selection, options: ReadOptions) -> Request:
+def object_request(selection: Selection, options: ReadOptions) -> Request[Producer]:
     """An inventory that also reads the build facts of the selected code objects."""
     kinds = tuple(kind for kind in KERNEL_KINDS if kind in (selection.kinds or KERNEL_KINDS))
     if not kinds:
@@ -50,10 +50,10 @@ def object_request(selection: Selection, options: ReadOptions) -> Request:
     return Request(selection=replace(selection, kinds=kinds), payloads=True, probe=probe)
 
 
-def object_row(node: Node) -> ObjectRow:
+def object_row(node: Node[Producer]) -> ObjectRow:
     assert node.object is not None
     row = ObjectRow(*astuple(node.object))
-    row.path, row.producer = node.holder.path, merged(row.producer, node.probed)
+    row.path, row.producer = node.holder.path.shown, merged(row.producer, node.probed)
     return row
 
 

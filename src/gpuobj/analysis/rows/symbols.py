@@ -1,6 +1,6 @@
 """A reading's functions and variables as rows, joined with what their host says of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from msgspec import Struct
@@ -13,9 +13,10 @@ from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, sourc
 from gpuobj.inventory.answers import FileStatus
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kernel import Location
-from gpuobj.model.kinds import FILE_KINDS, KINDS
+from gpuobj.model.kinds import FILE_KINDS, KINDS, is_foreign
 from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 from gpuobj.system.demangle import Demangler
 
@@ -51,12 +52,6 @@ class SymbolRow(Struct, gc=False):
     """Its instructions, its initial value, or its PTX text. Null if it starts out as zeros."""
 
 
-class _ObjectSymbols(NamedTuple):
-    symbols: list[DeviceSymbol]
-    fault: Limitation | None
-    """Why the rest of them could not be read."""
-
-
 class _Host(Struct):
     exports: frozenset[str] | None = None
     registrations: "Registrations | None" = None
@@ -74,21 +69,30 @@ class _Host(Struct):
             self.container_offsets[row.id] = self.container_offsets.get(row.parent_id, own)
 
 
+class _Found(NamedTuple):
+    """In a code object, or in a host."""
+
+    symbols: Sequence[DeviceSymbol] = ()
+    fault: Limitation | None = None
+    """Why the rest of them could not be read."""
+    host: _Host | None = None
+
+
 class _Probe(Struct, frozen=True):
     limits: Limits
     kinds: tuple[str, ...]
     name_part: bytes
 
-    def __call__(self, visit: Visit) -> _ObjectSymbols | _Host | None:
+    def __call__(self, visit: Visit) -> _Found | None:
         row, region = visit.object, visit.decoded
         if region is None:
             return None
         if row is None or row.kind in FILE_KINDS:
-            return self._host(visit) if visit.children else None
+            return _Found(host=self._host(visit)) if visit.children else None
         if not visit.selected or row.inspection == "capacity":
             return None
-        if KINDS[row.kind].vendor == "other":
-            return _ObjectSymbols([], OTHER_VENDOR)
+        if is_foreign(KINDS[row.kind].vendor):
+            return _Found([], OTHER_VENDOR)
         if self.name_part and self.name_part not in region.read_all():
             return None
         symbols: list[DeviceSymbol] = []
@@ -98,10 +102,8 @@ class _Probe(Struct, frozen=True):
         except CONTENT_ERRORS as error:
             if not symbols:
                 raise
-            return _ObjectSymbols(
-                symbols, limitation(error.code, f"{error.message} (object {row.id})")
-            )
-        return _ObjectSymbols(symbols, None)
+            return _Found(symbols, limitation(error.code, f"{error.message} (object {row.id})"))
+        return _Found(symbols, None)
 
     def _host(self, visit: Visit) -> _Host:
         from gpuobj.formats.hosts.elf.linked import exported_names
@@ -130,7 +132,7 @@ class SymbolSearch:
         """A code object without `name_part` in its bytes is passed over."""
         self._probe = _Probe(limits, tuple(kinds), name_part.encode())
         self._include_relocatable, self._loader = include_relocatable, loader
-        self.request = Request(
+        self.request: Request[_Found] = Request(
             # What a GPU loads depends on which objects have kernels.
             "kernels" if loader else "inventory",
             selection,
@@ -140,10 +142,10 @@ class SymbolSearch:
         if loader:
             self.request = loader.narrowed(self.request)
         self._demangler = Demangler()
-        self._hosts: dict[str | None, _Host] = {}
+        self._hosts: dict[NestedPath, _Host] = {}
         self._remarks: dict[str | None, dict[Limitation, None]] = {}
 
-    def batches(self, nodes: Iterable[Node]) -> Iterator[list[SymbolRow]]:
+    def batches(self, nodes: Iterable[Node[_Found]]) -> Iterator[list[SymbolRow]]:
         """The rows of each code object."""
         nodes = map(self._observed, nodes)
         if self._loader:
@@ -152,22 +154,22 @@ class SymbolSearch:
             kept = nodes if self._include_relocatable else without_linked_copies(nodes)
             found = ((each.holder.path, each.object, each.probed) for each in kept if each.object)
         for path, row, probed in found:
-            if isinstance(probed, _ObjectSymbols) and probed.symbols:
+            if probed and probed.symbols:
                 yield self._rows(path, row, probed.symbols)
 
-    def _observed(self, node: Node) -> Node:
+    def _observed(self, node: Node[_Found]) -> Node[_Found]:
         path, row = node.holder.path, node.object
-        if isinstance(node.probed, _Host):
+        if node.probed and node.probed.host:
             # The rows of the file before may still be held back, but no earlier ones.
-            self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed)])
-        elif isinstance(node.probed, _ObjectSymbols) and node.probed.fault:
+            self._hosts = dict([*list(self._hosts.items())[-1:], (path, node.probed.host)])
+        elif node.probed and node.probed.fault:
             self.remark(path, node.probed.fault)
         if row and not node.file and path in self._hosts:
             self._hosts[path].place(row)
         return node
 
     def _rows(
-        self, path: str | None, row: GpuObject, symbols: list[DeviceSymbol]
+        self, path: NestedPath, row: GpuObject, symbols: Sequence[DeviceSymbol]
     ) -> list[SymbolRow]:
         host = self._hosts.get(path, _Host())
         exports, registrations = host.exports, host.registrations
@@ -180,7 +182,7 @@ class SymbolSearch:
             self.remark(path, gap)
         return [
             SymbolRow(
-                path,
+                path.shown,
                 row.id,
                 row.target,
                 symbol.name,
@@ -199,9 +201,9 @@ class SymbolSearch:
             for symbol, name, demangled in zip(symbols, names, demangled_names, strict=True)
         ]
 
-    def remark(self, path: str | None, remark: Limitation) -> None:
+    def remark(self, path: NestedPath, remark: Limitation) -> None:
         """Keep a limitation of one file, for `add_remarks`."""
-        self._remarks.setdefault(path, {})[remark] = None
+        self._remarks.setdefault(path.shown, {})[remark] = None
 
     def add_remarks(self, files: Iterable[FileStatus]) -> None:
         for file in files:

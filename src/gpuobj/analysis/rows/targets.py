@@ -65,7 +65,7 @@ def target_rows(
 def target_rows_of(record: FileRecord, selection: Selection) -> list[TargetRow]:
     counts = {at: kernels.count for at, kernels in record.kernels.items()}
     return target_rows(
-        record.path, ((row, counts.get(row.id, 0)) for row in record.objects), selection
+        record.path.shown, ((row, counts.get(row.id, 0)) for row in record.objects), selection
     )
 
 

@@ -11,9 +11,9 @@ from gpuobj.analysis.size.attribution import ByteAttribution
 from gpuobj.analysis.size.contents import Detail
 from gpuobj.analysis.size.duplicates import DuplicateFinder
 from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
-from gpuobj.analysis.size.probe import SizeProbe
+from gpuobj.analysis.size.probe import Measured, SizeProbe
 from gpuobj.analysis.size.tally import Part, total_of
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.parallel.schedule import usable_cores
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
@@ -93,6 +93,8 @@ def size(
         sources = reading.find(inputs)
         attribution, parts = _read(reading.nodes(sources), planner, finder)
         raise_if_nothing_read(reading.tracker)
+        if "package" in dimensions:
+            _name_packages(parts, attribution.files)
         demangled = _demangled(parts if named else (), reading)
     total = total_of(part.amount for part in parts)
     measure, files = _measure(reading, sources), file_statuses(reading.tracker)
@@ -121,7 +123,7 @@ def size(
     return answer
 
 
-def _measure(reading: Reading, sources: list[Source]) -> Measure:
+def _measure(reading: Reading[object], sources: list[Source]) -> Measure:
     """What a wheel's owner pays for is the packed size."""
     inputs = (file.info for file in reading.tracker.files if not file.info.depth)
     zipped = sum(info.format == "zip" for info in inputs)
@@ -136,8 +138,8 @@ def _budget(limit: int, sources: list[Source], files: list[FileStatus]) -> SizeB
 
 
 def _planned(
-    request: Request, dropped: Selection, *, decode_all: bool
-) -> "tuple[Request, DropPlanner | None]":
+    request: Request[Measured], dropped: Selection, *, decode_all: bool
+) -> "tuple[Request[Measured], DropPlanner | None]":
     """Decode only what the question needs."""
     if not dropped.targets:
         return replace(request, payloads=decode_all), None
@@ -147,26 +149,31 @@ def _planned(
 
 
 def _read(
-    nodes: Iterable[Node], planner: "DropPlanner | None", finder: DuplicateFinder | None
+    nodes: Iterable[Node[Measured]], planner: "DropPlanner | None", finder: DuplicateFinder | None
 ) -> tuple[ByteAttribution, list[Part]]:
     attribution, parts = ByteAttribution(), list[Part]()
-    listeners = [each for each in (planner, finder) if each]
     for node in nodes:
         booked = [part for part in attribution.enter(node) if part.amount]
         parts += booked
-        for listener in listeners:
-            if node.file:
-                listener.end_file()
-            elif node.object:
-                listener.add_object(node, booked)
+        if planner and node.object and not node.file:
+            planner.add_object(node)
         if finder and node.file:
-            finder.begin_file(node.probed)
-    for listener in listeners:
-        listener.end_file()
+            finder.end_file()
+            finder.begin_file(node.probed.layout if node.probed else None)
+        elif finder and node.object:
+            finder.add_object(booked)
+    if finder:
+        finder.end_file()
     return attribution, parts + [part for part in attribution.close() if part.amount]
 
 
-def _demangled(parts: Sequence[Part], reading: Reading) -> Demangled:
+def _name_packages(parts: list[Part], files: dict[str | None, FileInfo]) -> None:
+    for part in parts:
+        if package := files[part.place.path].package:
+            part.place = part.place._replace(package=str(package))
+
+
+def _demangled(parts: Sequence[Part], reading: Reading[object]) -> Demangled:
     kernels = [part.kernel for part in parts if part.kernel]
     names = list(dict.fromkeys(kernels + [part.symbol.name for part in parts if part.symbol]))
     demangled: dict[str, str | None] = {}

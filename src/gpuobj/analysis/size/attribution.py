@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.size.contents import Contents
 from gpuobj.analysis.size.packing import Packing
-from gpuobj.analysis.size.probe import Layout
+from gpuobj.analysis.size.probe import NOT_MEASURED, Layout, Measured
 from gpuobj.analysis.size.sections import SectionMap
 from gpuobj.analysis.size.tally import (
     CONTAINER,
@@ -25,6 +25,7 @@ from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.walk.readers import CONTAINER_FORMAT_NAMES
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import FAILURES, Limitations
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 
 _CATEGORY_BY_KIND = {HOST: HOST, CONTAINER: "overhead", OTHER: OTHER, UNREADABLE: UNREADABLE}
@@ -47,7 +48,8 @@ class ByteAttribution:
 
     def __init__(self) -> None:
         self.file_bytes = 0
-        self._place = Place(None, None, OTHER)
+        self.files: dict[str | None, FileInfo] = {}
+        self._path, self._place = NestedPath(None), Place(None, None, OTHER)
         self._packing = Packing.even(0, 0)
         self._waiting: dict[str, _Allotment] = {}
         self._symbol_faults: Limitations = []
@@ -59,12 +61,13 @@ class ByteAttribution:
         more = f"; the same for {others:,} more" if others else ""
         return [first.reworded(first.text + more) for first in self._symbol_faults[:1]]
 
-    def enter(self, node: Node) -> Iterator[Part]:
+    def enter(self, node: Node[Measured]) -> Iterator[Part]:
+        measured = node.probed or NOT_MEASURED
         if node.file:
             yield from self.close()
-            yield from self._file(node.file, node.object, node.probed)
+            yield from self._file(node.file, node.object, measured.layout)
         elif node.object and (allotment := self._waiting.pop(node.object.id, None)):
-            yield from self._object(node.object, allotment, node.probed)
+            yield from self._object(node.object, allotment, measured)
 
     def close(self) -> Iterator[Part]:
         """Book the objects that never came, as when a file changes while it is read."""
@@ -78,7 +81,8 @@ class ByteAttribution:
         return Part(place, _CATEGORY_BY_KIND[kind], None, amount)
 
     def _file(self, info: FileInfo, row: GpuObject | None, layout: Layout | None) -> Iterator[Part]:
-        self._place = Place(info.path, None, OTHER, package=info.package)
+        self._path, self._place = info.path, Place(info.path.shown, None, OTHER)
+        self.files[info.path.shown] = info
         if layout is None or layout.packing is None:
             # It could not be opened, or it cost its worker's life.
             stored = row.encoded_size if row else 0
@@ -137,38 +141,30 @@ class ByteAttribution:
         rest.add(header)
         return rest
 
-    def _object(
-        self, row: GpuObject, allotment: _Allotment, probed: Layout | Contents | None
-    ) -> Iterator[Part]:
+    def _object(self, row: GpuObject, allotment: _Allotment, measured: Measured) -> Iterator[Part]:
         payload, header, owned, offset, section = allotment
+        layout, contents = measured
         compressed = row.compression != "none"
         if compressed and payload.decoded:
             size = row.decoded_size
             decoded = None if size is None else size * payload.decoded // row.encoded_size
             payload = replace(payload, decoded=decoded)
         if row.kind in CODE_KINDS:
-            place = Place(
-                self._place.path,
-                row.target,
-                row.kind,
-                row.relocatable,
-                self._place.package,
-                section,
-            )
-            if isinstance(probed, Contents) and probed.symbol_fault:
-                where = f"object {row.id} of {place.path or '-'}"
-                text = f"{probed.symbol_fault.text}, so some symbols of {where} are not named"
-                self._symbol_faults.append(probed.symbol_fault.reworded(text))
+            place = Place(self._place.path, row.target, row.kind, row.relocatable, section)
+            if contents and (fault := contents.symbol_fault):
+                where = f"object {row.id} of {self._path}"
+                text = f"{fault.text}, so some symbols of {where} are not named"
+                self._symbol_faults.append(fault.reworded(text))
             yield Part(place, "overhead", None, header)
-            yield from _code(place, replace(payload, compressed=compressed), probed)
+            yield from _code(place, replace(payload, compressed=compressed), contents)
             return
         failed = row.inspection in FAILURES
-        if isinstance(probed, Layout) and probed.payloads:
-            in_place = not compressed and owned == probed.size
+        if layout and layout.payloads:
+            in_place = not compressed and owned == layout.size
             payload.estimated |= compressed
             start = offset if in_place else None
             allotted = allotment._replace(payload=payload, offset=start)
-            payload = self._divide(f"{row.id}.", probed, allotted)
+            payload = self._divide(f"{row.id}.", layout, allotted)
         else:
             payload.add(header)
         kind = HOST if row.kind == "host" else UNREADABLE if failed else CONTAINER
@@ -183,8 +179,8 @@ def _kind_of_rest(info: FileInfo) -> str:
     return CONTAINER if info.format in CONTAINER_FORMAT_NAMES else HOST
 
 
-def _code(place: Place, payload: Amount, contents: Layout | Contents | None) -> Iterator[Part]:
-    if not isinstance(contents, Contents):
+def _code(place: Place, payload: Amount, contents: Contents | None) -> Iterator[Part]:
+    if contents is None:
         # Where nothing was decoded, no grouping looks at the category.
         opaque = place.kind not in (*KERNEL_KINDS, "unknown")
         yield Part(place, "code" if opaque else UNREADABLE, None, payload)

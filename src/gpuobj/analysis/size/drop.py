@@ -4,15 +4,15 @@ from collections.abc import Iterable
 from sys import intern
 
 from gpuobj.analysis.size.answer import Drop
-from gpuobj.analysis.size.probe import Contents
+from gpuobj.analysis.size.probe import Measured
 from gpuobj.analysis.size.tally import Part, total_of
-from gpuobj.engine.nodes import Node
+from gpuobj.engine.nodes import KernelNames, Node
 from gpuobj.engine.request import Selection
 from gpuobj.gpus.catalogue import product_names
 from gpuobj.inventory.alternatives import Member
 from gpuobj.inventory.code_files import joined_code
 from gpuobj.inventory.device_link import as_linked
-from gpuobj.inventory.records import FileRecord, KernelNames
+from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import changes_in, losses
 from gpuobj.model.kinds import LOADABLE_KINDS
 
@@ -22,21 +22,17 @@ class DropPlanner:
 
     def __init__(self, selection: Selection) -> None:
         self._selection = selection
-        self._records = [FileRecord(None)]
+        self._records: list[FileRecord] = []
 
-    def add_object(self, node: Node, parts: Iterable[Part]) -> None:
+    def add_object(self, node: Node[Measured]) -> None:
         assert node.object is not None
+        if not self._records or self._records[-1].info is not node.holder:
+            self._records.append(FileRecord(node.holder))
         row, record = node.object, self._records[-1]
-        record.path, record.format = node.holder.path, node.holder.format
-        record.named = node.holder.named
         record.objects.append(row)
-        if isinstance(node.probed, Contents):
-            names = list(dict.fromkeys(intern(name) for name in node.probed.kernels if name))
+        if node.probed and (contents := node.probed.contents):
+            names = list(dict.fromkeys(intern(name) for name in contents.kernels if name))
             record.kernels[row.id] = KernelNames(len(names), names)
-
-    def end_file(self) -> None:
-        if self._records[-1].objects:
-            self._records.append(FileRecord(None))
 
     def result(self, parts: Iterable[Part]) -> Drop:
         covers = self._selection.covers

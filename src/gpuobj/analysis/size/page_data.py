@@ -11,6 +11,7 @@ from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label, targe
 from gpuobj.analysis.size.tally import Amount, Part, summed
 from gpuobj.model.limitations import problems_in
 from gpuobj.model.names import family
+from gpuobj.model.paths import NestedPath
 
 MOST_KERNELS = 50_000
 MOST_CELLS = 300_000
@@ -95,7 +96,7 @@ def page_data(
 
 
 def _file(part: Part) -> str:
-    return part.place.path or "-"
+    return str(NestedPath.parse(part.place.path))
 
 
 def _target(part: Part) -> str:
@@ -127,7 +128,7 @@ def _kept_names(cells: Mapping[_CellKey, Amount], demangled: Demangled) -> dict[
 
 def _warnings(answer: SizeAnswer) -> list[str]:
     problems = answer.limitations + [
-        f"{file.path or '-'}: {text}"
+        f"{NestedPath.parse(file.path)}: {text}"
         for file in answer.files
         for text in ([file.error.message] if file.error else problems_in(file.limitations))
     ]

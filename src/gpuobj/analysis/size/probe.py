@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.size.contents import Contents as Contents
-from gpuobj.analysis.size.contents import Detail, contents_of
+from gpuobj.analysis.size.contents import Contents, Detail, contents_of
 from gpuobj.analysis.size.packing import BY_SECTION, ROUGH, THOROUGH, Packing, estimate_packing
 from gpuobj.analysis.size.tally import Span
 from gpuobj.binary.region import Region
@@ -38,6 +37,16 @@ class Layout(NamedTuple):
     """The names that a host with GPU code exports, if they were asked for."""
 
 
+class Measured(NamedTuple):
+    layout: Layout | None = None
+    """Of a file or a container."""
+    contents: Contents | None = None
+    """Of a code object that was decoded."""
+
+
+NOT_MEASURED = Measured()
+
+
 class SizeProbe(Struct, frozen=True):
     limits: Limits
     detail: Detail
@@ -45,14 +54,16 @@ class SizeProbe(Struct, frozen=True):
     exports: bool = False
     threads: int = 1
 
-    def __call__(self, visit: Visit) -> Layout | Contents | None:
+    def __call__(self, visit: Visit) -> Measured | None:
         row = visit.object
-        if row and row.kind in CODE_KINDS:
-            readable = visit.selected and row.inspection not in FAILURES
-            if not readable or visit.decoded is None:
-                return None
-            return contents_of(row.kind, visit.decoded, self.limits, self.detail)
-        layout = _layout(visit)
+        if row is None or row.kind not in CODE_KINDS:
+            return Measured(self._layout(visit))
+        if not visit.selected or row.inspection in FAILURES or visit.decoded is None:
+            return None
+        return Measured(contents=contents_of(row.kind, visit.decoded, self.limits, self.detail))
+
+    def _layout(self, visit: Visit) -> Layout:
+        row, layout = visit.object, _layout(visit)
         if row and row.kind not in FILE_KINDS:
             return layout
         layout = layout._replace(packing=_packing(visit, layout.size, self.threads))

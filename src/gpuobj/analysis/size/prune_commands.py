@@ -10,6 +10,7 @@ from gpuobj.analysis.size.tally import Part
 from gpuobj.engine.sources import STANDARD_INPUT, Input
 from gpuobj.gpus.targets import selects
 from gpuobj.inventory.answers import FileStatus
+from gpuobj.model.paths import NestedPath
 from gpuobj.system.files import shown_path
 
 _OUTPUT_FOLDER = "pruned"
@@ -30,7 +31,7 @@ def prune_commands(
     matched: dict[str, set[str]] = defaultdict(set)
     for place in {part.place for part in parts}:
         if found := [each for each in selectors if selects(each, place.target, place.kind)]:
-            for holder in _holders(place.path or "", formats):
+            for holder in _holders(place.path, formats):
                 matched[holder].update(found)
     commands = []
     for path in dict.fromkeys(paths_among(inputs)):
@@ -39,9 +40,10 @@ def prune_commands(
     return commands
 
 
-def _holders(path: str, formats: Mapping[str | None, str | None]) -> list[str]:
+def _holders(path: str | None, formats: Mapping[str | None, str | None]) -> list[str]:
     """The file on disk that holds this path, and the folders above it, if `prune` rewrites it."""
-    outermost_first = (path[: mark.start()] for mark in re.finditer(r"!|\Z", path))
+    nested = NestedPath.parse(path)
+    outermost_first = map(str, reversed([nested, *nested.archives]))
     file = next((each for each in outermost_first if each in formats), "")
     if not _is_rewritten(file, formats.get(file)):
         return []

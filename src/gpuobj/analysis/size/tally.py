@@ -87,8 +87,8 @@ class Place(NamedTuple):
     target: str | None
     kind: str
     relocatable: bool = False
-    package: str | None = None
     section: str | None = None
+    package: str | None = None
 
 
 class Symbol(NamedTuple):

@@ -6,7 +6,7 @@ import click
 import msgspec
 
 from gpuobj.analysis.report.answer import View
-from gpuobj.analysis.report.api import inspect, inspect_as_json
+from gpuobj.analysis.report.api import inspect, print_report
 from gpuobj.analysis.report.storage import require_fit
 from gpuobj.analysis.report.views import checked_view, summarize
 from gpuobj.cli import options as shared
@@ -59,9 +59,7 @@ def command(
     options["limits"] = msgspec.structs.replace(limits, report_bytes=None)
     name_unmatched = False
     if detail == "complete" and limits.report_bytes is None and not out.is_terminal:
-        pieces, limitations = inspect_as_json(path, **request, **options)
-        for piece in pieces:
-            out.json_text(piece)
+        limitations = print_report(out.json_text, path, **request, **options)
         out.write(b"\n")
     else:
         report = inspect(path, **request, **options)

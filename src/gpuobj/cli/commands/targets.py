@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import click
 
-from gpuobj.analysis.listing.targets import list_targets
+from gpuobj.analysis.listing.api import list_targets
 from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output

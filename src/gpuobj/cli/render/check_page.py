@@ -18,7 +18,7 @@ from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.table import Column, numeric, table_lines
 from gpuobj.cli.render.text import counted, cut_end, cut_start, escape_controls, listed, shown
 from gpuobj.gpus.fit import SERVING
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import last_name
 
 _COLOURS = {
     "native": "green",

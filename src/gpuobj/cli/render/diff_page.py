@@ -20,7 +20,7 @@ from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, listed
 from gpuobj.model.names import parameter_types, split_signature
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import last_name
 
 _MOST_GPUS = 6
 _MOST_NAMES = 24

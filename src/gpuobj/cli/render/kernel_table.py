@@ -11,7 +11,7 @@ from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.model.kinds import KINDS
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import last_name
 
 if TYPE_CHECKING:
     from gpuobj.gpus.occupancy import NextStep

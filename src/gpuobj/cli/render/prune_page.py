@@ -9,7 +9,7 @@ from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import counted, cut_start, human_size, listed, shown
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import last_name
 
 _MOST_GPUS, _MOST_NAMES = 8, 3
 _REMEDIES = {

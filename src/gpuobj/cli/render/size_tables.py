@@ -13,7 +13,7 @@ from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, number, shown
-from gpuobj.system.files import last_name
+from gpuobj.model.paths import last_name
 
 _SHORTENERS: dict[str, Callable[[str, int], str]] = {
     "package": cut_end,

@@ -7,7 +7,7 @@ share or found plenty to hand out, and returns all that remains as further jobs,
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -60,7 +60,7 @@ class _Sized(Struct, gc=False):
     cost: int
 
 
-def jobs_for(sources: Sequence[Source], request: Request) -> Iterator[Job]:
+def jobs_for(sources: Sequence[Source], request: Request[Any]) -> Iterator[Job]:
     def sized(source: Source) -> _Sized:
         if len(sources) == 1 or source.layer:
             return _Sized(source, "local", source.size if request.decodes else 0)
@@ -72,11 +72,11 @@ def jobs_for(sources: Sequence[Source], request: Request) -> Iterator[Job]:
 
 
 def work(
-    walk: Walk, job: Job, request: Request, resources: ExitStack, *, in_pieces: bool = True
-) -> Generator[Node, None, list[Job]]:
+    walk: Walk, job: Job, request: Request[Any], resources: ExitStack
+) -> Generator[Node[Any], None, list[Job]]:
     """Yields the job's nodes, and returns the jobs that follow from it.
 
-    With `in_pieces`, it also stops once it has many nodes, so that these can be on their way.
+    It also stops once it has many nodes, so that these can be on their way.
     """
     first = job.items[0]
     if isinstance(first, Source) and job.way == "whole":
@@ -85,9 +85,7 @@ def work(
         return []
     todo = deque(_sized(item, request) for item in job.items)
     taken, visits, rate = _known_cost(todo), 0, _rate(job.weight, job.items)
-    while todo and not (visits and _must_stop(todo[0], taken)):
-        if in_pieces and visits >= _MOST_VISITS:
-            break
+    while todo and visits < _MOST_VISITS and not (visits and _must_stop(todo[0], taken)):
         each = todo.popleft()
         visits += 1
         if each.way == "whole":
@@ -111,7 +109,7 @@ def retries(job: Job) -> list[Job]:
     return [Job([item], cost, rate * _stored(item), job.way, True) for item in job.items]
 
 
-def _whole(walk: Walk, item: Item, resources: ExitStack) -> Iterable[Node]:
+def _whole(walk: Walk, item: Item, resources: ExitStack) -> Iterable[Node[Any]]:
     if isinstance(item, Task) and item.child.kind in CODE_KINDS:
         return [walk.open(item, resources)[0]]
     return walk.visit(item)
@@ -135,7 +133,7 @@ def _known_cost(items: Iterable[_Sized]) -> int:
     return sum([each.cost for each in items if each.way == "whole"])
 
 
-def _sized(item: Item, request: Request) -> _Sized:
+def _sized(item: Item, request: Request[Any]) -> _Sized:
     if isinstance(item, Source):
         return _Sized(item, "split", item.size)
     child = item.child
@@ -153,7 +151,7 @@ def _sized(item: Item, request: Request) -> _Sized:
     return _Sized(item, "split", child.size * _decoded_per_byte(request))
 
 
-def _decoded_per_byte(request: Request) -> int:
+def _decoded_per_byte(request: Request[Any]) -> int:
     """A guess, for a container that is still closed."""
     if not request.decodes or request.selection.object_ids:
         return 0

@@ -8,13 +8,12 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from itertools import islice
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gpuobj.engine.nodes import Failure, FileInfo, Node
 from gpuobj.engine.parallel.jobs import Item, Job, jobs_for, retries, work
 from gpuobj.engine.request import Plan
 from gpuobj.engine.sources import Source
-from gpuobj.engine.summaries import Summarise
 from gpuobj.engine.walk.decoding import Budget
 from gpuobj.engine.walk.tree import Walk, failed_source, guarded, member_info
 from gpuobj.model.errors import ShortageError
@@ -78,7 +77,6 @@ class Scheduler:
         self._pool: WorkerPool | None = None
         self._queue: deque[_Pending] = deque()
         self._cost_so_far = 0
-        self._summarise: Summarise | None = None
 
     def start_workers(self) -> None:
         """They load their modules while this process lists a folder or scans a large file."""
@@ -96,10 +94,7 @@ class Scheduler:
             self._pool = None
             self._queue = deque(_Pending(each.job, each.budget) for each in self._queue)
 
-    def run(
-        self, sources: list[Source], summarise: Summarise | None
-    ) -> Generator[Node, None, None]:
-        self._summarise = summarise
+    def run(self, sources: list[Source]) -> Generator[Node[Any], None, None]:
         try:
             self._put_first(list(jobs_for(sources, self._plan.request)), self._walk.budget)
             if self._cost_so_far >= POOL_COST:
@@ -113,7 +108,7 @@ class Scheduler:
         self._cost_so_far += sum(job.cost for job in jobs)
         self._queue.extendleft(_Pending(job, budget) for job in reversed(jobs))
 
-    def _all_but(self, last: int) -> Iterator[Node]:
+    def _all_but(self, last: int) -> Iterator[Node[Any]]:
         while len(self._queue) > last:
             job = self._queue[0].job
             if job.way == "whole":
@@ -122,7 +117,7 @@ class Scheduler:
             else:
                 yield from guarded(job.items[0], self._first_and_rest())
 
-    def _first_and_rest(self) -> Iterator[Node]:
+    def _first_and_rest(self) -> Iterator[Node[Any]]:
         """The jobs that follow from the first must end before the bytes that they read go away."""
         others = len(self._queue) - 1
         with ExitStack() as resources:
@@ -136,7 +131,7 @@ class Scheduler:
                     self._queue.popleft()
                 raise
 
-    def _first(self, resources: ExitStack) -> Iterator[Node]:
+    def _first(self, resources: ExitStack) -> Iterator[Node[Any]]:
         """Takes the first job off the queue, and puts those that follow from it in its place."""
         first = self._queue[0]
         self._await(first)
@@ -157,7 +152,7 @@ class Scheduler:
                 resources.push(_unchanged_at_the_end(outcome.file))
             self._done(job, outcome.rest)
 
-    def _here(self, first: _Pending, resources: ExitStack) -> Iterator[Node]:
+    def _here(self, first: _Pending, resources: ExitStack) -> Iterator[Node[Any]]:
         self._walk.budget = first.budget
         rest = yield from work(self._walk, first.job, self._plan.request, resources)
         self._put_first(rest, self._walk.budget)
@@ -166,7 +161,7 @@ class Scheduler:
     def _done(self, job: Job, rest: list[Job]) -> None:
         self._advance(max(0, job.weight - sum(each.weight for each in rest)))
 
-    def _after_failure(self, first: _Pending, resources: ExitStack) -> Iterator[Node]:
+    def _after_failure(self, first: _Pending, resources: ExitStack) -> Iterator[Node[Any]]:
         from gpuobj.system.worker import NoWorkerError, WorkerLostError
 
         assert first.future is not None
@@ -203,7 +198,7 @@ class Scheduler:
         for each in islice(self._upcoming(), _AHEAD_PER_WORKER * self._workers):
             if each.future is None and each.job.way != "local":
                 budget = Budget(each.budget.left, each.budget.name)
-                each.future = pool.submit(run_job, self._plan, each.job, budget, self._summarise)
+                each.future = pool.submit(run_job, self._plan, each.job, budget)
             if each.future and not each.future.done():
                 running.append(each.future)
             elif outcome := each.outcome:
@@ -232,7 +227,7 @@ def _unchanged_at_the_end(file: FileStore) -> Callable[..., None]:
     return lambda kind, *_: file.require_unchanged() if kind is None else None
 
 
-def _lost(item: Item, cause: Exception) -> Node:
+def _lost(item: Item, cause: Exception) -> Node[Any]:
     error = ShortageError(
         f"a worker process died twice while reading this ({cause}); if memory is short, use fewer"
         " jobs, and with one job no worker is needed"
@@ -244,4 +239,4 @@ def _lost(item: Item, cause: Exception) -> Node:
     info: FileInfo | None = member_info(item)
     if info:
         info.limitations, info.error = row.limitations, Failure.of(error)
-    return Node(row, info)
+    return Node(row, file=info)

@@ -1,20 +1,22 @@
 """What a worker sends back, as bytes that cost the coordinator little while they wait."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct, msgpack
 
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.sources import Source
 from gpuobj.engine.walk.tasks import Task
+from gpuobj.model.kernel import Kernel
 from gpuobj.model.report import GpuObject
 
-_ROWS = msgpack.Decoder(list[GpuObject | None])
-_OTHER_FIELDS = [attrgetter(name) for name in Node.__struct_fields__[1:]]
+_RECORDS = msgpack.Decoder(tuple[list[GpuObject | None], list[list[Kernel]]])
+_OTHER_FIELDS = [attrgetter(name) for name in Node.__struct_fields__[2:]]
 
 
 class SealedTasks(Sequence[Task]):
@@ -43,26 +45,34 @@ class SealedTasks(Sequence[Task]):
 
 
 class PackedNodes(Struct):
-    """Pickling costs microseconds for each object, and the rows are most of the objects."""
+    """Pickling costs microseconds for each object, and rows and kernels are most of the objects."""
 
-    rows: bytes
+    records: bytes
     other_fields: bytes
 
     @classmethod
-    def of(cls, nodes: Sequence[Node]) -> "PackedNodes":
+    def of(cls, nodes: Sequence[Node[Any]]) -> "PackedNodes":
+        rows, kernels = [node.object for node in nodes], [node.kernels for node in nodes]
         columns = [list(map(field, nodes)) for field in _OTHER_FIELDS]
-        rows = msgpack.encode([node.object for node in nodes])
-        # MessagePack would give them back as plain strings.
-        noted = {at: each.object.limitations for at, each in enumerate(nodes) if each.object}
-        limitations = {at: listed for at, listed in noted.items() if listed}
-        return cls(rows, pickle.dumps((columns, limitations), pickle.HIGHEST_PROTOCOL))
+        # MessagePack gives them back as plain strings.
+        limitations = [each.limitations for each in _with_limitations(rows, kernels)]
+        others = pickle.dumps((columns, limitations), pickle.HIGHEST_PROTOCOL)
+        return cls(msgpack.encode((rows, kernels)), others)
 
     @property
     def size(self) -> int:
-        return len(self.rows) + len(self.other_fields)
+        return len(self.records) + len(self.other_fields)
 
-    def nodes(self) -> Iterator[Node]:
-        rows, (columns, limitations) = _ROWS.decode(self.rows), pickle.loads(self.other_fields)
-        for at, listed in limitations.items():
-            cast(GpuObject, rows[at]).limitations = listed
-        return map(Node, rows, *columns)
+    def nodes(self) -> Iterator[Node[Any]]:
+        rows, kernels = _RECORDS.decode(self.records)
+        columns, limitations = pickle.loads(self.other_fields)
+        for record, own in zip(_with_limitations(rows, kernels), limitations, strict=True):
+            record.limitations = own
+        return map(Node, rows, kernels, *columns)
+
+
+def _with_limitations(
+    rows: list[GpuObject | None], kernels: list[list[Kernel]]
+) -> list[GpuObject | Kernel]:
+    records: Iterable[GpuObject | Kernel | None] = chain(rows, *kernels)
+    return [each for each in records if each and each.limitations]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,7 +12,6 @@ from gpuobj.engine.parallel.jobs import Job, work
 from gpuobj.engine.parallel.transport import PackedNodes, SealedTasks
 from gpuobj.engine.request import Plan
 from gpuobj.engine.sources import Source, pinned
-from gpuobj.engine.summaries import Summarise, Summary
 from gpuobj.engine.walk.decoding import Budget
 from gpuobj.engine.walk.tree import Walk
 from gpuobj.model.errors import GpuobjError
@@ -30,33 +30,30 @@ class Outcome(Struct):
     file: FileStore | None = None
     """The input that the job split, which must stay as it was until the rest is done."""
 
-    def nodes(self) -> Iterator[Node]:
+    def nodes(self) -> Iterator[Node[Any]]:
         yield from self.packed.nodes()
         if self.error:
             raise self.error
 
 
-def run_job(plan: Plan, job: Job, budget: Budget, summarise: Summarise | None) -> Outcome:
+def run_job(plan: Plan, job: Job, budget: Budget) -> Outcome:
     walk, before, source = Walk(plan), budget.left, job.items[0]
     walk.budget = budget
     outcome = Outcome(PackedNodes.of([]), budget, 0)
 
-    def walked() -> Iterator[Node]:
+    def walked() -> Iterator[Node[Any]]:
         try:
             with ExitStack() as resources:
                 if job.way == "split" and isinstance(source, Source) and source.path:
                     resources.enter_context(pinned(source))
                     assert source.identity is not None
                     outcome.file = FileStore(source.path, source.identity)
-                rest = yield from work(walk, job, plan.request, resources, in_pieces=not summarise)
+                rest = yield from work(walk, job, plan.request, resources)
             outcome.rest = list(map(_sealed, rest))
         except GpuobjError as error:
             outcome.error = error
 
-    nodes = list(walked())
-    if summarise and isinstance(source, Source) and not (outcome.rest or outcome.error):
-        nodes, outcome.file = [Node(probed=Summary.of(nodes, summarise, plan))], None
-    outcome.packed = PackedNodes.of(nodes)
+    outcome.packed = PackedNodes.of(list(walked()))
     outcome.budget, outcome.spent = walk.budget, before - budget.left
     return outcome
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -41,7 +42,7 @@ _NAME_READERS = {
 }
 
 
-def needs_payload(task: Task, request: Request) -> bool:
+def needs_payload(task: Task, request: Request[Any]) -> bool:
     """Whether the code object's own bytes will be read, if only to learn its target."""
     child = task.child
     if _is_unreachable(task):
@@ -51,7 +52,7 @@ def needs_payload(task: Task, request: Request) -> bool:
     return child.target is None or is_selected(task, child.target, request)
 
 
-def is_only_listed(task: Task, request: Request) -> bool:
+def is_only_listed(task: Task, request: Request[Any]) -> bool:
     """Its container declares all that is wanted of it, and nothing is amiss."""
     child = task.child
     return bool(child.target) and not (
@@ -59,7 +60,7 @@ def is_only_listed(task: Task, request: Request) -> bool:
     )
 
 
-def names_alone(task: Task, request: Request, decoder: Decoder) -> Sequence[str] | None:
+def names_alone(task: Task, request: Request[Any], decoder: Decoder) -> Sequence[str] | None:
     """Its kernels' names, where those suffice and it would have to be decompressed."""
     child, encoding = task.child, task.child.encoding
     read = _NAME_READERS.get(child.kind)
@@ -84,18 +85,20 @@ def _is_unreachable(task: Task) -> bool:
     return task.stored.size != task.child.size
 
 
-def clean_status(request: Request, *, selected: bool) -> Inspection:
+def clean_status(request: Request[Any], *, selected: bool) -> Inspection:
     if request.analysis == "inventory":
         return "inventory"
     return "complete" if selected else "not-selected"
 
 
-def is_selected(task: Task, target: str | None, request: Request) -> bool:
+def is_selected(task: Task, target: str | None, request: Request[Any]) -> bool:
     return task.chosen and request.decodes and request.selection.covers(task.child.kind, target)
 
 
 class CodeReading:
-    def __init__(self, task: Task, request: Request, context: Context, decoder: Decoder) -> None:
+    def __init__(
+        self, task: Task, request: Request[Any], context: Context, decoder: Decoder
+    ) -> None:
         self._task = task
         self._request = request
         self._context = context
@@ -150,9 +153,9 @@ class CodeReading:
         context = replace(
             self._context, identity_only=identity_only, padded=self._task.child.padded
         )
-        is_amd = KINDS[self._row.kind].vendor == "amd"
-        if context.needs.code_digests or (context.needs.features and is_amd):
-            # A digest covers launch facts, and some of AMD's features show in hidden arguments.
+        needs_arguments = context.needs.features and KINDS[self._row.kind].features_in_arguments
+        # A digest covers launch facts.
+        if context.needs.code_digests or needs_arguments:
             context = replace(context, needs=replace(context.needs, details=True))
         findings.collect(reader(self._payload(), context))
 
@@ -174,13 +177,12 @@ class CodeReading:
             needs.stubs
             and producer
             and producer.debug == "full"
-            and KINDS[row.kind].vendor == "nvidia"
+            and KINDS[row.kind].debug_hides_stubs
         ):
-            # Under -G even an empty kernel sets up a frame.
             for kernel in findings.kernels:
                 kernel.stub = kernel.stub or None
 
-    def node(self, findings: ReaderOutput) -> Node:
+    def node(self, findings: ReaderOutput) -> Node[Any]:
         row, limitations = self._row, findings.limitations
         conflict = None
         if findings.identity:

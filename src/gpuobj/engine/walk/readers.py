@@ -28,7 +28,6 @@ from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import Limitation, condensed, failure, limitation
 from gpuobj.model.limits import Limits
-from gpuobj.system.files import last_name
 
 _WITHOUT_SCAN = Context(Limits(), scan=False)
 _SHORTEST_TEXT = 64
@@ -60,7 +59,7 @@ def file_reader(start: Region, info: FileInfo, context: Context = _WITHOUT_SCAN)
 def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Reader | None:
     if info.named and not start.head:
         raise UnsupportedError("the file is empty")
-    name = last_name(info.path or "")
+    name = info.path.name
     refuse_blank(start, name)
     if info.named:
         info.format = OPAQUE.name

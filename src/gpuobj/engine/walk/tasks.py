@@ -1,5 +1,7 @@
 """The units of work. Each can be pickled, so any subtree of an input can go to a worker."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
@@ -8,6 +10,7 @@ from gpuobj.engine.request import Request
 from gpuobj.formats.archives.appended import SELF_EXTRACTING
 from gpuobj.formats.base import Child
 from gpuobj.model.kernel import Location
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 
 
@@ -19,7 +22,7 @@ class Task(Struct):
     child: Child
     stored: Region
     depth: int
-    path: str | None
+    path: NestedPath
     named: bool
     relocatable: bool | None
     chosen: bool
@@ -61,7 +64,7 @@ def tasks_for(
     info: FileInfo | None,
     region: Region,
     children: list[Child],
-    request: Request,
+    request: Request[Any],
 ) -> list[Task]:
     """The children that a reader found in `region`, the bytes of an object or a file."""
     chosen = request.choose(children) if request.choose and children else None

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
-from gpuobj.engine.nodes import Failure, FileInfo, Node
+from gpuobj.engine.nodes import Failure, FileInfo, KernelNames, Node
 from gpuobj.engine.request import Plan, Visit
 from gpuobj.engine.sources import Source
 from gpuobj.engine.walk.code_object import (
@@ -19,6 +19,7 @@ from gpuobj.engine.walk.code_object import (
     needs_payload,
 )
 from gpuobj.engine.walk.decoding import Budget, Decoder, sha256_of
+from gpuobj.engine.walk.file_facts import note_facts
 from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.engine.walk.readers import (
     drop_impossible,
@@ -30,12 +31,13 @@ from gpuobj.engine.walk.readers import (
 from gpuobj.engine.walk.tasks import Task, tasks_for
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, Context, Reader
-from gpuobj.formats.cut_record import list_place
+from gpuobj.formats.cut_record import package_of_list
 from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import condensed, status_of
 from gpuobj.model.limits import MIB
+from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 from gpuobj.system.files import FileStore
 
@@ -43,7 +45,7 @@ from gpuobj.system.files import FileStore
 _ALWAYS_VERIFIED = 1 * MIB
 
 
-Opened = tuple[Node, list[Task]]
+Opened = tuple[Node[Any], list[Task]]
 
 
 class Walk:
@@ -60,11 +62,11 @@ class Walk:
         self._probes_everything = bool(plan.request.probe and plan.request.probes_everything)
         self.budget = Budget(0, "")
 
-    def visit(self, item: Source | Task) -> Iterator[Node]:
+    def visit(self, item: Source | Task) -> Iterator[Node[Any]]:
         """Everything in one input or under one object, parents first."""
         return guarded(item, self._subtree(item))
 
-    def _subtree(self, item: Source | Task) -> Iterator[Node]:
+    def _subtree(self, item: Source | Task) -> Iterator[Node[Any]]:
         with ExitStack() as resources:
             node, tasks = self.open(item, resources)
             yield node
@@ -90,7 +92,7 @@ class Walk:
         region = store.region() if store else source.data
         assert region is not None
         self.budget = Budget.for_input(region.size, self._limits)
-        info = FileInfo(source.shown, named=source.named, size=region.size)
+        info = FileInfo(NestedPath(source.shown), named=source.named, size=region.size)
         with ReaderOutput() as findings:
             if source.layer:
                 from gpuobj.formats.archives.image import layer_encoding
@@ -101,18 +103,19 @@ class Walk:
                 findings.children.append(layer)
             elif reader := file_reader(region, info, self._context):
                 findings.collect(reader(region, self._context))
-        node, tasks = Node(file=info), []
+        node, tasks = Node[Any](file=info), []
         # Most files of a folder are in no known format, and one read was all that they took.
-        if info.format or findings.limitations or self._probes_everything or list_place(info.path):
+        is_of_note = info.format or findings.limitations or package_of_list(info.path)
+        if is_of_note or self._probes_everything:
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)
             tasks = tasks_for(None, info, region, findings.children, self._request)
             settle_file(info, findings)
-            self._probe(node, region, region, findings)
+            self._examine(node, region, region, findings)
         return node, tasks
 
-    def _read_code(self, task: Task) -> Node:
+    def _read_code(self, task: Task) -> Node[Any]:
         child, request = task.child, self._request
         # All that an inventory wants is declared, and there are tens of thousands of these.
         if child.target and not (child.limitations or request.decodes or request.probe):
@@ -122,8 +125,10 @@ class Walk:
         if names is not None or (is_only_listed(task, request) and not notes):
             row = task.row()
             row.inspection = clean_status(request, selected=False)
-            node, decoded, selected = Node(row), None, False
-            if names is None and not self._probes_everything:
+            node, decoded, selected = Node[Any](row), None, False
+            if names is not None:
+                node.names = KernelNames(len(names), names, without_decoding=True)
+            if not self._probes_everything:
                 return node
         else:
             if notes or OTHER_VENDOR in child.limitations:
@@ -135,17 +140,12 @@ class Walk:
         if request.probe:
             decoded = decoded if child.encoding else task.stored.as_space(task.id)
             visit = Visit(
-                node.object,
-                task.stored,
-                decoded,
-                (),
-                node.kernels,
-                selected,
-                self._limits,
-                names,
+                node.object, task.stored, decoded, (), node.kernels, selected, self._limits
             )
             _probe_code(request.probe, node, visit)
-        if not request.keeps_kernels:
+        if request.kernels == "names" and node.names is None:
+            node.names = KernelNames.of(node.kernels)
+        if request.kernels != "whole":
             node.kernels = []
         return node
 
@@ -181,9 +181,9 @@ class Walk:
         if info:
             info.size = row.decoded_size
             settle_file(info, findings)
-        node = Node(row, info)
+        node = Node[Any](row, file=info)
         if info or self._probes_everything:
-            self._probe(node, task.stored, region if whole else None, findings)
+            self._examine(node, task.stored, region if whole else None, findings)
         return node, tasks
 
     def _lazy_listing(self, reader: Reader, task: Task, start: Region) -> ReaderOutput | None:
@@ -230,19 +230,21 @@ class Walk:
             row.sha256 = sha256_of(region, self._tick)
         return region
 
-    def _probe(
+    def _examine(
         self,
-        node: Node,
+        node: Node[Any],
         stored: Region,
         decoded: Region | None,
         findings: ReaderOutput,
     ) -> None:
+        visit = Visit(node.object, stored, decoded, findings.children, (), False, self._limits)
+        if node.file:
+            note_facts(node.file, visit, self._request)
         if probe := self._request.probe:
-            visit = Visit(node.object, stored, decoded, findings.children, (), False, self._limits)
-            node.probed = probe(replace(visit, path=node.file.path) if node.file else visit)
+            node.probed = probe(visit)
 
 
-def _probe_code(probe: Callable[[Visit], Any], node: Node, visit: Visit) -> None:
+def _probe_code(probe: Callable[[Visit], Any], node: Node[Any], visit: Visit) -> None:
     with ReaderOutput() as probing:
         node.probed = probe(visit)
     if probing.limitations and (row := node.object):
@@ -250,7 +252,7 @@ def _probe_code(probe: Callable[[Visit], Any], node: Node, visit: Visit) -> None
         row.inspection = status_of(row.limitations, row.inspection)
 
 
-def guarded(item: Source | Task, nodes: Iterator[Node]) -> Iterator[Node]:
+def guarded(item: Source | Task, nodes: Iterator[Node[Any]]) -> Iterator[Node[Any]]:
     """An input that cannot be opened, or that changes, must not stop the others."""
     if isinstance(item, Task):
         yield from nodes
@@ -266,10 +268,11 @@ def guarded(item: Source | Task, nodes: Iterator[Node]) -> Iterator[Node]:
         yield failed_source(item, error, started=started)
 
 
-def failed_source(source: Source, error: GpuobjError, *, started: bool = False) -> Node:
+def failed_source(source: Source, error: GpuobjError, *, started: bool = False) -> Node[Any]:
     if started:
         return Node(abort=Failure.of(error))
-    return Node(file=FileInfo(source.shown, named=source.named, error=Failure.of(error)))
+    path = NestedPath(source.shown)
+    return Node(file=FileInfo(path, named=source.named, error=Failure.of(error)))
 
 
 def _open_file(source: Source, resources: ExitStack) -> FileStore:
@@ -283,6 +286,6 @@ def member_info(task: Task) -> FileInfo | None:
     if task.child.kind not in FILE_KINDS:
         return None
     name = task.child.name if task.child.kind == "member" else None
-    path = task.path if name is None else f"{task.path or '-'}!{name}"
+    path = task.path if name is None else task.path.member(name)
     named = task.named and task.child.kind == "member" and name is None
     return FileInfo(path, task.depth, named, task.decoded_size)

@@ -28,7 +28,7 @@ TAR = FileFormat("tar", is_tar, _read_tar, is_archive=True)
 # A tar starts with a file's name, which can look like any magic, so its checksum is tried first.
 ARCHIVES: tuple[FileFormat, ...] = (TAR, ZIP, AR, *STREAMS, *UNOPENED)
 
-CONDA_RECORDS, CONDA_CACHE = "conda-meta", "pkgs"
+CONDA_CACHE = "pkgs"
 """The folder that marks a conda environment, and the package cache beside it in a base."""
 CONDA_CACHE_MARKER = "urls.txt"
 """The file that marks the cache where no environment lies around it, as with micromamba."""

@@ -3,9 +3,10 @@
 import posixpath
 import re
 
-from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER, CONDA_RECORDS
+from gpuobj.formats.archives import CONDA_CACHE, CONDA_CACHE_MARKER
 from gpuobj.formats.archives.members import clean_path
 from gpuobj.formats.archives.tar import Entry
+from gpuobj.packages.lists import CONDA_RECORDS
 
 _MARKER = re.compile(rf"(?<![^/])(?:{CONDA_RECORDS}(?:/|\Z)|{CONDA_CACHE}/{CONDA_CACHE_MARKER}\Z)")
 

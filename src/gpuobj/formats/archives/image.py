@@ -18,6 +18,7 @@ from gpuobj.formats.base import Finding, Reader
 from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.paths import MEMBER_MARK
 
 _MOST_LINKS = 8
 
@@ -38,7 +39,9 @@ def plan_layers(
         platforms.setdefault(platform, []).append([resolve(path) or path for path in layers])
     plan = []
     for platform, stacks in platforms.items():
-        plan += layer_readers(stacks, f"{platform or 'unknown'}!" if len(platforms) > 1 else "")
+        plan += layer_readers(
+            stacks, (platform or "unknown") + MEMBER_MARK if len(platforms) > 1 else ""
+        )
     planned = {path for path, _ in plan}
     refused = {resolve(path) or path: reason for path, reason in images.unreadable.items()}
     return plan + [(path, Refusal(why)) for path, why in refused.items() if path not in planned]

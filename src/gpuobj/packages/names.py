@@ -1,0 +1,58 @@
+"""The name and version of a package, and how the file name of an archive gives them."""
+
+import re
+from typing import Self
+
+from msgspec import Struct
+
+from gpuobj.model.errors import encodable
+from gpuobj.model.paths import NestedPath
+
+_WHEEL = re.compile(r"([^-]+)-(\d[^-]*)(?:-[^-]+){3,4}\.whl")
+_OTHER_ARCHIVES = (
+    re.compile(r"(.+)-(\d[^-]*)-[^-]+\.conda"),
+    re.compile(r"(.+)-(\d[^-]*)-(?:[^-]*_)?\d+\.tar\.bz2"),
+    re.compile(r"([^_]+)_(\d[^_]*)_[^_]+\.deb"),
+)
+_ENDINGS = (".whl", ".conda", ".tar.bz2", ".deb")
+_LONGEST_NAME = 1024
+_OF_A_SYSTEM = re.compile(r"\+|\d\.\d")
+"""As in `libstdc++6` and `libcudart11.0`."""
+
+
+class PackageName(Struct, frozen=True):
+    name: str
+    version: str | None = None
+
+    @classmethod
+    def of_python(cls, escaped: str, version: str | None) -> Self:
+        """From the name of a wheel or of its metadata's folder, where dashes are underscores."""
+        return cls(escaped.replace("_", "-"), version)
+
+    @classmethod
+    def parse(cls, printed: str) -> Self:
+        name, _, version = printed.partition("==")
+        return cls(name, version or None)
+
+    def __str__(self) -> str:
+        return encodable(self.name if self.version is None else f"{self.name}=={self.version}")
+
+    @property
+    def canonical(self) -> str:
+        """The same for every spelling of the name."""
+        from packaging.utils import canonicalize_name
+
+        return self.name if _OF_A_SYSTEM.search(self.name) else canonicalize_name(self.name)
+
+
+def package_archive(path: NestedPath) -> tuple[NestedPath, PackageName] | None:
+    """The nearest wheel, conda package or .deb that the path is or lies in."""
+    for each in (path, *path.archives):
+        name = each.name
+        if not name.endswith(_ENDINGS) or len(name) > _LONGEST_NAME:
+            continue
+        if match := _WHEEL.fullmatch(name):
+            return each, PackageName.of_python(match[1], match[2])
+        for match in filter(None, (pattern.fullmatch(name) for pattern in _OTHER_ARCHIVES)):
+            return each, PackageName(match[1], match[2].replace("%3a", ":"))
+    return None
