@@ -14,12 +14,13 @@ import msgspec
 
 from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
 from gpuobj.cli.render.table import Column, by_column, lines_of_columns
-from gpuobj.cli.render.text import counted, escape_controls, shown
+from gpuobj.cli.render.text import and_more, escape_controls, shown, wrapped
 from gpuobj.engine.request import Progress
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing, met_damage
 from gpuobj.model.errors import GpuobjError, from_os_error
 from gpuobj.model.limitations import Limitation, codes_of
 from gpuobj.model.limits import Limits
+from gpuobj.model.wording import counted
 
 if TYPE_CHECKING:
     from gpuobj.cli.progress import ProgressBar
@@ -94,6 +95,24 @@ class Output:
     def line(self, text: str = "", style: str | None = None) -> None:
         """One line for people. Any text is safe here."""
         self.lines([self.styled(escape_controls(text), style)])
+
+    def paragraph(
+        self,
+        text: str,
+        start: str = "",
+        *,
+        style: str | None = None,
+        narrowest: int = 0,
+        **options: Any,
+    ) -> None:
+        """Any text, `wrapped` to the width of the terminal."""
+        lines = wrapped(text, max(self.width, narrowest), start, **options)
+        self.lines(self.styled(line, style) for line in lines)
+
+    def more(self, count: int, hint: str = "", what: str = "more") -> None:
+        """Say how many rows a table left out, if any, and how to see them."""
+        if count > 0:
+            self.line(and_more(count, hint, what))
 
     def lines(self, safe_lines: Iterable[str]) -> None:
         text = "\n".join([*safe_lines, ""])

@@ -31,6 +31,7 @@ from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatche
 from gpuobj.inventory.records import NOT_DECODED
 from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.wording import counted, listed
 from gpuobj.system.demangle import Demangler
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
@@ -200,11 +201,11 @@ def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> N
 
 
 def _gpus(values: Words) -> Sequence[Gpu]:
-    if not (listed := split_list(values)):
+    if not (names := split_list(values)):
         return ()
     from gpuobj.gpus.detect import select_gpus
 
-    return select_gpus(listed).gpus
+    return select_gpus(names).gpus
 
 
 def _side(opened: Opened, files: _Files, kernel_count: int) -> Side:
@@ -226,8 +227,7 @@ def _unread(side: str, files: _Files) -> Iterator[str]:
         if (rest := found - {NOT_DECODED})
     ]
     if damaged:
-        more = f" and {len(damaged) - _MOST_GAPS:,} more" if len(damaged) > _MOST_GAPS else ""
-        yield f"{side} could not be read whole: {', '.join(damaged[:_MOST_GAPS])}{more}"
+        yield f"{side} could not be read whole: {listed(damaged, _MOST_GAPS)}"
 
 
 def _unmatched_targets(selectors: Sequence[str], *snapshots: Snapshot) -> list[str]:
@@ -275,5 +275,5 @@ def _code_not_compared(count: int, *sides: Opened) -> Iterator[Limitation]:
     else:
         why = "it could not be read, or the baseline was made from a report"
     if count:
-        kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
+        kernels = counted(count, "kernel")
         yield limitation("not-recorded", f"the code of {kernels} was not compared: {why}")

@@ -1,6 +1,5 @@
 """The answer of `check`, for people and as flat rows."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -16,8 +15,9 @@ from gpuobj.cli.output import Output
 from gpuobj.cli.render.expectation_page import differing, print_expectation
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.table import Column, numeric, table_lines
-from gpuobj.cli.render.text import counted, cut_end, cut_start, escape_controls, listed, shown
+from gpuobj.cli.render.text import cut_end, cut_start, escape_controls, shown
 from gpuobj.gpus.fit import SERVING
+from gpuobj.model.wording import counted, listed
 from gpuobj.system.files import last_name
 
 _COLOURS = {
@@ -348,13 +348,4 @@ def _fact(out: Output, label: str, text: str) -> None:
 
 
 def _paragraph(out: Output, text: str, start: str = _INDENT) -> None:
-    out.lines(
-        textwrap.wrap(
-            escape_controls(text),
-            max(out.width, 40),
-            initial_indent=start,
-            subsequent_indent=" " * len(start),
-            break_on_hyphens=False,
-            break_long_words=False,
-        )
-    )
+    out.paragraph(text, start, narrowest=40, break_long_words=False)

@@ -7,7 +7,7 @@ from gpuobj.analysis.diff.answer import Diff
 from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_page import Section
 from gpuobj.cli.render.table import fitted_cells
-from gpuobj.cli.render.text import cut_end, escape_controls
+from gpuobj.cli.render.text import and_more, cut_end, escape_controls
 from gpuobj.model.names import family
 
 # GitHub takes 65,536 characters. The tables and the list above them stay below that.
@@ -83,7 +83,7 @@ def _table(section: Section, room: int) -> Iterator[str]:
         line = f"| {' | '.join(map(_cell, cells))} |"
         room -= len(line.encode()) + 1
         if room < 0:
-            yield from ("", f"... and {len(rows) - shown:,} more; `--json` lists all.")
+            yield from ("", and_more(len(rows) - shown, "`--json` lists all."))
             break
         yield line
     yield from ("", "</details>")

@@ -18,8 +18,9 @@ from gpuobj.analysis.diff.gates import describe
 from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
-from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, listed
+from gpuobj.cli.render.text import cut_end, cut_start, human_size
 from gpuobj.model.names import parameter_types, split_signature
+from gpuobj.model.wording import counted, listed
 from gpuobj.system.files import last_name
 
 _MOST_GPUS = 6

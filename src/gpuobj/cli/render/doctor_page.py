@@ -1,6 +1,5 @@
 """The answer of `doctor`, for people and as flat rows."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from types import SimpleNamespace
@@ -9,7 +8,8 @@ from msgspec.structs import asdict
 
 from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
 from gpuobj.cli.output import Output
-from gpuobj.cli.render.text import counted, cut_start, escape_controls, listed
+from gpuobj.cli.render.text import cut_start, escape_controls, wrapped
+from gpuobj.model.wording import counted, listed
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _COUNTED = {"fail": "fail", "warn": "with a warning", "ok": "ok"}
@@ -94,10 +94,6 @@ def _sentences(row: PackageDiagnosis, others: Sequence[PackageDiagnosis]) -> Ite
 def _print_wrapped(out: Output, status: str, label: str, sentences: Sequence[str]) -> None:
     indent = _STATUS_WIDTH + len(label)
     room = max(out.width - indent, 30)
-    first, *rest = (
-        line
-        for text in sentences
-        for line in textwrap.wrap(escape_controls(text), room, break_on_hyphens=False)
-    )
+    first, *rest = (line for text in sentences for line in wrapped(text, room))
     start = out.styled(f"{status:{_STATUS_WIDTH}}", _COLOURS[status])
     out.lines([start + label + first, *(" " * indent + line for line in rest)])

@@ -3,8 +3,9 @@
 from gpuobj.analysis.check.answer import CheckAnswer, Expectation
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.name_labels import shorten_apart
-from gpuobj.cli.render.text import counted, listed, shown
+from gpuobj.cli.render.text import shown
 from gpuobj.inventory.units import EXAMPLES
+from gpuobj.model.wording import counted, listed
 
 _MOST_TARGETS = 40
 
@@ -31,8 +32,8 @@ def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> N
         if each.missing_examples:
             names = shorten_apart(each.missing_examples, out.width // EXAMPLES - 6, brief=True)
             out.line(f"  {'Such as:':9}{', '.join(names.values())}")
-    if len(kept) < len(wrong):
-        out.line(f"... and {counted(len(wrong) - len(kept), 'more file')}; --all-files lists all")
+    hidden = len(wrong) - len(kept)
+    out.more(hidden, "--all-files lists all", "more file" if hidden == 1 else "more files")
     if wrong:
         out.line("The targets are not those expected.", "red")
     elif not answer.passed and all(each.passed for each in answer.verdicts):

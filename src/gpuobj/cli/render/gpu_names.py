@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from gpuobj.cli.render.text import listed
 from gpuobj.gpus.catalogue import catalogue
+from gpuobj.model.wording import listed
 
 
 def listed_gpus(names: Sequence[str], most: int) -> str:

@@ -7,8 +7,9 @@ from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.build_facts import build_facts
 from gpuobj.cli.render.symbol_table import byte_range
 from gpuobj.cli.render.table import Column, numeric
-from gpuobj.cli.render.text import cut_end, cut_start, listed, number, shown
+from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.model.kernel import Parameter
+from gpuobj.model.wording import listed
 
 _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
     "REGS": lambda k: k.registers.physical if k.kind == "cubin" else k.registers.vgpr,
@@ -45,8 +46,7 @@ def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
     _print_occupancy(out, [each for each in rows if isinstance(each, OccupancyDetail)])
     out.line()
     _print_sources(out, kept)
-    if len(kept) < len(images):
-        out.line(f"... and {len(images) - len(kept):,} more code objects; narrow it with --target")
+    out.more(len(images) - len(kept), "narrow it with --target", "more code objects")
     for text in dict.fromkeys(text for each in images for text in each.limitations):
         out.line(f"note ({_labels([k for k in images if text in k.limitations])}): {text}")
 

@@ -8,7 +8,8 @@ from gpuobj.analysis.prune.protection import NVIDIA, SIGNED
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.table import Column, numeric
-from gpuobj.cli.render.text import counted, cut_start, human_size, listed, shown
+from gpuobj.cli.render.text import cut_start, human_size, shown
+from gpuobj.model.wording import counted, listed
 from gpuobj.system.files import last_name
 
 _MOST_GPUS, _MOST_NAMES = 8, 3
@@ -48,8 +49,7 @@ def _print_files(out: Output, files: list[PrunedFile]) -> None:
         for each in files[:SCREENFUL]
     ]
     out.table([*numeric("BEFORE", "AFTER", "REMOVED"), Column("FILE", shorten=cut_start)], rows)
-    if len(files) > SCREENFUL:
-        out.line(f"... and {len(files) - SCREENFUL:,} more")
+    out.more(len(files) - SCREENFUL)
 
 
 def _headline(answer: PruneAnswer, is_changed: bool, *, in_place: bool) -> str:

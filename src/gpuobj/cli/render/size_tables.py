@@ -1,6 +1,5 @@
 """The answer of `gpuobj size`, as tables or as flat records."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from types import SimpleNamespace
@@ -12,7 +11,8 @@ from gpuobj.analysis.size.grouping import named_dimension
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column, numeric
-from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, number, shown
+from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
+from gpuobj.model.wording import counted
 from gpuobj.system.files import last_name
 
 _SHORTENERS: dict[str, Callable[[str, int], str]] = {
@@ -66,8 +66,7 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
 
 
 def _print_wrapped(out: Output, sentence: str) -> None:
-    for line in textwrap.wrap(sentence, out.width, subsequent_indent="  "):
-        out.line(line)
+    out.paragraph(sentence, subsequent_indent="  ", break_on_hyphens=True)
 
 
 def _size(size: int, *, estimate: bool) -> str:
@@ -202,8 +201,7 @@ def _print_copies(
             for each, own in zip(duplicates, cells, strict=False)
         ],
     )
-    if len(duplicates) > len(cells):
-        out.line(f"... and {len(duplicates) - len(cells):,} more; --format csv lists all")
+    out.more(len(duplicates) - len(cells), "--format csv lists all")
     copies = sum(each.wasted_copies for each in duplicates)
     estimate = any(each.stored_is_estimate for each in duplicates)
     stored = _size(sum(each.stored_bytes for each in duplicates), estimate=estimate)

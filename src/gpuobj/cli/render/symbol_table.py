@@ -6,9 +6,10 @@ from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
-from gpuobj.cli.render.text import cut_end, cut_start, listed, number, shown
+from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.gpus.targets import selector_for
 from gpuobj.model.kernel import Location
+from gpuobj.model.wording import listed
 
 _Cell = tuple[Column, Callable[[SymbolRow], str]]
 
@@ -56,8 +57,7 @@ def print_symbol(out: Output, rows: Sequence[SymbolRow]) -> None:
     out.line()
     kept = rows[:SCREENFUL] if out.is_terminal else rows
     _print(out, [_TARGET, _KIND, _SIZE, _EXPORTED, _OBJECT, _BYTES, _SECTION], kept)
-    if len(kept) < len(rows):
-        out.line(f"... and {len(rows) - len(kept):,} more copies; narrow it with --target")
+    out.more(len(rows) - len(kept), "narrow it with --target", "more copies")
 
 
 def _print(out: Output, cells: Sequence[_Cell], rows: Sequence[SymbolRow]) -> None:

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from gpuobj.cli.render.text import cut_end, escape_controls
+from gpuobj.cli.render.text import cut_end, escape_controls, wrapped
 
 _GAP = "  "
 _NARROWEST = 20
@@ -78,10 +78,8 @@ def fitted_cells(column: Column, texts: Sequence[str], room: int) -> Mapping[str
 
 
 def _wrapped(rows: Iterable[Sequence[str]], room: int) -> Iterator[Sequence[str]]:
-    import textwrap
-
     for *start, last in rows:
-        first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) or [""]
+        first, *rest = wrapped(last, room) or [""]
         yield [*start, first]
         yield from ([*(" " * len(cell) for cell in start), line] for line in rest)
 

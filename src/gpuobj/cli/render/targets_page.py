@@ -37,8 +37,7 @@ def _print_files(out: Output, answer: Listing[TargetRow]) -> None:
             for path, rows in kept
         ],
     )
-    if len(kept) < len(files):
-        out.line(f"... and {len(files) - len(kept):,} smaller files; --format csv lists all")
+    out.more(len(files) - len(kept), "--format csv lists all", "smaller files")
     out.line()
 
 

@@ -1,6 +1,9 @@
 """Values as people read them. Text from an input goes out through `escape_controls`."""
 
-from collections.abc import Iterable
+from typing import Any
+
+from gpuobj.model.wording import counted as counted
+from gpuobj.model.wording import listed as listed
 
 
 def escape_controls(text: str) -> str:
@@ -28,10 +31,6 @@ def human_size(size: int | None) -> str:
     return f"{value:.1f} {unit}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def shown(path: str | None) -> str:
     return "-" if path is None else path
 
@@ -45,7 +44,15 @@ def cut_start(text: str, width: int) -> str:
     return text if len(text) <= width else "..." + text[-max(1, width - 3) :]
 
 
-def listed(words: Iterable[str], most: int) -> str:
-    words = list(words)
-    more = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more
+def wrapped(text: str, width: int, start: str = "", **options: Any) -> list[str]:
+    """Lines that hang below `start`, and keep flags whole. The `options` are `textwrap`'s."""
+    import textwrap
+
+    usual = {"subsequent_indent": " " * len(start), "break_on_hyphens": False}
+    return textwrap.wrap(escape_controls(text), width, initial_indent=start, **usual | options)
+
+
+def and_more(count: int, hint: str = "", what: str = "more") -> str:
+    """The last line of a list that was cut."""
+    text = f"... and {count:,} {what}"
+    return f"{text}; {hint}" if hint else text
