@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
+from gpuobj.cli.render.csv_text import csv_lines
 from gpuobj.cli.render.table import Column, by_column, lines_of_columns
 from gpuobj.cli.render.text import and_more, escape_controls, shown, wrapped
 from gpuobj.engine.request import Progress
@@ -159,14 +159,14 @@ class Output:
         """Print these attributes of each record as jsonl or csv. Call again for more rows."""
         if self.reader_left:
             return
-        columns = [list(map(attrgetter(field), records)) for field in fields]
+        rows = zip(*(map(attrgetter(field), records) for field in fields), strict=True)
         if self.format == "jsonl":
-            objects = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+            objects = [dict(zip(fields, row, strict=True)) for row in rows]
             self.json_text(msgspec.json.Encoder().encode_lines(objects))
             return
         header = "" if self._has_header else csv_lines([fields])
         self._has_header = True
-        self.write((header + csv_of_columns(columns)).encode())
+        self.write((header + csv_lines(rows)).encode())
 
     def listing(self, answer: Listing[Any], row_type: type[msgspec.Struct]) -> None:
         """Print an answer in any format but the table."""
