@@ -20,6 +20,7 @@ from gpuobj.analysis.diff.pairing import KernelInFile
 from gpuobj.analysis.diff.resources import worsening
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import Words
+from gpuobj.model.amounts import parse_amount
 from gpuobj.model.errors import RequestError
 from gpuobj.system.demangle import Demangler
 
@@ -27,16 +28,8 @@ _PLAIN = ("gpu-lost", "kernel-removed", "layout", "code")
 _RESOURCES = ("spills", "occupancy", "registers", "shared", "private")
 GATES = (*_PLAIN, *_RESOURCES, "size")
 _IN_BYTES = ("shared", "private", "size")
-_ALIASES = {
-    "stack": "private",
-    "scratch": "private",
-    "private-bytes": "private",
-    "shared-memory": "shared",
-    "shared-bytes": "shared",
-    "regs": "registers",
-}
-_SPELLING = re.compile(r"([a-z_-]+) ?(?:[:=>+] ?\+?(.+))?")
-_THRESHOLD = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(%|[kmg]i?b?|b)?", re.ASCII)
+_SPELLING = re.compile(r"([a-z-]+) ?(?:[:=>] ?(.+))?")
+_NUMBER = re.compile(r"(\d{1,15}(?:\.\d{1,15})?) ?(%?)", re.ASCII)
 _ROUNDING = 1e-9
 
 
@@ -66,24 +59,21 @@ def parse_gates(fail_on: Words) -> list[Gate]:
 
 def _parse_gate(text: str) -> Gate:
     match = _SPELLING.fullmatch(text.lower())
-    name = match[1].replace("_", "-") if match else text
-    name = _ALIASES.get(name, name)
-    if match is None or name not in GATES:
+    if match is None or match[1] not in GATES:
         raise RequestError(f"unknown gate {text!r}; use {', '.join(GATES)}, as in registers:8")
-    if match[2] is None:
+    name, threshold = match.groups()
+    if threshold is None:
         return Gate(name, text)
     if name in _PLAIN:
         raise RequestError(f"the gate {name} takes no threshold")
-    threshold = _THRESHOLD.fullmatch(match[2])
-    unit = (threshold[2] if threshold else None) or ""
-    units_fit = unit == "%" or name in _IN_BYTES or (not unit and name != "occupancy")
-    if threshold is None or not units_fit:
+    number = _NUMBER.fullmatch(threshold)
+    if number and number[2] == "%":
+        return Gate(name, text, float(number[1]) / 100, relative=name != "occupancy")
+    amount = parse_amount(threshold)
+    if amount is None or name == "occupancy" or not (number or name in _IN_BYTES):
         example = {"shared": "1KiB or ", "size": "1MB or ", "occupancy": ""}.get(name, "8 or ")
         raise RequestError(f"{text!r} has no valid threshold; give one such as {example}10%")
-    if unit == "%":
-        return Gate(name, text, float(threshold[1]) / 100, relative=name != "occupancy")
-    base = 1000 if unit.endswith("b") and "i" not in unit else 1024
-    return Gate(name, text, float(threshold[1]) * base ** "bkmg".index(unit[:1] or "b"))
+    return Gate(name, text, amount)
 
 
 def describe(delta: Delta) -> str:
