@@ -26,7 +26,9 @@ def baseline(tmp_path):
 def test_format_1_opens_whole():
     """The sample uses every line and field of the format, and must never be edited."""
     snapshot = parse_baseline(STORED)
-    assert list(baseline_lines(snapshot)) == STORED.splitlines()
+    header, *lines = baseline_lines(snapshot)
+    assert header == "gpuobj-baseline 2"
+    assert [line for line in lines if "undigested" not in line] == STORED.splitlines()[1:]
     builds = snapshot.files["lib/lib sample.so.1"].kernels["add_one"].builds
     expected = KernelResources(
         registers=14, shared=32, private=0, spills=0, barriers=1, layout="8@0,4@8"

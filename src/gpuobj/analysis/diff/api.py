@@ -6,10 +6,9 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.diff import format_1, reach
+from gpuobj.analysis.diff import reach, unrecorded
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import MAGIC, baseline_lines
-from gpuobj.analysis.diff.baseline_parser import forget_dynamic_stacks
 from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
@@ -72,11 +71,12 @@ def diff(
     filters = [Filter(selection.targets, selection.kinds, name), *saved]
     scope = Scope(filters, devices, include_relocatable=include_relocatable)
     demangler = Demangler()
-    in_format_1 = [side.snapshot.format_version == 1 for side in (before, after)]
-    as_format_1, has_doubts = any(in_format_1), in_format_1.count(True) == 1
-    doubts = list(format_1.stack_doubts(after.snapshot, scope, demangler)) if has_doubts else []
-    for side in (before, after) if as_format_1 else ():
-        forget_dynamic_stacks(side.snapshot)
+    lacking = before.snapshot.lacks | after.snapshot.lacks
+    one_sided = before.snapshot.lacks ^ after.snapshot.lacks
+    doubts: list[Violation] = []
+    if "dynamic stacks" in one_sided:
+        doubts += unrecorded.stack_doubts(after.snapshot, scope, demangler)
+        unrecorded.forget_dynamic_stacks(before.snapshot, after.snapshot)
     sides = Sides(scope.narrow(before.snapshot), scope.narrow(after.snapshot))
     files, compared, size = (
         pair_files(*sides),
@@ -91,12 +91,10 @@ def diff(
     whole = (
         Sides(*(every_gpu.narrow(side.snapshot) for side in (before, after))) if devices else sides
     )
-    asked = Asked(tuple(compared), software, as_format_1)
+    asked = Asked(tuple(compared), software, lacking)
     served = gpu_changes(whole, kernels.renames, asked)
-    if has_doubts:
-        doubts += format_1.gpu_doubts(
-            whole, kernels.renames, asked, served, new_has_format_1=in_format_1[1]
-        )
+    if "image needs" in one_sided:
+        doubts += unrecorded.gpu_doubts(after.snapshot, whole, kernels.renames, asked, served)
     judge = Judge(served, size, kernels, code, demangler, whole_files=not scope.selects_code)
     violations = [violation for gate in gates for violation in judge.violations(gate)]
     violations += [each for each in doubts if any(each.gate == gate.name for gate in gates)]
@@ -108,11 +106,19 @@ def diff(
     closed = [Violation("unreadable", text) for text in unread]
     closed += [Violation("no-kernels", text) for text in unmatched]
     closed = closed or [each for gate in gates for each in judge.emptiness(gate)]
+    limitations = [
+        *(limitation("kernel-coverage-unknown", text) for text in unread),
+        *(limitation("selector-unmatched", text) for text in unmatched),
+        *_remarks(kernels, saved),
+        *_code_not_compared(code.not_compared, before, after),
+    ]
+    if lacking:
+        limitations.append(unrecorded.NOTE)
     return Diff(
         targets=reach.target_changes(sides),
         gpus=served,
         min_driver=reach.driver_changes(sides, compared),
-        min_rocm=[] if as_format_1 else reach.rocm_changes(sides, compared),
+        min_rocm=[] if "image needs" in lacking else reach.rocm_changes(sides, compared),
         size=size,
         paths=NameChanges(_only_in(files.new, sides.new, sides.old), _only_in(files.old, *sides)),
         kernels=replace(kernels.changes, code_changed=code.kernels),
@@ -123,13 +129,7 @@ def diff(
         code_not_compared=code.not_compared,
         gates=[gate.text for gate in gates],
         violations=closed + violations if gates else [],
-        limitations=[
-            *(limitation("kernel-coverage-unknown", text) for text in unread),
-            *(limitation("selector-unmatched", text) for text in unmatched),
-            *_remarks(kernels, saved),
-            *_code_not_compared(code.not_compared, before, after),
-            *([format_1.NOTE] if as_format_1 else []),
-        ],
+        limitations=limitations,
         old=_side(before, sides.old, kernels.old_count),
         new=_side(after, sides.new, kernels.new_count),
     )
@@ -268,8 +268,8 @@ def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[Limitat
 
 
 def _code_not_compared(count: int, *sides: Opened) -> Iterator[Limitation]:
-    if any(side.snapshot.format_version == 1 for side in sides):
-        why = "a baseline of format 1 does not record it; save the baseline again"
+    if any("code" in side.snapshot.lacks for side in sides):
+        why = unrecorded.NO_CODE
     elif any(side.form == "report" for side in sides):
         why = "a report does not record it; compare the binary or a baseline"
     else:

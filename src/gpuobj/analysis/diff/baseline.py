@@ -8,17 +8,12 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from gpuobj.analysis.diff.snapshot import (
-    FileFacts,
-    ImageKey,
-    KernelResources,
-    Snapshot,
-)
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelResources, Snapshot
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
 
 MAGIC = "gpuobj-baseline"
-
+FORMAT_VERSION = 2
 UNKNOWN, EMPTY = "?", '""'
 _IMAGE_FIELDS = (
     "ptx_version",
@@ -72,7 +67,7 @@ _target_word = lru_cache(maxsize=512)(_word)
 
 
 def baseline_lines(snapshot: Snapshot) -> Iterator[str]:
-    yield f"{MAGIC} {snapshot.format_version}"
+    yield f"{MAGIC} {FORMAT_VERSION}"
     yield from (f"only target {_word(each)}" for each in sorted(snapshot.filter.targets))
     yield from (f"only kind {_word(each)}" for each in sorted(snapshot.filter.kinds))
     if snapshot.filter.name is not None:
@@ -80,15 +75,15 @@ def baseline_lines(snapshot: Snapshot) -> Iterator[str]:
     if snapshot.has_relocatable:
         yield "with relocatable"
     for path in sorted(snapshot.files):
-        yield from _file_lines(path, snapshot.files[path], snapshot.format_version)
+        yield from _file_lines(path, snapshot.files[path])
     yield "end"
 
 
-def _file_lines(path: str, file: FileFacts, version: int) -> Iterator[str]:
+def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
     yield f"file {_word(path)}"
     if file.size is not None:
         yield f"  bytes {file.size}"
-    if file.is_loose and version > 1:
+    if file.is_loose:
         yield "  loose"
     yield from sorted(f"  unread {_word(gap.code)}" for gap in file.gaps if gap.slot is None)
     gaps = ((gap.slot, _spelled({"code": gap.code})) for gap in file.gaps if gap.slot)
@@ -102,8 +97,7 @@ def _file_lines(path: str, file: FileFacts, version: int) -> Iterator[str]:
     for (images, is_pool), count in sorted(shapes.items()):
         yield f"  unit {count}{' pool' * is_pool}"
         yield from images
-    if version > 1:
-        yield from _slot_lines("  undigested ", ((slot, "") for slot in file.undigested))
+    yield from _slot_lines("  undigested ", ((slot, "") for slot in file.undigested))
     built = ((slot, f" {field}={_word(value, ',')}") for slot, (field, value) in file.build)
     yield from _slot_lines("  built ", built)
     for key in sorted(file.symbols):

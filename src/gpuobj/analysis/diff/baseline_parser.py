@@ -7,10 +7,9 @@ from urllib.parse import unquote
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.diff.baseline import EMPTY, MAGIC, UNKNOWN
+from gpuobj.analysis.diff.baseline import EMPTY, FORMAT_VERSION, MAGIC, UNKNOWN
 from gpuobj.analysis.diff.snapshot import (
     DIGEST_LENGTH,
-    FORMAT_VERSION,
     BuildFact,
     FileFacts,
     Gap,
@@ -54,22 +53,16 @@ def parse_baseline(text: str) -> Snapshot:
         raise MalformedError(message) from error
     if any(not k.builds for file in parser.snapshot.files.values() for k in file.kernels.values()):
         raise MalformedError("the baseline names a kernel without its code; save it again")
-    parser.snapshot.format_version = int(version)
-    for path, file in parser.snapshot.files.items() if version == "1" else ():
-        file.is_loose = _looks_loose(path, file)
-        file.undigested = set(file.stored)
+    if version == "1":
+        _upgrade_format_1(parser.snapshot)
     return parser.snapshot
 
 
-def forget_dynamic_stacks(snapshot: Snapshot) -> None:
-    """For a comparison with format 1, against which every one would look new."""
-    for kernel in (each for file in snapshot.files.values() for each in file.kernels.values()):
-        for slot, build in [key for key in kernel.builds if key[1].dynamic_stack]:
-            copies, key = (
-                kernel.builds.pop((slot, build)),
-                (slot, replace(build, dynamic_stack=False)),
-            )
-            kernel.builds[key] = kernel.builds.get(key, 0) + copies
+def _upgrade_format_1(snapshot: Snapshot) -> None:
+    snapshot.lacks = frozenset({"code", "dynamic stacks", "image needs", "stand-ins", "pools"})
+    for path, file in snapshot.files.items():
+        file.is_loose = _looks_loose(path, file)
+        file.undigested = set(file.stored)
 
 
 def _looks_loose(path: str, file: FileFacts) -> bool:

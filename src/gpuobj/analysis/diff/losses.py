@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpuobj.analysis.diff.answer import GpuChanges
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.reach import is_blind
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, Recordable
 from gpuobj.gpus.catalogue import Gpu, product_names
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.fit import SERVING
@@ -38,10 +38,8 @@ class Reach(NamedTuple):
 class Asked(NamedTuple):
     gpus: tuple[Gpu, ...]
     software: Software
-    as_format_1: bool
-    """One side is a baseline of format 1, so what that cannot know is left out of both."""
-    keeps_needs: bool = False
-    """All the same, an image needs the ROCm and the address size that it is known to."""
+    left_out: frozenset[Recordable]
+    """What one side lacks is left out of both."""
 
 
 def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
@@ -82,12 +80,8 @@ class _Side:
 
     def units(self, files: Iterable[FileFacts], *, pools: bool) -> Iterable[Unit]:
         for unit in (unit for file in files for unit in file.units if pools or not unit.is_pool):
-            images = (
-                tuple(_in_format_1(unit.images, self.asked))
-                if self.asked.as_format_1
-                else unit.images
-            )
-            yield from [Unit(images)] if images else []
+            if images := tuple(_without(self.asked.left_out, unit.images)):
+                yield Unit(images)
 
     def _reach_of_shape(
         self,
@@ -140,14 +134,15 @@ def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[I
     return tuple(image._replace(damaged=False) for image in plain)
 
 
-def _in_format_1(images: Iterable[Image], asked: Asked) -> Iterable[Image]:
-    known = (each for each in images if not each.linked_at_load and each.absence != "emptied")
-    if asked.keeps_needs:
-        return known
-    return (
-        each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
-        for each in known
-    )
+def _without(facts: frozenset[Recordable], images: Iterable[Image]) -> Iterable[Image]:
+    if "stand-ins" in facts:
+        images = (each for each in images if not each.linked_at_load and each.absence != "emptied")
+    if "image needs" in facts:
+        images = (
+            each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
+            for each in images
+        )
+    return images
 
 
 def _lost(
@@ -187,7 +182,7 @@ def _no_longer_whole(
     """Those that every fatbin and bundle served, and one does not any more. This needs no names."""
     asked, files = old.asked, before + after
     has_pools = any(file.is_loose or any(unit.is_pool for unit in file.units) for file in files)
-    if is_blind(after) or (asked.as_format_1 and has_pools):
+    if is_blind(after) or (has_pools and "pools" in asked.left_out):
         return
     was, now = _distinct(old.units(before, pools=False)), _distinct(new.units(after, pools=False))
     for gpu in asked.gpus if was != now else ():

@@ -1,7 +1,7 @@
 """One side of a comparison, in one form for binaries, reports and baselines."""
 
 from collections.abc import Iterable
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
@@ -12,11 +12,13 @@ from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 
-FORMAT_VERSION = 2
 NO_ARGUMENTS = "none"
 DIGEST_LENGTH = 16
 """Hexadecimal digits: enough against chance, and short enough for a baseline."""
 Value = TypeVar("Value")
+Recordable = Literal["code", "dynamic stacks", "image needs", "stand-ins", "pools"]
+"""What a snapshot may lack. An image needs a ROCm release and an address size. Stand-ins are the
+images of a device link or an emptied container."""
 
 
 class ImageKey(NamedTuple):
@@ -140,8 +142,8 @@ class Snapshot(Struct):
     """What a baseline was limited to when it was saved."""
     has_relocatable: bool = False
     """Whether relocatable copies of linked code were kept."""
-    format_version: int = FORMAT_VERSION
-    """That of a baseline, which says what it cannot know."""
+    lacks: frozenset[Recordable] = frozenset()
+    """What an old baseline does not record."""
 
 
 def build_of(kernel: Kernel) -> KernelResources:

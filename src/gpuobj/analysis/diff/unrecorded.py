@@ -1,6 +1,6 @@
-"""Comparisons with a baseline of format 1.
+"""Comparisons with a snapshot that lacks some facts.
 
-What it does not record is no change that could be listed, but neither does a gate pass on it.
+What it lacks is no change that could be listed, but neither does a gate pass on it.
 """
 
 from collections.abc import Iterator, Mapping
@@ -21,13 +21,24 @@ NOTE = limitation(
     "a baseline of format 1 lacks the minimum ROCm, address sizes, device links and dynamic stacks,"
     " so changes in them are unknown; save the baseline again",
 )
-_IMAGE_FACTS: tuple[Fact, ...] = ("address size", "bundle version", "code object version")
+NO_CODE = "a baseline of format 1 does not record it; save the baseline again"
 _CAUSE = "which a baseline of format 1 cannot tell; save it again"
+_IMAGE_NEEDS: tuple[Fact, ...] = ("address size", "bundle version", "code object version")
+
+
+def forget_dynamic_stacks(*snapshots: Snapshot) -> None:
+    """Against a side that lacks them, every one would look new."""
+    files = (file for snapshot in snapshots for file in snapshot.files.values())
+    for kernel in (each for file in files for each in file.kernels.values()):
+        for slot, build in [key for key in kernel.builds if key[1].dynamic_stack]:
+            copies = kernel.builds.pop((slot, build))
+            key = slot, replace(build, dynamic_stack=False)
+            kernel.builds[key] = kernel.builds.get(key, 0) + copies
 
 
 def stack_doubts(new: Snapshot, scope: Scope, demangler: Demangler) -> Iterator[Violation]:
-    """For a comparison in which just one side has format 1."""
-    if new.format_version == 1:
+    """For a comparison in which just one side lacks the dynamic stacks."""
+    if "dynamic stacks" in new.lacks:
         yield Violation("private", f"a stack may have become dynamic, {_CAUSE}")
         return
     message = f"it has a dynamic stack that may be new, {_CAUSE}"
@@ -43,24 +54,21 @@ def stack_doubts(new: Snapshot, scope: Scope, demangler: Demangler) -> Iterator[
 
 
 def gpu_doubts(
-    sides: Sides,
-    renames: Mapping[str, str],
-    asked: Asked,
-    known: GpuChanges,
-    *,
-    new_has_format_1: bool,
+    new: Snapshot, sides: Sides, renames: Mapping[str, str], asked: Asked, known: GpuChanges
 ) -> Iterator[Violation]:
-    """Likewise. These GPUs are lost if what is not recorded is as bad as it can be."""
-    if new_has_format_1:
+    """The GPUs that are lost if the needs that one side lacks are as bad as they can be."""
+    if "image needs" in new.lacks:
         sides = Sides(sides.old, {path: _marked(file) for path, file in sides.new.items()})
-    at_worst = gpu_changes(sides, renames, asked._replace(keeps_needs=True))
+    at_worst = gpu_changes(
+        sides, renames, asked._replace(left_out=asked.left_out - {"image needs"})
+    )
     if doubtful := [gpu for gpu in at_worst.lost if gpu not in known.lost]:
         yield Violation("gpu-lost", f"it may have lost {', '.join(doubtful)}, {_CAUSE}")
 
 
 def _marked(file: FileFacts) -> FileFacts:
     units = [
-        replace(unit, images=tuple(each._replace(unrecorded=_IMAGE_FACTS) for each in unit.images))
+        replace(unit, images=tuple(each._replace(unrecorded=_IMAGE_NEEDS) for each in unit.images))
         for unit in file.units
     ]
     return replace(file, units=units)
