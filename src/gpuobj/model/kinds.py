@@ -24,6 +24,8 @@ class CodeKind(Struct, frozen=True):
     is_linker_input: bool = False
     digests: str | None = None
     """`module:function` that gives the digests of its code and data."""
+    has_vgprs: bool = False
+    """Its kernels count vector, scalar and accumulator registers apart."""
 
 
 KINDS: Final = {
@@ -50,6 +52,7 @@ KINDS: Final = {
         "gpuobj.formats.amd.usage:amdgpu_usage",
         "llvm-objdump",
         digests="gpuobj.formats.amd.digests:amdgpu_digests",
+        has_vgprs=True,
     ),
     "lto-ir": CodeKind(
         "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True

@@ -78,11 +78,9 @@ def diff(
         doubts += unrecorded.stack_doubts(after.snapshot, scope, demangler)
         unrecorded.forget_dynamic_stacks(before.snapshot, after.snapshot)
     sides = Sides(scope.narrow(before.snapshot), scope.narrow(after.snapshot))
-    files, compared, size = (
-        pair_files(*sides),
-        reach.gpus_to_compare(devices),
-        reach.size_change(sides),
-    )
+    files = pair_files(*sides)
+    compared = reach.gpus_to_compare(devices)
+    size = reach.size_change(sides)
     gated = {gate.resource for gate in gates if gate.resource}
     kernels = KernelComparison(sides, files, scope, demangler, gated)
     code = CodeComparison(sides, kernels.pairs, files.pairs, scope, demangler)
@@ -179,7 +177,8 @@ def save_baseline(
         lines = baseline_lines(Snapshot(files, wanted, include_relocatable))
         output.writelines(f"{line}\n".encode() for line in lines)
     unmatched = _unmatched_targets(selection.targets, side.snapshot)
-    unmatched += [] if names else ["the baseline holds no kernel"]
+    if not names:
+        unmatched.append("the baseline holds no kernel")
     return SavedBaseline(
         shown_path(os.fspath(path)),
         len(files),
@@ -194,8 +193,8 @@ def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> N
     if not os.path.isfile(path) or not os.path.getsize(path) or standard_stream(path):
         return
     kept = f"so {shown_path(path)} is left as it was; use --force to save this all the same"
-    for text in _unread("the input", files):
-        raise MalformedError(f"{text}, {kept}")
+    if unread := next(_unread("the input", files), None):
+        raise MalformedError(f"{unread}, {kept}")
     if not has_kernels:
         raise NotFoundError(f"no kernel is selected, {kept}")
 
@@ -214,7 +213,9 @@ def _side(opened: Opened, files: _Files, kernel_count: int) -> Side:
 
 
 def _only_in(paths: list[str], ours: _Files, theirs: _Files) -> list[str]:
-    return [] if reach.is_blind(theirs.values()) else [at for at in paths if ours[at].stored]
+    if reach.is_blind(theirs.values()):
+        return []
+    return [at for at in paths if ours[at].stored]
 
 
 def _unread(side: str, files: _Files) -> Iterator[str]:
@@ -258,11 +259,9 @@ def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[Limitat
         text = f"kernels not checked for {field}, which neither side records: {count:,}"
         yield limitation("not-recorded", text)
     for each in dict.fromkeys(saved):
-        parts = [
-            *each.targets,
-            *each.kinds,
-            *([f"names matching {each.name}"] if each.name else []),
-        ]
+        parts = [*each.targets, *each.kinds]
+        if each.name:
+            parts.append(f"names matching {each.name}")
         if parts:
             yield limitation("not-recorded", f"the baseline covers only {', '.join(parts)}")
 

@@ -50,16 +50,16 @@ def _build_text(build: KernelResources, copies: int) -> str:
 
 def _slot_lines(start: str, rows: Iterable[tuple[ImageKey, str]]) -> list[str]:
     """Targets that agree in all else share a line."""
-    groups: dict[tuple[str, bool, str], list[str | None]] = {}
+    groups: dict[tuple[str, str, str], list[str | None]] = {}
     for (kind, target, relocatable), rest in rows:
-        groups.setdefault((kind, relocatable, rest), []).append(target)
+        flag = " relocatable=1" if relocatable else ""
+        groups.setdefault((kind, flag, rest), []).append(target)
     for targets in groups.values():
         targets.sort(key=lambda target: (natural_order(target), target))
     ordered = sorted(groups, key=lambda key: (key[:2], natural_order(groups[key][0]), key[2]))
     return [
-        f"{start}{_word(kind)} {','.join(map(_target_word, groups[kind, relocatable, rest]))}"
-        f"{' relocatable=1' * relocatable}{rest}"
-        for kind, relocatable, rest in ordered
+        f"{start}{_word(kind)} {','.join(map(_target_word, groups[kind, flag, rest]))}{flag}{rest}"
+        for kind, flag, rest in ordered
     ]
 
 
@@ -95,7 +95,7 @@ def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
             unit.count
         )
     for (images, is_pool), count in sorted(shapes.items()):
-        yield f"  unit {count}{' pool' * is_pool}"
+        yield f"  unit {count} pool" if is_pool else f"  unit {count}"
         yield from images
     yield from _slot_lines("  undigested ", ((slot, "") for slot in file.undigested))
     built = ((slot, f" {field}={_word(value, ',')}") for slot, (field, value) in file.build)

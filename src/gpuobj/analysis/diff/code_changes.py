@@ -108,8 +108,10 @@ class CodeComparison:
                 before, after = (by_slot(each.symbols.get(key, ())) for each in (old, new))
                 both = slots & before.keys() & after.keys()
                 found[key.sort].add(key.name, path, [s for s in both if before[s] != after[s]])
-                added.update([key.name] * bool(slots & after.keys() - before.keys()))
-                removed.update([key.name] * bool(slots & before.keys() - after.keys()))
+                if slots & (after.keys() - before.keys()):
+                    added.add(key.name)
+                if slots & (before.keys() - after.keys()):
+                    removed.add(key.name)
         self.functions, self.data = (found[sort].rows(demangler) for sort in ("function", "data"))
         self.symbols = NameChanges(
             _readable(added - removed, demangler), _readable(removed - added, demangler)

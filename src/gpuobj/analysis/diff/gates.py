@@ -111,7 +111,8 @@ class Judge(NamedTuple):
             yield from self._code(gate)
         elif gate.name == "size":
             yield from _growth(gate, "GPU code", self.size.code_bytes)
-            yield from _growth(gate, "files", self.size.file_bytes) if self.whole_files else ()
+            if self.whole_files:
+                yield from _growth(gate, "files", self.size.file_bytes)
         else:
             yield from self._resources(gate)
 

@@ -297,7 +297,8 @@ def _namesakes(
 ) -> Iterator[tuple[KernelInFile, list[ImageKey], int]]:
     """The names that stand for fewer different kernels than before, or for more."""
     for old, new in pairs:
-        more, fewer = sides.facts(old, new)[:: 1 if lost else -1]
+        was, now = sides.facts(old, new)
+        more, fewer = (was, now) if lost else (now, was)
         unread = (sides.new[new.path] if lost else sides.old[old.path]).gaps
         if not unread and (slots := lost_namesakes(more, fewer)):
             left = max(len(by_slot(each).get(slots[0], ())) for each in (fewer.code, fewer.builds))

@@ -99,8 +99,10 @@ class _Side:
             portion = portion_of(unit, group, gpu, software)
             fitting = (each for each in held if judge(gpu, each, software).serves)
             if portion.fit.serves and portion.image:
-                sure.update([gpu] * (counts.get(_key(portion.image), most) == most))
-                perhaps.update([gpu] * (sum(counts.get(_key(i), most) for i in fitting) >= most))
+                if counts.get(_key(portion.image), most) == most:
+                    sure.add(gpu)
+                if sum(counts.get(_key(each), most) for each in fitting) >= most:
+                    perhaps.add(gpu)
             if any(judge(gpu, Image(key.kind, key.target)).verdict != "no" for key in unread):
                 perhaps.add(gpu)
         return Reach(frozenset(sure), frozenset(perhaps))
@@ -166,7 +168,10 @@ def _lost(
                 for at in new.holders.get(now, ())
                 if at == partner or name not in old.kernels.get(sources.get(at, ""), ())
             ]
-            (lost if heirs else bereft).update(had.all_copies.difference(*heirs))
+            if heirs:
+                lost |= had.all_copies.difference(*heirs)
+            else:
+                bereft |= had.all_copies
         # Kernels that are gone for everybody are a loss only to a GPU that is left with none.
         if bereft and (partner not in new.unread if partner else not new.unread):
             lost |= bereft - new.served([partner] if partner else new.kernels)
@@ -185,7 +190,9 @@ def _no_longer_whole(
     if is_blind(after) or (has_pools and "pools" in asked.left_out):
         return
     was, now = _distinct(old.units(before, pools=False)), _distinct(new.units(after, pools=False))
-    for gpu in asked.gpus if was != now else ():
+    if was == now:
+        return
+    for gpu in asked.gpus:
         if verdict_of(portions(was, gpu, asked.software)) not in SERVING:
             continue
         found = portions(now, gpu, asked.software)

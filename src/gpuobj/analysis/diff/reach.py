@@ -59,8 +59,10 @@ def _has_gaps(sides: Sides) -> bool:
 
 
 def driver_changes(sides: Sides, gpus: Sequence[Gpu]) -> list[DriverChange]:
+    if _has_gaps(sides):
+        return []
     changes: dict[tuple[int | None, int | None], list[Gpu]] = {}
-    for gpu in () if _has_gaps(sides) else gpus:
+    for gpu in gpus:
         old, new = (driver_for(_portions(files, gpu), gpu) for files in sides)
         if old and new and old.branch != new.branch:
             changes.setdefault((old.branch, new.branch), []).append(gpu)
@@ -68,8 +70,10 @@ def driver_changes(sides: Sides, gpus: Sequence[Gpu]) -> list[DriverChange]:
 
 
 def rocm_changes(sides: Sides, gpus: Sequence[Gpu]) -> list[RocmChange]:
+    if _has_gaps(sides):
+        return []
     changes: dict[tuple[str | None, str | None], list[Gpu]] = {}
-    for gpu in () if _has_gaps(sides) else gpus:
+    for gpu in gpus:
         both = [_portions(files, gpu) for files in sides]
         needs = (rocm_for(found, gpu) for found in both)
         old, new = (spelled(need.release) if need else None for need in needs)

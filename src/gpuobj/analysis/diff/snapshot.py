@@ -79,7 +79,7 @@ class KernelResources(Struct, frozen=True, gc=False):
         if not KINDS[kind].is_machine_code or target is None:
             return None
         usage = Usage(
-            registers=self.allocated_vgprs if KINDS[kind].vendor == "amd" else self.registers,
+            registers=self.allocated_vgprs if KINDS[kind].has_vgprs else self.registers,
             shared_bytes=self.shared,
             barriers=self.barriers,
             sgprs=self.sgpr,

@@ -14,7 +14,7 @@ from gpuobj.analysis.check.answer import (
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.expectation_page import differing, print_expectation
 from gpuobj.cli.render.name_labels import shorten_apart
-from gpuobj.cli.render.table import Column, numeric, table_lines
+from gpuobj.cli.render.table import Column, drop_column, numeric, table_lines
 from gpuobj.cli.render.text import cut_end, cut_start, escape_controls, shown
 from gpuobj.gpus.fit import SERVING
 from gpuobj.model.wording import counted, listed
@@ -238,7 +238,8 @@ def _missing(file: FileVerdict, where: str, width: int) -> str:
     names = list(shorten_apart(file.missing_examples, room, brief=True).values())
     while len(names) > 1 and len(", ".join(names)) > room:
         names.pop()
-        text = text.replace(": ", ", such as ") if text.endswith(": ") else text
+        if text.endswith(": "):
+            text = text.replace(": ", ", such as ")
     return text + ", ".join(names)
 
 
@@ -251,24 +252,24 @@ def _print_files(out: Output, verdict: GpuVerdict, most: int | None) -> None:
         for file in files:
             alike.setdefault((file.package or file.path, file.verdict), []).append(file)
         groups = list(alike.values())[:most]
-    has_packages = any(group[0].package for group in groups)
     columns = [Column("VERDICT"), Column("FILE", shorten=cut_start)]
-    columns += [Column("PACKAGE", shorten=cut_end)] * has_packages
-    columns += [*numeric("COVERED"), Column("BEST COVERED"), Column("SERVED BY", shorten=cut_end)]
+    columns += [Column("PACKAGE", shorten=cut_end), *numeric("COVERED")]
+    columns += [Column("BEST COVERED"), Column("SERVED BY", shorten=cut_end)]
     rows = []
     for file, *others in groups:
         path = _base_name(file.path) if file.package and most else shown(file.path)
-        package = (file.package or "").partition("==")[0]
         rows.append(
             [
                 file.verdict,
                 path + (f" +{len(others):,}" if others else ""),
-                *[package] * has_packages,
+                (file.package or "").partition("==")[0],
                 _percent(file.share),
                 _best(file, verdict.gpu),
                 file.served_by[0] if file.served_by else "-",
             ]
         )
+    if not any(group[0].package for group in groups):
+        drop_column("PACKAGE", columns, rows)
     header, *body = (_INDENT + line for line in table_lines(columns, rows, out.width - 2))
     out.lines([out.styled(header, "bold"), *body])
     if len(groups) < len(files):
@@ -291,8 +292,9 @@ def _with_update(judgement: Judgement) -> str:
 
 def _notes(answer: CheckAnswer, unexplained: int) -> Iterator[str]:
     verdicts = answer.verdicts
-    for each in verdicts if len(verdicts) > 1 and answer.passed is not None else ():
-        yield from (f"{each.gpu}: {remark}." for remark in each.remarks if each.passed)
+    if len(verdicts) > 1 and answer.passed is not None:
+        passed = (each for each in verdicts if each.passed)
+        yield from (f"{each.gpu}: {remark}." for each in passed for remark in each.remarks)
     if unexplained:
         yield f"{counted(unexplained, 'more GPU')} did not pass; --all-files explains each."
     # Reassurance would mislead about a GPU that is far behind the best.

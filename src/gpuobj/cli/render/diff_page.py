@@ -77,7 +77,9 @@ def _gpus(names: Sequence[str]) -> str:
 def _build_changes(answer: Diff) -> Iterator[tuple[str, str]]:
     several = len({path for each in answer.builds for path in each.paths}) > 1
     for each in answer.builds[:_MOST_BUILDS]:
-        where = listed(each.targets, _MOST_GPUS) + f" of {_files(each.paths)}" * several
+        where = listed(each.targets, _MOST_GPUS)
+        if several:
+            where += f" of {_files(each.paths)}"
         yield _BUILD_LABELS[each.field], f"{_build_change(each)} ({where})"
     if len(answer.builds) > _MOST_BUILDS:
         yield "Builds", f"{len(answer.builds) - _MOST_BUILDS:,} more changes; see --json"
@@ -103,7 +105,8 @@ def _size(size: Amounts) -> str:
         return text
     growth = size.new - size.old
     share = f", {growth / size.old:+.1%}" if size.old else ""
-    return f"{text} ({'+' * (growth > 0)}{human_size(growth)}{share})"
+    sign = "+" if growth > 0 else ""
+    return f"{text} ({sign}{human_size(growth)}{share})"
 
 
 def _kernel_counts(answer: Diff) -> str:

@@ -54,10 +54,10 @@ def _print_page(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> Non
 
 def _print_heading(out: Output, gpu: GpuDiagnosis, answer: DoctorAnswer) -> None:
     name = gpu.gpu if gpu.gpu == gpu.target else f"{gpu.gpu} ({gpu.target})"
-    if gpu.target.startswith("sm_"):
-        name += f" with driver {answer.driver}" if answer.driver else ""
-    else:
-        name += f" with ROCm {answer.rocm}" if answer.rocm else ""
+    is_cuda = gpu.target.startswith("sm_")
+    software, version = ("driver", answer.driver) if is_cuda else ("ROCm", answer.rocm)
+    if version:
+        name += f" with {software} {version}"
     counts = Counter(each.status for each in gpu.packages)
     tally = ", ".join(f"{count:,} {_COUNTED[status]}" for status, count in counts.items())
     summary = f"{counted(len(gpu.packages), 'package')} with GPU code: {tally}"

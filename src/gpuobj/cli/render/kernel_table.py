@@ -68,7 +68,7 @@ _COLUMNS = {
 }
 _LONGEST_FILE_LABEL = 12
 _ONLY_COMPILED = frozenset({"registers", "private_bytes", "code_bytes", "spills", "dynamic_stack"})
-_ONLY_AMD = frozenset({"sgpr", "agpr", "vgpr_spills", "sgpr_spills"})
+_ONLY_WITH_VGPRS = frozenset({"sgpr", "agpr", "vgpr_spills", "sgpr_spills"})
 _SHORT_NOUNS = {
     "registers": "regs",
     "sgprs": "SGPRs",
@@ -219,7 +219,7 @@ def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> 
     kind = KINDS[row.kind]
     does_not_apply = (
         (field in _ONLY_COMPILED and not kind.is_machine_code)
-        or (field in _ONLY_AMD and kind.vendor != "amd")
+        or (field in _ONLY_WITH_VGPRS and not kind.has_vgprs)
         or (field == "spills_to" and not row.spills)
         or field == "path"
     )

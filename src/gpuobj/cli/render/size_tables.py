@@ -10,7 +10,7 @@ from gpuobj.analysis.size.answer import Dimension, Drop, Duplicate, SizeAnswer, 
 from gpuobj.analysis.size.grouping import named_dimension
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.name_labels import name_column
-from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.table import Column, drop_column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
 from gpuobj.model.wording import counted
 from gpuobj.system.files import last_name
@@ -37,8 +37,9 @@ def print_records(out: Output, answer: SizeAnswer) -> None:
             for row in answer.rows
         ]
         out.rows([*answer.by, *SizeRow.__struct_fields__[1:]], flat)
-    for sentence in _drop_sentences(answer.drop) if answer.drop else ():
-        out.note(sentence)
+    if answer.drop:
+        for sentence in _drop_sentences(answer.drop):
+            out.note(sentence)
     if answer.budget:
         out.note(_budget_sentence(answer.budget))
     for line in _prune_lines(answer.drop):
@@ -55,8 +56,10 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
         out.line()
         _print_duplicates(out, answer.duplicates, limit)
     out.line()
-    order = " Rows and SHARE go by it." * (answer.ordered_by == "packed")
-    out.line(f"~ marks an estimate. PACKED is the cost in a deflated wheel.{order}", "dim")
+    legend = "~ marks an estimate. PACKED is the cost in a deflated wheel."
+    if answer.ordered_by == "packed":
+        legend += " Rows and SHARE go by it."
+    out.line(legend, "dim")
     if answer.budget:
         out.line()
         out.line(_budget_sentence(answer.budget), None if answer.budget.passed else "red")
@@ -70,7 +73,7 @@ def _print_wrapped(out: Output, sentence: str) -> None:
 
 
 def _size(size: int, *, estimate: bool) -> str:
-    return "~" * estimate + human_size(size)
+    return f"~{human_size(size)}" if estimate else human_size(size)
 
 
 def _sizes(row: SizeRow | Duplicate | Drop) -> list[str]:
@@ -82,21 +85,22 @@ def _sizes(row: SizeRow | Duplicate | Drop) -> list[str]:
 
 
 def _print_rows(out: Output, answer: SizeAnswer) -> None:
-    counts = "family" in answer.by and "kernel" not in answer.by
     labels = ["total", *[""] * (len(answer.by) - 1)]
     total = SizeRow([], answer.file_bytes, answer.decoded_bytes, answer.packed_bytes, False)
     size_of = attrgetter(f"{answer.ordered_by}_bytes")
     lines = [
         [
             *(_labels(row, answer.by) if row.key else labels),
-            *([number(row.instances) if row.instances else ""] if counts else []),
+            number(row.instances) if row.instances else "",
             *_sizes(row),
             f"{size_of(row) / (size_of(total) or 1):.1%}",
         ]
         for row in (*answer.rows, total)
     ]
-    columns = [_column(each) for each in answer.by]
-    out.table([*columns, *numeric(*["INSTANCES"] * counts, *_SIZES, "SHARE")], lines)
+    columns = [*map(_column, answer.by), *numeric("INSTANCES", *_SIZES, "SHARE")]
+    if "family" not in answer.by or "kernel" in answer.by:
+        drop_column("INSTANCES", columns, lines)
+    out.table(columns, lines)
 
 
 def _column(dimension: str) -> Column:
@@ -159,9 +163,11 @@ def _print_duplicates(out: Output, duplicates: list[Duplicate], limit: int | Non
     within = [each for each in duplicates if len(each.paths) == 1]
     across = [each for each in duplicates if len(each.paths) > 1]
     if within:
-        files = [Column("FILE", shorten=cut_start)] * (len({each.path for each in within}) > 1)
-        columns = [name_column("REPEATED IN ONE FILE"), Column("WHAT"), *files]
-        cells = [[each.what, *[shown(each.path)] * len(files)] for each in within[:limit]]
+        columns = [name_column("REPEATED IN ONE FILE"), Column("WHAT")]
+        cells = [[each.what] for each in within[:limit]]
+        if len({each.path for each in within}) > 1:
+            columns.append(Column("FILE", shorten=cut_start))
+            cells = [[each.what, shown(each.path)] for each in within[:limit]]
         _print_copies(out, within, columns, cells)
     if across:
         if within:

@@ -45,8 +45,10 @@ _SECTION: _Cell = (
 
 
 def print_symbols(out: Output, rows: Sequence[SymbolRow]) -> None:
-    files = [_FILE] if len({row.path for row in rows}) > 1 else []
-    _print(out, [*files, _TARGET, _KIND, _SIZE, _HOST, _EXPORTED, _NAME], rows)
+    cells = [_TARGET, _KIND, _SIZE, _HOST, _EXPORTED, _NAME]
+    if len({row.path for row in rows}) > 1:
+        cells.insert(0, _FILE)
+    _print(out, cells, rows)
 
 
 def print_symbol(out: Output, rows: Sequence[SymbolRow]) -> None:

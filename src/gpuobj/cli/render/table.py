@@ -26,6 +26,13 @@ def numeric(*titles: str) -> list[Column]:
     return [Column(title, right=True) for title in titles]
 
 
+def drop_column(title: str, columns: list[Column], rows: list[list[str]]) -> None:
+    at = [column.title for column in columns].index(title)
+    del columns[at]
+    for row in rows:
+        del row[at]
+
+
 def table_lines(
     columns: Sequence[Column], rows: Sequence[Sequence[str]], width: int
 ) -> Iterator[str]:

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.cli.output import SCREENFUL, Output
-from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.table import Column, drop_column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import Listing
@@ -57,7 +57,6 @@ def _compact(rows: list[TargetRow]) -> str:
 
 def _print_targets(out: Output, rows: list[TargetRow], *, count_kernels: bool) -> None:
     ordered = sorted(rows, key=lambda row: natural_order(row.target))
-    several_files = len({row.path for row in rows}) > 1
     lines = []
     for target, group in groupby(ordered, lambda row: row.target):
         same = list(group)
@@ -66,15 +65,19 @@ def _print_targets(out: Output, rows: list[TargetRow], *, count_kernels: bool) -
             [
                 target or "unknown",
                 _contents(same),
-                *([number(len(same))] if several_files else []),
-                *([_kernels(same)] if count_kernels else []),
+                number(len(same)),
+                _kernels(same),
                 human_size(sum(row.stored_bytes for row in same)),
                 human_size(sum(sizes) if len(sizes) == len(same) else None),
             ]
         )
-    optional = ["FILES"] * several_files + ["KERNELS"] * count_kernels
     columns = [Column("TARGET", shorten=cut_end), Column("CODE OBJECTS", shorten=cut_end)]
-    out.table([*columns, *numeric(*optional, "STORED", "DECODED")], lines)
+    columns += numeric("FILES", "KERNELS", "STORED", "DECODED")
+    if len({row.path for row in rows}) == 1:
+        drop_column("FILES", columns, lines)
+    if not count_kernels:
+        drop_column("KERNELS", columns, lines)
+    out.table(columns, lines)
 
 
 def _contents(rows: list[TargetRow]) -> str:
