@@ -199,7 +199,11 @@ def test_thresholds(gate, fails):
 
 
 @pytest.mark.parametrize(
-    "gate", ["spill", "", "layout:1", "registers:1MB", "registers:-1", "size:big", "occupancy:5"]
+    "gate",
+    [
+        *["spill", "", "layout:1", "registers:1MB", "registers:-1", "size:big", "occupancy:5"],
+        *["regs", "gpu_lost", "registers+8", "registers:+8", "size:1MB%"],
+    ],
 )
 def test_a_wrong_gate_is_refused(gate):
     with pytest.raises(gpuobj.RequestError):
