@@ -12,12 +12,12 @@ from gpuobj.analysis.diff.snapshot import (
     DIGEST_LENGTH,
     BuildFact,
     FileFacts,
-    Gap,
     ImageKey,
     KernelFacts,
     KernelResources,
     Snapshot,
     SymbolKey,
+    Unread,
 )
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.units import Unit
@@ -163,10 +163,10 @@ class _Parser:
 
     def _unread(self, first: str, *rest: str) -> None:
         if not rest:
-            self._file[0].gaps.add(Gap(_text(first)))
+            self._file[0].gaps.add(Unread(_text(first)))
             return
         slots, fields = _slots_and_fields([first, *rest])
-        self._file[0].gaps.update(Gap(fields["code"], slot) for slot in slots)
+        self._file[0].gaps.update(Unread(fields["code"], slot) for slot in slots)
 
     def _code(self, *words: str) -> None:
         slots, fields = _slots_and_fields(list(words))

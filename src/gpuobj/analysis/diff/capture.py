@@ -7,12 +7,12 @@ from gpuobj.analysis.diff.fingerprints import Fingerprints, build_facts, shorten
 from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import (
     FileFacts,
-    Gap,
     ImageKey,
     KernelFacts,
     KernelResources,
     Snapshot,
     SymbolKey,
+    Unread,
     build_of,
 )
 from gpuobj.engine.nodes import Node
@@ -72,7 +72,7 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
         readable = [row for row in readable if not row.relocatable]
     code = sort_code(record, without_external=has_moved_code)
     facts = FileFacts(record.size, _stored(rows), gaps=_gaps(rows, readable))
-    facts.gaps.update(Gap(text.code) for text in record.problems[:1])
+    facts.gaps.update(Unread(text.code) for text in record.problems[:1])
     facts.units = [Unit(unit.images, unit.count, unit.is_pool) for unit in units_of(code)]
     facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
     for row in readable:
@@ -117,7 +117,7 @@ def _stored(rows: list[GpuObject]) -> dict[ImageKey, int]:
     return {key: round(size) for key, size in stored.items()}
 
 
-def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Gap]:
+def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Unread]:
     gaps = set()
     for row in rows:
         if _is_foreign(row):
@@ -125,12 +125,12 @@ def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Gap]:
         if row.kind in CODE_KINDS - {"unknown"}:
             # Intermediate code beside compiled code is another form of the same kernels.
             if not readable:
-                gaps.add(Gap("unsupported", _key(row)))
+                gaps.add(Unread("unsupported", _key(row)))
         elif row.inspection in PROBLEMS:
-            gaps.add(Gap(_first_problem(row.limitations) or row.inspection))
+            gaps.add(Unread(_first_problem(row.limitations) or row.inspection))
     for row in readable:
         if code := why_kernels_may_be_missing(row):
-            gaps.add(Gap(code, _key(row) if row.target else None))
+            gaps.add(Unread(code, _key(row) if row.target else None))
     return gaps
 
 
@@ -180,7 +180,7 @@ def of_report(report: Report, *, include_relocatable: bool) -> Snapshot:
     explained = any(gap.slot is None for file in snapshot.files.values() for gap in file.gaps)
     explained = explained or any(map(_is_foreign, report.objects))
     if report.coverage.discovery == "partial" and not explained:
-        gap = Gap(_first_problem(report.limitations) or "partial")
+        gap = Unread(_first_problem(report.limitations) or "partial")
         snapshot.files.setdefault(name, FileFacts()).gaps.add(gap)
     return snapshot
 

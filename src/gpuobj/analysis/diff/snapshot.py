@@ -104,7 +104,7 @@ class KernelFacts(Struct, gc=False):
         return frozenset(slot for slot, _ in self.builds)
 
 
-class Gap(NamedTuple):
+class Unread(NamedTuple):
     """Something that could not be read."""
 
     code: str
@@ -119,7 +119,7 @@ class FileFacts(Struct):
     units: list[Unit] = []
     kernels: dict[str, KernelFacts] = {}
     """By name, without the compiler's hashes."""
-    gaps: set[Gap] = set()
+    gaps: set[Unread] = set()
     is_loose: bool = False
     """Its code is pooled with that of its neighbours."""
     symbols: dict[SymbolKey, set[tuple[ImageKey, str]]] = {}
