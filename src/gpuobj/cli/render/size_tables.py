@@ -164,7 +164,7 @@ def _print_duplicates(out: Output, duplicates: list[Duplicate], limit: int | Non
     across = [each for each in duplicates if len(each.paths) > 1]
     if within:
         columns = [name_column("REPEATED IN ONE FILE"), Column("WHAT")]
-        cells = [[each.what] for each in within[:limit]]
+        cells: list[list[str]] = [[each.what] for each in within[:limit]]
         if len({each.path for each in within}) > 1:
             columns.append(Column("FILE", shorten=cut_start))
             cells = [[each.what, shown(each.path)] for each in within[:limit]]

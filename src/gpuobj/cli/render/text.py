@@ -48,8 +48,8 @@ def wrapped(text: str, width: int, start: str = "", **options: Any) -> list[str]
     """Lines that hang below `start`, and keep flags whole. The `options` are `textwrap`'s."""
     import textwrap
 
-    usual = {"subsequent_indent": " " * len(start), "break_on_hyphens": False}
-    return textwrap.wrap(escape_controls(text), width, initial_indent=start, **usual | options)
+    options = {"subsequent_indent": " " * len(start), "break_on_hyphens": False, **options}
+    return textwrap.wrap(escape_controls(text), width, initial_indent=start, **options)
 
 
 def and_more(count: int, hint: str = "", what: str = "more") -> str:
