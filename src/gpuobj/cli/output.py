@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 import msgspec
 
-from gpuobj.cli.render.csv_text import csv_lines, csv_of_columns
+from gpuobj.cli.render.csv_text import csv_lines
 from gpuobj.cli.render.table import Column, by_column, lines_of_columns
-from gpuobj.cli.render.text import counted, escape_controls, shown
+from gpuobj.cli.render.text import and_more, escape_controls, shown, wrapped
 from gpuobj.engine.request import Progress
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing, met_damage
 from gpuobj.model.errors import GpuobjError, from_os_error
 from gpuobj.model.limitations import Limitation, codes_of
 from gpuobj.model.limits import Limits
+from gpuobj.model.wording import counted
 
 if TYPE_CHECKING:
     from gpuobj.cli.progress import ProgressBar
@@ -95,6 +96,24 @@ class Output:
         """One line for people. Any text is safe here."""
         self.lines([self.styled(escape_controls(text), style)])
 
+    def paragraph(
+        self,
+        text: str,
+        start: str = "",
+        *,
+        style: str | None = None,
+        narrowest: int = 0,
+        **options: Any,
+    ) -> None:
+        """Any text, `wrapped` to the width of the terminal."""
+        lines = wrapped(text, max(self.width, narrowest), start, **options)
+        self.lines(self.styled(line, style) for line in lines)
+
+    def more(self, count: int, hint: str = "", what: str = "more") -> None:
+        """Say how many rows a table left out, if any, and how to see them."""
+        if count > 0:
+            self.line(and_more(count, hint, what))
+
     def lines(self, safe_lines: Iterable[str]) -> None:
         text = "\n".join([*safe_lines, ""])
         self.write(text.encode(sys.stdout.encoding or "utf-8", "backslashreplace"))
@@ -140,14 +159,14 @@ class Output:
         """Print these attributes of each record as jsonl or csv. Call again for more rows."""
         if self.reader_left:
             return
-        columns = [list(map(attrgetter(field), records)) for field in fields]
+        rows = zip(*(map(attrgetter(field), records) for field in fields), strict=True)
         if self.format == "jsonl":
-            objects = [dict(zip(fields, row, strict=True)) for row in zip(*columns, strict=True)]
+            objects = [dict(zip(fields, row, strict=True)) for row in rows]
             self.json_text(msgspec.json.Encoder().encode_lines(objects))
             return
         header = "" if self._has_header else csv_lines([fields])
         self._has_header = True
-        self.write((header + csv_of_columns(columns)).encode())
+        self.write((header + csv_lines(rows)).encode())
 
     def listing(self, answer: Listing[Any], row_type: type[msgspec.Struct]) -> None:
         """Print an answer in any format but the table."""

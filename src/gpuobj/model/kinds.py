@@ -35,6 +35,8 @@ class CodeKind(Struct, frozen=True):
     """With full debug information, even an empty kernel sets up a frame."""
     digests: str | None = None
     """`module:function` that gives the digests of its code and data."""
+    has_vgprs: bool = False
+    """Its kernels count vector, scalar and accumulator registers apart."""
 
 
 KINDS: Final = {
@@ -66,6 +68,7 @@ KINDS: Final = {
         digests="gpuobj.formats.amd.digests:amdgpu_digests",
         versioned_by="code object",
         features_in_arguments=True,
+        has_vgprs=True,
     ),
     "lto-ir": CodeKind(
         "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True

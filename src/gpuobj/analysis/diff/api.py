@@ -6,10 +6,9 @@ from typing import Unpack
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.diff import format_1, reach
+from gpuobj.analysis.diff import reach, unrecorded
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import MAGIC, baseline_lines
-from gpuobj.analysis.diff.baseline_parser import forget_dynamic_stacks
 from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
@@ -31,6 +30,7 @@ from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatche
 from gpuobj.inventory.records import NOT_DECODED
 from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.wording import counted, listed
 from gpuobj.system.demangle import Demangler
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
@@ -71,17 +71,16 @@ def diff(
     filters = [Filter(selection.targets, selection.kinds, name), *saved]
     scope = Scope(filters, devices, include_relocatable=include_relocatable)
     demangler = Demangler()
-    in_format_1 = [side.snapshot.format_version == 1 for side in (before, after)]
-    as_format_1, has_doubts = any(in_format_1), in_format_1.count(True) == 1
-    doubts = list(format_1.stack_doubts(after.snapshot, scope, demangler)) if has_doubts else []
-    for side in (before, after) if as_format_1 else ():
-        forget_dynamic_stacks(side.snapshot)
+    lacking = before.snapshot.lacks | after.snapshot.lacks
+    one_sided = before.snapshot.lacks ^ after.snapshot.lacks
+    doubts: list[Violation] = []
+    if "dynamic stacks" in one_sided:
+        doubts += unrecorded.stack_doubts(after.snapshot, scope, demangler)
+        unrecorded.forget_dynamic_stacks(before.snapshot, after.snapshot)
     sides = Sides(scope.narrow(before.snapshot), scope.narrow(after.snapshot))
-    files, compared, size = (
-        pair_files(*sides),
-        reach.gpus_to_compare(devices),
-        reach.size_change(sides),
-    )
+    files = pair_files(*sides)
+    compared = reach.gpus_to_compare(devices)
+    size = reach.size_change(sides)
     gated = {gate.resource for gate in gates if gate.resource}
     kernels = KernelComparison(sides, files, scope, demangler, gated)
     code = CodeComparison(sides, kernels.pairs, files.pairs, scope, demangler)
@@ -90,12 +89,10 @@ def diff(
     whole = (
         Sides(*(every_gpu.narrow(side.snapshot) for side in (before, after))) if devices else sides
     )
-    asked = Asked(tuple(compared), software, as_format_1)
+    asked = Asked(tuple(compared), software, lacking)
     served = gpu_changes(whole, kernels.renames, asked)
-    if has_doubts:
-        doubts += format_1.gpu_doubts(
-            whole, kernels.renames, asked, served, new_has_format_1=in_format_1[1]
-        )
+    if "image needs" in one_sided:
+        doubts += unrecorded.gpu_doubts(after.snapshot, whole, kernels.renames, asked, served)
     judge = Judge(served, size, kernels, code, demangler, whole_files=not scope.selects_code)
     violations = [violation for gate in gates for violation in judge.violations(gate)]
     violations += [each for each in doubts if any(each.gate == gate.name for gate in gates)]
@@ -107,11 +104,19 @@ def diff(
     closed = [Violation("unreadable", text) for text in unread]
     closed += [Violation("no-kernels", text) for text in unmatched]
     closed = closed or [each for gate in gates for each in judge.emptiness(gate)]
+    limitations = [
+        *(limitation("kernel-coverage-unknown", text) for text in unread),
+        *(limitation("selector-unmatched", text) for text in unmatched),
+        *_remarks(kernels, saved),
+        *_code_not_compared(code.not_compared, before, after),
+    ]
+    if lacking:
+        limitations.append(unrecorded.NOTE)
     return Diff(
         targets=reach.target_changes(sides),
         gpus=served,
         min_driver=reach.driver_changes(sides, compared),
-        min_rocm=[] if as_format_1 else reach.rocm_changes(sides, compared),
+        min_rocm=[] if "image needs" in lacking else reach.rocm_changes(sides, compared),
         size=size,
         paths=NameChanges(_only_in(files.new, sides.new, sides.old), _only_in(files.old, *sides)),
         kernels=replace(kernels.changes, code_changed=code.kernels),
@@ -122,13 +127,7 @@ def diff(
         code_not_compared=code.not_compared,
         gates=[gate.text for gate in gates],
         violations=closed + violations if gates else [],
-        limitations=[
-            *(limitation("kernel-coverage-unknown", text) for text in unread),
-            *(limitation("selector-unmatched", text) for text in unmatched),
-            *_remarks(kernels, saved),
-            *_code_not_compared(code.not_compared, before, after),
-            *([format_1.NOTE] if as_format_1 else []),
-        ],
+        limitations=limitations,
         old=_side(before, sides.old, kernels.old_count),
         new=_side(after, sides.new, kernels.new_count),
     )
@@ -178,7 +177,8 @@ def save_baseline(
         lines = baseline_lines(Snapshot(files, wanted, include_relocatable))
         output.writelines(f"{line}\n".encode() for line in lines)
     unmatched = _unmatched_targets(selection.targets, side.snapshot)
-    unmatched += [] if names else ["the baseline holds no kernel"]
+    if not names:
+        unmatched.append("the baseline holds no kernel")
     return SavedBaseline(
         shown_path(os.fspath(path)),
         len(files),
@@ -193,18 +193,18 @@ def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> N
     if not os.path.isfile(path) or not os.path.getsize(path) or standard_stream(path):
         return
     kept = f"so {shown_path(path)} is left as it was; use --force to save this all the same"
-    for text in _unread("the input", files):
-        raise MalformedError(f"{text}, {kept}")
+    if unread := next(_unread("the input", files), None):
+        raise MalformedError(f"{unread}, {kept}")
     if not has_kernels:
         raise NotFoundError(f"no kernel is selected, {kept}")
 
 
 def _gpus(values: Words) -> Sequence[Gpu]:
-    if not (listed := split_list(values)):
+    if not (names := split_list(values)):
         return ()
     from gpuobj.gpus.detect import select_gpus
 
-    return select_gpus(listed).gpus
+    return select_gpus(names).gpus
 
 
 def _side(opened: Opened, files: _Files, kernel_count: int) -> Side:
@@ -213,7 +213,9 @@ def _side(opened: Opened, files: _Files, kernel_count: int) -> Side:
 
 
 def _only_in(paths: list[str], ours: _Files, theirs: _Files) -> list[str]:
-    return [] if reach.is_blind(theirs.values()) else [at for at in paths if ours[at].stored]
+    if reach.is_blind(theirs.values()):
+        return []
+    return [at for at in paths if ours[at].stored]
 
 
 def _unread(side: str, files: _Files) -> Iterator[str]:
@@ -226,8 +228,7 @@ def _unread(side: str, files: _Files) -> Iterator[str]:
         if (rest := found - {NOT_DECODED})
     ]
     if damaged:
-        more = f" and {len(damaged) - _MOST_GAPS:,} more" if len(damaged) > _MOST_GAPS else ""
-        yield f"{side} could not be read whole: {', '.join(damaged[:_MOST_GAPS])}{more}"
+        yield f"{side} could not be read whole: {listed(damaged, _MOST_GAPS)}"
 
 
 def _unmatched_targets(selectors: Sequence[str], *snapshots: Snapshot) -> list[str]:
@@ -258,22 +259,20 @@ def _remarks(kernels: KernelComparison, saved: list[Filter]) -> Iterator[Limitat
         text = f"kernels not checked for {field}, which neither side records: {count:,}"
         yield limitation("not-recorded", text)
     for each in dict.fromkeys(saved):
-        parts = [
-            *each.targets,
-            *each.kinds,
-            *([f"names matching {each.name}"] if each.name else []),
-        ]
+        parts = [*each.targets, *each.kinds]
+        if each.name:
+            parts.append(f"names matching {each.name}")
         if parts:
             yield limitation("not-recorded", f"the baseline covers only {', '.join(parts)}")
 
 
 def _code_not_compared(count: int, *sides: Opened) -> Iterator[Limitation]:
-    if any(side.snapshot.format_version == 1 for side in sides):
-        why = "a baseline of format 1 does not record it; save the baseline again"
+    if any("code" in side.snapshot.lacks for side in sides):
+        why = unrecorded.NO_CODE
     elif any(side.form == "report" for side in sides):
         why = "a report does not record it; compare the binary or a baseline"
     else:
         why = "it could not be read, or the baseline was made from a report"
     if count:
-        kernels = f"{count:,} {'kernel' if count == 1 else 'kernels'}"
+        kernels = counted(count, "kernel")
         yield limitation("not-recorded", f"the code of {kernels} was not compared: {why}")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gpuobj.analysis.diff.answer import GpuChanges
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.reach import is_blind
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, Recordable
 from gpuobj.gpus.catalogue import Gpu, product_names
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.fit import SERVING
@@ -39,10 +39,8 @@ class Reach(NamedTuple):
 class Asked(NamedTuple):
     gpus: tuple[Gpu, ...]
     software: Software
-    as_format_1: bool
-    """One side is a baseline of format 1, so what that cannot know is left out of both."""
-    keeps_needs: bool = False
-    """All the same, an image needs the ROCm and the address size that it is known to."""
+    left_out: frozenset[Recordable]
+    """What one side lacks is left out of both."""
 
 
 def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
@@ -84,12 +82,8 @@ class _Side:
 
     def units(self, files: Iterable[FileFacts], *, pools: bool) -> Iterable[Unit]:
         for unit in (unit for file in files for unit in file.units if pools or not unit.is_pool):
-            images = (
-                tuple(_in_format_1(unit.images, self.asked))
-                if self.asked.as_format_1
-                else unit.images
-            )
-            yield from [Unit(images)] if images else []
+            if images := tuple(_without(self.asked.left_out, unit.images)):
+                yield Unit(images)
 
     def _reach_of_shape(
         self,
@@ -107,8 +101,10 @@ class _Side:
             portion = portion_of(unit, group, gpu, software)
             fitting = (each for each in held if judge(gpu, each, software).serves)
             if portion.fit.serves and portion.image:
-                sure.update([gpu] * (counts.get(_key(portion.image), most) == most))
-                perhaps.update([gpu] * (sum(counts.get(_key(i), most) for i in fitting) >= most))
+                if counts.get(_key(portion.image), most) == most:
+                    sure.add(gpu)
+                if sum(counts.get(_key(each), most) for each in fitting) >= most:
+                    perhaps.add(gpu)
             if any(judge(gpu, Image(key.kind, key.target)).verdict != "no" for key in unread):
                 perhaps.add(gpu)
         return Reach(frozenset(sure), frozenset(perhaps))
@@ -142,14 +138,15 @@ def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[I
     return tuple(image._replace(damaged=False) for image in plain)
 
 
-def _in_format_1(images: Iterable[Image], asked: Asked) -> Iterable[Image]:
-    known = (each for each in images if not each.linked_at_load and each.absence != "emptied")
-    if asked.keeps_needs:
-        return known
-    return (
-        each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
-        for each in known
-    )
+def _without(facts: frozenset[Recordable], images: Iterable[Image]) -> Iterable[Image]:
+    if "stand-ins" in facts:
+        images = (each for each in images if not each.linked_at_load and each.absence != "emptied")
+    if "image needs" in facts:
+        images = (
+            each._replace(code_object_version=None, ccob_version=None, is_32_bit=False)
+            for each in images
+        )
+    return images
 
 
 def _lost(
@@ -173,7 +170,10 @@ def _lost(
                 for at in new.holders.get(now, ())
                 if at == partner or name not in old.kernels.get(sources.get(at, ""), ())
             ]
-            (lost if heirs else bereft).update(had.all_copies.difference(*heirs))
+            if heirs:
+                lost |= had.all_copies.difference(*heirs)
+            else:
+                bereft |= had.all_copies
         # Kernels that are gone for everybody are a loss only to a GPU that is left with none.
         if bereft and (partner not in new.unread if partner else not new.unread):
             lost |= bereft - new.served([partner] if partner else new.kernels)
@@ -189,10 +189,12 @@ def _no_longer_whole(
     """Those that every fatbin and bundle served, and one does not any more. This needs no names."""
     asked, files = old.asked, before + after
     has_pools = any(file.is_loose or any(unit.is_pool for unit in file.units) for file in files)
-    if is_blind(after) or (asked.as_format_1 and has_pools):
+    if is_blind(after) or (has_pools and "pools" in asked.left_out):
         return
     was, now = _distinct(old.units(before, pools=False)), _distinct(new.units(after, pools=False))
-    for gpu in asked.gpus if was != now else ():
+    if was == now:
+        return
+    for gpu in asked.gpus:
         if verdict_of(portions(was, gpu, asked.software)) not in SERVING:
             continue
         found = portions(now, gpu, asked.software)

@@ -14,7 +14,7 @@ from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_markdown import markdown_lines
-from gpuobj.cli.render.text import counted, escape_controls
+from gpuobj.cli.render.text import escape_controls
 from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError

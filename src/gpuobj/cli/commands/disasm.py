@@ -12,10 +12,11 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.commands.show import conclude
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.render.text import escape_controls, listed, shown
+from gpuobj.cli.render.text import escape_controls, shown
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import selector_for
 from gpuobj.model.errors import RequestError
+from gpuobj.model.wording import listed
 
 
 @click.command("disasm", short_help="Print the instructions of kernels and device functions.")

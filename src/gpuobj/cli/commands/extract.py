@@ -11,7 +11,7 @@ from gpuobj.cli import options as shared
 from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.table import Column
-from gpuobj.cli.render.text import counted, cut_start, human_size
+from gpuobj.cli.render.text import cut_start, human_size
 from gpuobj.engine.request import ReadOptions
 from gpuobj.system.files import shown_path
 

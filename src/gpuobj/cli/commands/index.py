@@ -7,7 +7,6 @@ import click
 
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
-from gpuobj.cli.render.text import counted
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.limitations import DAMAGE_CODES
 from gpuobj.model.report import Analysis

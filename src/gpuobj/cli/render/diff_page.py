@@ -18,9 +18,10 @@ from gpuobj.analysis.diff.gates import describe
 from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column
-from gpuobj.cli.render.text import counted, cut_end, cut_start, human_size, listed
+from gpuobj.cli.render.text import cut_end, cut_start, human_size
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.paths import last_name
+from gpuobj.model.wording import counted, listed
 
 _MOST_GPUS = 6
 _MOST_NAMES = 24
@@ -76,7 +77,9 @@ def _gpus(names: Sequence[str]) -> str:
 def _build_changes(answer: Diff) -> Iterator[tuple[str, str]]:
     several = len({path for each in answer.builds for path in each.paths}) > 1
     for each in answer.builds[:_MOST_BUILDS]:
-        where = listed(each.targets, _MOST_GPUS) + f" of {_files(each.paths)}" * several
+        where = listed(each.targets, _MOST_GPUS)
+        if several:
+            where += f" of {_files(each.paths)}"
         yield _BUILD_LABELS[each.field], f"{_build_change(each)} ({where})"
     if len(answer.builds) > _MOST_BUILDS:
         yield "Builds", f"{len(answer.builds) - _MOST_BUILDS:,} more changes; see --json"
@@ -102,7 +105,8 @@ def _size(size: Amounts) -> str:
         return text
     growth = size.new - size.old
     share = f", {growth / size.old:+.1%}" if size.old else ""
-    return f"{text} ({'+' * (growth > 0)}{human_size(growth)}{share})"
+    sign = "+" if growth > 0 else ""
+    return f"{text} ({sign}{human_size(growth)}{share})"
 
 
 def _kernel_counts(answer: Diff) -> str:

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from msgspec import Struct
 
-from gpuobj.cli.render.text import cut_end, escape_controls
+from gpuobj.cli.render.text import cut_end, escape_controls, wrapped
 
 _GAP = "  "
 _NARROWEST = 20
@@ -24,6 +24,13 @@ class Column(Struct, frozen=True):
 
 def numeric(*titles: str) -> list[Column]:
     return [Column(title, right=True) for title in titles]
+
+
+def drop_column(title: str, columns: list[Column], rows: list[list[str]]) -> None:
+    at = [column.title for column in columns].index(title)
+    del columns[at]
+    for row in rows:
+        del row[at]
 
 
 def table_lines(
@@ -78,10 +85,8 @@ def fitted_cells(column: Column, texts: Sequence[str], room: int) -> Mapping[str
 
 
 def _wrapped(rows: Iterable[Sequence[str]], room: int) -> Iterator[Sequence[str]]:
-    import textwrap
-
     for *start, last in rows:
-        first, *rest = textwrap.wrap(last, room, break_on_hyphens=False) or [""]
+        first, *rest = wrapped(last, room) or [""]
         yield [*start, first]
         yield from ([*(" " * len(cell) for cell in start), line] for line in rest)
 
