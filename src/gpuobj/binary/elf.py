@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cache, cached_property
-from itertools import compress, repeat, starmap
+from itertools import compress, islice, repeat, starmap, takewhile
 from operator import mul
 from struct import Struct as Layout
 from typing import Any
@@ -16,16 +16,52 @@ from gpuobj.model.kernel import Location
 from gpuobj.model.limits import Limits
 
 ELF_MAGIC = b"\x7fELF"
-ET_REL = 1
 GPU_ELF_START = ELF_MAGIC + b"\x02\x01\x01"
 """All GPU code in ELF that programs embed is of 64 bits and little-endian."""
+ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
+EM_386, EM_PPC64, EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 3, 21, 40, 62, 183, 243
 EM_CUDA, EM_INTELGT, EM_AMDGPU = 190, 205, 224
-SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB = 0, 1, 2, 3
-SHT_NOTE, SHT_NOBITS, SHT_DYNSYM, SHT_SYMTAB_SHNDX = 7, 8, 11, 18
-SHF_EXECINSTR = 4
+PT_LOAD, PT_NOTE, PT_PHDR = 1, 4, 6
+PF_R = 4
+SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_HASH, SHT_DYNAMIC = range(7)
+SHT_NOTE, SHT_NOBITS, SHT_REL, SHT_DYNSYM, SHT_SYMTAB_SHNDX, SHT_RELR = 7, 8, 9, 11, 18, 19
+SHT_GNU_HASH = 0x6FFFFFF6
+SHT_GNU_VERDEF, SHT_GNU_VERNEED, SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFFFFFF
+SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
-STT_OBJECT, STT_FUNC = 1, 2
-PT_NOTE = 4
+STT_OBJECT, STT_FUNC, STT_SECTION = 1, 2, 3
+STB_LOCAL = 0
+STV_DEFAULT, STV_PROTECTED = 0, 3
+DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_SONAME = 0, 1, 4, 5, 6, 14
+DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+
+# The records of little-endian ELF64. `ElfFile` reads the other three forms as well.
+HEADER = Layout("<16sHHIQQQIHHHHHH")
+SECTION = Layout("<IIQQQQIIQQ")
+SEGMENT = Layout("<IIQQQQQQ")
+SYMBOL = Layout("<IBBHQQ")
+DYNAMIC = Layout("<qQ")
+REL, RELA = Layout("<QII"), Layout("<QIIq")
+
+_MOST_DYNAMIC_ENTRIES = 1024
+_LONGEST_DYNAMIC_NAME = 512
+
+
+class Header(Struct, gc=False):
+    identity: bytes
+    type: int
+    machine: int
+    version: int
+    entry: int
+    segments_offset: int
+    sections_offset: int
+    flags: int
+    size: int
+    segment_size: int
+    segment_count: int
+    section_size: int
+    section_count: int
+    names_index: int
 
 
 class Section(Struct, gc=False):
@@ -37,10 +73,24 @@ class Section(Struct, gc=False):
     size: int
     link: int
     info: int
+    alignment: int
+    entry_size: int
+
+    @property
+    def has_bytes(self) -> bool:
+        return self.type not in (SHT_NULL, SHT_NOBITS)
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size if self.has_bytes else self.offset
+
+    @property
+    def is_loaded(self) -> bool:
+        return bool(self.flags & SHF_ALLOC)
 
 
 class SectionColumns(Struct, gc=False):
-    """Each field of all sections, for a reader that looks at a few fields of very many."""
+    """Fields of all sections, for a reader that looks at a few fields of very many."""
 
     name_offset: Sequence[int] = ()
     type: Sequence[int] = ()
@@ -52,11 +102,19 @@ class SectionColumns(Struct, gc=False):
     info: Sequence[int] = ()
 
 
-class Segment(Struct, frozen=True):
+class Segment(Struct):
     type: int
+    flags: int
     offset: int
     address: int
+    physical_address: int
     size: int
+    memory_size: int
+    alignment: int
+
+    @property
+    def end(self) -> int:
+        return self.offset + self.size
 
 
 class Note(Struct, frozen=True):
@@ -74,6 +132,7 @@ class _Layouts(Struct, frozen=True):
     section: Layout
     segment: Layout
     symbol: Layout
+    dynamic: Layout
     note: Layout
     section_index: Layout
     low_type_byte: int
@@ -82,12 +141,13 @@ class _Layouts(Struct, frozen=True):
 
 def _layouts(is_64: bool, order: str) -> _Layouts:
     if is_64:
-        formats = "7xBB7xHHI8xQQI2xHHHHH", "IIQQQQII16x", "I4xQQ8xQ16x", "IBBHQQ"
+        formats = [each.format[1:] for each in (HEADER, SECTION, SEGMENT, SYMBOL, DYNAMIC)]
     else:
-        formats = "7xBB7xHHI4xIII2xHHHHH", "IIIIIIII8x", "III4xI12x", "IIIBBH"
-    header, section, segment, symbol = (Layout(order + fields) for fields in formats)
+        formats = ["16sHHIIIIIHHHHHH", "10I", "8I", "IIIBBH", "iI"]
+    header, section, segment, symbol, dynamic = (Layout(order + fields) for fields in formats)
     note, index = Layout(order + "III"), Layout(order + "I")
-    return _Layouts(header, section, segment, symbol, note, index, 4 if order == "<" else 7)
+    low_type_byte = 4 if order == "<" else 7
+    return _Layouts(header, section, segment, symbol, dynamic, note, index, low_type_byte)
 
 
 _LAYOUTS = {
@@ -155,29 +215,28 @@ class ElfFile:
         self.header_size = self._layouts.header.size
         self.symbol_size = self._layouts.symbol.size
         self.note_layout = self._layouts.note
-        fields: tuple[int, ...] = region.unpack(self._layouts.header, 0, "the ELF header")
-        self.os_abi, self.abi_version, self.type, self.machine, self.version = fields[:5]
-        self._segment_offset, self._section_offset, self.flags = fields[5:8]
-        self._segment_size, self._segment_count = fields[8:10]
-        self._section_size, self._section_count, self._names_index = fields[10:]
+        self.header = header = Header(*region.unpack(self._layouts.header, 0, "the ELF header"))
+        self.os_abi, self.abi_version = header.identity[7:9]
+        self.type, self.machine = header.type, header.machine
+        self.version, self.flags = header.version, header.flags
         self._indices_by_type: dict[int, list[int]] = {}
 
     @cached_property
     def _section_table(self) -> bytes:
-        if not self._section_offset:
+        offset, count = self.header.sections_offset, self.header.section_count
+        if not offset:
             return b""
         layout, what = self._layouts.section, "the section table"
-        if self._section_size != layout.size:
-            raise MalformedError(f"section headers are {self._section_size} bytes long")
-        count = self._section_count
+        if self.header.section_size != layout.size:
+            raise MalformedError(f"section headers are {self.header.section_size} bytes long")
         if not count:
-            count = Section(*self.region.unpack(layout, self._section_offset, what)).size
-        self.region.require(self._section_offset, count * layout.size, what)
+            count = Section(*self.region.unpack(layout, offset, what)).size
+        self.region.require(offset, count * layout.size, what)
         self._limits.check("entries", count, "sections")
-        table = self.region.read(self._section_offset, count * layout.size, what)
+        table = self.region.read(offset, count * layout.size, what)
         last = Section(*layout.unpack(table[-layout.size :])) if count > 1 else None
         if last and not last.offset and not last.size:
-            middle = self._section_offset + len(table) - layout.size // 2
+            middle = offset + len(table) - layout.size // 2
             if (start := self.region.trailing_zeros_start()) < middle:
                 raise MalformedError(f"there are only zeros from byte {start:,} on")
         return table
@@ -190,7 +249,8 @@ class ElfFile:
     def columns(self) -> SectionColumns:
         table = self._section_table
         if self._layouts is not _NATIVE:
-            return SectionColumns(*zip(*self._layouts.section.iter_unpack(table), strict=True))
+            columns = zip(*self._layouts.section.iter_unpack(table), strict=True)
+            return SectionColumns(*islice(columns, len(SectionColumns.__struct_fields__)))
         words, longs = memoryview(table).cast("I"), memoryview(table).cast("Q")
         return SectionColumns(
             *(words[0::16], words[1::16], longs[1::8], longs[2::8]),
@@ -208,21 +268,29 @@ class ElfFile:
 
     @property
     def ends_with_section_table(self) -> bool:
-        return self._section_offset + self._section_count * self._section_size == self.region.size
+        header = self.header
+        end = header.sections_offset + header.section_count * header.section_size
+        return end == self.region.size
 
     @cached_property
     def segments(self) -> list[Segment]:
-        layout = self._layouts.segment
-        if not self._segment_offset or self._segment_size != layout.size:
+        header, layout = self.header, self._layouts.segment
+        if not header.segments_offset or header.segment_size != layout.size:
             return []
         rows = self.region.table(
-            layout, self._segment_offset, self._segment_count, "the program header table"
+            layout, header.segments_offset, header.segment_count, "the program header table"
         )
-        return list(starmap(Segment, rows))
+        if self.is_64:
+            return list(starmap(Segment, rows))
+        return [Segment(kind, flags, *place, alignment) for kind, *place, flags, alignment in rows]
+
+    @property
+    def segment_table_end(self) -> int:
+        return self.header.segments_offset + len(self.segments) * self.header.segment_size
 
     @cached_property
     def section_names(self) -> StringTable | None:
-        index = self._names_index
+        index = self.header.names_index
         if index == SHN_XINDEX and self.section_count:
             index = self.section(0).link
         return self.string_table(index)
@@ -243,6 +311,10 @@ class ElfFile:
         names = self.section_names
         return names.name_at(self.columns.name_offset[index]) if names else None
 
+    def first_of_type(self, section_type: int) -> Section | None:
+        index = self.index_of_type(section_type)
+        return None if index is None else self.section(index)
+
     def index_of_type(self, section_type: int) -> int | None:
         indices = self.indices_of_type(section_type)
         return indices[0] if indices else None
@@ -253,7 +325,7 @@ class ElfFile:
             # Sections of one type stand together, so one byte of it narrows the search.
             low, types = self._low_type_bytes, self.columns.type
             span = range(max(0, low.find(section_type & 0xFF)), low.rfind(section_type & 0xFF) + 1)
-            indices = [index for index in span if types[index] == section_type] if span else []
+            indices = [index for index in span if types[index] == section_type]
             self._indices_by_type[section_type] = indices
         return indices
 
@@ -286,8 +358,9 @@ class ElfFile:
         return Location(region.space, region.offset + offset, size, index, name)
 
     def locate_header(self, index: int) -> Location:
-        offset = self._section_offset + index * self._section_size
-        return self.region.location(offset, self._section_size, index, self.name_of_index(index))
+        size = self.header.section_size
+        offset = self.header.sections_offset + index * size
+        return self.region.location(offset, size, index, self.name_of_index(index))
 
     def symbols(self, table: Section) -> Iterator[Symbol]:
         return self._in_one_order(self._layouts.symbol.iter_unpack(self._symbol_bytes(table)))
@@ -304,10 +377,10 @@ class ElfFile:
         """The index of the section that defines a symbol; 0 if none does."""
         if stated != SHN_XINDEX:
             return stated if stated < SHN_LORESERVE else 0
-        table = self.index_of_type(SHT_SYMTAB_SHNDX)
+        table = self.first_of_type(SHT_SYMTAB_SHNDX)
         if table is None:
             raise MalformedError("a symbol needs an extended section index table, and none exists")
-        layout, indices = self._layouts.section_index, self.contents(self.section(table))
+        layout, indices = self._layouts.section_index, self.contents(table)
         return int(indices.unpack(layout, symbol_index * layout.size, "a section index")[0])
 
     def _symbol_bytes(self, table: Section) -> bytes:
@@ -321,13 +394,34 @@ class ElfFile:
             return rows
         return ((name, *flags, value, size) for name, value, size, *flags in rows)
 
+    def dynamic_values(self, tag: int) -> list[int]:
+        """Of each entry with this tag in the dynamic section."""
+        table, layout = self.first_of_type(SHT_DYNAMIC), self._layouts.dynamic
+        if table is None:
+            return []
+        count = min(table.size // layout.size, _MOST_DYNAMIC_ENTRIES)
+        rows = self.region.table(layout, table.offset, count, "the dynamic section")
+        entries = takewhile(lambda row: row[0] != DT_NULL, rows)
+        return [value for each, value in entries if each == tag]
+
+    def dynamic_names(self, tag: int) -> list[str]:
+        """`dynamic_values` for a tag whose value is a string, as that of `DT_NEEDED` is."""
+        table = self.first_of_type(SHT_DYNAMIC)
+        if table is None or table.link >= self.section_count:
+            return []
+        strings = self.contents(self.section(table.link))
+        return [
+            text_of(strings.cstring(offset, _LONGEST_DYNAMIC_NAME, "a library's name"))
+            for offset in self.dynamic_values(tag)
+        ]
+
     def notes(self, area: Region) -> Iterator[Note]:
         return notes_in(area, self.note_layout)
 
     def extent(self, types_without_bytes: tuple[int, ...] = (SHT_NOBITS,)) -> int:
         """Where the file ends. It need not end with a header table."""
-        ends = [self.header_size, self._section_offset + len(self._section_table)]
-        ends.append(self._segment_offset + len(self.segments) * self._segment_size)
+        ends = [self.header_size, self.header.sections_offset + len(self._section_table)]
+        ends.append(self.segment_table_end)
         empty = (SHT_NULL, *types_without_bytes)
         ends += [s.offset + s.size for s in self.sections if s.size and s.type not in empty]
         return max(ends)

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from gpuobj.binary.elf import ET_REL, SHT_PROGBITS, ElfFile
+from gpuobj.binary.elf import ET_REL, SHF_ALLOC, SHF_COMPRESSED, SHT_PROGBITS, ElfFile
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import find
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.report import DebugLevel
 
-_SHF_ALLOC, _SHF_COMPRESSED = 0x2, 0x800
 _HEADER_SUFFIXES = frozenset({"", ".h", ".hh", ".hpp", ".hxx", ".cuh", ".inl", ".inc", ".ipp"})
 _LONGEST_TABLE = 1 << 18
 """A unit's abbreviations and file names come first in their sections, and are far shorter."""
@@ -46,7 +45,7 @@ def unloaded_sections(elf: ElfFile) -> dict[str, int]:
     return {
         elf.name_of_index(index) or "": index
         for index in elf.indices_of_type(SHT_PROGBITS)
-        if not flags[index] & _SHF_ALLOC and sizes[index]
+        if not flags[index] & SHF_ALLOC and sizes[index]
     }
 
 
@@ -100,7 +99,7 @@ class _Dwarf:
 
     def _section(self, name: str) -> Region:
         index = self._sections.get(name)
-        if index is None or self._elf.columns.flags[index] & _SHF_COMPRESSED:
+        if index is None or self._elf.columns.flags[index] & SHF_COMPRESSED:
             raise MalformedError(f"{name} is missing or compressed")
         return self._elf.contents(self._elf.section(index))
 

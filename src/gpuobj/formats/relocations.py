@@ -1,15 +1,12 @@
 """The relocations of a 64-bit GPU code object, each joined with its symbol."""
 
-from struct import Struct as Layout
 from typing import NamedTuple
 
-from gpuobj.binary.elf import SHN_LORESERVE, ElfFile, Section
+from gpuobj.binary.elf import REL, RELA, SHN_LORESERVE, SHT_REL, SHT_RELA, ElfFile, Section
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limits import RecordBudget
 
-_SHT_RELA, _SHT_REL = 4, 9
-_LAYOUTS = {_SHT_RELA: Layout("<QIIq"), _SHT_REL: Layout("<QII")}
-_SHF_ALLOC = 2
+_LAYOUTS = {SHT_RELA: RELA, SHT_REL: REL}
 
 
 class Relocation(NamedTuple):
@@ -35,7 +32,7 @@ def relocations_by_section(elf: ElfFile, budget: RecordBudget) -> dict[int, list
         for table in map(sections.__getitem__, elf.indices_of_type(kind)):
             if table.info >= len(sections) or table.link >= len(sections):
                 raise MalformedError("a relocation table points outside the section table")
-            if table.info and not sections[table.info].flags & _SHF_ALLOC:
+            if table.info and not sections[table.info].is_loaded:
                 continue
             if not elf.is_64:
                 raise UnsupportedError("the relocations of 32-bit code are not read")

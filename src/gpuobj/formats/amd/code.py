@@ -6,9 +6,20 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
-from struct import Struct as Layout
 
-from gpuobj.binary.elf import ET_REL, SHF_EXECINSTR, SHT_PROGBITS, SHT_STRTAB, ElfFile
+from msgspec.structs import astuple
+
+from gpuobj.binary.elf import (
+    ET_REL,
+    HEADER,
+    SECTION,
+    SHF_ALLOC,
+    SHF_EXECINSTR,
+    SHT_PROGBITS,
+    SHT_STRTAB,
+    ElfFile,
+    Header,
+)
 from gpuobj.binary.region import Region
 from gpuobj.formats.amd.program import Place, Program
 from gpuobj.formats.instructions import (
@@ -55,8 +66,6 @@ _HAS_FRAME = re.compile(_IDLE + _FRAME, re.DOTALL)
 _LINE = re.compile(r"^\s+(\S+).*// ([0-9A-F]+):", re.MULTILINE)
 _BYTES_PER_RUN = 4 << 20
 """The text is some twenty times as long."""
-_HEADER_SIZE = 64
-_SECTION = Layout("<IIQQQQIIQQ")
 _SECTION_NAMES = b"\0.text\0".ljust(8, b"\0")
 
 
@@ -131,12 +140,14 @@ def _mixes(
 
 def _bare_object(elf: ElfFile, code: bytes) -> bytes:
     """An object for the same processor with only this code: no padding, data or names."""
-    header = bytearray(elf.region.read(0, _HEADER_SIZE, "the ELF header"))
-    start = _HEADER_SIZE + 3 * _SECTION.size
-    Layout("<H").pack_into(header, 16, ET_REL)
-    Layout("<QQQ").pack_into(header, 24, 0, 0, _HEADER_SIZE)
-    Layout("<HHHHH").pack_into(header, 54, 0, 0, _SECTION.size, 3, 1)
-    names = _SECTION.pack(0, SHT_STRTAB, 0, 0, start, len(_SECTION_NAMES), 0, 0, 1, 0)
+    header = Header(*elf.region.unpack(HEADER, 0, "the ELF header"))
+    header.type, header.entry = ET_REL, 0
+    header.segments_offset = header.segment_size = header.segment_count = 0
+    header.sections_offset, header.section_size = HEADER.size, SECTION.size
+    header.section_count, header.names_index = 3, 1
+    start = HEADER.size + 3 * SECTION.size
+    names = SECTION.pack(0, SHT_STRTAB, 0, 0, start, len(_SECTION_NAMES), 0, 0, 1, 0)
     start += len(_SECTION_NAMES)
-    text = _SECTION.pack(1, SHT_PROGBITS, SHF_EXECINSTR | 2, 0, start, len(code), 0, 0, 4, 0)
-    return b"".join([header, bytes(_SECTION.size), names, text, _SECTION_NAMES, code])
+    text = SECTION.pack(1, SHT_PROGBITS, SHF_EXECINSTR | SHF_ALLOC, 0, start, len(code), 0, 0, 4, 0)
+    sections = bytes(SECTION.size) + names + text
+    return HEADER.pack(*astuple(header)) + sections + _SECTION_NAMES + code

@@ -12,7 +12,6 @@ from gpuobj.formats.relocations import Relocation, relocations_by_section
 from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.limits import RecordBudget
 
-_SHF_ALLOC = 2
 _WORD, _POINTER = 4, 8
 _LONGEST_ADD = 40
 # Code finds data and functions by adding a distance to the program counter. s_getpc_b64 has three
@@ -197,4 +196,4 @@ class Program:
     @cached_property
     def _loaded(self) -> list[tuple[int, int]]:
         sections = enumerate(self.elf.sections)
-        return sorted((each.address, at) for at, each in sections if each.flags & _SHF_ALLOC)
+        return sorted((each.address, at) for at, each in sections if each.is_loaded)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from gpuobj.binary.elf import (
     ET_REL,
+    SHF_WRITE,
     SHN_LORESERVE,
     SHT_DYNSYM,
     SHT_NOBITS,
@@ -19,7 +20,6 @@ from gpuobj.formats.symbols import DeviceSymbol, SymbolKind
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limits import Limits, RecordBudget
 
-_SHF_WRITE = 1
 _OSABI_PAL = 65
 _DESCRIPTOR, _STORAGE = ".kd", ".managed"
 _V2_CODE_HEADER_SIZE = 256
@@ -54,7 +54,7 @@ def amdgpu_symbols(elf: ElfFile, limits: Limits | None = None) -> Iterator[Devic
         elif _is_companion(name, _STORAGE, names):
             name, kind = name.removesuffix(_STORAGE), "managed"
         else:
-            kind = "global" if section.flags & _SHF_WRITE else "constant"
+            kind = "global" if section.flags & SHF_WRITE else "constant"
         if offset < 0 or offset + size > section.size:
             raise MalformedError(f"the symbol {name:.80} lies outside its section")
         has_bytes = size and section.type != SHT_NOBITS

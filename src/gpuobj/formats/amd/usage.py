@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from gpuobj.binary.elf import (
     SHF_EXECINSTR,
     SHT_DYNSYM,
+    SHT_GNU_HASH,
+    SHT_HASH,
     SHT_NOBITS,
     SHT_PROGBITS,
     SHT_STRTAB,
@@ -21,10 +23,8 @@ from gpuobj.formats.usage import CODE, CONSTANTS, DEBUG, METADATA, NAMES, Amount
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limits import Limits, RecordBudget
 
-_SHF_ALLOC = 2
 _OSABI_PAL = 65
-_SHT_HASH, _SHT_GNU_HASH = 5, 0x6FFFFFF6
-_NAME_TYPES = (SHT_SYMTAB, SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB_SHNDX, _SHT_HASH, _SHT_GNU_HASH)
+_NAME_TYPES = (SHT_SYMTAB, SHT_DYNSYM, SHT_STRTAB, SHT_SYMTAB_SHNDX, SHT_HASH, SHT_GNU_HASH)
 _DEBUG_PREFIXES = (".debug", ".zdebug", ".rela.debug", ".rel.debug", ".eh_frame")
 
 
@@ -58,7 +58,7 @@ def _category(elf: ElfFile, section: Section) -> int:
         return NAMES
     if (elf.name_of(section) or "").startswith(_DEBUG_PREFIXES):
         return DEBUG
-    return CONSTANTS if section.type == SHT_PROGBITS and section.flags & _SHF_ALLOC else METADATA
+    return CONSTANTS if section.type == SHT_PROGBITS and section.is_loaded else METADATA
 
 
 def _move_code(elf: ElfFile, usage: Usage, stages: Sequence[str] = ()) -> None:

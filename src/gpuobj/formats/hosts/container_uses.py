@@ -5,14 +5,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gpuobj.binary.coff import is_pe_image
-from gpuobj.binary.elf import ELF_MAGIC, SHF_EXECINSTR, SHT_PROGBITS
+from gpuobj.binary.coff import ARM64, PeImage, is_pe_image
+from gpuobj.binary.elf import ELF_MAGIC, EM_AARCH64, ET_EXEC, SHF_EXECINSTR, SHT_PROGBITS
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.formats.hosts.elf.image import EM_AARCH64, ET_EXEC, ElfImage
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.hosts.elf.references import constructors, offset_table, references
 from gpuobj.formats.hosts.packing import POINTER, WRAPPER_SECTIONS, Pointer
-from gpuobj.formats.hosts.pe.image import PeImage
+from gpuobj.formats.hosts.pe.references import pointers_into, require_known_cpu, wrapper_slots
 from gpuobj.formats.hosts.references.code_model import CodeModel
 from gpuobj.formats.hosts.references.in_code import CONSTRUCTOR_START, formed_in, handed_over
 from gpuobj.formats.rewriting import UnknownLayoutError
@@ -67,8 +67,8 @@ def _in_elf(elf: ElfImage, index: int) -> SectionUses:
         )
     start = elf.sections[index].address
     section = range(start, start + elf.sections[index].size)
-    is_fixed = elf.header.type == ET_EXEC
-    model = CodeModel(elf.header.machine == EM_AARCH64, is_fixed, offset_table(elf))
+    is_fixed = elf.type == ET_EXEC
+    model = CodeModel(elf.machine == EM_AARCH64, is_fixed, offset_table(elf))
     addressed = {range(start + offset, start + offset + 1) for offset in others}
     for at, each in enumerate(elf.sections):
         if at == index or each.type != SHT_PROGBITS or not each.is_loaded:
@@ -80,7 +80,7 @@ def _in_elf(elf: ElfImage, index: int) -> SectionUses:
     handed: set[int] = set()
     for address in constructors(elf):
         if (offset := elf.offset_of(address, 1)) is not None:
-            code = elf.file.peek(offset, CONSTRUCTOR_START)
+            code = elf.region.peek(offset, CONSTRUCTOR_START)
             handed |= handed_over(code, address, model)
     return _uses(section, pointers, handed, addressed)
 
@@ -95,15 +95,15 @@ def _stored_in(data: Region, address: int, wanted: range) -> Iterator[range]:
 
 def _in_pe(image: PeImage, index: int) -> SectionUses:
     """Nothing marks the table of constructors, so any function that data points at may be one."""
-    image.require_known_cpu()
+    require_known_cpu(image)
     own = image.sections[index]
     section = range(own.address, own.address + own.virtual_size)
-    pointers, model = image.pointers_into(own), CodeModel(image.is_aarch64, is_windows=True)
-    wrapper_slots = set(image.wrapper_slots())
-    slots = (slot for slot in image.relocated_slots() if slot not in wrapper_slots)
+    pointers, model = pointers_into(image, own), CodeModel(image.machine == ARM64, is_windows=True)
+    in_wrappers = wrapper_slots(image)
+    slots = (slot for slot in image.relocated_slots() if slot not in in_wrappers)
     stored = {image.u64(slot) - image.base for slot in slots}
-    listed = (each for each in (*stored, *image.exports()) if section.start <= each <= section.stop)
-    addressed = {range(each, each + 1) for each in listed}
+    listed = (*stored, *image.exported_addresses())
+    addressed = {range(each, each + 1) for each in listed if section.start <= each <= section.stop}
     handed: set[int] = set()
     for each in (each for each in image.sections if each.is_code):
         code = image.contents(each)

@@ -2,16 +2,13 @@
 
 from typing import NamedTuple
 
-from gpuobj.binary.coff import is_pe_image
+from gpuobj.binary.coff import CERTIFICATES, PeImage, is_pe_image
 from gpuobj.binary.elf import ELF_MAGIC, ElfFile
-from gpuobj.binary.region import Region, text_of
-from gpuobj.formats.hosts.pe.image import CERTIFICATES, EXPORTS, PeImage
+from gpuobj.binary.region import Region
 from gpuobj.model.limits import Limits
 
 _APPENDED_SIGNATURE = b"~Module signature appended~\n"
 _SIGNATURE_SECTIONS = frozenset({".sig", ".signature", ".note.signature", ".SUNW_signature"})
-_LONGEST_NAME = 4096
-_NAME_FIELD = 12
 
 
 class Provenance(NamedTuple):
@@ -26,8 +23,5 @@ def provenance_of(file: Region, limits: Limits) -> Provenance:
         return Provenance(has_section or file.peek(file.size - size, size) == _APPENDED_SIGNATURE)
     if not is_pe_image(file):
         return Provenance()
-    image, name = PeImage(file, limits), None
-    exports, size = image.directory(EXPORTS)
-    if size and (address := image.u32(image.offset_of(exports) + _NAME_FIELD)):
-        name = text_of(file.cstring(image.offset_of(address), _LONGEST_NAME, "the DLL's name"))
-    return Provenance(bool(image.directory(CERTIFICATES)[1]), name)
+    image = PeImage(file, limits)
+    return Provenance(bool(image.directory(CERTIFICATES)[1]), image.dll_name())

@@ -7,18 +7,11 @@ from copy import copy
 
 from msgspec.structs import replace
 
+from gpuobj.binary.elf import EM_AARCH64, HEADER, PT_LOAD, SECTION, Section, Segment
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import Edit, is_zero, padded, spliced
 from gpuobj.formats.hosts.elf.headers import with_room_for_a_header
-from gpuobj.formats.hosts.elf.image import (
-    EM_AARCH64,
-    HEADER,
-    PT_LOAD,
-    SECTION,
-    ElfImage,
-    Section,
-    Segment,
-)
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.rewriting import UnknownLayoutError
 
 PAGE, _AARCH64_PAGE = 1 << 12, 1 << 16
@@ -46,7 +39,7 @@ def cut_section(elf: ElfImage, index: int, contents: Region) -> Region:
             load.alignment = min(load.alignment, step)
     room = resume - section.offset
     edits.append(Edit(section.offset, room, padded(contents, room - removed)))
-    return spliced(elf.file, edits + elf.header_edits(old_header))
+    return spliced(elf.region, edits + elf.header_edits(old_header))
 
 
 def _require_plain_layout(elf: ElfImage, index: int) -> None:
@@ -59,7 +52,7 @@ def _require_plain_layout(elf: ElfImage, index: int) -> None:
         raise UnknownLayoutError("something else covers the same bytes as the section")
     known_end = max(section.end, *(end for _, end in ranges), *(each.end for each in elf.loads))
     # An appended archive or signature may hold offsets from the start of the file.
-    if not is_zero(elf.file.rest(min(known_end, elf.file.size))):
+    if not is_zero(elf.region.rest(min(known_end, elf.region.size))):
         raise UnknownLayoutError("data is appended to it")
     alignments = [each.alignment for each in elf.sections] + [each.alignment for each in elf.loads]
     if any(each & each - 1 for each in alignments):
@@ -69,7 +62,7 @@ def _require_plain_layout(elf: ElfImage, index: int) -> None:
 def _page_size(elf: ElfImage) -> int:
     """The largest page that the file could be loaded with, unless a section asks for more."""
     page = PAGE
-    if elf.header.machine == EM_AARCH64:
+    if elf.machine == EM_AARCH64:
         page = max(page, min([_AARCH64_PAGE, *(load.alignment for load in elf.loads)]))
     return max([page, *(each.alignment for each in elf.sections if each.is_loaded)])
 
@@ -84,7 +77,7 @@ def _split_segment(
         raise UnknownLayoutError("the section is not loaded as part of one segment")
     followers = (each for each in elf.sections if each.has_bytes and each.is_loaded)
     resume = min((e.offset for e in followers if old_end <= e.offset < load.end), default=load.end)
-    if not is_zero(elf.file.sub(old_end, resume - old_end, "a segment")):
+    if not is_zero(elf.region.sub(old_end, resume - old_end, "a segment")):
         raise UnknownLayoutError("the segment holds data that no section describes")
     edits: list[Edit] = []
     has_zero_fill = load.memory_size > load.size

@@ -9,35 +9,50 @@ of patchelf leave an empty segment, which strip then misplaces.
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from gpuobj.binary.elf import SHT_DYNSYM, SHT_NOTE, SHT_SYMTAB
-from gpuobj.binary.region import Region, align_up
-from gpuobj.binary.splice import Edit, joined, overwrite, spliced, zeros
-from gpuobj.formats.hosts.elf.image import (
+from gpuobj.binary.elf import (
+    DT_GNU_HASH,
+    DT_HASH,
+    DT_STRTAB,
+    DT_SYMTAB,
+    DT_VERDEF,
+    DT_VERNEED,
+    DT_VERSYM,
     DYNAMIC,
+    PF_R,
     PT_LOAD,
     PT_PHDR,
     SECTION,
     SEGMENT,
     SHT_DYNAMIC,
+    SHT_DYNSYM,
+    SHT_GNU_HASH,
+    SHT_GNU_VERDEF,
+    SHT_GNU_VERNEED,
+    SHT_GNU_VERSYM,
+    SHT_HASH,
+    SHT_NOTE,
+    SHT_STRTAB,
+    SHT_SYMTAB,
     SYMBOL,
-    ElfImage,
     Section,
     Segment,
 )
+from gpuobj.binary.region import Region, align_up
+from gpuobj.binary.splice import Edit, joined, overwrite, spliced, zeros
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.rewriting import UnknownLayoutError
 
 TAG_BY_SECTION_TYPE = {
-    3: 5,  # .dynstr
-    5: 4,  # .hash
-    SHT_DYNSYM: 6,
-    0x6FFFFFF6: 0x6FFFFEF5,  # .gnu.hash
-    0x6FFFFFFD: 0x6FFFFFFC,  # .gnu.version_d
-    0x6FFFFFFE: 0x6FFFFFFE,  # .gnu.version_r
-    0x6FFFFFFF: 0x6FFFFFF0,  # .gnu.version
+    SHT_STRTAB: DT_STRTAB,
+    SHT_HASH: DT_HASH,
+    SHT_DYNSYM: DT_SYMTAB,
+    SHT_GNU_HASH: DT_GNU_HASH,
+    SHT_GNU_VERDEF: DT_VERDEF,
+    SHT_GNU_VERNEED: DT_VERNEED,
+    SHT_GNU_VERSYM: DT_VERSYM,
 }
 """The tables that the loader finds only through one dynamic tag, and so may move."""
 _MOST_SEGMENTS = 0xFFF0
-_PF_R = 4
 _NO_ROOM = "its program headers have no room to grow"
 
 
@@ -55,13 +70,13 @@ def with_room_for_a_header(
 ) -> tuple[Region, list[Edit]]:
     """Returns the new `contents` of that section with what had to go behind it, and other edits."""
     start = elf.segment_table_end
-    if len(elf.segments) > _MOST_SEGMENTS or not load.flags & _PF_R:
+    if len(elf.segments) > _MOST_SEGMENTS or not load.flags & PF_R:
         raise UnknownLayoutError(_NO_ROOM)
     sliding, step, evicted = _blocks_after(elf, start)
     end = sliding.end + step if sliding else start + SEGMENT.size
     holders = [each for each in elf.loads if each.offset < end and start <= each.end]
     if (
-        end > min(elf.file.size, section.offset if section.offset >= start else end)
+        end > min(elf.region.size, section.offset if section.offset >= start else end)
         or start - SECTION.size * len(elf.names) < elf.header.sections_offset < end
         or any(each.offset > elf.header.segments_offset or each.end < end for each in holders)
     ):
@@ -75,7 +90,7 @@ def with_room_for_a_header(
     if evicted:
         moves.append(_behind(elf, evicted, section, contents.size))
     edits = [edit for move in moves for edit in _references(elf, move)]
-    patched = spliced(elf.file, edits)
+    patched = spliced(elf.region, edits)
     data = [patched.sub(m.block.offset, m.block.end - m.block.offset, "a section") for m in moves]
     edits = [edit for edit in edits if not sliding.offset <= edit.offset < moves[-1].block.end]
     edits.append(Edit(sliding.offset + step, data[0].size, data[0]))

@@ -4,15 +4,19 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
-from struct import Struct as Layout
 
 from gpuobj.binary.elf import (
     EM_AMDGPU,
     EM_CUDA,
     ET_REL,
+    RELA,
     SHT_DYNSYM,
     SHT_NOBITS,
+    SHT_RELA,
     SHT_SYMTAB,
+    STB_LOCAL,
+    STV_DEFAULT,
+    STV_PROTECTED,
     ElfFile,
     Section,
     Symbol,
@@ -22,13 +26,7 @@ from gpuobj.binary.region import Region
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.limits import Limits
 
-_SHF_ALLOC = 2
-_SHT_RELA = 4
-_RELOCATION = Layout("<QIIq")
 _ABSOLUTE, _GLOBAL_DATA, _RELATIVE = 1, 6, 8
-_STB_LOCAL = 0
-_SEEN_OUTSIDE = (0, 3)
-"""Default and protected visibility."""
 
 
 def linked_host(region: Region, limits: Limits) -> ElfFile | None:
@@ -51,7 +49,7 @@ def exported_names(region: Region, limits: Limits) -> frozenset[str] | None:
         return frozenset(
             name
             for name, (_, info, other, *_) in _defined(elf, SHT_DYNSYM)
-            if info >> 4 != _STB_LOCAL and other & 3 in _SEEN_OUTSIDE
+            if info >> 4 != STB_LOCAL and other & 3 in (STV_DEFAULT, STV_PROTECTED)
         )
     except CONTENT_ERRORS:
         return None
@@ -70,10 +68,9 @@ def addresses_of(region: Region, limits: Limits, wanted: str) -> set[int]:
 
 
 def _defined(elf: ElfFile, table_type: int) -> Iterator[tuple[str, Symbol]]:
-    index = elf.index_of_type(table_type)
-    if index is None:
+    table = elf.first_of_type(table_type)
+    if table is None:
         return
-    table = elf.sections[index]
     names = elf.string_table(table.link)
     if names is None:
         raise MalformedError("the symbol table has no readable names")
@@ -87,7 +84,7 @@ class AddressSpace:
 
     def __init__(self, elf: ElfFile, limits: Limits) -> None:
         self._elf, self._limits = elf, limits
-        loaded = (each for each in elf.sections if each.flags & _SHF_ALLOC and each.size)
+        loaded = (each for each in elf.sections if each.is_loaded and each.size)
         self.sections = sorted(
             (each for each in loaded if each.type != SHT_NOBITS and elf.holds(each)),
             key=lambda each: each.address,
@@ -117,24 +114,26 @@ class AddressSpace:
         kind, symbol, addend = relocation
         if kind == _RELATIVE:
             return addend
-        value = self._dynamic_values.get(symbol)
+        value = self._symbol_addresses.get(symbol)
         return value + addend if kind in (_ABSOLUTE, _GLOBAL_DATA) and value is not None else None
 
     @cached_property
     def _relocations(self) -> dict[int, tuple[int, int, int]]:
-        tables = [each for each in self.sections if each.type == _SHT_RELA]
-        count = sum(each.size // _RELOCATION.size for each in tables)
+        tables = [each for each in self.sections if each.type == SHT_RELA]
+        count = sum(each.size // RELA.size for each in tables)
         self._limits.check("records", count, "relocations")
         return {
             address: (kind, symbol, addend)
             for each in tables
             for address, kind, symbol, addend in self._elf.contents(each).table(
-                _RELOCATION, 0, each.size // _RELOCATION.size, "the relocations"
+                RELA, 0, each.size // RELA.size, "the relocations"
             )
         }
 
     @cached_property
-    def _dynamic_values(self) -> dict[int, int]:
-        index = self._elf.index_of_type(SHT_DYNSYM)
-        symbols = self._elf.symbols(self._elf.sections[index]) if index else ()
+    def _symbol_addresses(self) -> dict[int, int]:
+        table = self._elf.first_of_type(SHT_DYNSYM)
+        if table is None:
+            return {}
+        symbols = self._elf.symbols(table)
         return {number: symbol[4] for number, symbol in enumerate(symbols) if symbol[3]}

@@ -6,7 +6,7 @@ It is a note, since `eu-strip` keeps those.
 
 from msgspec.structs import astuple
 
-from gpuobj.binary.elf import SHT_NOTE
+from gpuobj.binary.elf import HEADER, SECTION, SHN_LORESERVE, SHT_NOTE, Section
 from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import is_zero, joined, overwrite, spliced, zeros
 from gpuobj.formats.cut_record import (
@@ -16,11 +16,9 @@ from gpuobj.formats.cut_record import (
     section_with,
     text_in_section,
 )
-from gpuobj.formats.hosts.elf.image import HEADER, SECTION, ElfImage, Section
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.limits import Limits
-
-_MOST_SECTIONS = 0xFF00
 
 
 def marked_elf(file: Region, cut: RecordedCut, limits: Limits) -> Region | None:
@@ -30,7 +28,7 @@ def marked_elf(file: Region, cut: RecordedCut, limits: Limits) -> Region | None:
     except UnknownLayoutError:
         return None
     header, sections = elf.header, elf.sections
-    if elf.is_object or not 0 < header.names_index < header.section_count < _MOST_SECTIONS - 1:
+    if elf.is_object or not 0 < header.names_index < header.section_count < SHN_LORESERVE - 1:
         return None
     names = sections[header.names_index]
     name_table, old = elf.contents(names), None
@@ -65,8 +63,12 @@ def _start_of_tail(elf: ElfImage, *rewritten: Section) -> int:
     table = elf.header.sections_offset
     pieces = [(table, table + elf.header.section_count * SECTION.size)]
     pieces += ((each.offset, each.end) for each in rewritten)
-    start = elf.file.size
+    start = elf.region.size
     for offset, end in sorted(pieces, reverse=True):
-        if offset >= floor and end <= start and is_zero(elf.file.sub(end, start - end, "padding")):
+        if (
+            offset >= floor
+            and end <= start
+            and is_zero(elf.region.sub(end, start - end, "padding"))
+        ):
             start = offset
     return start

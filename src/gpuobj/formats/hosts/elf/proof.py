@@ -5,23 +5,24 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from gpuobj.binary.elf import SHT_DYNSYM, SHT_SYMTAB
-from gpuobj.binary.region import Region
-from gpuobj.binary.splice import CHUNK, Edit, same_bytes, spliced
-from gpuobj.formats.cut_record import SECTION_NAME
-from gpuobj.formats.hosts.elf.cut import PAGE
-from gpuobj.formats.hosts.elf.headers import TAG_BY_SECTION_TYPE
-from gpuobj.formats.hosts.elf.image import (
+from gpuobj.binary.elf import (
     DYNAMIC,
     HEADER,
     PT_LOAD,
     PT_PHDR,
     SEGMENT,
     SHT_DYNAMIC,
+    SHT_DYNSYM,
+    SHT_SYMTAB,
     SYMBOL,
-    ElfImage,
     Section,
 )
+from gpuobj.binary.region import Region
+from gpuobj.binary.splice import CHUNK, Edit, same_bytes, spliced
+from gpuobj.formats.cut_record import SECTION_NAME
+from gpuobj.formats.hosts.elf.cut import PAGE
+from gpuobj.formats.hosts.elf.headers import TAG_BY_SECTION_TYPE
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.hosts.elf.references import references
 from gpuobj.formats.hosts.packing import Moves, moved_pointers
 from gpuobj.model.limits import Limits
@@ -148,7 +149,7 @@ def _load_faults(elf: ElfImage) -> set[str]:
     for load in elf.loads:
         if (load.address - load.offset) % max(load.alignment, PAGE):
             faults.add("a segment is misaligned")
-        if load.end > elf.file.size or load.size > load.memory_size:
+        if load.end > elf.region.size or load.size > load.memory_size:
             faults.add("a segment reaches past the end of the file")
     if any(a.address + a.memory_size > b.address for a, b in pairwise(elf.loads)):
         faults.add("two segments overlap")

@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from gpuobj.binary.elf import (
     ELF_MAGIC,
     ET_REL,
+    SHF_ALLOC,
     SHF_EXECINSTR,
     SHT_DYNSYM,
     SHT_NOBITS,
     SHT_NOTE,
     SHT_NULL,
+    SHT_REL,
+    SHT_RELA,
     SHT_STRTAB,
     SHT_SYMTAB,
     ElfFile,
@@ -20,9 +23,7 @@ from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncati
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
-_SHT_RELA, _SHT_REL = 4, 9
-_SHF_ALLOC = 2
-_TABLE_TYPES = frozenset({SHT_SYMTAB, SHT_STRTAB, SHT_DYNSYM, _SHT_RELA, _SHT_REL})
+_TABLE_TYPES = frozenset({SHT_SYMTAB, SHT_STRTAB, SHT_DYNSYM, SHT_RELA, SHT_REL})
 _TABLE_NAMES = (".eh_frame", ".gcc_except_table", ".debug_", ".zdebug_")
 
 
@@ -42,7 +43,7 @@ def _is_debug_file(elf: ElfFile) -> bool:
     """Of all that would be loaded, only the notes are left, and the code is among what went."""
     had_code = False
     for kind, flags in zip(elf.columns.type, elf.columns.flags, strict=True):
-        if flags & _SHF_ALLOC and kind != SHT_NOTE:
+        if flags & SHF_ALLOC and kind != SHT_NOTE:
             if kind != SHT_NOBITS:
                 return False
             had_code |= bool(flags & SHF_EXECINSTR)
@@ -62,7 +63,7 @@ def _sections(elf: ElfFile) -> list[HostSection]:
 
 def _cut_short(elf: ElfFile, sections: list[HostSection]) -> str | None:
     ends = [s.offset + s.size for s in sections if s.has_bytes and s.size]
-    end = max(ends or (s.offset + s.size for s in elf.segments if s.size), default=0)
+    end = max(ends or (s.end for s in elf.segments if s.size), default=0)
     return truncation(elf.region, end)
 
 
@@ -70,7 +71,7 @@ def _extent(region: Region, limits: Limits) -> int:
     elf = ElfFile(region, limits)
     if elf.ends_with_section_table:
         return region.size
-    return max([elf.extent(), *(each.offset + each.size for each in elf.segments)])
+    return max([elf.extent(), *(each.end for each in elf.segments)])
 
 
 ELF = FileFormat("elf", lambda region: region.head.startswith(ELF_MAGIC), _read, extent=_extent)

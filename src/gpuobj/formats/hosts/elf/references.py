@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 
-from gpuobj.binary.elf import SHT_DYNSYM, SHT_SYMTAB
-from gpuobj.formats.hosts.elf.image import (
+from gpuobj.binary.elf import (
     EM_AARCH64,
     EM_X86_64,
     RELA,
+    SHN_LORESERVE,
+    SHT_DYNSYM,
+    SHT_REL,
     SHT_RELA,
     SHT_RELR,
+    SHT_SYMTAB,
     STT_SECTION,
     SYMBOL,
-    ElfImage,
     Section,
 )
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.hosts.packing import (
     POINTER,
     WRAPPER_SECTIONS,
@@ -25,8 +28,8 @@ from gpuobj.formats.rewriting import UnknownLayoutError
 
 _RELATIVE = {EM_X86_64: 8, EM_AARCH64: 1027}
 _ABSOLUTE = {EM_X86_64: 1, EM_AARCH64: 257}
-# REL, CREL, and Android's packed REL, RELA and RELR.
-_OTHER_RELOCATIONS = (9, 0x40000014, 0x60000001, 0x60000002, 0x6FFFFF00)
+# The others are CREL, and Android's packed REL, RELA and RELR.
+_OTHER_RELOCATIONS = (SHT_REL, 0x40000014, 0x60000001, 0x60000002, 0x6FFFFF00)
 _ADDEND = 16
 _LONGEST_OPERANDS = 8
 
@@ -44,7 +47,7 @@ def constructors(elf: ElfImage) -> set[int]:
     slots = {t.address + at - t.offset: row[0] for t in tables for at, row in elf.rows(t, POINTER)}
     for table in elf.of_type(SHT_RELA):
         for _, (slot, kind, _, addend) in elf.rows(table, RELA):
-            if slot in slots and kind == _RELATIVE[elf.header.machine]:
+            if slot in slots and kind == _RELATIVE[elf.machine]:
                 slots[slot] = addend
     return set(slots.values())
 
@@ -65,13 +68,13 @@ def _in_linked(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
     section = elf.sections[index]
     base, size = section.address, section.size
     slots = {each.address + at: each.offset + at for _, each, at in _wrappers(elf)}
-    named = {slot: pointer_at(elf.file, at, slot, base) for slot, at in slots.items()}
+    named = {slot: pointer_at(elf.region, at, slot, base) for slot, at in slots.items()}
     others = {value - base for value in _exported(elf, index) if value < base + size}
     for table in elf.of_type(SHT_RELA):
         if not table.is_loaded:
             raise UnknownLayoutError("it keeps the linker's relocations, which would go stale")
         for at, (slot, kind, _, addend) in elf.rows(table, RELA):
-            if kind != _RELATIVE[elf.header.machine]:
+            if kind != _RELATIVE[elf.machine]:
                 named.pop(slot, None)
             elif slot in named:
                 # Some linkers also write the address into the slot, and others leave it 0.
@@ -89,7 +92,7 @@ def _in_linked(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
 
 
 def _number(elf: ElfImage, offset: int) -> int:
-    return int(elf.file.unpack(POINTER, offset, "a pointer")[0])
+    return int(elf.region.unpack(POINTER, offset, "a pointer")[0])
 
 
 def _exported(elf: ElfImage, index: int) -> Iterator[int]:
@@ -114,7 +117,7 @@ def _packed_relocations(elf: ElfImage) -> Iterator[int]:
 
 def _in_object(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
     tables = elf.of_type(SHT_SYMTAB)
-    if len(tables) != 1 or index >= 0xFF00:
+    if len(tables) != 1 or index >= SHN_LORESERVE:
         raise UnknownLayoutError("its symbol table is missing or unusual")
     symbols, others = {}, set()
     for number, (_, (_, info, _, section, value, _)) in enumerate(elf.rows(tables[0], SYMBOL)):
@@ -129,7 +132,7 @@ def _in_object(elf: ElfImage, index: int) -> tuple[list[Pointer], set[int]]:
             if number not in symbols:
                 continue
             value, is_section = symbols[number]
-            if kind != _ABSOLUTE[elf.header.machine] or (addend and not is_section):
+            if kind != _ABSOLUTE[elf.machine] or (addend and not is_section):
                 # What such an addend points at depends on the instruction.
                 others.update(range(value + addend, value + addend + _LONGEST_OPERANDS + 1))
             elif (table.info, slot) in slots:

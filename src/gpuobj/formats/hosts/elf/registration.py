@@ -11,14 +11,13 @@ from heapq import merge
 
 from msgspec import Struct
 
-from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile, Section
+from gpuobj.binary.elf import EM_X86_64, SHF_EXECINSTR, ElfFile, Section
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.hosts.elf.linked import AddressSpace, linked_host
 from gpuobj.formats.hosts.elf.x86_calls import RCX, RDI, RDX, RSI, Call, calls_from
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.limits import MIB, Limits, RecordBudget
 
-_EM_X86_64 = 62
 # The ways in which compilers put -1 into the fifth argument.
 _MINUS_ONE = (b"\x41\xb8\xff\xff\xff\xff", b"\x41\x83\xc8\xff", b"\x6a\xff\x41\x58")
 _BEFORE, _AFTER = 160, 96
@@ -63,7 +62,7 @@ def read_registrations(
 ) -> Registrations | None:
     """None means that it cannot be told: this is another sort of host, or no call was found."""
     elf = linked_host(region, limits)
-    if elf is None or elf.machine != _EM_X86_64 or not elf.is_64:
+    if elf is None or elf.machine != EM_X86_64 or not elf.is_64:
         return None
     try:
         finder = _Finder(elf, limits)

@@ -3,11 +3,11 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 
-from gpuobj.binary.elf import SHT_SYMTAB, ElfFile
+from gpuobj.binary.elf import SHT_SYMTAB, STT_SECTION, SYMBOL, ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import Edit, overwrite, spliced
 from gpuobj.formats.hosts.elf.cut import cut_section
-from gpuobj.formats.hosts.elf.image import STT_SECTION, SYMBOL, ElfImage
+from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.hosts.elf.references import references
 from gpuobj.formats.hosts.packing import (
     Moves,
@@ -38,10 +38,10 @@ def write_elf(file: Region, sections: Mapping[int, Sequence[Slot]], limits: Limi
 def _shrunk(elf: ElfImage, index: int, slots: Sequence[Slot], limits: Limits) -> Rebuilt:
     pointers, _ = references(elf, index)
     packed = pack(slots, elf.sections[index].size, pointers)
-    edits = [*moved_pointers(elf.file, pointers, packed.moves)]
+    edits = [*moved_pointers(elf.region, pointers, packed.moves)]
     edits += _moved_symbols(elf, index, slots, packed.moves)
     try:
-        file = cut_section(ElfImage(spliced(elf.file, edits), limits), index, packed.contents)
+        file = cut_section(ElfImage(spliced(elf.region, edits), limits), index, packed.contents)
     except UnknownLayoutError as error:
         raise UnknownLayoutError(why_pinned(slots) or str(error)) from None
     return Rebuilt(file, why_pinned(slots))

@@ -5,6 +5,16 @@ A section may be shorter in the file than in memory, so no address changes but t
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gpuobj.binary.coff import (
+    CERTIFICATES,
+    PAIR,
+    RAW_OFFSET_FIELD,
+    RAW_SIZE_FIELD,
+    SYMBOL_SIZE,
+    U32,
+    CoffSection,
+    PeImage,
+)
 from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import CHUNK, Edit, is_zero, overwrite, padded, same_bytes, spliced
 from gpuobj.formats.hosts.packing import (
@@ -16,20 +26,11 @@ from gpuobj.formats.hosts.packing import (
     pack,
     why_pinned,
 )
-from gpuobj.formats.hosts.pe.image import (
-    CERTIFICATES,
-    PAIR,
-    RAW_OFFSET_FIELD,
-    RAW_SIZE_FIELD,
-    U32,
-    PeImage,
-    PeSection,
-)
+from gpuobj.formats.hosts.pe.references import pointers_into, require_known_cpu
 from gpuobj.formats.rewriting import UnknownLayoutError
 from gpuobj.model.limits import Limits
 
 _PAGE = 4096
-_COFF_SYMBOL_SIZE = 18
 
 
 def write_pe(file: Region, sections: Mapping[int, Sequence[Slot]], limits: Limits) -> Rebuilt:
@@ -61,9 +62,9 @@ def _end_of_sections(image: PeImage) -> int:
     return max(each.offset + each.raw_size for each in image.sections)
 
 
-def _shrunk(image: PeImage, section: PeSection, slots: Sequence[Slot]) -> Rebuilt:
+def _shrunk(image: PeImage, section: CoffSection, slots: Sequence[Slot]) -> Rebuilt:
     _require_plain_layout(image, section)
-    pointers = image.pointers_into(section)
+    pointers = pointers_into(image, section)
     packed = pack(slots, min(section.virtual_size, section.raw_size), pointers)
     raw_size = align_up(packed.contents.size, image.file_alignment)
     removed = section.raw_size - raw_size
@@ -71,18 +72,18 @@ def _shrunk(image: PeImage, section: PeSection, slots: Sequence[Slot]) -> Rebuil
         raise UnknownLayoutError(why_pinned(slots) or "less than a block of the file is freed")
     edits = [*moved_pointers(image.file, pointers, packed.moves)]
     edits.append(Edit(section.offset, section.raw_size, padded(packed.contents, raw_size)))
-    edits.append(overwrite(section.header + RAW_SIZE_FIELD, U32.pack(raw_size)))
+    edits.append(overwrite(section.header_offset + RAW_SIZE_FIELD, U32.pack(raw_size)))
     data_size = max(0, image.u32(image.data_size_field) - removed)
     edits.append(overwrite(image.data_size_field, U32.pack(data_size)))
-    fields = [each.header + RAW_OFFSET_FIELD for each in image.sections]
+    fields = [each.header_offset + RAW_OFFSET_FIELD for each in image.sections]
     for field in (*fields, image.symbols_field, *image.debug_fields()):
         if (offset := image.u32(field)) >= section.offset + section.raw_size:
             edits.append(overwrite(field, U32.pack(offset - removed)))
     return Rebuilt(spliced(image.file, edits), why_pinned(slots))
 
 
-def _require_plain_layout(image: PeImage, section: PeSection) -> None:
-    image.require_known_cpu()
+def _require_plain_layout(image: PeImage, section: CoffSection) -> None:
+    require_known_cpu(image)
     alignment = image.file_alignment
     if image.section_alignment < _PAGE or not alignment or section.raw_size % alignment:
         raise UnknownLayoutError("its sections are aligned in an unusual way")
@@ -94,7 +95,7 @@ def _require_plain_layout(image: PeImage, section: PeSection) -> None:
         raise UnknownLayoutError("the section's padding holds data")
     known_end = _end_of_sections(image)
     if symbols := image.u32(image.symbols_field):
-        strings = symbols + image.u32(image.symbols_field + U32.size) * _COFF_SYMBOL_SIZE
+        strings = symbols + image.u32(image.symbols_field + U32.size) * SYMBOL_SIZE
         known_end = max(known_end, strings + image.u32(strings))
     # An installer's payload may hold offsets from the start of the file.
     if not is_zero(image.file.rest(min(known_end, image.file.size))):
@@ -117,13 +118,13 @@ def pe_differences(
 ) -> Iterator[str]:
     """What differs that should not. `moves` says where the containers are found in the new file."""
     old, new = PeImage(old_file, limits), PeImage(new_file, limits)
-    if [each[:4] for each in old.sections] != [each[:4] for each in new.sections]:
+    if _fixed_fields(old) != _fixed_fields(new):
         yield "the section table changed"
         return
     edits: list[Edit] = []
     for index, section_moves in moves.items():
         if any(start != moved for start, moved in section_moves.items()):
-            pointers = old.pointers_into(old.sections[index])
+            pointers = pointers_into(old, old.sections[index])
             edits += moved_pointers(old_file, pointers, section_moves)
     for before, after in zip(old.debug_fields(), new.debug_fields(), strict=True):
         size = old.u32(before - 8)
@@ -134,3 +135,7 @@ def pe_differences(
     for index, (was, now) in enumerate(zip(old.sections, new.sections, strict=True)):
         if index not in moves and not same_bytes(expected.contents(was), new.contents(now)):
             yield f"the section {was.name} changed"
+
+
+def _fixed_fields(image: PeImage) -> list[tuple[str | None, int, int, int]]:
+    return [(s.name, s.header_offset, s.virtual_size, s.address) for s in image.sections]

@@ -8,35 +8,33 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
-from gpuobj.binary.elf import EM_CUDA, elf_machine
+from gpuobj.binary.elf import EM_CUDA, ET_EXEC, HEADER, SYMBOL, elf_machine
 from gpuobj.binary.region import Region, text_of
 from gpuobj.binary.search import find
 from gpuobj.model.errors import CONTENT_ERRORS
 
-_ET_EXEC = 2
-_HEADER_SIZE = 64
 _TABLE_START = b"\0.shstrtab\0.strtab\0.symtab\0"
-_NULL_SYMBOL = bytes(24)
+_NULL_SYMBOL = bytes(SYMBOL.size)
 _LARGEST_TABLE = 64 << 20
 _PARAMETER_BANK = re.compile(rb"\0\.nv\.constant0\.([^\0]+)")
 """The section that each kernel has, and no device function."""
 
 
 def _starts_with_names(head: bytes) -> bool:
-    return elf_machine(head) == EM_CUDA and head.startswith(_TABLE_START, _HEADER_SIZE)
+    return elf_machine(head) == EM_CUDA and head.startswith(_TABLE_START, HEADER.size)
 
 
 def _is_linked(head: bytes) -> bool:
-    return head[16] == _ET_EXEC
+    return head[16] == ET_EXEC
 
 
 def kernel_names(pieces: Iterator[bytes], *, is_relocatable: bool) -> Sequence[str] | None:
     """By the names of the sections. None for another layout."""
     start = bytearray(next(pieces, b""))
-    head = bytes(start[: _HEADER_SIZE + len(_TABLE_START)])
+    head = bytes(start[: HEADER.size + len(_TABLE_START)])
     if not (_starts_with_names(head) and (is_relocatable or _is_linked(head))):
         return None
-    searched = _HEADER_SIZE + 1
+    searched = HEADER.size + 1
     while (end := find(start, _TABLE_START, searched)) < 0:
         searched = max(searched, len(start) - len(_TABLE_START))
         piece = next(pieces, b"")
@@ -58,7 +56,7 @@ def lacks_name(cubin: Region, part: str) -> bool:
         # Whether other cubins are relocatable matters even without their kernels.
         if not (_starts_with_names(cubin.head) and _is_linked(cubin.head)):
             return False
-        start = cubin.find(_TABLE_START, _HEADER_SIZE + 1)
+        start = cubin.find(_TABLE_START, HEADER.size + 1)
         end = cubin.find(_NULL_SYMBOL, start) if start > 0 else -1
         return end > 0 and cubin.sub(0, end, "the names").find(part.encode(), 0) < 0
     except CONTENT_ERRORS:
