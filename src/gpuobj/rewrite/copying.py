@@ -11,7 +11,7 @@ from gpuobj.engine.extent import belongs, is_left_out
 from gpuobj.model.errors import RequestError
 from gpuobj.system.files import is_inside, shown_path
 from gpuobj.system.overwriting import Overwriting
-from gpuobj.system.writing import hidden_in, translated_write_errors
+from gpuobj.system.writing import draft_folder, translated_write_errors
 
 
 @contextmanager
@@ -29,10 +29,7 @@ def folder_copy(
     """
     # A mount point cannot be renamed, and its parent is on another file system.
     exists = os.path.isdir(path)
-    hidden = hidden_in(path if exists else os.path.dirname(path))
-    try:
-        with translated_write_errors(path):
-            os.mkdir(hidden, stat.S_IRWXU)
+    with draft_folder(path if exists else os.path.dirname(path), path) as hidden:
         yield hidden
         with translated_write_errors(path):
             folders = _copy_rest(source, hidden, path, omitted, tick)
@@ -51,8 +48,6 @@ def folder_copy(
             # Last, because a folder that is read-only can be neither filled nor moved.
             for folder in reversed(folders):
                 shutil.copystat(os.path.join(source, folder), os.path.join(path, folder))
-    finally:
-        shutil.rmtree(hidden, ignore_errors=True)
 
 
 def _copy_rest(

@@ -15,7 +15,7 @@ from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
 from gpuobj.model.errors import naming
 from gpuobj.system.files import FileStore, shown_path
-from gpuobj.system.writing import hidden_in, translated_write_errors
+from gpuobj.system.writing import draft_beside, flush_to_disk, translated_write_errors
 
 _OPEN_FILES = "/proc/self/fd"
 
@@ -65,7 +65,7 @@ def release(old: FileStore) -> None:
 @contextmanager
 def _draft(new: NewFile, tick: Callable[[], None]) -> Iterator[Callable[[], list[tuple[str, str]]]]:
     """Yields the step that gives the written file a hidden name beside each of its paths."""
-    path, hidden = new.paths[0], [hidden_in(os.path.dirname(each)) for each in new.paths]
+    path = new.paths[0]
     replaces = new.joins_original or new.original in new.paths
 
     def name() -> list[tuple[str, str]]:
@@ -79,15 +79,14 @@ def _draft(new: NewFile, tick: Callable[[], None]) -> Iterator[Callable[[], list
         return list(zip(hidden, new.paths, strict=True))
 
     with ExitStack() as resources:
-        for each in hidden:
-            resources.callback(_remove, each)
+        hidden = [resources.enter_context(draft_beside(each)) for each in new.paths]
         with translated_write_errors(path):
             nameless = _open_nameless(os.path.dirname(path))
             file = nameless or open(hidden[0], "x+b")  # noqa: SIM115
             resources.callback(_close, file)
             _write(file, new.contents, tick)
             if replaces:
-                os.fsync(file.fileno())
+                flush_to_disk(file)
         yield name
 
 
@@ -137,8 +136,3 @@ def _close(file: BinaryIO) -> None:
     # On a full disk, closing tries again to write what failed.
     with suppress(OSError):
         file.close()
-
-
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.unlink(path)

@@ -1,15 +1,13 @@
 """A set of output files that appears in a folder whole or not at all."""
 
 import os
-import shutil
-import tempfile
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from gpuobj.model.errors import AccessDeniedError
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
-from gpuobj.system.writing import translated_write_errors
+from gpuobj.system.writing import draft_folder, translated_write_errors
 
 
 class StagedFolder:
@@ -25,6 +23,7 @@ class StagedFolder:
         self._folder = os.fspath(folder) or os.curdir
         self._index = index
         self._overwriting = overwriting
+        self._resources = ExitStack()
         self._staging: str | None = None
         self._made_folder = False
         self._names: list[str] = []
@@ -37,8 +36,7 @@ class StagedFolder:
         return self
 
     def __exit__(self, failed: object, *_: object) -> None:
-        if self._staging:
-            shutil.rmtree(self._staging, ignore_errors=True)
+        self._resources.close()
         if failed:
             for path in self._moved:
                 with suppress(OSError):
@@ -54,7 +52,7 @@ class StagedFolder:
         if self._staging is None:
             self._made_folder = not os.path.isdir(self._folder)
             os.makedirs(self._folder, exist_ok=True)
-            self._staging = tempfile.mkdtemp(".part", ".gpuobj-", self._folder)
+            self._staging = self._resources.enter_context(draft_folder(self._folder, self._folder))
         return os.path.join(self._staging, name)
 
     def add(self, name: str, data: bytes) -> None:

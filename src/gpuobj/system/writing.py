@@ -1,7 +1,9 @@
-"""Output files that appear whole or not at all."""
+"""Output that appears whole or not at all: it is drafted under a hidden name, and then moved."""
 
 import os
-from collections.abc import Iterator
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -28,8 +30,43 @@ def standard_stream(path: str | os.PathLike[str]) -> int | None:
     return None
 
 
-def hidden_in(folder: str) -> str:
+def _hidden_in(folder: str) -> str:
     return os.path.join(folder, f".gpuobj-{os.urandom(6).hex()}.part")
+
+
+@contextmanager
+def draft_beside(path: str) -> Iterator[str]:
+    """A hidden name for a file that is to become `path`. If it is not moved, it is removed."""
+    draft = _hidden_in(os.path.dirname(path))
+    try:
+        yield draft
+    finally:
+        with suppress(OSError):
+            os.unlink(draft)
+
+
+@contextmanager
+def draft_folder(parent: str, output: str) -> Iterator[str]:
+    """A hidden folder in `parent` for what is to become `output`. What stays in it is removed."""
+    draft = _hidden_in(parent)
+    try:
+        with translated_write_errors(output):
+            os.mkdir(draft, stat.S_IRWXU)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def flush_to_disk(file: BinaryIO) -> None:
+    """Without this, a crash can leave a renamed file with its new name and none of its bytes."""
+    file.flush()
+    os.fsync(file.fileno())
+
+
+def write_durably(path: str, pieces: Iterable[bytes]) -> None:
+    with open(path, "wb") as file:
+        file.writelines(pieces)
+        flush_to_disk(file)
 
 
 def _is_written_through(path: str | os.PathLike[str]) -> bool:
@@ -57,13 +94,9 @@ def written_whole(path: str | os.PathLike[str], overwriting: Overwriting) -> Ite
                 yield device
             return
         real = _behind_link(path)
-        temporary = hidden_in(os.path.dirname(real))
-        try:
-            with open(temporary, "xb") as file:
+        with draft_beside(real) as draft:
+            with open(draft, "xb") as file:
                 with suppress(FileNotFoundError):
-                    os.chmod(temporary, os.stat(real).st_mode & 0o777)
+                    os.chmod(draft, os.stat(real).st_mode & 0o777)
                 yield file
-            overwriting.move(temporary, real)
-        finally:
-            with suppress(FileNotFoundError):
-                os.unlink(temporary)
+            overwriting.move(draft, real)

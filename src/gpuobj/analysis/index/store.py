@@ -45,6 +45,7 @@ from gpuobj.analysis.index.layout import (
     staged_path,
 )
 from gpuobj.model.errors import AccessDeniedError
+from gpuobj.system.writing import flush_to_disk, write_durably
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -141,7 +142,7 @@ class Store:
     def commit(self, **changes: Any) -> None:
         manifest = replace(self.manifest, **changes)
         draft = os.path.join(self.folder, STAGING, MANIFEST)
-        _write_durably(draft, [msgspec.json.format(msgspec.json.encode(manifest)), b"\n"])
+        write_durably(draft, [msgspec.json.format(msgspec.json.encode(manifest)), b"\n"])
         os.replace(draft, os.path.join(self.folder, MANIFEST))
         self.manifest = manifest
         self.settle()
@@ -173,7 +174,7 @@ class Store:
         if name == self.manifest.order and seal and self._is_intact(STATE, name, {STATE: seal}):
             return name, seal
         path = staged_path(self.folder, STATE, name)
-        _write_durably(path, (b"%d\n" % number for number in ids()))
+        write_durably(path, (b"%d\n" % number for number in ids()))
         return name, Seal.of(path)
 
     def add(self, spooled: Sequence[Spooled]) -> None:
@@ -231,7 +232,7 @@ class Store:
     def _staged_part(self, rows: Callable[[str], str], entries: Iterable[InputState]) -> Part:
         name = new_name()
         files, objects, kernels = (self._copy(rows(table), table, name) for table in TABLES)
-        _write_durably(staged_path(self.folder, STATE, name), (b"%d %d\n" % e for e in entries))
+        write_durably(staged_path(self.folder, STATE, name), (b"%d %d\n" % e for e in entries))
         ((failed, partial, named),) = self._run(
             "SELECT count(*) FILTER (status = 'failed'), count(*) FILTER (status = 'partial'),"
             f" min(path || ': ' || error, {_MOST_NAMED_ERRORS}) FILTER (opening.named)"
@@ -247,12 +248,5 @@ class Store:
             f" ROW_GROUP_SIZE {_ROW_GROUP}, USE_TMP_FILE false)"
         )
         with open(path, "r+b") as file:
-            os.fsync(file.fileno())
+            flush_to_disk(file)
         return int(count)
-
-
-def _write_durably(path: str, pieces: Iterable[bytes]) -> None:
-    with open(path, "wb") as file:
-        file.writelines(pieces)
-        file.flush()
-        os.fsync(file.fileno())
