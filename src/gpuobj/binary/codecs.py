@@ -230,6 +230,7 @@ def zstd_frame_sizes(stored: Region) -> tuple[int, int | None]:
         if block_type == 3 or size > _ZSTD_BLOCK or not block:
             raise MalformedError("the zstd frame has an invalid block")
         offset += 3 + (1 if block_type == 1 else size)
-    offset += 4 if descriptor & 4 else 0
+    if descriptor & 4:
+        offset += 4
     stored.require(0, offset, "the zstd frame")
     return offset, stated + (256 if width == 2 else 0) if width else None

@@ -138,7 +138,8 @@ class CodeObjectReading:
             except (MalformedError, UnsupportedError) as error:
                 yield self._fault(error)
         if not described:
-            yield from self._load_symbols() if has_sections else ()
+            if has_sections:
+                yield from self._load_symbols()
             yield from self._undescribed_kernels()
 
     def _load_symbols(self) -> Iterator[Limitation]:

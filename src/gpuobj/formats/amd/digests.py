@@ -59,7 +59,8 @@ class _Digester:
             if name and program.is_code(owner) and owner in program.symbols:
                 known_as = stable_name(program.symbols[owner].name)
             facts.append((at, known_as, target.offset - owner.offset))
-            followed += [] if known_as else [owner]
+            if not known_as:
+                followed.append(owner)
         if program.is_code(start):
             return digest_of(content, facts), followed
         if name:

@@ -46,7 +46,8 @@ def script_payload(script: Region, context: Context) -> int | None:
     position, starts = text.find(0), list[int]()
     while position > 0 and len(starts) < _LINES_TRIED:
         position = text.rfind(b"\n", 0, position)
-        starts += [position + 1] if position > 0 else []
+        if position > 0:
+            starts.append(position + 1)
     for start in reversed(starts):
         if text.startswith(ELF_MAGIC, start) or _is_archive(script.rest(start), context):
             return start

@@ -59,7 +59,8 @@ def indexed_members(archive: Region, members: Sequence[Child]) -> Iterator[int |
     """For each symbol, the position of the member that the linker would take it from."""
     positions = {m.header.offset - archive.offset: at for at, m in enumerate(members) if m.header}
     index = _index_of(archive)
-    return map(positions.get, index.members if index else ())
+    if index:
+        yield from map(positions.get, index.members)
 
 
 def _header_at(archive: Region, offset: int) -> tuple[bytes, int]:

@@ -17,7 +17,9 @@ class CondaCache:
         self._folders = tuple(f"{clean_path(base + CONDA_CACHE)}/" for base in bases)
         self._hard_links: dict[str, str] = {}
         self._link_targets: set[str] = set()
-        for entry in entries if self._folders else ():
+        if not self._folders:
+            return
+        for entry in entries:
             path = clean_path(entry.name)
             if path.startswith(self._folders):
                 continue

@@ -138,10 +138,11 @@ def _directory_at(region: Region, end: int) -> tuple[_Directory, int]:
     if end >= _LOCATOR64.size:
         locator = end - _LOCATOR64.size
         magic, stated = region.unpack(_LOCATOR64, locator, "the zip64 locator")
-        # Behind a prefix the stated offset is off, and the record is right before the locator.
-        for end64 in (stated, locator - _END64.size) if magic == b"PK\6\7" else ():
-            if region.holds(end64, _END64.size) and region.peek(end64, 4) == b"PK\6\6":
-                return _Directory(*region.unpack(_END64, end64, "the zip64 end record")), end64
+        if magic == b"PK\6\7":
+            # Behind a prefix the stated offset is off, and the record is right before the locator.
+            for end64 in (stated, locator - _END64.size):
+                if region.holds(end64, _END64.size) and region.peek(end64, 4) == b"PK\6\6":
+                    return _Directory(*region.unpack(_END64, end64, "the zip64 end record")), end64
     return _Directory(*region.unpack(_END, end, "the zip end record")), end
 
 

@@ -103,7 +103,9 @@ def pack(slots: Sequence[Slot], size: int, pointers: Iterable[Pointer] = ()) -> 
 
 def moved_pointers(file: Region, pointers: Iterable[Pointer], moves: Moves) -> Iterator[Edit]:
     for target, fields, *_ in pointers:
-        for field in fields if moves[target] != target else ():
+        if moves[target] == target:
+            continue
+        for field in fields:
             (value,) = file.unpack(POINTER, field, "a pointer")
             yield overwrite(field, POINTER.pack((value + moves[target] - target) % (1 << 64)))
 

@@ -54,8 +54,10 @@ def first_look(start: Region, context: Context) -> Literal["scan", "nothing", "s
 
 
 def read_unnamed(region: Region, context: Context) -> Iterator[Finding]:
+    if not context.scan:
+        return
     found = False
-    for hit in scan(region, context, [], salvaging=False) if context.scan else ():
+    for hit in scan(region, context, [], salvaging=False):
         found = True
         yield hit
     if found:

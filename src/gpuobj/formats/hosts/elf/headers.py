@@ -117,7 +117,9 @@ def _blocks_after(elf: ElfImage, start: int) -> tuple[_Block | None, int, _Block
     while sliding:
         step = align_up(end - sliding.offset, _alignment(elf, sliding))
         evicted = _in_the_way(elf, sliding.end, sliding.end + step)
-        notes = [at for at in evicted.sections if _is_note(elf, at)] if evicted else []
+        if evicted is None:
+            return sliding, step, None
+        notes = [at for at in evicted.sections if _is_note(elf, at)]
         if not notes:
             return sliding, step, evicted
         sliding = _in_the_way(elf, start, max(elf.sections[at].end for at in notes))

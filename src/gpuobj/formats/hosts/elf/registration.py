@@ -157,7 +157,8 @@ class _Finder:
     def _next_wrapper(self, address: int) -> int | None:
         for found in _WRAPPER_REFERENCE.finditer(self._memory.peek(address, _FARTHEST_CONSTRUCTOR)):
             target = int.from_bytes(found[1] or found[2], "little", signed=True)
-            target += address + found.end(1) if found[1] else 0
+            if found[1]:
+                target += address + found.end(1)
             if self._is_wrapper(target):
                 return target
         return None

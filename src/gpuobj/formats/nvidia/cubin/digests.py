@@ -84,7 +84,9 @@ class _Cubin:
         return digest_of(value, size, self._pointers(index, start, size, _DEEPEST_TABLE)).hex()
 
     def _pointers(self, index: int, start: int, size: int, depth: int) -> list[object]:
-        listed = self._sorted_relocations.get(index, []) if depth else []
+        if not depth:
+            return []
+        listed = self._sorted_relocations.get(index, [])
         first, last = (bisect_right(listed, at - 1, key=_offset) for at in (start, start + size))
         self._budget.spend(last - first)
         return [(x.offset - start, self._name(x, depth - 1), x.addend) for x in listed[first:last]]
@@ -122,7 +124,8 @@ class _Cubin:
         for section in (index, *self._own_banks.get(index, ())):
             listed = self._sorted_relocations.get(section, ())
             facts += [(each.offset, each.type, meaning(each)) for each in listed]
-            facts += [digest_of(self._read(section))] if section != index else []
+            if section != index:
+                facts.append(digest_of(self._read(section)))
         if self._has_known_operands:
             for at, target, within in self._take_out_places(code):
                 facts.append((at, target if isinstance(target, str) else meaning(target), within))

@@ -106,8 +106,10 @@ def _new_abi_target(elf: ElfFile, family: int | None, budget: RecordBudget) -> C
 
 
 def _is_arch_specific(elf: ElfFile, budget: RecordBudget) -> bool:
-    index = elf.index_of_type(_SHT_COMPAT)
-    records = split_records(elf.read(elf.section(index)), budget) if index is not None else []
+    section = elf.first_of_type(_SHT_COMPAT)
+    if section is None:
+        return False
+    records = split_records(elf.read(section), budget)
     return any(each[1] == _COMPAT_ARCH_SPECIFIC and small_value(each) == 1 for each in records)
 
 

@@ -260,7 +260,8 @@ class _KernelReader:
             self._budget.spend(1)
             for index in self._tables.function_info.get(callee, ())[:1]:
                 info = self._info(index)
-                marks += 0 if isinstance(info, MalformedError) else info.spill_marks
+                if not isinstance(info, MalformedError):
+                    marks += info.spill_marks
         return marks
 
     def _launch(self, launch: Launch, symbol: KernelSymbol) -> Launch:
@@ -290,7 +291,9 @@ class _KernelReader:
     def check_remaining_info(self) -> None:
         """Device functions have records too, and a broken one means a damaged cubin."""
         for text_index, indices in self._tables.function_info.items():
-            for index in () if text_index in self._described else indices:
+            if text_index in self._described:
+                continue
+            for index in indices:
                 if isinstance(info := self._info(index), MalformedError):
                     raise info
 

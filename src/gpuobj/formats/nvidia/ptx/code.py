@@ -84,7 +84,9 @@ def _features_of(instruction: str) -> frozenset[str]:
 
 
 def _callees(body: bytes) -> list[str]:
-    return [name.decode() for name in dict.fromkeys(_CALL.findall(body))] if b"call" in body else []
+    if b"call" not in body:
+        return []
+    return [name.decode() for name in dict.fromkeys(_CALL.findall(body))]
 
 
 class _Module:

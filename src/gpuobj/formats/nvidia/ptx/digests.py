@@ -65,7 +65,8 @@ class _Module:
             elif symbol := self._symbols.get(word):
                 renamed[word] = self._stand_in(word)
                 # A literal that is more than plain bytes is followed like a callee.
-                callees += [word] * (symbol.is_code or renamed[word] == _TABLE)
+                if symbol.is_code or renamed[word] == _TABLE:
+                    callees.append(word)
             elif _NUMBERED.match(word):
                 renamed[word] = b"#%d" % len(renamed)
             elif word.startswith(b"_"):
