@@ -16,6 +16,8 @@ from gpuobj.system.writing import translated_write_errors
 _TIMEOUT_SECONDS = 300
 _INPUT = "input"
 _VERSIONED_OBJDUMP = re.compile(r"llvm-objdump-(\d+)(?:\.exe)?")
+_SAME_ENCODING = {"gfx940": "gfx942", "gfx941": "gfx942"}
+"""Processors that newer LLVM releases have dropped."""
 
 
 class Tool(NamedTuple):
@@ -24,14 +26,21 @@ class Tool(NamedTuple):
     """Tried in turn, since no one version reads every target."""
     if_missing: str
     if_refused: str
+    options: Sequence[str] = ()
+    """Given in every run."""
 
 
-def llvm_objdump() -> Tool:
+def llvm_objdump(processor: str | None) -> Tool:
+    """Set to disassemble for this AMD processor, or else for the one in the code's ELF header."""
+    options = ["--disassemble"]
+    if processor:
+        options.append(f"--mcpu={_SAME_ENCODING.get(processor, processor)}")
     return Tool(
         "llvm-objdump",
         _objdump_paths(),
         "install LLVM or ROCm, and put its llvm-objdump on PATH",
         "install a newer LLVM or ROCm, and put its llvm-objdump on PATH",
+        options,
     )
 
 
@@ -58,7 +67,7 @@ def run_tool(tool: Tool, arguments: list[str], data: bytes, target: str | None) 
         with open(os.path.join(folder, _INPUT), "wb") as file:
             file.write(data)
         for path in tool.paths:
-            text, complaint = _attempt([path, *arguments, _INPUT], folder)
+            text, complaint = _attempt([path, *tool.options, *arguments, _INPUT], folder)
             if complaint is None:
                 return text, path
             refusals.append(complaint)

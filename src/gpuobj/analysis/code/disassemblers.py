@@ -48,7 +48,9 @@ def disassemble_cubin(
 ) -> Instructions:
     functions = _functions(list(cubin_symbols(elf)), names)
     numbers = sorted({each.number or 0 for each in functions})
-    arguments = ["--print-code", *["--print-line-info"] * lines]
+    arguments = ["--print-code"]
+    if lines:
+        arguments.append("--print-line-info")
     if len(numbers) <= _MOST_NUMBERED:
         arguments += ["--cuda-function-index", ",".join(map(str, numbers))]
     tool = Tool("nvdisasm", _nvdisasm_paths(), _GET_NVDISASM, _NEWER_NVDISASM)
@@ -90,14 +92,19 @@ def disassemble_amdgpu(
     """Linked code has one section of instructions, and so takes one run."""
     symbols = list(amdgpu_symbols(elf))
     functions = _functions(symbols, names)
+    processor = _unnamed_processor(elf, target)
+    tool, options = llvm_objdump(processor), []
+    if processor:
+        options.append("--triple=amdgcn-amd-amdhsa")
+    if lines:
+        options.append("--line-numbers")
     texts: dict[str, str] = {}
     path = None
     for index in dict.fromkeys(each.section_index or 0 for each in functions):
         ranges = dict(_code_ranges(elf, index, symbols, set(names)))
         start, end = min(r.start for r in ranges.values()), max(r.stop for r in ranges.values())
-        arguments = ["--disassemble", *["--line-numbers"] * lines, *_processor_flags(elf, target)]
-        arguments += [f"--start-address={start:#x}", f"--stop-address={end:#x}"]
-        text, path = run_tool(llvm_objdump(), arguments, _with_only_section(elf, index), target)
+        arguments = [*options, f"--start-address={start:#x}", f"--stop-address={end:#x}"]
+        text, path = run_tool(tool, arguments, _with_only_section(elf, index), target)
         _, heading, body = text.partition("Disassembly of section ")
         if not heading:
             raise UnsupportedError(f"{path} finds no instructions for {next(iter(ranges)):.80}")
@@ -108,12 +115,10 @@ def disassemble_amdgpu(
     return Instructions([texts[name] for name in names], path)
 
 
-def _processor_flags(elf: ElfFile, target: str | None) -> list[str]:
+def _unnamed_processor(elf: ElfFile, target: str | None) -> str | None:
     """The oldest code objects name their processor only in a note, which LLVM does not read."""
     is_in_header = elf.flags & 0xFF >= _FIRST_PROCESSOR_NUMBER
-    if is_in_header or target not in KNOWN_PROCESSORS:
-        return []
-    return ["--triple=amdgcn-amd-amdhsa", f"--mcpu={target}"]
+    return target if target in KNOWN_PROCESSORS and not is_in_header else None
 
 
 def _functions(symbols: list[DeviceSymbol], names: Sequence[str]) -> list[DeviceSymbol]:
@@ -164,8 +169,7 @@ def _with_only_section(elf: ElfFile, wanted: int) -> bytes:
     for index in range(len(elf.sections)):
         if index != wanted:
             copy[elf.locate_header(index).offset + _SECTION_FLAGS] &= ~SHF_EXECINSTR
-    for index in filter(None, map(elf.index_of_type, (SHT_SYMTAB, SHT_DYNSYM))):
-        table = elf.sections[index]
+    for table in filter(None, map(elf.first_of_type, (SHT_SYMTAB, SHT_DYNSYM))):
         for number, (_, info, *_) in enumerate(elf.symbols(table)):
             if info & 0xF == STT_V2_KERNEL:
                 place = table.offset + number * elf.symbol_size + _SYMBOL_INFO

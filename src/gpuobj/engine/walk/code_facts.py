@@ -10,9 +10,6 @@ from gpuobj.model.errors import MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 
-_SAME_ENCODING = {"gfx940": "gfx942", "gfx941": "gfx942"}
-"""Processors that newer LLVM releases have dropped."""
-
 
 def add_code_facts(
     kind: str, target: str | None, region: Region, kernels: Sequence[Kernel], context: Context
@@ -53,11 +50,10 @@ def _disassemble(target: str | None, data: bytes, *, allowed: bool) -> str:
 
     if not allowed:
         raise UnsupportedError("AMD instructions need llvm-objdump, which was not run")
-    arguments = ["--disassemble", "--disassemble-zeroes"]
     # The oldest code objects do not name their processor in the header.
-    if (processor := (target or "").partition(":")[0]) in KNOWN_PROCESSORS:
-        arguments.append(f"--mcpu={_SAME_ENCODING.get(processor, processor)}")
-    return run_tool(llvm_objdump(), arguments, data, target)[0]
+    processor = (target or "").partition(":")[0]
+    tool = llvm_objdump(processor if processor in KNOWN_PROCESSORS else None)
+    return run_tool(tool, ["--disassemble-zeroes"], data, target)[0]
 
 
 def _add_digests(kind: str, region: Region, kernels: Sequence[Kernel], context: Context) -> None:
