@@ -14,7 +14,7 @@ EntryPath = tuple[int, ...]
 """An entry's position in its container, then its position in a group if it is in one."""
 
 
-class Workbench(Protocol):
+class Buffers(Protocol):
     """Room for the bytes that a writer cannot describe as pieces of its input."""
 
     def decoded(self, encoding: Encoding | None, stored: Region) -> Region: ...
@@ -42,7 +42,7 @@ class Container(NamedTuple):
     entries: list[Child]
 
 
-ContainerWriter = Callable[[Container, Change, Workbench], Region]
+ContainerWriter = Callable[[Container, Change, Buffers], Region]
 """Returns `whole` itself if there is nothing to change, and never anything larger."""
 
 

@@ -14,7 +14,7 @@ from gpuobj.formats.rewriting import Container, ContainerWriter, EntryPath, chil
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.rewrite.orders import Orders, require_same, with_ids
-from gpuobj.rewrite.workshop import Bench, Workshop
+from gpuobj.rewrite.workshop import ScopedBuffers, Workshop
 
 
 class _Writer(NamedTuple):
@@ -73,10 +73,10 @@ class Row:
             placed.append(_Placed(container_id, frame, start, whole))
         return placed
 
-    def _opened(self, placed: _Placed, bench: Bench) -> Container:
+    def _opened(self, placed: _Placed, buffers: ScopedBuffers) -> Container:
         frame, contents = placed.frame, placed.whole
         if frame.encoding:
-            contents = bench.decoded(frame.encoding, contents.rest(frame.offset - placed.start))
+            contents = buffers.decoded(frame.encoding, contents.rest(frame.offset - placed.start))
         entries = READERS_BY_KIND[frame.kind](contents, self._shop.context)
         return Container(placed.whole, frame, contents, children_of(entries))
 
@@ -86,9 +86,9 @@ class Row:
         if self._orders.concern(placed.id):
             if writer is None:
                 raise UnsupportedError(f"a container of kind {placed.frame.kind} is not rewritten")
-            with self._shop.bench() as bench:
-                container = self._opened(placed, bench)
-                new = writer.write(container, change, bench)
+            with self._shop.bench() as buffers:
+                container = self._opened(placed, buffers)
+                new = writer.write(container, change, buffers)
             if not (change.may_move or placed.frame.encoding):
                 gone = (
                     each for at, each in enumerate(container.entries) if (at,) in change.removed
@@ -128,10 +128,10 @@ class Row:
             return False
         if old.frame.kind != new.frame.kind or not self._orders.concern(old.id):
             require_same([f"the container {old.id} changed"])
-        with self._shop.bench() as bench:
-            was, now = self._opened(old, bench), self._opened(new, bench)
-            kept = [each for each in _entries(was, bench) if each.path not in removed]
-            found = list(_entries(now, bench))
+        with self._shop.bench() as buffers:
+            was, now = self._opened(old, buffers), self._opened(new, buffers)
+            kept = [each for each in _entries(was, buffers) if each.path not in removed]
+            found = list(_entries(now, buffers))
             if [each.identity for each in kept] != [each.identity for each in found]:
                 require_same([f"the container {old.id} lists other entries"])
             for before, after in zip(kept, found, strict=True):
@@ -144,12 +144,12 @@ class Row:
     def _is_same_payload(self, old: _Entry, new: _Entry) -> bool:
         if old.child.encoding == new.child.encoding and same_bytes(old.stored, new.stored):
             return True
-        with self._shop.bench() as bench:
-            before = bench.decoded(old.child.encoding, old.stored)
-            return same_bytes(before, bench.decoded(new.child.encoding, new.stored))
+        with self._shop.bench() as buffers:
+            before = buffers.decoded(old.child.encoding, old.stored)
+            return same_bytes(before, buffers.decoded(new.child.encoding, new.stored))
 
 
-def _entries(container: Container, bench: Bench) -> Iterator[_Entry]:
+def _entries(container: Container, buffers: ScopedBuffers) -> Iterator[_Entry]:
     """A group stands for its members."""
 
     def entry(path: EntryPath, child: Child, region: Region, packer: Child) -> _Entry:
@@ -169,7 +169,7 @@ def _entries(container: Container, bench: Bench) -> Iterator[_Entry]:
     for position, child in enumerate(container.entries):
         if isinstance(child.reader, Listed) and child.reader.children:
             stored = container.contents.sub(child.offset, child.size, "a group")
-            blob = bench.decoded(child.encoding, stored)
+            blob = buffers.decoded(child.encoding, stored)
             for at, member in enumerate(child.reader.children):
                 yield entry((position, at), member, blob, child)
         else:

@@ -57,12 +57,12 @@ class Workshop:
         return joined(self._scratch.append(chunk) for chunk in chunks if chunk)
 
     @contextmanager
-    def bench(self) -> Iterator["Bench"]:
+    def bench(self) -> Iterator["ScopedBuffers"]:
         with ExitStack() as resources:
-            yield Bench(self, resources)
+            yield ScopedBuffers(self, resources)
 
 
-class Bench:
+class ScopedBuffers:
     """For one container or member. What it decodes is released when that one is done."""
 
     def __init__(self, shop: Workshop, resources: ExitStack) -> None:

@@ -8,7 +8,7 @@ from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import CHUNK, Piece, joined, zeros
 from gpuobj.formats.amd.bundle import BUNDLE_MAGIC
 from gpuobj.formats.base import Child
-from gpuobj.formats.rewriting import Change, Container, Workbench, zstd_frame
+from gpuobj.formats.rewriting import Buffers, Change, Container, zstd_frame
 from gpuobj.model.errors import UnsupportedError
 
 ALIGNMENT = 4096
@@ -25,13 +25,13 @@ SAFEST_VERSION = 2
 _LEVEL, _BEST_LEVEL = 3, 19
 
 
-def write_bundle(bundle: Container, change: Change, bench: Workbench) -> Region:
+def write_bundle(bundle: Container, change: Change, buffers: Buffers) -> Region:
     kept = [each for at, each in enumerate(bundle.entries) if (at,) not in change.removed]
     encoding, producer = bundle.frame.encoding, bundle.frame.producer
     if encoding is None:
         plain = _plain(bundle, kept, may_move=change.may_move) if change.removed else bundle.whole
         if change.compress and plain.size < 1 << 32 and all(map(_is_found_compressed, kept)):
-            packed = _compressed(plain, SAFEST_VERSION, _ZSTD, _LEVEL, bench)
+            packed = _compressed(plain, SAFEST_VERSION, _ZSTD, _LEVEL, buffers)
             return packed if packed.size < plain.size else plain
         return plain
     if not change.removed:
@@ -41,7 +41,7 @@ def write_bundle(bundle: Container, change: Change, bench: Workbench) -> Region:
     assert producer.ccob_version is not None
     method = _ZSTD if encoding.codec == "zstd" else _ZLIB
     for level in (_LEVEL, _BEST_LEVEL):
-        packed = _compressed(_plain(bundle, kept), producer.ccob_version, method, level, bench)
+        packed = _compressed(_plain(bundle, kept), producer.ccob_version, method, level, buffers)
         if packed.size <= bundle.whole.size:
             return packed
     raise UnsupportedError("a compressed bundle would grow by losing an entry")
@@ -76,12 +76,12 @@ def _plain(bundle: Container, kept: list[Child], *, may_move: bool = True) -> Re
     return written
 
 
-def _compressed(plain: Region, version: int, method: int, level: int, bench: Workbench) -> Region:
+def _compressed(plain: Region, version: int, method: int, level: int, buffers: Buffers) -> Region:
     digest = hashlib.md5(usedforsecurity=False)
     for chunk in plain.chunks(CHUNK):
         digest.update(chunk)
     chunks = zstd_frame(plain, level, far_matches=True) if method == _ZSTD else _zlib(plain)
-    stream, layout = bench.stash(chunks), _CCOB_SIZES[version]
+    stream, layout = buffers.stash(chunks), _CCOB_SIZES[version]
     total = _CCOB_START.size + layout.size + _HASH_SIZE + stream.size
     sizes = layout.pack(plain.size) if version == 1 else layout.pack(total, plain.size)
     start = _CCOB_START.pack(b"CCOB", version, method)

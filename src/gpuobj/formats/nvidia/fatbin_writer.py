@@ -5,7 +5,7 @@ from struct import Struct as Layout
 from gpuobj.binary.region import Region, align_up
 from gpuobj.binary.splice import joined, overwrite, padded, spliced
 from gpuobj.formats.base import Child, Listed
-from gpuobj.formats.rewriting import Change, Container, Workbench, zstd_frame
+from gpuobj.formats.rewriting import Buffers, Change, Container, zstd_frame
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.model.kinds import KERNEL_KINDS
 
@@ -19,7 +19,7 @@ _CODEC_FLAGS, _ZSTD_FLAG = 0xF000, 0x8000
 _LEVEL, _BEST_LEVEL = 5, 19
 
 
-def write_fatbin(fatbin: Container, change: Change, bench: Workbench) -> Region:
+def write_fatbin(fatbin: Container, change: Change, buffers: Buffers) -> Region:
     pieces: list[Region] = []
     end = _LENGTH + _U64.size
     for position, entry in enumerate(fatbin.entries):
@@ -28,9 +28,9 @@ def write_fatbin(fatbin: Container, change: Change, bench: Workbench) -> Region:
         members = entry.reader.children if isinstance(entry.reader, Listed) else ()
         kept = [each for at, each in enumerate(members) if (position, at) not in change.removed]
         if len(kept) == len(members):
-            new = _entry(fatbin.whole, entry, change.compress, bench)
+            new = _entry(fatbin.whole, entry, change.compress, buffers)
         elif kept:
-            new = _smaller_group(fatbin.whole, entry, kept, change.compress, bench)
+            new = _smaller_group(fatbin.whole, entry, kept, change.compress, buffers)
         else:
             continue
         pieces.append(new if change.may_move else _with_header_of(entry.offset - end, new))
@@ -67,29 +67,29 @@ def identity_of(fatbin: Region, entry: Child) -> bytes:
     )
 
 
-def _entry(fatbin: Region, entry: Child, compress: bool, bench: Workbench) -> Region:
+def _entry(fatbin: Region, entry: Child, compress: bool, buffers: Buffers) -> Region:
     header, stored = _header_of(fatbin, entry), fatbin.sub(entry.offset, entry.size, "an entry")
     codec = entry.encoding.codec if entry.encoding else "none"
     known = entry.kind in KERNEL_KINDS or isinstance(entry.reader, Listed)
     if compress and known and codec in ("none", "lz4"):
-        decoded = bench.decoded(entry.encoding, stored)
-        smaller = _encoded(header, decoded, "zstd", _LEVEL, bench)
+        decoded = buffers.decoded(entry.encoding, stored)
+        smaller = _encoded(header, decoded, "zstd", _LEVEL, buffers)
         if smaller.size < len(header) + stored.size:
             return smaller
     return joined((header, stored))
 
 
-def _encoded(old_header: bytes, data: Region, codec: str, level: int, bench: Workbench) -> Region:
+def _encoded(old_header: bytes, data: Region, codec: str, level: int, buffers: Buffers) -> Region:
     header = bytearray(old_header)
     stream = data
     if codec == "zstd":
-        stream = bench.stash(zstd_frame(data, level))
+        stream = buffers.stash(zstd_frame(data, level))
         (flags,) = _U64.unpack_from(header, _FLAGS)
         _U64.pack_into(header, _FLAGS, flags & ~_CODEC_FLAGS | _ZSTD_FLAG)
     elif codec == "lz4":
         from lz4.block import compress
 
-        stream = bench.stash([compress(data.read_all(), "high_compression", store_size=False)])
+        stream = buffers.stash([compress(data.read_all(), "high_compression", store_size=False)])
     if codec != "none":
         _U32.pack_into(header, _STREAM_SIZE, stream.size)
         _U64.pack_into(header, _DECODED_SIZE, data.size)
@@ -99,11 +99,11 @@ def _encoded(old_header: bytes, data: Region, codec: str, level: int, bench: Wor
 
 
 def _smaller_group(
-    fatbin: Region, group: Child, kept: list[Child], compress: bool, bench: Workbench
+    fatbin: Region, group: Child, kept: list[Child], compress: bool, buffers: Buffers
 ) -> Region:
     """A group compresses its members as one, so those that stay are compressed again."""
     old_header = _header_of(fatbin, group)
-    blob = bench.decoded(group.encoding, fatbin.sub(group.offset, group.size, "a group"))
+    blob = buffers.decoded(group.encoding, fatbin.sub(group.offset, group.size, "a group"))
     table, payloads, offset = bytearray(), [], 0
     for member in kept:
         row = bytearray(_header_of(fatbin, member))
@@ -118,7 +118,7 @@ def _smaller_group(
     _U32.pack_into(header, _HEADER_SIZE, len(header))
     codec = "zstd" if compress else group.encoding.codec if group.encoding else "none"
     for level in (_LEVEL, _BEST_LEVEL):
-        written = _encoded(bytes(header), joined(payloads), codec, level, bench)
+        written = _encoded(bytes(header), joined(payloads), codec, level, buffers)
         if written.size < len(old_header) + group.size:
             return written
     raise UnsupportedError("a group of fatbin entries would grow by losing a member")
