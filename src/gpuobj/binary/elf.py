@@ -19,8 +19,7 @@ ELF_MAGIC = b"\x7fELF"
 GPU_ELF_START = ELF_MAGIC + b"\x02\x01\x01"
 """All GPU code in ELF that programs embed is of 64 bits and little-endian."""
 ET_REL, ET_EXEC, ET_DYN = 1, 2, 3
-EM_386, EM_PPC64, EM_ARM, EM_X86_64, EM_AARCH64, EM_RISCV = 3, 21, 40, 62, 183, 243
-EM_CUDA, EM_INTELGT, EM_AMDGPU = 190, 205, 224
+EM_X86_64, EM_AARCH64, EM_CUDA, EM_INTELGT, EM_AMDGPU = 62, 183, 190, 205, 224
 PT_LOAD, PT_NOTE, PT_PHDR = 1, 4, 6
 PF_R = 4
 SHT_NULL, SHT_PROGBITS, SHT_SYMTAB, SHT_STRTAB, SHT_RELA, SHT_HASH, SHT_DYNAMIC = range(7)
@@ -34,6 +33,16 @@ STB_LOCAL = 0
 STV_DEFAULT, STV_PROTECTED = 0, 3
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_SONAME = 0, 1, 4, 5, 6, 14
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+TAG_BY_SECTION_TYPE = {
+    SHT_STRTAB: DT_STRTAB,
+    SHT_HASH: DT_HASH,
+    SHT_DYNSYM: DT_SYMTAB,
+    SHT_GNU_HASH: DT_GNU_HASH,
+    SHT_GNU_VERDEF: DT_VERDEF,
+    SHT_GNU_VERNEED: DT_VERNEED,
+    SHT_GNU_VERSYM: DT_VERSYM,
+}
+"""The tables that the loader finds only through one dynamic tag, and so may move."""
 
 # The records of little-endian ELF64. `ElfFile` reads the other three forms as well.
 HEADER = Layout("<16sHHIQQQIHHHHHH")
@@ -280,9 +289,9 @@ class ElfFile:
         rows = self.region.table(
             layout, header.segments_offset, header.segment_count, "the program header table"
         )
-        if self.is_64:
-            return list(starmap(Segment, rows))
-        return [Segment(kind, flags, *place, alignment) for kind, *place, flags, alignment in rows]
+        if not self.is_64:
+            rows = ((kind, flags, *place, alignment) for kind, *place, flags, alignment in rows)
+        return list(starmap(Segment, rows))
 
     @property
     def segment_table_end(self) -> int:

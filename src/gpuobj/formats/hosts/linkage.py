@@ -10,14 +10,8 @@ from gpuobj.binary.elf import (
     DT_NEEDED,
     DT_SONAME,
     ELF_MAGIC,
-    EM_386,
-    EM_AARCH64,
     EM_AMDGPU,
-    EM_ARM,
     EM_CUDA,
-    EM_PPC64,
-    EM_RISCV,
-    EM_X86_64,
     SHT_DYNSYM,
     SHT_NOBITS,
     ElfFile,
@@ -30,14 +24,7 @@ from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_O
 from gpuobj.model.limits import MIB, Limits
 
 ARM = "aarch64"
-_ELF_CPUS = {
-    EM_386: "x86",
-    EM_PPC64: "ppc64",
-    EM_ARM: "arm",
-    EM_X86_64: "x86-64",
-    EM_AARCH64: ARM,
-    EM_RISCV: "riscv",
-}
+_ELF_CPUS = {3: "x86", 21: "ppc64", 40: "arm", 62: "x86-64", 183: ARM, 243: "riscv"}
 _PE_CPUS = {I386: "x86", AMD64: "x86-64", ARM64: ARM}
 _WRAPPER = Layout("<4s12xI4x")
 _RELOCATABLE_SECTION, _LINK_FUNCTION = "__nv_relfatbin", b"__cudaRegisterLinkedBinary"

@@ -10,13 +10,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from gpuobj.binary.elf import (
-    DT_GNU_HASH,
-    DT_HASH,
-    DT_STRTAB,
-    DT_SYMTAB,
-    DT_VERDEF,
-    DT_VERNEED,
-    DT_VERSYM,
     DYNAMIC,
     PF_R,
     PT_LOAD,
@@ -25,15 +18,10 @@ from gpuobj.binary.elf import (
     SEGMENT,
     SHT_DYNAMIC,
     SHT_DYNSYM,
-    SHT_GNU_HASH,
-    SHT_GNU_VERDEF,
-    SHT_GNU_VERNEED,
-    SHT_GNU_VERSYM,
-    SHT_HASH,
     SHT_NOTE,
-    SHT_STRTAB,
     SHT_SYMTAB,
     SYMBOL,
+    TAG_BY_SECTION_TYPE,
     Section,
     Segment,
 )
@@ -42,16 +30,6 @@ from gpuobj.binary.splice import Edit, joined, overwrite, spliced, zeros
 from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.rewriting import UnknownLayoutError
 
-TAG_BY_SECTION_TYPE = {
-    SHT_STRTAB: DT_STRTAB,
-    SHT_HASH: DT_HASH,
-    SHT_DYNSYM: DT_SYMTAB,
-    SHT_GNU_HASH: DT_GNU_HASH,
-    SHT_GNU_VERDEF: DT_VERDEF,
-    SHT_GNU_VERNEED: DT_VERNEED,
-    SHT_GNU_VERSYM: DT_VERSYM,
-}
-"""The tables that the loader finds only through one dynamic tag, and so may move."""
 _MOST_SEGMENTS = 0xFFF0
 _NO_ROOM = "its program headers have no room to grow"
 

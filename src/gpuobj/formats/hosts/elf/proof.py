@@ -15,13 +15,13 @@ from gpuobj.binary.elf import (
     SHT_DYNSYM,
     SHT_SYMTAB,
     SYMBOL,
+    TAG_BY_SECTION_TYPE,
     Section,
 )
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK, Edit, same_bytes, spliced
 from gpuobj.formats.cut_record import SECTION_NAME
 from gpuobj.formats.hosts.elf.cut import PAGE
-from gpuobj.formats.hosts.elf.headers import TAG_BY_SECTION_TYPE
 from gpuobj.formats.hosts.elf.image import ElfImage
 from gpuobj.formats.hosts.elf.references import references
 from gpuobj.formats.hosts.packing import Moves, moved_pointers

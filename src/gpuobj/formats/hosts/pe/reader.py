@@ -33,9 +33,8 @@ def _read(region: Region, context: Context) -> Iterator[Finding]:
     def locate_header(index: int) -> Location:
         return region.location(table[index].header_offset, SECTION.size)
 
-    return read_host(
-        region, context, Host(sections, locate_header, not is_pe_image(region), damage)
-    )
+    host = Host(sections, locate_header, not is_pe_image(region), damage)
+    return read_host(region, context, host)
 
 
 def _zeroed(region: Region, table: list[CoffSection]) -> str | None:
