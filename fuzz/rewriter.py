@@ -3,10 +3,10 @@
 import gpuobj
 from gpuobj.binary.region import Region
 from gpuobj.model.kinds import CODE_KINDS
+from gpuobj.rewrite.changes import RequestedChanges
 from gpuobj.rewrite.containers import WRITERS
 from gpuobj.rewrite.files import Rewriter
-from gpuobj.rewrite.orders import Orders
-from gpuobj.rewrite.workshop import Workshop
+from gpuobj.rewrite.resources import RewriteResources
 from tests import fixtures
 from tests.builders import amd, archives, elf, linked
 from tests.builders import nvidia as nv
@@ -52,8 +52,8 @@ def check_rewriting(data):
         code = [row for row in before.objects if row.kind in CODE_KINDS]
         firsts = {row.parent_id: row.id for row in reversed(code) if row.parent_id in holders}
         movable = {each for each in containers if not each.endswith(".1")}
-        orders = Orders(firsts.values(), containers if len(data) % 2 else (), movable)
-        with Workshop(_LIMITS) as shop:
+        orders = RequestedChanges(firsts.values(), containers if len(data) % 2 else (), movable)
+        with RewriteResources(_LIMITS) as shop:
             new = Rewriter(orders, shop).rewritten(Region.of(data)).read_all()
     except gpuobj.GpuobjError:
         return None

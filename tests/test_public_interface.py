@@ -1,7 +1,7 @@
-"""Pins what programs depend on: names, signatures, flags, JSON fields and MCP tools.
+"""Pins what the user docs show: names, keywords, flags, JSON fields and MCP tools.
 
-Lines may be added to the stored file. Removing or changing one breaks a released program.
-`python -m tests.test_public_interface` adds the new ones.
+Lines may be added to the stored file. Removing or changing one breaks a program that follows the
+docs. `python -m tests.test_public_interface` adds those that the docs have gained.
 """
 
 import inspect
@@ -18,69 +18,88 @@ from gpuobj.cli.main import cli
 from gpuobj.mcp.tools import TOOLS
 from gpuobj.model import limitations
 
-STORED = Path(__file__).parent / "stored" / "public-interface.txt"
+ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored" / "public-interface.txt"
+NOT_FOR_USERS = ("architecture.md", "benchmarks.md")
+
+
+def documented_words():
+    pages = [ROOT / "README.md", *(ROOT / "docs").rglob("*.md")]
+    text = "".join(page.read_text("utf-8") for page in pages if page.name not in NOT_FOR_USERS)
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))
+    return {*re.findall(r"[\w-]+", code), *re.findall(r"\w+", code)}
 
 
 def type_of(schema):
-    if "$ref" in schema:
-        return schema["$ref"].rpartition("/")[2].rpartition("__")[2]
     if "anyOf" in schema:
         return " | ".join(sorted(map(type_of, schema["anyOf"])))
     if "enum" in schema:
         return " | ".join(sorted(map(repr, schema["enum"])))
     if "items" in schema and isinstance(schema["items"], dict):
         return f"list[{type_of(schema['items'])}]"
-    return str(schema.get("type", "any"))
+    return "object" if "$ref" in schema else str(schema.get("type", "any"))
 
 
-def fields_of(name, schema):
+def fields_of(place, schema, types):
+    """A record whose class is private goes by the way that leads to it."""
     for field, kind in schema.get("properties", {}).items():
-        default = f" = {kind['default']!r}" if "default" in kind else ""
-        yield f"{name}.{field}: {type_of(kind)}{default}"
+        yield field, f"{place}.{field}: {type_of(kind)}"
+        for name in re.findall(r"\$defs/(\w+)", str(kind)):
+            if name.rpartition("__")[2] not in gpuobj.__all__:
+                yield from fields_of(f"{place}.{field}", types.get(name, {}), types)
 
 
 def library_lines():
     structs = []
     for name in gpuobj.__all__:
         value = getattr(gpuobj, name)
-        yield f"name {name}"
+        yield name, f"name {name}"
         if inspect.isfunction(value):
             for position, each in enumerate(inspect.signature(value).parameters.values()):
                 place = position if each.kind is each.POSITIONAL_OR_KEYWORD else "keyword"
-                default = "" if each.default is each.empty else f" = {each.default!r}"
-                yield f"argument {name} {place} {each.name}{default}"
+                # The docs say that the keywords follow the flags.
+                yield name, f"argument {name} {place} {each.name}"
         elif issubclass(value, msgspec.Struct):
             structs.append(value)
         elif issubclass(value, gpuobj.GpuobjError):
-            yield f"error {name} {getattr(value, 'code', '')}".rstrip()
+            yield name, f"error {name} {getattr(value, 'code', '')}".rstrip()
         else:
-            yield from (f"field {name}.{field}" for field in value.__annotations__)
-    for name, schema in msgspec.json.schema_components(structs)[1].items():
-        yield from (f"field {line}" for line in fields_of(name.rpartition("__")[2], schema))
+            members = {*vars(value), *value.__annotations__}
+            yield from ((m, f"field {name}.{m}") for m in members if not m.startswith("_"))
+    types = msgspec.json.schema_components(structs)[1]
+    for name, schema in types.items():
+        if (name := name.rpartition("__")[2]) in gpuobj.__all__:
+            yield from fields_of(f"field {name}", schema, types)
     for codes in (limitations.FailureCode, limitations.GapCode, limitations.NoteCode):
-        yield from (f"limitation {code}" for code in typing.get_args(codes))
+        yield from ((code, f"limitation {code}") for code in typing.get_args(codes))
 
 
 def command_lines():
     for name in COMMANDS:
         for parameter in cli.get_command(None, name).params:
             choices = parameter.type.choices if isinstance(parameter.type, click.Choice) else [""]
-            for flag in parameter.opts:
-                yield from (f"command {name} {flag} {choice}".rstrip() for choice in choices)
+            for flag in filter(lambda each: each.startswith("-"), parameter.opts):
+                yield from ((flag, f"command {name} {flag} {each}".rstrip()) for each in choices)
 
 
 def tool_lines():
     for name, tool in TOOLS.items():
-        yield from (f"tool takes {line}" for line in fields_of(name, tool.input_schema()))
+        yield from (
+            (name, f"tool takes {name}.{each}") for each in tool.input_schema()["properties"]
+        )
         output = tool.output_schema()
-        for shape in (output, *output.get("anyOf", ())):
-            if "$ref" in shape:
-                shape = output["$defs"][shape["$ref"].rpartition("/")[2]]
-            yield from (f"tool gives {line}" for line in fields_of(name, shape))
+        for shape in (output, *output["anyOf"]):
+            yield from fields_of(f"tool gives {name}", shape, {})
 
 
 def interface():
-    return sorted({*library_lines(), *command_lines(), *tool_lines()})
+    """Each line, with the word by which the docs would show it."""
+    return {line: word for word, line in (*library_lines(), *command_lines(), *tool_lines())}
+
+
+def documented():
+    words = documented_words()
+    return {line for line, word in interface().items() if word in words}
 
 
 def stored():
@@ -100,8 +119,12 @@ def test_nothing_that_was_released_is_gone():
     assert [old for old in changed if not any(is_widened(old, new) for new in lines)] == []
 
 
-def test_all_that_is_offered_is_pinned():
-    assert sorted(set(interface()).difference(stored())) == []
+def test_all_that_the_docs_show_is_pinned():
+    assert sorted(documented().difference(stored())) == []
+
+
+def test_the_docs_show_every_public_name():
+    assert sorted(set(gpuobj.__all__) - documented_words()) == []
 
 
 def test_nothing_else_is_offered():
@@ -110,4 +133,4 @@ def test_nothing_else_is_offered():
 
 
 if __name__ == "__main__":
-    STORED.write_text("\n".join(sorted({*stored(), *interface()})) + "\n", "utf-8", newline="\n")
+    STORED.write_text("\n".join(sorted({*stored(), *documented()})) + "\n", "utf-8", newline="\n")

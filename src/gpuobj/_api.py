@@ -10,6 +10,14 @@ from gpuobj.analysis.code.answer import (
     Manifest,
 )
 from gpuobj.analysis.code.api import disassemble, disassemble_matching, extract, read_code_objects
+from gpuobj.analysis.code.opened import (
+    CodeKernel,
+    CodeObject,
+    CodeSection,
+    CodeSymbol,
+    GpuFile,
+    open,
+)
 from gpuobj.analysis.diff.answer import CodeDiff, Diff, SavedBaseline
 from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.instructions import diff_code
@@ -50,6 +58,7 @@ from gpuobj.model.errors import (
     RequestError,
     UnsupportedError,
 )
+from gpuobj.model.explanations import explain
 from gpuobj.model.kernel import Kernel, Location, Parameter
 from gpuobj.model.limits import Limits
 from gpuobj.model.report import Coverage, GpuObject, PartialReport, PtxArtifact, Report
@@ -62,6 +71,10 @@ __all__ = [
     "ChangedError",
     "CheckAnswer",
     "CodeDiff",
+    "CodeKernel",
+    "CodeObject",
+    "CodeSection",
+    "CodeSymbol",
     "Coverage",
     "Diff",
     "DisassembledSymbol",
@@ -74,6 +87,7 @@ __all__ = [
     "FileStatus",
     "FileVerdict",
     "GpuDiagnosis",
+    "GpuFile",
     "GpuObject",
     "GpuVerdict",
     "GpuobjError",
@@ -127,6 +141,7 @@ __all__ = [
     "list_symbols",
     "list_targets",
     "load_report",
+    "open",
     "prune",
     "query_index",
     "read_code_objects",
@@ -137,3 +152,6 @@ __all__ = [
     "summarize",
     "validate",
 ]
+
+for _name in __all__:
+    explain(globals()[_name])

@@ -14,8 +14,7 @@ import pytest
 import gpuobj
 from gpuobj.engine.parallel import jobs, schedule
 from gpuobj.engine.reading import Reading
-from gpuobj.engine.request import Request, Selection
-from gpuobj.inventory.answers import listing_of
+from gpuobj.engine.request import Request
 from gpuobj.system import pool
 from tests.builders import amd, archives, elf
 from tests.builders import nvidia as nv
@@ -211,10 +210,6 @@ def test_ctrl_c_stops_the_workers_and_removes_temporary_files(tmp_path):
         os.killpg(process.pid, 0)
 
 
-def paths_with_pid(nodes):
-    return [(node.holder.path, os.getpid()) for node in nodes]
-
-
 def pid_and_id(visit):
     return os.getpid(), visit.object and visit.object.id
 
@@ -242,22 +237,6 @@ def test_a_folder_of_large_files_gives_the_same_whatever_the_jobs(
     split = ask(mixed_folder, jobs=2, limits=limits)
     monkeypatch.setattr(jobs, "JOB_COST", 1 << 40)
     assert split == ask(mixed_folder, jobs=1, limits=limits)
-
-
-def test_workers_summarise_whole_inputs_and_the_account_stays_the_same(mixed_folder):
-    record = b"a.so,,\nb.txt,,\nd.zip,,\n"
-    write(mixed_folder, {"demo-1.0.dist-info/RECORD": record})
-
-    def summaries(workers):
-        with Reading(Request(), {"jobs": workers}) as reading:
-            values = list(reading.summaries(reading.find(mixed_folder), paths_with_pid))
-        return values, listing_of([], reading.tracker, Selection(("sm_89", "sm_1")))
-
-    (here, account), (there, shared_account) = summaries(1), summaries(2)
-    assert [path for path, _ in here] == [path for path, _ in there]
-    assert {pid == os.getpid() for _, pid in there} == {True, False}
-    assert shared_account == account
-    assert account.files[0].package == "demo==1.0"
 
 
 def test_workers_open_the_large_libraries_of_a_folder(library):

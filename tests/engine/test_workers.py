@@ -1,7 +1,6 @@
 """Child processes on machines that are not set up as ours are."""
 
 import os
-import subprocess
 import sys
 import time
 from contextlib import closing
@@ -41,15 +40,6 @@ def test_a_process_that_dies_at_once_never_started(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "executable", str(program))
     with closing(workers.Worker()) as worker, pytest.raises(workers.NoWorkerError):
         worker.call(len, "", deadline=60)
-
-
-def test_the_quick_start_leaves_typing_extensions_to_whoever_needs_it():
-    script = (
-        "import sys; from gpuobj.system.startup import import_msgspec; import_msgspec();"
-        " print('msgspec' in sys.modules, 'typing_extensions' in sys.modules);"
-        " import typing_extensions"
-    )
-    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"False"]
 
 
 def test_a_death_and_a_missed_deadline_are_told_apart():

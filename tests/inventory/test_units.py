@@ -9,14 +9,15 @@ from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import code_files, pool_key
 from gpuobj.inventory.loaded import loaded_members
 from gpuobj.inventory.reading import read_inventory
-from gpuobj.inventory.scope import Survey
+from gpuobj.inventory.scope import RecordScope
+from gpuobj.model.paths import NestedPath
 from tests import fixtures
 from tests.builders import amd, nvidia
 
 
 def records(source):
     source = fixtures.path(source) if isinstance(source, str) else source
-    with read_inventory([source], Survey("kernels"), {}, lambda path: True) as inventory:
+    with read_inventory([source], RecordScope("kernels"), {}, lambda path: True) as inventory:
         return list(inventory.records)
 
 
@@ -72,7 +73,7 @@ def test_alike_units_are_merged():
     ],
 )
 def test_folders_that_differ_only_in_a_target_share_a_pool(path, key):
-    assert pool_key(path) == key
+    assert str(pool_key(NestedPath.parse(path))) == key
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from mcp import types
 
 import gpuobj
-from gpuobj.mcp.arguments import CheckArguments
+from gpuobj.mcp.arguments import OnPaths
 from gpuobj.mcp.session import Call, Session
 from tests.builders import nvidia as nv
 from tests.mcp.client import INSPECT, SIZE, serving
@@ -89,7 +89,7 @@ def test_a_client_that_fails_to_list_its_roots_gets_nothing(tree, callback):
 
 
 def package_of(session, path, roots):
-    question = CheckArguments(paths=[str(path)])
+    question = OnPaths(paths=[str(path)])
     answer = session.answer(question, Call(roots), lambda how: gpuobj.list_targets(path, **how))
     return answer.files[0].package
 
@@ -110,7 +110,7 @@ def test_a_cached_answer_tells_nothing_from_former_roots(tree, session):
 
 def test_an_index_is_asked_anew_each_time(tree, session):
     gpuobj.build_index(tree / WORK, tree / "index", jobs=1)
-    question, asked = CheckArguments(paths=[str(tree / "index")]), []
+    question, asked = OnPaths(paths=[str(tree / "index")]), []
     for _ in range(2):
         session.answer(question, Call([str(tree)]), lambda how: asked.append(how) or question)
     assert len(asked) == 2

@@ -330,7 +330,7 @@ def test_a_full_disk_leaves_nothing(tmp_path, arguments):
 KILLED_WHILE_WRITING = """
 import os, sys
 from gpuobj import prune
-from gpuobj.engine.rewrite import replacing
+from gpuobj.rewrite import replacing
 replacing.crc32_of = lambda chunks: os.kill(os.getpid(), 9)
 prune(sys.argv[1], in_place=True, gpus="a100", jobs=1)
 """

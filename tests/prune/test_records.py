@@ -67,7 +67,7 @@ def test_mambas_line_for_a_link_follows_its_file(tmp_path, smaller):
 WAITING_FOR_THE_OTHERS = """
 import sys
 from gpuobj import prune
-from gpuobj.engine.rewrite import destinations
+from gpuobj.rewrite import destinations
 replace = destinations.replace_in_place
 def wait_and_replace(*arguments):
     print(flush=True)

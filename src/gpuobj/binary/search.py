@@ -3,14 +3,9 @@
 from collections.abc import Iterable
 
 from stringzilla import find as find  # type: ignore[import-not-found, unused-ignore]
-from stringzilla import find_first_not_of
 
 CHUNK = 1 << 18
 """Small enough to stay in the CPU's cache from one signature to the next."""
-
-
-def consists_of(data: bytes, allowed: bytes) -> bool:
-    return bool(find_first_not_of(data, allowed) < 0)
 
 
 def occurrences(chunk: bytes, signatures: Iterable[bytes]) -> list[int]:

@@ -1,10 +1,9 @@
 """The options that commands share, and the frame in which each command runs."""
 
 import os
-import re
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import click
 
@@ -15,12 +14,12 @@ from gpuobj.model.errors import (
     RequestError,
 )
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import Keyword, flag_of, keywords_of, naming_flags
 
 Handler = Callable[..., Any]
 Decorator = Callable[[Handler], Handler]
 
 ROW_FORMATS = ("table", "json", "jsonl", "csv")
-_AMOUNT = r"(?i)(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?"
 # Whether a path can be read is for the engine to say, with the exit status that goes with it.
 PATH = click.Path(readable=False, allow_dash=True)
 
@@ -38,35 +37,48 @@ paths_argument = click.argument(
     "paths", nargs=-1, required=True, type=PATH, metavar="PATH...", callback=_expanded
 )
 path_argument = click.argument("path", type=PATH)
-target_option = click.option(
-    "--target",
-    "targets",
+jobs_option = click.option(
+    "--jobs",
+    "-j",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Worker processes. [default: one per core]",
+)
+limits_option = click.option(
+    "--max",
+    "limits",
     multiple=True,
-    metavar="T",
-    help="Only these targets, such as sm_90, compute_90 or gfx90a. Repeat it, or use commas.",
-)
-kind_option = click.option(
-    "--kind", "kinds", multiple=True, metavar="KIND", help="Only cubin, ptx or amdgpu code."
-)
-name_option = click.option(
-    "--name", metavar="REGEX", help="Only kernels whose raw or demangled name matches."
-)
-all_option = click.option(
-    "--all",
-    "include_relocatable",
-    is_flag=True,
-    help="Include relocatable copies where a file also holds linked code.",
+    metavar="LIMIT=N",
+    help=f"Change a limit: {', '.join(Limits.__struct_fields__)}.",
 )
 
 
-def parse_amount(text: str) -> int | None:
-    """`1000`, `64MB` or `2GiB`. A bare `K`, `M` or `G` is binary."""
-    match = re.fullmatch(_AMOUNT, text.strip())
-    if match is None:
-        return None
-    base = 1000 if text.strip()[-1] in "bB" and not match[3] else 1024
-    power = " kmgt".index((match[2] or " ").lower())
-    return int((float if "." in match[1] else int)(match[1]) * base**power)
+def options_of(function: Handler, *only: str, **remarks: str) -> Decorator:
+    """Adds the keywords of a library function, or `only` some. A remark adds to one's help."""
+    keywords = [each for each in keywords_of(function) if not only or each.name in only]
+    options = [_option(each, remarks.get(each.name, "")) for each in keywords]
+    return lambda handler: _applied(handler, *options)
+
+
+def _option(keyword: Keyword, remark: str) -> Decorator:
+    """What is not a flag or a whole number goes to the function as text, for it to parse."""
+    settings: dict[str, Any] = {"metavar": keyword.option.metavar}
+    texts = [keyword.explanation, remark]
+    if keyword.is_list:
+        texts.append("Repeat it, or use commas." if keyword.option.splits else "Repeat it.")
+        settings |= {"multiple": True, "callback": lambda *given: given[-1] or keyword.default}
+    elif keyword.type is bool:
+        settings["is_flag"] = True
+    elif get_origin(keyword.type) is Literal:
+        settings |= {"type": click.Choice(get_args(keyword.type)), "default": keyword.default}
+    elif keyword.option.writes:
+        settings["type"] = click.Path(readable=False)
+    else:
+        settings |= {"type": int if keyword.types == (int,) else str, "default": keyword.default}
+    if keyword.default:
+        texts.append(f"[default: {keyword.default}]")
+    help_text = " ".join(filter(None, texts))
+    return click.option(flag_of(keyword.name), keyword.name, help=help_text, **settings)
 
 
 def parse_limits(settings: Sequence[str]) -> Limits:
@@ -76,9 +88,7 @@ def parse_limits(settings: Sequence[str]) -> Limits:
         name = name.replace("-", "_")
         if name not in Limits.__struct_fields__:
             raise RequestError(f"unknown limit {name!r}; use {', '.join(Limits.__struct_fields__)}")
-        values[name] = parse_amount(amount)
-        if values[name] is None:
-            raise RequestError(f"--max {name} needs an amount, as in {name}=64M")
+        values[name] = amount
     return Limits(**values)
 
 
@@ -99,30 +109,19 @@ def reads_binaries(handler: Handler) -> Handler:
         options = ReadOptions(
             jobs=jobs, scan=not no_scan, limits=out.limits, progress=out.start_progress()
         )
-        return handler(out=out, options=options, **rest)
+        with naming_flags():
+            return handler(out=out, options=options, **rest)
 
     return _applied(
         run,
-        click.option(
-            "--jobs",
-            "-j",
-            type=click.IntRange(min=1),
-            metavar="N",
-            help="Worker processes. [default: one per core]",
-        ),
+        jobs_option,
         click.option("--no-scan", is_flag=True, help="Look only in the named sections."),
         click.option(
             "--strict",
             is_flag=True,
             help="Exit with 3 on all code that was not read, even if it is only unsupported.",
         ),
-        click.option(
-            "--max",
-            "limits",
-            multiple=True,
-            metavar="LIMIT=N",
-            help=f"Change a limit: {', '.join(Limits.__struct_fields__)}.",
-        ),
+        limits_option,
     )
 
 

@@ -8,6 +8,7 @@ from gpuobj.formats.scan.opaque import SKIMMED
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitation, Limitations, limitation, problems_in
 from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage
+from gpuobj.model.wording import counted
 
 _SCOPE = "supported-section-names-and-standalone-formats"
 _SKIMMED_SCOPE = f"-of-the-first-{SKIMMED >> 20}-mib-of-unknown-files"
@@ -15,7 +16,7 @@ _MOST_PROBLEMS = 20
 
 
 def _skimmed_note(count: int) -> Limitation:
-    files = "1 file" if count == 1 else f"{count:,} files"
+    files = counted(count, "file")
     return limitation(
         "discovery-scope",
         f"of {files} in no known format only the first {SKIMMED >> 20} MiB were searched;"

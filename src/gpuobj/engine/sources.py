@@ -5,7 +5,8 @@ import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from typing import TypeAlias
+from functools import partial
+from typing import BinaryIO, TypeAlias, TypeGuard, cast
 
 from msgspec import Struct
 
@@ -24,11 +25,12 @@ from gpuobj.model.errors import (
     from_os_error,
 )
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.system.file_objects import chunks_of, path_or_itself
 from gpuobj.system.files import FileIdentity, FileStore, Folders, Roots, require_regular, shown_path
 from gpuobj.system.spool import Spool
 
-Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview
-"""A path, `-` for standard input, or a file's bytes."""
+Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
+"""A path, `-` for standard input, a file's bytes, or a file that is open for reading bytes."""
 Inputs: TypeAlias = Input | Iterable[Input]
 
 STANDARD_INPUT = "-"
@@ -53,9 +55,14 @@ class Source(Struct):
     """Set if the file is one layer of an image that is laid out as a folder."""
 
 
+def is_one_input(inputs: Inputs) -> TypeGuard[Input]:
+    is_file_object = hasattr(inputs, "read")
+    return is_file_object or isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview)
+
+
 def as_list(inputs: Inputs) -> list[Input]:
-    single = isinstance(inputs, str | os.PathLike | bytes | bytearray | memoryview)
-    return [inputs] if single else list(inputs)  # type: ignore[list-item, arg-type]
+    several = [inputs] if is_one_input(inputs) else cast(Iterable[Input], inputs)
+    return [path_or_itself(each) for each in several]
 
 
 @contextmanager
@@ -92,7 +99,7 @@ class SourceFinder:
     def find(self, inputs: Inputs, *, folders: bool = True) -> Iterator[Source]:
         listed = as_list(inputs)
         # A named file must be readable, so it counts as named even if a folder also holds it.
-        for each in listed if len(listed) > 1 else ():
+        for each in listed:
             with suppress(OSError, ValueError):
                 if isinstance(each, str | os.PathLike) and each != STANDARD_INPUT:
                     status = os.stat(each)
@@ -102,18 +109,16 @@ class SourceFinder:
                 data = Region.of(bytes(each))
                 yield Source(None, data.size, data=data)
             elif not isinstance(each, str | os.PathLike):
-                raise RequestError(f"an input is a path or bytes, not {type(each).__name__}")
+                yield self._spooled(chunks_of(each))
             elif each == STANDARD_INPUT:
-                yield self._standard_input()
+                yield self._spooled(_standard_input())
             else:
                 yield from self._path(os.fspath(each), folders=folders)
 
-    def _standard_input(self) -> Source:
+    def _spooled(self, chunks: Iterator[bytes]) -> Source:
         spool = Spool(self._resources, shared=True)
         try:
-            if sys.stdin is None:
-                raise AccessDeniedError("standard input is closed")
-            while chunk := sys.stdin.buffer.read(MIB):
+            for chunk in chunks:
                 self._tick()
                 self._limits.check("container_bytes", spool.size + len(chunk), "bytes of input")
                 spool.write(chunk)
@@ -240,6 +245,12 @@ class SourceFinder:
         return layers
 
 
+def _standard_input() -> Iterator[bytes]:
+    if sys.stdin is None:
+        raise AccessDeniedError("standard input is closed")
+    yield from iter(partial(sys.stdin.buffer.read, MIB), b"")
+
+
 def _leads_nowhere(link: str) -> bool:
     try:
         os.stat(link)
@@ -250,7 +261,7 @@ def _leads_nowhere(link: str) -> bool:
 
 
 def _unreadable(path: str | None, error: Exception, *, named: bool) -> Source:
-    if isinstance(error, CancelledError):
+    if isinstance(error, CancelledError | RequestError):
         raise error
     if isinstance(error, OSError):
         error = from_os_error(error)

@@ -93,9 +93,9 @@ class SectionCount(Struct, frozen=True):
     unnamed: int
 
 
-Finding: TypeAlias = Child | Kernel | Identity | PtxText | SectionCount | Limitation
+Observation: TypeAlias = Child | Kernel | Identity | PtxText | SectionCount | Limitation
 """The walk fills in a kernel's id, object id and target."""
-Reader: TypeAlias = Callable[[Region, Context], Iterator[Finding]]
+Reader: TypeAlias = Callable[[Region, Context], Iterator[Observation]]
 Sniffer: TypeAlias = Callable[[Region], bool]
 """Uses only `head` and `peek`, since the region's size may not be known yet."""
 
@@ -164,7 +164,7 @@ class Listed(Struct, frozen=True):
 
     children: tuple[Child, ...] = ()
 
-    def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
         return iter(self.children)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region
 from gpuobj.binary.splice import CHUNK
-from gpuobj.formats.base import Child, Finding
+from gpuobj.formats.base import Child, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limitations import Limitation
 
@@ -50,7 +50,7 @@ class UnknownLayoutError(Exception):
     """Why a host cannot be made smaller. Its containers can still be rewritten where they are."""
 
 
-def children_of(findings: Iterable[Finding]) -> list[Child]:
+def children_of(findings: Iterable[Observation]) -> list[Child]:
     """A reader's children. A list with a gap in it is no basis for rewriting."""
     children = []
     for finding in findings:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, Listed
+from gpuobj.formats.base import Child, ContainerFormat, Context, Listed, Observation
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.limitations import failure, limitation
 
@@ -19,7 +19,7 @@ def container_at(
     return next((each for each in formats if head.startswith(each.magic)), None)
 
 
-def read_sequence(region: Region, context: Context) -> Iterator[Finding]:
+def read_sequence(region: Region, context: Context) -> Iterator[Observation]:
     """Yield each container. After a broken one, reading resumes at the next magic."""
     formats = container_formats(context)
     upcoming = _Upcoming(region, formats)

@@ -56,8 +56,9 @@ def _built_for(word: str) -> list[str]:
     for name, members in catalogue().architectures.items():
         if name.lower() == text:
             # PyTorch adds PTX for the last member of each name, but for the Tegra and Tesla ones.
-            has_ptx = "+" not in name or suffix == "+ptx"
-            return [*members, *[selector_for("ptx", members[-1])] * has_ptx]
+            if "+" in name and suffix != "+ptx":
+                return list(members)
+            return [*members, selector_for("ptx", members[-1])]
     raise RequestError(
         f"{word!r} is no target; spell the targets out, as in 8.0, 9.0+PTX, 90-real or gfx942"
     )

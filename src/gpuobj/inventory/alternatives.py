@@ -148,7 +148,8 @@ def _members(
 ) -> Iterator[Member]:
     """In one build, what only decoding shows of an image is taken to hold for its siblings."""
     version, lacks_strings = 0, False
-    for row in group.rows if is_one_build else ():
+    siblings = group.rows if is_one_build else ()
+    for row in siblings:
         if row.producer and row.producer.code_object_version:
             version = max(version, row.producer.code_object_version)
         if row.limitations and "string-table-missing" in codes_of(row.limitations):

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Collection, Iterable
 from itertools import chain
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from gpuobj.engine.coverage import CoverageTracker, FileCoverage
 from gpuobj.engine.nodes import Failure
@@ -14,11 +14,10 @@ from gpuobj.gpus.targets import natural_order, selects, split_list
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import Limitation, Limitations, limitation, problems_in
+from gpuobj.model.options import Words
 from gpuobj.model.report import Coverage
 
 Row = TypeVar("Row")
-Words = str | Iterable[str]
-"""One value or several; each may be comma-separated."""
 
 
 class FileStatus(Struct, frozen=True):
@@ -28,6 +27,7 @@ class FileStatus(Struct, frozen=True):
     coverage: Coverage
     limitations: Limitations
     error: Failure | None
+    """Why it could not be read at all."""
     format: str | None
     package: str | None
     """`name==version`, for a file in a wheel or a Python environment."""
@@ -44,20 +44,29 @@ class FileCounts(Struct, frozen=True):
     """Archives count through their members."""
 
     read: int
+    """With GPU code or without."""
     without_gpu_code: int
     """Of those read."""
     unreadable: int
+    """Those that could not be read at all."""
 
 
 class Listing(Struct, Generic[Row]):
     """Rows, together with what could not be read."""
 
     rows: list[Row]
+    """The answer itself."""
     files: list[FileStatus]
     """The binaries among the inputs, and the archive members with GPU code or a problem."""
     counts: FileCounts
+    """How many files were read, had no GPU code, or could not be read."""
     limitations: Limitations
     """About the request as a whole, such as a selector that matched nothing."""
+
+    def as_dicts(self) -> list[dict[str, Any]]:
+        """The rows as plain data, which `pandas.DataFrame` and `csv.DictWriter` take."""
+        rows: list[dict[str, Any]] = to_builtins(self.rows, builtin_types=(bytes,))
+        return rows
 
 
 def selection_of(targets: Words = (), kinds: Words = (), object_ids: Words = ()) -> Selection:

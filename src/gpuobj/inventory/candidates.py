@@ -25,7 +25,9 @@ class Candidates(Struct, frozen=True):
         kept = {at for at, each in enumerate(children) if not _is_declared_code(each)}
         entries = list(_declared(children)) if len(kept) < len(children) else []
         images = tuple(dict.fromkeys(image for _, image, is_loose in entries if not is_loose))
-        for gpu in self.gpus if entries else ():
+        if not entries:
+            return kept
+        for gpu in self.gpus:
             found = loading(gpu, images)
             likely = (*found.images, *found.rivals)
             # Only decoding tells which versions an image needs, and so if the GPU falls back.

@@ -1,6 +1,5 @@
 """From records to what gets a verdict: a file with its units, or a folder of loose code."""
 
-import re
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import groupby
@@ -13,6 +12,7 @@ from gpuobj.formats.cut_record import RecordedCut
 from gpuobj.formats.hosts.linkage import ARM, Linkage
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.path_targets import TARGET_AS_WORD, TARGET_IN_NAME
 from gpuobj.gpus.targets import selector_for
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.inventory.alternatives import HOLDS, Member, Sorted, sort_code
@@ -23,7 +23,6 @@ from gpuobj.inventory.moved_code import Archives
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.serving import portions
 from gpuobj.inventory.units import (
-    TARGET_IN_NAME,
     KernelGroup,
     Unit,
     container_unit,
@@ -41,9 +40,6 @@ MOVED_OUT = "external-code"
 _KPACK = "kpack"
 LOOSE_FORMATS = CODE_KINDS | HOLDS.keys()
 HOST_FORMATS = ("elf", "pe", "coff")
-_TARGET_AS_WORD = re.compile(
-    r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])"
-)
 _MOST_PROBLEMS = 5
 
 
@@ -107,7 +103,7 @@ def _is_static_library(path: NestedPath) -> bool:
     return path.name.endswith((".a", ".lib"))
 
 
-def counted(files: Sequence[CodeFile], named: Container[NestedPath]) -> list[CodeFile]:
+def counting_files(files: Sequence[CodeFile], named: Container[NestedPath]) -> list[CodeFile]:
     """Input to a linker may be there for others to link, so beside other code it is left out.
 
     That is unless its path is `named`. Bitcode without a target may not even be for a GPU.
@@ -233,7 +229,7 @@ def is_loose(record: FileRecord) -> bool:
 
 def pool_key(path: NestedPath) -> NestedPath:
     """The folder. Those that differ only in a target, such as `gfx942` and `gfx950`, are one."""
-    return path.folder.renamed(partial(_TARGET_AS_WORD.sub, "*"))
+    return path.folder.renamed(partial(TARGET_AS_WORD.sub, "*"))
 
 
 def units_of(code: Sorted) -> list[Unit]:

@@ -24,11 +24,12 @@ def linked_containers(code: Sorted) -> set[int]:
     unread = set()
     for position, members in enumerate(code.containers if code.linker_input else ()):
         if all(each.image.kind == "cubin" for each in members):
-            unread.update([position] if not any(each.kernels for each in members) else [])
+            if not any(each.kernels for each in members):
+                unread.add(position)
             for name in _names(members):
                 owners.setdefault(name, []).append(position)
     found: set[int] = set()
-    for members in code.linker_input if owners else ():
+    for members in code.linker_input:
         votes = Counter(position for name in _names(members) for position in owners.get(name, ()))
         found.update(position for position, _ in votes.most_common(1))
     return found or (unread if len(unread) == 1 else set())

@@ -9,7 +9,7 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input
 from gpuobj.inventory.records import FileRecord, file_records
-from gpuobj.inventory.scope import Survey
+from gpuobj.inventory.scope import RecordScope
 
 PathFilter = Callable[[str | None], bool]
 
@@ -22,9 +22,9 @@ class Inventory(NamedTuple):
 
 @contextmanager
 def read_inventory(
-    inputs: list[Input], survey: Survey, options: ReadOptions, keeps: PathFilter
+    inputs: list[Input], scope: RecordScope, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    with Reading(survey.request(), options) as reading:
+    with Reading(scope.request(), options) as reading:
         sources = [source for source in reading.find(inputs) if keeps(source.shown)]
         records = file_records(reading.nodes(sources))
         yield Inventory((each for each in records if keeps(each.path.shown)), reading.tracker)

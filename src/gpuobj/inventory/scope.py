@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Depth = Literal["headers", "kernels"]
 
 
-class Survey(Struct, frozen=True):
+class RecordScope(Struct, frozen=True):
     """What the records must tell."""
 
     depth: Depth

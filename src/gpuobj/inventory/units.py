@@ -3,7 +3,6 @@
 A *unit* is a fatbin, a bundle, or the *pool* of some loose code.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 
@@ -12,12 +11,12 @@ from msgspec import Struct
 from gpuobj.engine.nodes import KernelNames
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.path_targets import TARGET_IN_NAME
 from gpuobj.gpus.relinking import LinkInputs, linked_at_load
 from gpuobj.inventory.alternatives import Member, Sorted
 from gpuobj.inventory.device_link import link_inputs, linked_containers
 
 EXAMPLES = 3
-TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
 
 
 class KernelGroup(Struct, gc=False):
@@ -164,8 +163,9 @@ def _grouped(
             group.examples.append(name)
         if name in unregistered:
             group.unregistered.append(name)
-        for image in among(stubs[name]) if name in stubs and mask & examined & ~stubs[name] else ():
-            group.stubs.setdefault(image, []).append(name)
+        if name in stubs and mask & examined & ~stubs[name]:
+            for image in among(stubs[name]):
+                group.stubs.setdefault(image, []).append(name)
     return list(groups.values())
 
 

@@ -6,6 +6,8 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from gpuobj.analysis.code.api import disassemble
+from gpuobj.analysis.diff.answer import Side
+from gpuobj.analysis.diff.instructions import diff_code
 from gpuobj.analysis.listing.answer import Candidate
 from gpuobj.analysis.listing.kernel_query import KernelQuery
 from gpuobj.engine.request import ReadOptions
@@ -34,7 +36,9 @@ def search_kernels(inputs: Inputs, *, fields: list[str], **filters: Any) -> Kern
     """Without `fields`, a row has the usual ones, and those that it was picked or sorted by."""
     options: Any = {key: filters.pop(key) for key in ReadOptions.__annotations__ if key in filters}
     picked_by = [name for name in ("spills", "uses") if filters[name]]
-    added = [*picked_by, *split_list(filters["sort"] or ()), *_GPU_FIELDS * bool(filters["gpus"])]
+    added = [*picked_by, *split_list(filters["sort"] or ())]
+    if filters["gpus"]:
+        added += _GPU_FIELDS
     query = KernelQuery(fields=fields or [*_USUAL_FIELDS, *added], **filters)
     with closing(query.run(inputs, options)) as batches:
         rows = [{f: getattr(row, f) for f in query.fields} for batch in batches for row in batch]
@@ -64,8 +68,8 @@ class InstructionLines(Struct):
     limitations: Limitations
 
 
-def instruction_lines(inputs: Inputs, *, source_lines: bool, **request: Any) -> InstructionLines:
-    found = disassemble(inputs, lines=source_lines, symbols=True, **request)
+def instruction_lines(inputs: Inputs, **request: Any) -> InstructionLines:
+    found = disassemble(inputs, **request)
     row = found.rows[0] if found.rows else next(iter(found.symbols), None)
     code = Code(row.path, row.object_id, row.target, row.name, row.demangled_name) if row else None
     lines = (" ".join(line.split()) for line in (found.text or "").split("\n"))
@@ -78,4 +82,35 @@ def instruction_lines(inputs: Inputs, *, source_lines: bool, **request: Any) -> 
         found.files,
         found.counts,
         found.limitations,
+    )
+
+
+class ChangedLines(Struct):
+    name: str
+    demangled_name: str | None
+    changed: list[str]
+    """The targets on which the kernel differs, perhaps only in a callee or a literal."""
+    unchanged: list[str]
+    only_old: list[str]
+    only_new: list[str]
+    lines: list[str]
+    """The unified diffs, one target after the other. A list, so that it can be paged."""
+    limitations: Limitations
+    old: Side
+    new: Side
+
+
+def changed_lines(old: Inputs, new: Inputs, **request: Any) -> ChangedLines:
+    found = diff_code(old, new, **request)
+    return ChangedLines(
+        found.name,
+        found.demangled_name,
+        [each.target for each in found.targets if each.changed],
+        [each.target for each in found.targets if not each.changed],
+        found.only_old,
+        found.only_new,
+        [line for each in found.targets for line in each.text.splitlines()],
+        found.limitations,
+        found.old,
+        found.new,
     )

@@ -1,7 +1,6 @@
 """The tools: each is one library call, and a reply cut from its answer."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,12 +9,14 @@ from msgspec.structs import asdict, replace
 
 from gpuobj.analysis.check.answer import CheckAnswer
 from gpuobj.analysis.check.api import check
+from gpuobj.analysis.code.api import disassemble
 from gpuobj.analysis.diff.answer import Diff
 from gpuobj.analysis.diff.api import diff
+from gpuobj.analysis.diff.instructions import diff_code
 from gpuobj.analysis.doctor.answer import DoctorAnswer
 from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
-from gpuobj.analysis.listing.api import find_kernel, list_symbols
+from gpuobj.analysis.listing.api import find_kernel, list_kernels, list_symbols
 from gpuobj.analysis.report.answer import Summary
 from gpuobj.analysis.report.api import inspect
 from gpuobj.analysis.report.storage import bounded, require_fit
@@ -27,7 +28,14 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.inventory.answers import Listing
 from gpuobj.mcp import arguments as takes
 from gpuobj.mcp import schemas
-from gpuobj.mcp.answers import InstructionLines, KernelMatches, instruction_lines, search_kernels
+from gpuobj.mcp.answers import (
+    ChangedLines,
+    InstructionLines,
+    KernelMatches,
+    changed_lines,
+    instruction_lines,
+    search_kernels,
+)
 from gpuobj.mcp.paging import PageReply, page_reply, summary_reply
 from gpuobj.mcp.session import Call, Session
 from gpuobj.mcp.trimming import SMALL_BYTES, shortened, small
@@ -88,7 +96,7 @@ def error_reply(error: GpuobjError) -> Reply:
     return reply
 
 
-def _inspect(session: Session, given: takes.InspectArguments, call: Call) -> Reply:
+def _inspect(session: Session, given: Any, call: Call) -> Reply:
     if given.view and given.detail == "complete":
         raise RequestError("`view` goes with the summary; drop it, or `detail` complete")
     view = checked_view(given.view) if given.view else None
@@ -107,7 +115,7 @@ def _inspect(session: Session, given: takes.InspectArguments, call: Call) -> Rep
         """Otherwise `read` says what is wrong with the digest."""
         if given.expected_sha256 is None:
             return not given.object_ids
-        return given.expected_sha256.lower() == report.artifact.sha256
+        return bool(given.expected_sha256.lower() == report.artifact.sha256)
 
     question = replace(given, expected_sha256=None, detail="summary", view=None)
     report = session.answer(question, call, read, suits)
@@ -146,7 +154,7 @@ TOOLS = {
         " keeps rows small. Without view.limit a page ends early if its rows are large; with it,"
         " rows are never cut. `cut` names anything shortened. Null is unknown, never zero: read"
         " `coverage` and `limitations` before concluding that something is absent.",
-        takes.InspectArguments,
+        takes.with_options(takes.InspectArguments, inspect),
         (Summary, Report),
         _inspect,
     ),
@@ -157,16 +165,16 @@ TOOLS = {
         " launch bounds, instruction mix, compiler options and, with `gpus`, occupancy. A device"
         " function or variable gives `symbols`, and an ambiguous or unknown name `candidates`,"
         " instead of `rows`. To list kernels, use search_gpu_kernels." + _PAGING,
-        takes.KernelArguments,
+        takes.with_options(takes.OnOneName, find_kernel),
         (KernelReply, PageReply),
-        _paged(partial(find_kernel, symbols=True), ("parameters",)),
+        _paged(find_kernel, ("parameters",)),
     ),
     "search_gpu_kernels": Tool(
         "Search GPU kernels",
         "Which kernels match a name, use tensor cores, FP64 or another feature, spill, or take the"
         " most registers? Searches any number of files and gives one short row for each code"
         " object that holds a match; with `gpus`, also its occupancy." + _PAGING,
-        takes.SearchArguments,
+        takes.with_options(takes.OnPaths, list_kernels),
         (KernelMatches, PageReply),
         _paged(search_kernels, ("rows",)),
     ),
@@ -174,7 +182,7 @@ TOOLS = {
         "List GPU symbols",
         "The kernels, device functions and global, constant and managed variables, with their"
         " sizes, whether the host exports them, and each kernel's host address." + _PAGING,
-        takes.SymbolArguments,
+        takes.with_options(takes.OnPaths, list_symbols),
         (Listing[SymbolRow], PageReply),
         _paged(list_symbols, ("rows",)),
     ),
@@ -183,7 +191,7 @@ TOOLS = {
         "The instructions of one kernel or device function (SASS, AMD code or PTX), or a variable's"
         " initial bytes. Of several copies it takes machine code for the newest target. Machine"
         " code needs nvdisasm or llvm-objdump on the server." + _PAGING,
-        takes.DisassembleArguments,
+        takes.with_options(takes.OnOneName, disassemble, lines="source_lines"),
         (InstructionLines, PageReply),
         _paged(instruction_lines, ("lines",)),
     ),
@@ -194,7 +202,7 @@ TOOLS = {
         " per GPU: native, jit (compiled at load), partial (some kernels are missing), no or"
         " unknown; with the reason, the oldest driver, remedies, and the worst files first."
         + _PAGING,
-        takes.CheckArguments,
+        takes.with_options(takes.OnPaths, check),
         (CheckAnswer, PageReply),
         _paged(check, ("verdicts",)),
     ),
@@ -204,7 +212,7 @@ TOOLS = {
         " for a whole environment or several wheels: unlike check_gpu_compatibility, it knows that"
         " some libraries hold kernels for other GPUs by design. Each package is ok, warn or fail,"
         " failures first, with a reason and a remedy." + _PAGING,
-        takes.DoctorArguments,
+        takes.with_options(takes.OnPaths, doctor),
         (DoctorAnswer, PageReply),
         _paged(doctor, ("gpus", "packages")),
     ),
@@ -214,7 +222,7 @@ TOOLS = {
         " target, kind, category, kernel family, kernel or symbol, largest first: as stored,"
         " decoded, and packed in a wheel. `drop` tells what removing targets would save and which"
         " GPUs would be lost." + _PAGING,
-        takes.SizeArguments,
+        takes.with_options(takes.OnPaths, size),
         (SizeAnswer, PageReply),
         _paged(size, ("key", "gpus_lost", "gpus_jit")),
     ),
@@ -224,8 +232,16 @@ TOOLS = {
         " kernels added, removed, renamed or with another signature; changed instructions, data"
         " and compiler options; and changes in registers, spills, shared memory and occupancy,"
         " worst first. Anything unchanged is left out." + _PAGING,
-        takes.DiffArguments,
+        takes.with_options(takes.OnTwoBuilds, diff),
         (Diff, PageReply),
         _paged(diff, ("changes", "gained", "lost")),
+    ),
+    "diff_gpu_instructions": Tool(
+        "Compare one kernel's instructions",
+        "How did one kernel's instructions change between two builds? A unified diff for each"
+        " target. Machine code needs nvdisasm or llvm-objdump on the server." + _PAGING,
+        takes.with_options(takes.OnOneNameInTwoBuilds, diff_code),
+        (ChangedLines, PageReply),
+        _paged(changed_lines, ("lines",)),
     ),
 }

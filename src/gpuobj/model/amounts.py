@@ -2,6 +2,10 @@
 
 import re
 
+from gpuobj.model.errors import RequestError
+
+Quantity = int | str
+"""A number, or text such as `64MB`."""
 _AMOUNT = r"(?i)(\d{1,18}(?:\.\d+)?) ?(?:([kmgt])(i?))?b?"
 
 
@@ -14,3 +18,22 @@ def parse_amount(text: str) -> int | None:
     power = " kmgt".index((match[2] or " ").lower())
     number = float(match[1]) if "." in match[1] else int(match[1])
     return int(number * base**power)
+
+
+def amount_of(given: Quantity, what: str) -> int:
+    amount = parse_amount(given) if isinstance(given, str) else given
+    if not isinstance(amount, int) or amount < 0:
+        raise RequestError(
+            f"{what} needs an amount of 0 or more, such as 4096, 48K or 100MB, not {given!r}"
+        )
+    return amount
+
+
+def percentage_of(given: float | str, what: str) -> float:
+    try:
+        share = float(given.strip().removesuffix("%") if isinstance(given, str) else given)
+    except ValueError:
+        share = -1
+    if not 0 <= share <= 100:
+        raise RequestError(f"{what} needs a percentage from 0 to 100, not {given!r}")
+    return share

@@ -30,21 +30,31 @@ class Location(Struct, frozen=True, gc=False):
     """A range in the decoded bytes of the object `container_id`, or in the file if that is null."""
 
     container_id: str | None
+    """The object in whose decoded bytes it lies."""
     offset: int
+    """Where it starts."""
     size: int
+    """In bytes."""
     section_index: int | None = None
+    """That of the ELF section, if it lies in one."""
     section_name: str | None = None
+    """Likewise its name."""
 
 
 class Parameter(Struct, frozen=True, gc=False):
     """One kernel argument."""
 
     ordinal: int
+    """Its position, from 0."""
     name: str | None = None
     offset: int | None = None
+    """Where it starts in the argument area."""
     size: int | None = None
+    """In bytes."""
     type: str | None = None
+    """From the demangled name, or as the code declares it."""
     hidden: bool = False
+    """Whether the runtime adds it."""
     kind: str | None = None
     """AMD's value kind."""
     padding_after: int | None = None
@@ -131,34 +141,51 @@ class Kernel(Struct, gc=False):
     object_id: str
     target: str | None
     representation: Representation
+    """The kind of metadata that it was read from."""
     name: str
     symbol: str | None
+    """The symbol by which it is launched."""
     location: Location
     registers: Registers
+    """Of each sort; `per_thread` is one figure for every vendor."""
     shared_bytes: int | None = None
+    """Shared memory as compiled, with what the GPU reserves."""
     static_shared_bytes: int | None = None
     """`shared_bytes` without the 1,024 bytes that sm_90 and later reserve."""
     private_bytes: int | None = None
     """Stack or fixed scratch per thread."""
     code_bytes: int | None = None
+    """The size of its machine code."""
     demangled_name: str | None = None
     parameter_count: int | None = None
+    """How many arguments it takes."""
     parameter_bytes: int | None = None
+    """The size of its argument area."""
     parameter_align: int | None = None
+    """The argument area's alignment."""
     parameters: list[Parameter] = []
+    """Its arguments, in order."""
     spills: int | None = None
+    """Spill instructions in a cubin; spilled registers in AMD code."""
     vgpr_spills: int | None = None
+    """AMD's spilled vector registers."""
     sgpr_spills: int | None = None
+    """AMD's spilled scalar registers."""
     constant_banks: list[ConstantBank] | None = None
+    """A cubin's banks of constant memory."""
     launch: Launch = Launch()
+    """What it declares about its launch."""
     descriptor: KernelDescriptor | None = None
+    """What an AMD GPU launches it from."""
     sources: Sources = Sources()
+    """Where each group of these facts is declared."""
     limitations: Limitations = []
     code_location: Location | None = None
     """The range of its instructions; in PTX, of its body."""
     code_sha256: str | None = None
     """Of its instructions and those of the functions it calls, without addresses."""
     instructions: int | None = None
+    """How many it has."""
     uses: list[str] | None = None
     """Its `FEATURES`, with those of the functions it calls."""
     stub: bool | None = None

@@ -1,8 +1,10 @@
 """The bounds on what one input may cost."""
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
-from gpuobj.model.errors import CapacityError, RequestError
+from gpuobj.model.amounts import amount_of
+from gpuobj.model.errors import CapacityError
 
 MIB = 1 << 20
 GIB = 1 << 30
@@ -10,7 +12,10 @@ FREE_EXPANSION = 256 * MIB
 
 
 class Limits(Struct, frozen=True, kw_only=True):
-    """An object over a limit gets the status `capacity`, and the rest is still read."""
+    """An object over a limit gets the status `capacity`, and the rest is still read.
+
+    Each may be given as text, such as `64M`.
+    """
 
     object_bytes: int = 1 * GIB
     """Decoded bytes of one code object, which is held in memory."""
@@ -38,8 +43,7 @@ class Limits(Struct, frozen=True, kw_only=True):
             value = getattr(self, name)
             if value is None and name == "report_bytes":
                 continue
-            if not isinstance(value, int) or value < 0:
-                raise RequestError(f"the limit {name} must be a whole number, 0 or more")
+            force_setattr(self, name, amount_of(value, f"the limit {name}"))
 
     def check(self, name: str, amount: int, what: str) -> None:
         """Refuse `amount` of `what` if it exceeds the limit called `name`."""

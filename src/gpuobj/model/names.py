@@ -1,9 +1,12 @@
 """The parts of a demangled kernel name."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
-from gpuobj.model.kernel import Kernel
+from msgspec.structs import replace
+
+from gpuobj.model.kernel import Kernel, Parameter
 
 _ANONYMOUS = "(anonymous namespace)"
 # A kernel is never a member of a class, so its name ends at the first bracket.
@@ -27,7 +30,7 @@ def best_name(kernel: Kernel) -> str:
 
 
 def name_matches(pattern: re.Pattern[str], name: str, demangled: str | None) -> bool:
-    """What `--name` means everywhere: the pattern is found in the raw or the demangled name."""
+    """What a pattern means everywhere: it is found in the raw or the demangled name."""
     return bool(pattern.search(name) or (demangled and pattern.search(demangled)))
 
 
@@ -70,6 +73,20 @@ def parameter_types(parameters: str) -> list[str]:
             while brackets and brackets.pop() == "<":
                 pass
     return [*types, parameters[start:].strip()] if parameters.strip() else []
+
+
+def with_types(parameters: list[Parameter], demangled: str | None) -> list[Parameter]:
+    """Only where the counts agree: compilers may drop an empty struct, or split an argument."""
+    return list(_typed(tuple(parameters), demangled)) if demangled else parameters
+
+
+@lru_cache(4096)  # A kernel comes once for each target.
+def _typed(parameters: tuple[Parameter, ...], demangled: str) -> tuple[Parameter, ...]:
+    types = parameter_types(split_signature(demangled).parameters or "")
+    if len(types) != sum(not each.hidden for each in parameters):
+        return parameters
+    left = iter(types)
+    return tuple(each if each.hidden else replace(each, type=next(left)) for each in parameters)
 
 
 def without_qualifiers(text: str) -> str:

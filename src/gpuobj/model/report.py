@@ -47,25 +47,39 @@ class GpuObject(Struct, gc=False):
 
     id: str
     parent_id: str | None
+    """Its container's id; None at the top."""
     kind: str
     location: Location
     metadata_location: Location | None = None
+    """The header that declares it."""
     name: str | None = None
     target: str | None = None
     payload_target: str | None = None
+    """The target that its own bytes state."""
     target_consistency: TargetConsistency = "unexamined"
+    """Whether that agrees with `target`."""
     cuda_target_header: CudaTargetHeader | None = None
+    """The raw fields from which a cubin's target is read."""
     bundle_id: str | None = None
+    """Its id in an offload bundle."""
     raw_flags: str | None = None
+    """The flags of its fatbin entry."""
     compression: str = "none"
+    """The codec, or `none`."""
     compression_id: int | None = None
+    """The container's own number for that codec."""
     encoded_size: int = 0
+    """Its bytes as stored."""
     decoded_size: int | None = None
+    """Its bytes after decompression."""
     sha256: str | None = None
     found_by: FoundBy = "declaration"
+    """`scan` if only a search found it."""
     relocatable: bool = False
     producer: Producer | None = None
+    """What it records of the tools that made it."""
     inspection: Inspection = "inventory"
+    """How far it was read, or why it was not."""
     limitations: Limitations = []
 
 
@@ -76,9 +90,13 @@ class PtxArtifact(Struct, kw_only=True, gc=False):
     object_id: str
     sha256: str
     media_type: Literal["text/x-ptx"] = "text/x-ptx"
+    """Always the same."""
     encoding: Literal["utf-8"] = "utf-8"
+    """Always the same."""
     byte_length: int
+    """Of the text in UTF-8."""
     text: str
+    """The whole module."""
     location: Location
 
 
@@ -86,8 +104,11 @@ class Coverage(Struct, frozen=True):
     """How much of the input the answer rests on."""
 
     discovery_scope: str
+    """Where code was looked for."""
     discovery: Literal["complete", "partial"]
+    """`partial` if there may be GPU code that is not listed."""
     payloads: PayloadCoverage
+    """Whether all the code that was found was decoded."""
     examined_sections: int
     """How many of the hosts' section headers were looked at."""
     unknown_section_names: int
@@ -111,8 +132,11 @@ class Report(Struct):
     format: str
     analysis: Analysis
     objects: list[GpuObject]
+    """The containers and code objects, parents first."""
     kernels: list[Kernel]
+    """Those of the decoded code objects."""
     ptx_artifacts: list[PtxArtifact]
+    """The text of each decoded PTX module."""
     coverage: Coverage
     limitations: Limitations
 
@@ -133,7 +157,10 @@ class PartialReport(Struct, kw_only=True):
     artifact: UnverifiedArtifact
     analysis: Analysis
     objects: list[GpuObject]
+    """The containers and code objects, parents first."""
     kernels: list[Kernel]
+    """Those of the decoded code objects."""
     ptx_artifacts: list[PtxArtifact]
+    """The text of each decoded PTX module."""
     coverage: Coverage
     limitations: Limitations

@@ -13,8 +13,8 @@ from gpuobj.formats.nvidia import fatbin_writer
 from gpuobj.formats.rewriting import Container, ContainerWriter, EntryPath, children_of
 from gpuobj.formats.sequence import read_sequence
 from gpuobj.model.errors import UnsupportedError
-from gpuobj.rewrite.orders import Orders, require_same, with_ids
-from gpuobj.rewrite.workshop import ScopedBuffers, Workshop
+from gpuobj.rewrite.changes import RequestedChanges, require_same, with_ids
+from gpuobj.rewrite.resources import RewriteResources, ScopedBuffers
 
 
 class _Writer(NamedTuple):
@@ -51,10 +51,16 @@ class _Entry(NamedTuple):
 class Row:
     """The containers of one section, or of a file that holds nothing else."""
 
-    def __init__(self, region: Region, row_id: str | None, orders: Orders, shop: Workshop) -> None:
-        self._id, self._orders, self._shop = row_id, orders, shop
+    def __init__(
+        self,
+        region: Region,
+        row_id: str | None,
+        changes: RequestedChanges,
+        shared: RewriteResources,
+    ) -> None:
+        self._id, self._changes, self._shared = row_id, changes, shared
         self._placed = self._containers_in(region)
-        self.slots = list(shop.map(self._slot, self._placed))
+        self.slots = list(shared.map(self._slot, self._placed))
         self.compressed: list[str] = []
         """Filled in by `found_in`."""
 
@@ -64,7 +70,7 @@ class Row:
 
     def _containers_in(self, region: Region) -> list[_Placed]:
         placed = []
-        frames = children_of(read_sequence(region, self._shop.context))
+        frames = children_of(read_sequence(region, self._shared.context))
         for container_id, frame in with_ids(self._id, frames):
             if frame.limitations or frame.header is None:
                 raise UnsupportedError(f"the container {container_id} cannot be read whole")
@@ -77,16 +83,16 @@ class Row:
         frame, contents = placed.frame, placed.whole
         if frame.encoding:
             contents = buffers.decoded(frame.encoding, contents.rest(frame.offset - placed.start))
-        entries = READERS_BY_KIND[frame.kind](contents, self._shop.context)
+        entries = READERS_BY_KIND[frame.kind](contents, self._shared.context)
         return Container(placed.whole, frame, contents, children_of(entries))
 
     def _slot(self, placed: _Placed) -> Slot:
         new, blank, writer = placed.whole, 0, WRITERS.get(placed.frame.kind)
-        change = self._orders.change_of(placed.id)
-        if self._orders.concern(placed.id):
+        change = self._changes.change_of(placed.id)
+        if self._changes.concern(placed.id):
             if writer is None:
                 raise UnsupportedError(f"a container of kind {placed.frame.kind} is not rewritten")
-            with self._shop.bench() as buffers:
+            with self._shared.scoped_buffers() as buffers:
                 container = self._opened(placed, buffers)
                 new = writer.write(container, change, buffers)
             if not (change.may_move or placed.frame.encoding):
@@ -112,7 +118,7 @@ class Row:
             require_same(["the number of containers changed"])
         pairs = list(zip(self._placed, found, strict=True))
         for (old, _), is_compressed in zip(
-            pairs, self._shop.map(self._compare, pairs), strict=True
+            pairs, self._shared.map(self._compare, pairs), strict=True
         ):
             if is_compressed:
                 self.compressed.append(old.id)
@@ -121,14 +127,14 @@ class Row:
     def _compare(self, pair: tuple[_Placed, _Placed]) -> bool:
         """Returns whether a codec changed."""
         old, new = pair
-        removed, _, may_move = self._orders.change_of(old.id)
+        removed, _, may_move = self._changes.change_of(old.id)
         if not may_move and old.start != new.start:
             require_same([f"the container {old.id} moved"])
         if not removed and same_bytes(old.whole, new.whole):
             return False
-        if old.frame.kind != new.frame.kind or not self._orders.concern(old.id):
+        if old.frame.kind != new.frame.kind or not self._changes.concern(old.id):
             require_same([f"the container {old.id} changed"])
-        with self._shop.bench() as buffers:
+        with self._shared.scoped_buffers() as buffers:
             was, now = self._opened(old, buffers), self._opened(new, buffers)
             kept = [each for each in _entries(was, buffers) if each.path not in removed]
             found = list(_entries(now, buffers))
@@ -144,7 +150,7 @@ class Row:
     def _is_same_payload(self, old: _Entry, new: _Entry) -> bool:
         if old.child.encoding == new.child.encoding and same_bytes(old.stored, new.stored):
             return True
-        with self._shop.bench() as buffers:
+        with self._shared.scoped_buffers() as buffers:
             before = buffers.decoded(old.child.encoding, old.stored)
             return same_bytes(before, buffers.decoded(new.child.encoding, new.stored))
 

@@ -9,6 +9,7 @@ from gpuobj.binary.region import Region
 from gpuobj.engine.extent import belongs, hard_links_below
 from gpuobj.formats.cut_record import Step
 from gpuobj.model.errors import AccessDeniedError, GpuobjError, RequestError
+from gpuobj.model.options import option
 from gpuobj.rewrite.copying import folder_copy
 from gpuobj.rewrite.cut_lists import new_lists
 from gpuobj.rewrite.in_place import (
@@ -47,7 +48,9 @@ class Destination:
             raise RequestError("the output's name is empty")
         real, shown = os.path.realpath(output), shown_path(output)
         if is_inside(real, self._root):
-            raise RequestError(f"{shown} is the input or inside it; use --in-place to change that")
+            raise RequestError(
+                f"{shown} is the input or inside it; use {option('in_place')} to change that"
+            )
         with translated_write_errors(output):
             if self._is_folder:
                 self._overwriting.require_folder(output)

@@ -18,9 +18,9 @@ from gpuobj.formats.rewriting import children_of
 from gpuobj.model.errors import MalformedError, UnsupportedError, naming
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.wheel_record import Stamp, WheelRecord, listed_path, stamp_of
-from gpuobj.rewrite.orders import Orders, require_same, with_ids
+from gpuobj.rewrite.changes import RequestedChanges, require_same, with_ids
 from gpuobj.rewrite.replacing import crc32_of
-from gpuobj.rewrite.workshop import Workshop
+from gpuobj.rewrite.resources import RewriteResources
 
 RECORD = re.compile(r"[^/]+\.dist-info/RECORD")
 SIGNATURE = re.compile(r"[^/]+\.dist-info/RECORD\.(jws|p7s)")
@@ -34,12 +34,12 @@ MemberRewriter = Callable[[Region, str], Region]
 def rewrite_wheel(
     wheel: Region,
     wheel_id: str | None,
-    orders: Orders,
-    shop: Workshop,
+    changes: RequestedChanges,
+    shared: RewriteResources,
     rewrite: MemberRewriter,
     steps: Callable[[], list[Step]],
 ) -> Region:
-    children = children_of(ZIP.read(wheel, shop.context))
+    children = children_of(ZIP.read(wheel, shared.context))
     records = [each for each in children if RECORD.fullmatch(each.name or "")]
     if len(records) != 1:
         raise UnsupportedError("it is not a wheel, which has one RECORD")
@@ -50,20 +50,20 @@ def rewrite_wheel(
     stamps: dict[str, Stamp | None] = {}
     for member_id, child in with_ids(wheel_id, children):
         name = old.members[child.offset].info.filename
-        if SIGNATURE.fullmatch(name) or member_id in orders.deleted:
+        if SIGNATURE.fullmatch(name) or member_id in changes.deleted:
             replaced[child.offset] = stamps[name] = None
-        elif orders.concern(member_id):
-            with shop.bench() as bench:
-                contents = bench.decoded(child.encoding, _stored(wheel, child))
+        elif changes.concern(member_id):
+            with shared.scoped_buffers() as buffers:
+                contents = buffers.decoded(child.encoding, _stored(wheel, child))
                 if (new := rewrite(contents, member_id)) is not contents:
-                    replaced[child.offset] = _packed(new, child, shop)
+                    replaced[child.offset] = _packed(new, child, shared)
                     stamps[name] = stamp_of(new.chunks(CHUNK))
-    if not any(stamps.values()) and not orders.deleted:
+    if not any(stamps.values()) and not changes.deleted:
         return wheel
     list_name = list_beside(old.members[records[0].offset].info.filename)
     listed = next((c for c in children if old.members[c.offset].info.filename == list_name), None)
-    if cuts := _new_cut_list(wheel, listed, steps(), shop):
-        stored, stamps[list_name] = _packed(Region.of(cuts), records[0], shop), stamp_of([cuts])
+    if cuts := _new_cut_list(wheel, listed, steps(), shared):
+        stored, stamps[list_name] = _packed(Region.of(cuts), records[0], shared), stamp_of([cuts])
         if listed:
             replaced[listed.offset] = stored
         else:
@@ -73,10 +73,10 @@ def rewrite_wheel(
         for child in children
         if child.offset not in replaced and child is not records[0]
     }
-    text = _new_record(wheel, records[0], stamps, untouched, shop)
-    replaced[records[0].offset] = _packed(Region.of(text), records[0], shop)
+    text = _new_record(wheel, records[0], stamps, untouched, shared)
+    replaced[records[0].offset] = _packed(Region.of(text), records[0], shared)
     new = write_zip(old, replaced)
-    require_same(_differences(old, replaced, new, shop))
+    require_same(_differences(old, replaced, new, shared))
     return new
 
 
@@ -85,11 +85,11 @@ def _stored(wheel: Region, member: Child) -> Region:
 
 
 def _new_cut_list(
-    wheel: Region, old: Child | None, steps: list[Step], shop: Workshop
+    wheel: Region, old: Child | None, steps: list[Step], shared: RewriteResources
 ) -> bytes | None:
     if not steps or (old and old.decoded_size > LARGEST_RECORD):
         return None
-    data = b"".join(_checked_chunks(wheel, old, shop)) if old else None
+    data = b"".join(_checked_chunks(wheel, old, shared)) if old else None
     return list_with(data, steps)
 
 
@@ -98,16 +98,16 @@ def _new_record(
     record: Child,
     stamps: dict[str, Stamp | None],
     untouched: dict[str, Child],
-    shop: Workshop,
+    shared: RewriteResources,
 ) -> bytes:
     """Also fills in the hashes that the builder left out, for which `wheel` refuses a wheel."""
-    shop.limits.check(
+    shared.limits.check(
         "object_bytes", (record.encoding and record.encoding.decoded_size) or 0, "bytes of RECORD"
     )
-    table = WheelRecord(b"".join(_checked_chunks(wheel, record, shop)))
+    table = WheelRecord(b"".join(_checked_chunks(wheel, record, shared)))
     for name, member in untouched.items():
         if listed_path(name) in table.paths() and not table.claim(name):
-            stamps[name] = stamp_of(_checked_chunks(wheel, member, shop))
+            stamps[name] = stamp_of(_checked_chunks(wheel, member, shared))
     for name, stamp in stamps.items():
         if package_of_list(NestedPath(name)):
             table.enter(name)
@@ -115,14 +115,14 @@ def _new_record(
     return table.encoded()
 
 
-def _packed(contents: Region, old: Child, shop: Workshop) -> Stored:
+def _packed(contents: Region, old: Child, shared: RewriteResources) -> Stored:
     crc = crc32_of(contents.chunks(CHUNK))
     if old.encoding is None or old.encoding.codec == "none":
-        return Stored(shop.stash(contents.chunks(_BLOCK)), ZIP_STORED, crc, contents.size)
+        return Stored(shared.stash(contents.chunks(_BLOCK)), ZIP_STORED, crc, contents.size)
     # A small cut saves less than the builder's compressor may be ahead of the quick level.
     for level in (_LEVEL, _BEST_LEVEL):
         starts = range(0, contents.size or 1, _BLOCK)
-        data = shop.stash(shop.map(partial(_deflated, contents, level), starts))
+        data = shared.stash(shared.map(partial(_deflated, contents, level), starts))
         if data.size < old.size:
             break
     return Stored(data, ZIP_DEFLATED, crc, contents.size)
@@ -137,7 +137,7 @@ def _deflated(contents: Region, level: int, start: int) -> bytes:
 
 
 def _differences(
-    old: Zip, replaced: dict[int, Stored | None], new: Region, shop: Workshop
+    old: Zip, replaced: dict[int, Stored | None], new: Region, shared: RewriteResources
 ) -> Iterator[str]:
     """Decodes every member, so that damage which the walk had no reason to meet is found too."""
     expected = [
@@ -148,16 +148,16 @@ def _differences(
     infos = [member.info for member in open_zip(new).members.values()]
     if expected != [(i.filename, i.external_attr, i.CRC, i.file_size) for i in infos]:
         yield "the wheel lists other members"
-    members = children_of(ZIP.read(new, shop.context))
-    list(shop.map(lambda member: sum(map(len, _checked_chunks(new, member, shop))), members))
+    members = children_of(ZIP.read(new, shared.context))
+    list(shared.map(lambda member: sum(map(len, _checked_chunks(new, member, shared))), members))
 
 
-def _checked_chunks(wheel: Region, member: Child, shop: Workshop) -> Iterator[bytes]:
+def _checked_chunks(wheel: Region, member: Child, shared: RewriteResources) -> Iterator[bytes]:
     encoding, crc, size = member.encoding or Encoding("none"), 0, 0
     with naming(member.name):
-        shop.limits.check("container_bytes", encoding.decoded_size or 0, "decoded bytes")
+        shared.limits.check("container_bytes", encoding.decoded_size or 0, "decoded bytes")
         for chunk in decode_chunks(encoding, _stored(wheel, member)):
-            shop.tick()
+            shared.tick()
             crc, size = zlib_ng.crc32(chunk, crc), size + len(chunk)
             if size > (encoding.decoded_size or 0):
                 break

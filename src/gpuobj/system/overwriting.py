@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from gpuobj.model.errors import GpuobjError, RequestError
+from gpuobj.model.options import option
 from gpuobj.system.files import is_inside, shown_path
 
 _HEAD_BYTES = 4096
@@ -41,7 +42,9 @@ class Overwriting:
             raise self._refusal(f"{shown_path(path)} is a folder, which is never replaced")
         if stat.S_ISREG(status.st_mode) and (not status.st_size or self._is_own(_start_of(path))):
             return
-        self._require_force(path, "exists; choose another name, or use --force to replace it")
+        self._require_force(
+            path, f"exists; choose another name, or use {option('force')} to replace it"
+        )
 
     def require_folder(self, path: str) -> None:
         """Raises unless files may be put into this folder."""
@@ -53,7 +56,9 @@ class Overwriting:
             raise self._refusal(f"{shown_path(path)} holds an input; write elsewhere")
         if set(os.listdir(path)) - {_LOST_AND_FOUND}:
             self._require_force(
-                path, "exists and is not empty; name a new folder, or use --force to write into it"
+                path,
+                f"exists and is not empty; name a new folder, or use {option('force')} to write"
+                " into it",
             )
 
     def _require_force(self, path: str, problem: str) -> None:

@@ -5,6 +5,7 @@ from msgspec import Struct
 from gpuobj.gpus.fit import Verdict
 from gpuobj.inventory.answers import FileCounts, FileStatus
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.verdicts import Passing
 
 
 class Tally(Struct, frozen=True):
@@ -35,26 +36,32 @@ class Judgement(Struct, kw_only=True):
     """What is said both of a file and of all files together."""
 
     verdict: Verdict
+    """`native`, `jit`, `partial`, `no` or `unknown`."""
     reason: str
+    """Why, in one sentence."""
     min_driver: int | None
     """The oldest NVIDIA branch that loads the code which serves; null if unknown or none serves."""
     min_driver_reason: str | None
+    """What needs that driver."""
     units: Tally
     """Fatbins, bundles and pools, less those known to hold no kernels, each by its worst kernel."""
     kernels: Tally
     """Each counts once in its unit. Those of `uncounted_units` come on top."""
     uncounted_units: int
+    """How many fatbins or bundles hold kernels that could not be counted."""
     share: float | None
     """Of the counted kernels, the part that is covered, from 0 to 1."""
     best: BestCovered | None
+    """The vendor's GPU that gets the greatest share."""
     served_by: list[str]
     """Such as `cubin sm_90`, the one with most kernels first."""
     conditions: list[str]
     """What must also hold, such as `the device runs with xnack-`."""
-    min_rocm: str | None = None
+    min_rocm: str | None
     """The oldest ROCm known to load the code which serves; null if nothing is known to need one."""
-    min_rocm_reason: str | None = None
-    remarks: list[str] = []
+    min_rocm_reason: str | None
+    """What needs that ROCm."""
+    remarks: list[str]
     """What is worth knowing, and changes no verdict."""
 
 
@@ -62,9 +69,11 @@ class FileVerdict(Judgement, kw_only=True):
     path: str | None
     """A folder, where several loose code objects are judged as one pool."""
     package: str | None
+    """`name==version`, if the file belongs to one."""
     built_for: list[str]
     """The targets of the units that are missing."""
     missing_examples: list[str]
+    """The names of a few kernels that are missing."""
     only_driver_too_old: bool
     """Whether units are missing, and each of them only because of the given driver."""
     problems: Limitations
@@ -74,19 +83,24 @@ class FileVerdict(Judgement, kw_only=True):
     unregistered_kernels: int | None = None
     """With `deep`, the served kernels that the host never registers; null if that is not known."""
     stub_names: list[str] = []
+    """Those that `stub_kernels` counts."""
     unregistered_names: list[str] = []
+    """Those that `unregistered_kernels` counts."""
 
 
-class GpuVerdict(Judgement, kw_only=True):
+class GpuVerdict(Judgement, Passing, kw_only=True):
     gpu: str
     target: str
     passed: bool
+    """Whether the verdict is within what was allowed."""
     gate_reason: str | None
     """Why it did not pass, where more than the verdict has a say in that."""
     remedies: list[str]
+    """What would mend it."""
     files: list[FileVerdict]
     """Those that count for this GPU, the worst first."""
     other_vendor_files: int
+    """Left out because they hold only another vendor's code."""
     link_only_files: int
     """Left out because they hold only relocatable code, LTO-IR or bitcode."""
 
@@ -99,6 +113,7 @@ class Expectation(Struct, frozen=True):
     missing: list[str]
     """Those that the file lacks, for all its kernels or for some."""
     extra: list[str]
+    """Those that it has, and that were not expected."""
     reasons: list[str] = []
     """Why it fails where its list of targets does not show it."""
     missing_examples: list[str] = []
@@ -109,8 +124,9 @@ class Expectation(Struct, frozen=True):
         return not (self.missing or self.extra or self.reasons)
 
 
-class CheckAnswer(Struct, kw_only=True):
+class CheckAnswer(Passing, kw_only=True):
     verdicts: list[GpuVerdict]
+    """One for each GPU."""
     passed: bool | None
     """Whether the gate is passed; null if neither a GPU nor a target was named."""
     driver: int | None
@@ -118,8 +134,10 @@ class CheckAnswer(Struct, kw_only=True):
     files: list[FileStatus]
     counts: FileCounts
     ignored_files: int
+    """How many files `ignore` left out."""
     limitations: Limitations
-    rocm: str | None = None
-    deep: bool = False
-    expectation: list[Expectation] | None = None
+    rocm: str | None
+    deep: bool
+    """Whether all the code was decoded."""
+    expectation: list[Expectation] | None
     """With `expect`, one for each file with GPU code."""

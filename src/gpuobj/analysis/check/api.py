@@ -1,7 +1,8 @@
 """`check`: reads the records of the inputs, and judges them."""
 
-from collections.abc import Iterable
-from typing import Unpack
+from __future__ import annotations
+
+from typing import Annotated, Unpack
 
 from gpuobj.analysis.check.answer import CheckAnswer
 from gpuobj.analysis.check.expectation import expectations, is_met
@@ -9,52 +10,65 @@ from gpuobj.analysis.check.gate import warnings
 from gpuobj.analysis.check.ignoring import Ignored
 from gpuobj.analysis.check.judging import judge_files
 from gpuobj.analysis.check.kernel_names import add_readable_names
-from gpuobj.analysis.check.question import Gate, Question
+from gpuobj.analysis.check.question import Question, Tolerance
 from gpuobj.analysis.index.opening import named_paths, open_inventory
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.build_lists import built_targets
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
-from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
+from gpuobj.inventory.answers import file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import code_files, with_moved_code_found
-from gpuobj.inventory.scope import Survey, code_of_vendors
+from gpuobj.inventory.keywords import GPU_NAMES, Driver, ForwardCompat, Ignore, Rocm
+from gpuobj.inventory.scope import RecordScope, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
+from gpuobj.model.amounts import percentage_of
+from gpuobj.model.options import Option, Words, option
 
 
 def check(
     inputs: Inputs,
     *,
-    gpus: Words | None = None,
-    driver: int | str | None = None,
-    ignore: str | Iterable[str] = (),
-    require_native: bool = False,
-    allow_partial: bool = False,
-    deep: bool = False,
-    rocm: str | None = None,
-    forward_compat: bool = False,
-    allow_empty: bool = False,
-    min_share: float | None = None,
-    expect: Words | None = None,
+    gpus: Annotated[
+        Words | None, Option(f"The GPUs, {GPU_NAMES}. By default, the common ones.", "NAME")
+    ] = None,
+    driver: Driver = None,
+    ignore: Ignore = (),
+    require_native: Annotated[bool, Option("Fail if anything is compiled at load.")] = False,
+    allow_partial: Annotated[bool, Option("Pass if some kernels are missing.")] = False,
+    deep: Annotated[
+        bool, Option("Decode all the code, and name stubs and unregistered kernels.")
+    ] = False,
+    rocm: Rocm = None,
+    forward_compat: ForwardCompat = False,
+    allow_empty: Annotated[bool, Option("Pass if there is no GPU code at all.")] = False,
+    min_share: Annotated[
+        float | str | None,
+        Option("Pass if at least this percentage of the kernels is covered.", "PERCENT"),
+    ] = None,
+    expect: Annotated[
+        Words | None,
+        Option(
+            "Fail unless each file ships exactly these targets, such as 8.0;9.0+PTX or gfx942.",
+            "LIST",
+        ),
+    ] = None,
     **options: Unpack[ReadOptions],
 ) -> CheckAnswer:
-    """Whether the GPU code in `inputs` runs on each of `gpus`, by default the well-known ones.
+    """Whether the GPU code in `inputs` runs on each of `gpus`. An index may take their place.
 
-    `driver` and `rocm` are versions; `gpus="auto"` detects the driver. `deep` decodes all the
-    code, and names stubs and unregistered kernels. `ignore` takes globs of files to leave out.
-    `require_native`, `allow_partial`, `allow_empty` and `min_share` (a percentage) move the line
-    that `passed` draws. With `expect`, every kernel must ship for exactly those targets. An index
-    may take the place of the inputs.
+    The answer is true if it has `passed`.
     """
     expected = None if expect is None else built_targets(expect)
     software = Software.of(driver, rocm, forward_compat=forward_compat)
-    gate = Gate(require_native, allow_partial, allow_empty, min_share)
+    share = None if min_share is None else percentage_of(min_share, option("min_share"))
+    gate = Tolerance(require_native, allow_partial, allow_empty, share)
     question = Question.of(gpus, software, gate, has_expectation=expected is not None)
     inputs = as_list(inputs)
     ignored = Ignored(ignore, named_paths(inputs))
     serving = Candidates(question.gpus, question.software, witnesses=False)
-    survey = Survey(
+    scope = RecordScope(
         "kernels",
         code_of_vendors(() if expected else (gpu.vendor for gpu in question.gpus)),
         "of-gpu-code",
@@ -62,7 +76,7 @@ def check(
         whole=None if deep or expected or question.ptx else serving,
         is_for_verdict=True,
     )
-    with open_inventory(inputs, survey, options, ignored.keeps) as (records, tracker):
+    with open_inventory(inputs, scope, options, ignored.keeps) as (records, tracker):
         files, deletions = code_files(records)
     raise_if_nothing_read(tracker)
     software = with_system_rocm(question.software, files, tracker)

@@ -6,7 +6,7 @@ from gpuobj.analysis.check.answer import Expectation
 from gpuobj.analysis.check.claims import in_words, lacking
 from gpuobj.analysis.check.question import Question
 from gpuobj.gpus.targets import in_natural_order, parse_target
-from gpuobj.inventory.code_files import CodeFile, counted
+from gpuobj.inventory.code_files import CodeFile, counting_files
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.kinds import Maker, is_foreign
 
@@ -19,7 +19,7 @@ def expectations(
     claimed = _vendors(expected)
     ours = [file for file in files if file.targets]
     unlinked = {
-        id(f) for f in counted(ours, question.named) if f.is_link_only or f.lacks_device_link
+        id(f) for f in counting_files(ours, question.named) if f.is_link_only or f.lacks_device_link
     }
     for file in ours:
         vendors = _vendors(file.targets) & claimed or claimed

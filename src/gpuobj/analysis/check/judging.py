@@ -19,7 +19,7 @@ from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import architecture_of, natural_order
 from gpuobj.gpus.vendors import vendor_of
-from gpuobj.inventory.code_files import CodeFile, counted, wrong_cpu
+from gpuobj.inventory.code_files import CodeFile, counting_files, wrong_cpu
 from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
@@ -54,7 +54,7 @@ def _judge_gpu(
     files: Sequence[CodeFile], deletions: Sequence[Deletion], gpu: Gpu, question: Question
 ) -> GpuVerdict:
     software, ours = question.software, [file for file in files if file.concerns(gpu)]
-    judged = counted(ours, question.named)
+    judged = counting_files(ours, question.named)
     # Those with the most kernels first, as they explain the most.
     by_file = [
         sorted(_portions(file, gpu, software), key=lambda each: -each.group.count)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gpuobj.analysis.check.answer import Expectation, FileVerdict, GpuVerdict, Judgement
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.names import split_signature
+from gpuobj.model.wording import listed
 from gpuobj.system.demangle import Demangler
 
 _LONGEST_EXAMPLE = 60
@@ -37,7 +38,6 @@ def _remark(judgement: Judgement, files: Sequence[FileVerdict]) -> None:
 
 
 def _some_of(names: list[str]) -> str:
-    plain = (split_signature(name).name for name in names[:EXAMPLES])
+    plain = (split_signature(name).name for name in names)
     shown = (n if len(n) <= _LONGEST_EXAMPLE else f"{n[:_LONGEST_EXAMPLE]}..." for n in plain)
-    more = f" and {len(names) - EXAMPLES:,} more" if len(names) > EXAMPLES else ""
-    return ", ".join(shown) + more
+    return listed(shown, EXAMPLES)

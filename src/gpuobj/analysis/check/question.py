@@ -7,13 +7,13 @@ from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.options import Words
 from gpuobj.model.paths import NestedPath
 
 
-class Gate(NamedTuple):
+class Tolerance(NamedTuple):
     """Where the line between passing and failing is drawn."""
 
     require_native: bool = False
@@ -28,7 +28,7 @@ class Question(NamedTuple):
     software: Software = ANY_SOFTWARE
     is_gate: bool = True
     """False for the survey of well-known GPUs, which nothing is expected to pass."""
-    gate: Gate = Gate()
+    gate: Tolerance = Tolerance()
     notes: tuple[Limitation, ...] = ()
     ptx: tuple[str, ...] = ()
     """The PTX that names such as `9.0+PTX` ask for."""
@@ -37,15 +37,16 @@ class Question(NamedTuple):
 
     @classmethod
     def of(
-        cls, gpus: Words | None, software: Software, gate: Gate, *, has_expectation: bool = False
+        cls,
+        gpus: Words | None,
+        software: Software,
+        gate: Tolerance,
+        *,
+        has_expectation: bool = False,
     ) -> Self:
         """An empty list of GPUs is refused, so that an unset variable cannot open a gate."""
-        if gate.min_share is not None and not 0 <= gate.min_share <= 100:
-            raise RequestError(
-                f"the least share is a percentage from 0 to 100, not {gate.min_share}"
-            )
         if gpus is None:
-            if gate != Gate(allow_empty=gate.allow_empty and has_expectation):
+            if gate != Tolerance(allow_empty=gate.allow_empty and has_expectation):
                 raise RequestError("a gate needs a GPU; name one, such as h100")
             surveyed = () if has_expectation else tuple(well_known_gpus())
             return cls(surveyed, software, has_expectation, gate)

@@ -21,6 +21,7 @@ class Origin(Struct):
     """How it was stored."""
     location: Location
     size: int
+    """Of the extracted bytes."""
     sha256: str
     """Of the extracted bytes."""
 
@@ -29,6 +30,7 @@ class ExtractedObject(Origin):
     """A decoded code object, and where it came from."""
 
     data: bytes
+    """Its bytes, decompressed."""
 
 
 class ExtractedFile(Origin):
@@ -46,6 +48,7 @@ class Manifest(Listing[ExtractedFile]):
     """The content of `manifest.json`."""
 
     manifest_version: Literal[1] = 1
+    """The version of this format."""
 
 
 class Disassembly(KernelAnswer):
@@ -67,3 +70,4 @@ class DisassembledSymbol(SymbolRow, gc=False):
     text: str | None = None
     """Null if the tool could not read its code object; a limitation of its file says why."""
     tool: str | None = None
+    """The disassembler's path; null for PTX."""

@@ -1,10 +1,12 @@
 """The functions that hand out code: as bytes, as files, or as instructions."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections import Counter
 from contextlib import closing
-from typing import Unpack
+from typing import Annotated, Unpack
 
 import msgspec
 from msgspec.structs import asdict, astuple, replace
@@ -25,11 +27,13 @@ from gpuobj.analysis.listing.kernel_query import on_gpus
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs, as_list
-from gpuobj.inventory.answers import Listing, Words, selection_of
+from gpuobj.inventory.answers import Listing, selection_of
+from gpuobj.inventory.keywords import ExpectedDigest, Kinds, LoadedBy, Relocatable, Targets
 from gpuobj.model.errors import AccessDeniedError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.names import best_name, family
+from gpuobj.model.options import Option, Words
 from gpuobj.model.paths import NestedPath
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.staging import StagedFolder
@@ -37,25 +41,31 @@ from gpuobj.system.staging import StagedFolder
 MANIFEST = "manifest.json"
 _UNSAFE = re.compile(r"[^A-Za-z0-9_+-]")
 _LONGEST_PART = 48
+_HolderPattern = Annotated[
+    str | None,
+    Option("Only objects with a kernel whose name matches this regular expression.", "REGEX"),
+]
+_ObjectIds = Annotated[
+    Words,
+    Option(
+        "Only these objects, or all in these containers, by the ids in the list of objects.", "ID"
+    ),
+]
+_Lines = Annotated[bool, Option("Add the source's file names and line numbers.")]
 
 
 def read_code_objects(
     inputs: Inputs,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    gpus: Words = (),
-    object_ids: Words = (),
-    expected_sha256: str | None = None,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    name: _HolderPattern = None,
+    gpus: LoadedBy = (),
+    object_ids: _ObjectIds = (),
+    expected_sha256: ExpectedDigest = None,
     **options: Unpack[ReadOptions],
 ) -> Listing[ExtractedObject]:
-    """The selected code objects, decoded, all in memory.
-
-    `name` keeps those with a kernel whose raw or demangled name matches. A container's id selects
-    all that is in it; an id that no object has is a `RequestError`. `gpus` keeps the objects with
-    kernels that these GPUs would load.
-    """
+    """The selected code objects, decoded, all in memory. `gpuobj.open` reads them one by one."""
     extraction = Extraction(selection_of(targets, kinds, object_ids), name, gpus, expected_sha256)
     found = extraction.run(inputs, options)
     rows = [ExtractedObject(**asdict(origin), data=data) for origin, data, _ in found]
@@ -66,19 +76,18 @@ def extract(
     inputs: Inputs,
     folder: str | os.PathLike[str],
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    gpus: Words = (),
-    object_ids: Words = (),
-    expected_sha256: str | None = None,
-    force: bool = False,
-    raw: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    name: _HolderPattern = None,
+    gpus: LoadedBy = (),
+    object_ids: _ObjectIds = (),
+    expected_sha256: ExpectedDigest = None,
+    force: Annotated[bool, Option("Replace files that exist.")] = False,
+    raw: Annotated[bool, Option("Write only the instructions of each selected kernel.")] = False,
     **options: Unpack[ReadOptions],
 ) -> Manifest:
     """Write what `read_code_objects` selects into `folder`, one at a time, then `manifest.json`.
 
-    With `raw`, each kernel that `name` selects gets a file of just its instructions.
     Nothing is written if nothing is selected, or if a file exists and `force` is not given.
     """
     selection = selection_of(targets, kinds, object_ids)
@@ -128,19 +137,18 @@ def disassemble(
     inputs: Inputs,
     name: str,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    gpus: Words = (),
-    include_relocatable: bool = False,
-    lines: bool = False,
-    symbols: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    gpus: LoadedBy = (),
+    include_relocatable: Relocatable = False,
+    lines: _Lines = False,
+    symbols: bool = True,
     **options: Unpack[ReadOptions],
 ) -> Disassembly:
-    """The kernel that `find_kernel` finds: PTX as it is, other code through the vendor's tool.
+    """The code that `find_kernel` finds: PTX as it is, other code through the vendor's tool.
 
     Of several copies it takes the one that an id names, else machine code for the newest target,
-    NVIDIA's before AMD's. `lines` adds the source's file names and line numbers. With `symbols`,
-    the name may be a device function's, or a variable's, which gives its initial bytes.
+    NVIDIA's before AMD's. A variable gives its initial bytes; `symbols=False` finds only kernels.
     """
     needs = replace(NOTHING_EXTRA, details=True, sources=True)
     request = Request("kernels", selection_of(targets, kinds), needs, True, probe=payload_of)
@@ -154,11 +162,11 @@ def disassemble_matching(
     inputs: Inputs,
     pattern: str,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    gpus: Words = (),
-    include_relocatable: bool = False,
-    lines: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    gpus: LoadedBy = (),
+    include_relocatable: Relocatable = False,
+    lines: _Lines = False,
     **options: Unpack[ReadOptions],
 ) -> Listing[DisassembledSymbol]:
     """Every selected copy of each kernel and device function whose raw or demangled name matches.

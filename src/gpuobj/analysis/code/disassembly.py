@@ -19,6 +19,7 @@ from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import option
 from gpuobj.model.paths import NestedPath
 
 _TOOLS = {"nvdisasm": disassemble_cubin, "llvm-objdump": disassemble_amdgpu}
@@ -56,7 +57,9 @@ def disassemble_one(search: Search[bytes], name: str, *, lines: bool, symbols: b
     limits = search.options.get("limits") or Limits()
     with naming(str(NestedPath.parse(chosen.path))):
         if data is None:
-            raise CapacityError(f"the object {chosen.object_id} is over a limit; see --max")
+            raise CapacityError(
+                f"the object {chosen.object_id} is over a limit; see {option('limits')}"
+            )
         [answer.text], answer.tool = instructions_of(kind, [chosen], data, limits, lines=lines)
     if lines and answer.tool and lacks_lines(data, limits):
         answer.limitations.append(NO_LINES)

@@ -14,11 +14,12 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request, Selection, Visit
 from gpuobj.engine.sources import Inputs, Source, pinned
 from gpuobj.engine.walk.decoding import sha256_of
-from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern
+from gpuobj.inventory.answers import Listing, listing_of, name_pattern
 from gpuobj.model.errors import RequestError, naming
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
 from gpuobj.model.names import name_matches
+from gpuobj.model.options import Words
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 

@@ -14,11 +14,12 @@ from gpuobj.analysis.rows.symbols import SymbolRow, SymbolSearch
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
-from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
+from gpuobj.inventory.answers import Listing, listing_of, name_pattern, selection_of
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.limitations import Limitation, failure, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import name_matches
+from gpuobj.model.options import Words
 
 
 class ManyDisassemblies:

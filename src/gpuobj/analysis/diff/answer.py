@@ -2,10 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.verdicts import Passing
 
 Form = Literal["binaries", "report", "baseline"]
 Resource = Literal[
@@ -163,30 +164,43 @@ class Violation(Struct, frozen=True):
     path: str | None = None
 
 
-class Diff(Struct, frozen=True, kw_only=True):
+class Diff(Passing, kw_only=True):
     """What changed. Anything unchanged is left out."""
 
     targets: NameChanges
+    """The targets that were added and removed."""
     gpus: GpuChanges
+    """The GPUs that were gained and lost."""
     min_driver: list[DriverChange]
+    """Where the oldest NVIDIA driver changed."""
     size: SizeChange
+    """The sizes on both sides."""
     paths: NameChanges
     """The files with GPU code that have no counterpart."""
     kernels: KernelChanges
+    """The kernels that were added, removed, renamed or changed."""
     gates: list[str]
+    """Those that were applied."""
+    passed: bool | None
+    """Whether no gate is violated; null if none was named."""
     violations: list[Violation]
+    """What fails them."""
     limitations: Limitations
     old: Side
+    """How the old side was read."""
     new: Side
-    min_rocm: list[RocmChange] = []
-    data_changed: list[KernelName] = []
+    """How the new side was read."""
+    min_rocm: list[RocmChange]
+    """Where the oldest ROCm changed."""
+    data_changed: list[KernelName]
     """The device variables whose size or initial value differs."""
-    functions_changed: list[KernelName] = []
+    functions_changed: list[KernelName]
     """The device functions whose instructions differ, where they stand apart from kernels."""
-    symbols: NameChanges = field(default_factory=lambda: NameChanges([], []))
+    symbols: NameChanges
     """The variables and those functions that only one side has, by demangled name."""
-    builds: list[BuildChange] = []
-    code_not_compared: int = 0
+    builds: list[BuildChange]
+    """The compiler options and toolkits that changed."""
+    code_not_compared: int
     """How many kernels' instructions one side does not record."""
 
     @property
@@ -205,8 +219,11 @@ class Diff(Struct, frozen=True, kw_only=True):
 
 class SavedBaseline(Struct, frozen=True):
     path: str
+    """Where it was written."""
     file_count: int
+    """How many files it describes."""
     source: Side
+    """How they were read."""
     limitations: Limitations
 
 
@@ -223,8 +240,13 @@ class CodeDiff(Struct, frozen=True):
     name: str
     demangled_name: str | None
     targets: list[TargetCodeDiff]
+    """The difference on each."""
     only_old: list[str]
+    """The targets that only the old side has."""
     only_new: list[str]
+    """The targets that only the new side has."""
     limitations: Limitations
     old: Side
+    """How the old side was read."""
     new: Side
+    """How the new side was read."""

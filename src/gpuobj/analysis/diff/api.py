@@ -1,8 +1,10 @@
 """`diff` and `save_baseline`."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Unpack
+from typing import Annotated, Unpack
 
 from msgspec.structs import replace
 
@@ -10,7 +12,7 @@ from gpuobj.analysis.diff import reach, unrecorded
 from gpuobj.analysis.diff.answer import Diff, NameChanges, SavedBaseline, Side, Violation
 from gpuobj.analysis.diff.baseline import MAGIC, baseline_lines
 from gpuobj.analysis.diff.code_changes import CodeComparison
-from gpuobj.analysis.diff.gates import Judge, parse_gates
+from gpuobj.analysis.diff.gates import GATES, Judge, parse_gates
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides, pair_files
@@ -26,10 +28,12 @@ from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.answers import Words, name_pattern, selection_of, unmatched_messages
+from gpuobj.inventory.answers import name_pattern, selection_of, unmatched_messages
+from gpuobj.inventory.keywords import GPU_NAMES, KernelPattern, Kinds, Relocatable, Rocm, Targets
 from gpuobj.inventory.records import NOT_DECODED
 from gpuobj.model.errors import MalformedError, NotFoundError, RequestError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.options import Option, Words, option
 from gpuobj.model.wording import counted, listed
 from gpuobj.system.demangle import Demangler
 from gpuobj.system.files import shown_path
@@ -44,20 +48,27 @@ def diff(
     old: Inputs,
     new: Inputs,
     *,
-    fail_on: Words = (),
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    gpus: Words = (),
-    include_relocatable: bool = False,
-    rocm: str | None = None,
+    fail_on: Annotated[
+        Words,
+        Option(
+            "Fail on these gates, some with a threshold as in registers:8 or size:10%."
+            f" They are {', '.join(GATES)}.",
+            "GATE",
+        ),
+    ] = (),
+    targets: Targets = (),
+    kinds: Kinds = (),
+    name: KernelPattern = None,
+    gpus: Annotated[
+        Words, Option(f"Compare the code that these GPUs load, {GPU_NAMES}.", "NAME")
+    ] = (),
+    include_relocatable: Relocatable = False,
+    rocm: Rocm = None,
     **options: Unpack[ReadOptions],
 ) -> Diff:
     """What changed from `old` to `new`. Each is any input, a saved report or a baseline.
 
-    `fail_on` names gates, such as `spills` or `registers:8`; what fails them is in `violations`.
-    With `gpus`, the code that each of them would load is compared, whatever its target. With
-    `rocm`, a GPU is also lost if that release no longer loads its code.
+    With `fail_on`, the answer is true if it has `passed`; what fails is in `violations`.
     """
     gates, selection, devices = parse_gates(fail_on), selection_of(targets, kinds), _gpus(gpus)
     software = Software.of(None, rocm)
@@ -126,6 +137,7 @@ def diff(
         builds=code.builds,
         code_not_compared=code.not_compared,
         gates=[gate.text for gate in gates],
+        passed=not (closed or violations) if gates else None,
         violations=closed + violations if gates else [],
         limitations=limitations,
         old=_side(before, sides.old, kernels.old_count),
@@ -137,11 +149,11 @@ def save_baseline(
     inputs: Inputs,
     path: str | os.PathLike[str],
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    include_relocatable: bool = False,
-    force: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    name: KernelPattern = None,
+    include_relocatable: Relocatable = False,
+    force: Annotated[bool, Option("Let the baseline replace any file but an input.")] = False,
     **options: Unpack[ReadOptions],
 ) -> SavedBaseline:
     """Write all that `diff` needs to know of `inputs`. The file appears whole or not at all.
@@ -192,7 +204,9 @@ def _keep_a_better_baseline(path: str, files: _Files, *, has_kernels: bool) -> N
     """A broken build must not become what later ones are held to."""
     if not os.path.isfile(path) or not os.path.getsize(path) or standard_stream(path):
         return
-    kept = f"so {shown_path(path)} is left as it was; use --force to save this all the same"
+    kept = (
+        f"so {shown_path(path)} is left as it was; use {option('force')} to save this all the same"
+    )
     if unread := next(_unread("the input", files), None):
         raise MalformedError(f"{unread}, {kept}")
     if not has_kernels:
@@ -221,7 +235,7 @@ def _only_in(paths: list[str], ours: _Files, theirs: _Files) -> list[str]:
 def _unread(side: str, files: _Files) -> Iterator[str]:
     codes = {path: {gap.code for gap in files[path].gaps} for path in sorted(files)}
     if any(NOT_DECODED in found for found in codes.values()):
-        yield f"{side} is a report that lacks kernels; make it with --analysis kernels"
+        yield f"{side} is a report that lacks kernels; make it with {option('analysis', 'kernels')}"
     damaged = [
         f"{path} ({', '.join(sorted(rest))})"
         for path, found in codes.items()

@@ -19,9 +19,9 @@ from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.pairing import KernelInFile
 from gpuobj.analysis.diff.resources import worsening
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.answers import Words
 from gpuobj.model.amounts import parse_amount
 from gpuobj.model.errors import RequestError
+from gpuobj.model.options import Words
 from gpuobj.system.demangle import Demangler
 
 _PLAIN = ("gpu-lost", "kernel-removed", "layout", "code")

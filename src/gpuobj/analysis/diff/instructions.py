@@ -1,5 +1,7 @@
 """`diff_code`: one kernel's instructions before and after, as a unified diff."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from difflib import unified_diff
@@ -19,10 +21,12 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.formats.nvidia.ptx.tokens import without_comments
-from gpuobj.inventory.answers import Words, met_damage, selection_of
+from gpuobj.inventory.answers import met_damage, selection_of
+from gpuobj.inventory.keywords import Kinds, LoadedBy, Relocatable, Targets
 from gpuobj.model.errors import CapacityError, NoSuchKernelError, NotFoundError, RequestError
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import option
 from gpuobj.system.demangle import is_mangled
 
 _NEEDS = replace(NOTHING_EXTRA, details=True, sources=True, code_digests=True)
@@ -52,10 +56,10 @@ def diff_code(
     new: Inputs,
     name: str,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    gpus: Words = (),
-    include_relocatable: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    gpus: LoadedBy = (),
+    include_relocatable: Relocatable = False,
     **options: Unpack[ReadOptions],
 ) -> CodeDiff:
     """How the instructions of the kernel that `find_kernel` finds differ, target by target.
@@ -137,7 +141,7 @@ def _compare(
 def _lines(copy: _Copy, limits: Limits) -> Iterator[str]:
     row, tool = copy.row, KINDS[copy.row.kind].disassembler or ""
     if copy.data is None:
-        raise CapacityError(f"the object {row.object_id} is over a limit; see --max")
+        raise CapacityError(f"the object {row.object_id} is over a limit; see {option('limits')}")
     [text], _ = instructions_of(row.kind, [row], copy.data, limits, lines=False)
     if tool == "text":
         text = without_comments(text.encode()).decode()

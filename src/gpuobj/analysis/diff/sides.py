@@ -27,6 +27,7 @@ from gpuobj.inventory.answers import (
 )
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import option
 from gpuobj.system.files import shown_path
 
 _NEEDS = Needs(sources=False, digests=False, ptx_text=False, demangling=False, whole_search=True)
@@ -94,7 +95,10 @@ def _open_saved(contents: Region, limits: Limits, include_relocatable: bool) -> 
     except RequestError as error:
         raise MalformedError(f"in the baseline, {error.message}") from error
     if include_relocatable and not snapshot.has_relocatable:
-        raise RequestError("this baseline has no relocatable copies; save it again with --all")
+        raise RequestError(
+            "this baseline has no relocatable copies; save it again with"
+            f" {option('include_relocatable')}"
+        )
     return Opened(snapshot, "baseline", [], no_files)
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.verdicts import Passing
 
 Status = Literal["ok", "warn", "fail"]
 Code = Literal[
@@ -38,10 +39,15 @@ class PackageDiagnosis(Struct, kw_only=True):
     name: str
     """The normalised name of a distribution, or a folder's path for files of no package."""
     version: str | None
+    """None for a folder."""
     status: Status
+    """`ok`, `warn` or `fail`."""
     code: Code
+    """The cause, as one word for programs."""
     reason: str
+    """The cause, as a sentence."""
     remedy: str | None
+    """What would mend it."""
     files: list[str]
     """Those that were judged, led by any that the reason is about."""
     pulled_in_by: str | None = None
@@ -57,13 +63,15 @@ class GpuDiagnosis(Struct, kw_only=True):
     """Failures first."""
 
 
-class DoctorAnswer(Struct, kw_only=True):
+class DoctorAnswer(Passing, kw_only=True):
     passed: bool
     """Whether no package fails on any of the GPUs."""
     gpus: list[GpuDiagnosis]
+    """One diagnosis for each."""
     environment: str | None
     """The active environment, where that was examined for want of an input."""
     driver: int | None
+    """The NVIDIA branch that entered the verdicts."""
     rocm: str | None
     files: list[FileStatus]
     counts: FileCounts

@@ -1,7 +1,8 @@
 """`doctor`: reads the records of an installation, and judges it package by package."""
 
-from collections.abc import Iterable
-from typing import Unpack
+from __future__ import annotations
+
+from typing import Annotated, Unpack
 
 from gpuobj.analysis.check.ignoring import Ignored
 from gpuobj.analysis.doctor import this_computer
@@ -15,25 +16,34 @@ from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
-from gpuobj.inventory.answers import Words, file_counts, file_statuses, raise_if_nothing_read
+from gpuobj.inventory.answers import file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import with_moved_code_found
-from gpuobj.inventory.scope import Survey, code_of_vendors
+from gpuobj.inventory.keywords import GPU_NAMES, Driver, ForwardCompat, Ignore, Rocm
+from gpuobj.inventory.scope import RecordScope, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import limitation
+from gpuobj.model.options import Option, Words
 from gpuobj.system.files import shown_path
 
 
 def doctor(
     inputs: Inputs | None = None,
     *,
-    gpus: Words | None = None,
-    driver: int | str | None = None,
-    rocm: str | None = None,
-    forward_compat: bool = False,
-    depth: int | None = None,
-    ignore: str | Iterable[str] = (),
+    gpus: Annotated[
+        Words | None, Option(f"The GPUs, {GPU_NAMES}. By default, this computer's.", "NAME")
+    ] = None,
+    driver: Driver = None,
+    rocm: Rocm = None,
+    forward_compat: ForwardCompat = False,
+    depth: Annotated[
+        int | None,
+        Option(
+            "Group files of no package by this many folders, as 2 does for name/version/lib.", "N"
+        ),
+    ] = None,
+    ignore: Ignore = (),
     **options: Unpack[ReadOptions],
 ) -> DoctorAnswer:
     """Whether each package in `inputs` works on each of `gpus`, and what to replace if not.
@@ -53,14 +63,14 @@ def doctor(
     software = devices.software(software)
     roots = named_paths(listed)
     ignored, vendors = Ignored(ignore, roots), code_of_vendors(gpu.vendor for gpu in devices.gpus)
-    survey = Survey(
+    scope = RecordScope(
         "kernels",
         vendors,
         "of-all",
         whole=Candidates(devices.gpus, software),
         is_for_verdict=True,
     )
-    with open_inventory(listed, survey, options, ignored.keeps) as (records, tracker):
+    with open_inventory(listed, scope, options, ignored.keeps) as (records, tracker):
         whole = Installation(records, roots, depth)
     raise_if_nothing_read(tracker)
     software = with_system_rocm(software, whole.files, tracker)

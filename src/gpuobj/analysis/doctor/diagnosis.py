@@ -7,7 +7,7 @@ from gpuobj.analysis.check.remedies import software_remedy
 from gpuobj.analysis.doctor import findings
 from gpuobj.analysis.doctor.answer import WORST_FIRST, Code, PackageDiagnosis, status_of
 from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
-from gpuobj.analysis.doctor.findings import Finding, a_build_of, some_of
+from gpuobj.analysis.doctor.findings import Finding, a_build_of
 from gpuobj.analysis.doctor.gaps import coverage_of
 from gpuobj.analysis.doctor.installation import Installation, Package, Version
 from gpuobj.analysis.doctor.libraries import (
@@ -29,6 +29,7 @@ from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.serving import portions
 from gpuobj.model.kinds import is_foreign
 from gpuobj.model.paths import NestedPath
+from gpuobj.model.wording import listed
 
 
 class System(NamedTuple):
@@ -243,7 +244,7 @@ class _Examination:
         others = {name: self._other_version(name) for name, _ in missing}
         # Another version of a library shows a mismatch, where a mere absence may be a choice.
         names = sorted(others, key=lambda name: (others[name] is None, name))
-        reason = f"it links {some_of(names)}, which {'is' if len(names) == 1 else 'are'} not here"
+        reason = f"it links {listed(names)}, which {'is' if len(names) == 1 else 'are'} not here"
         remedy = "if it needs that part, install what is missing"
         if other := others[names[0]]:
             reason += f"; {other} is"

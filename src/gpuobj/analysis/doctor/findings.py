@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from gpuobj.analysis.check.remedies import override_remedy, software_remedy
 from gpuobj.analysis.doctor.answer import Code
-from gpuobj.analysis.doctor.gaps import Coverage, Gap
+from gpuobj.analysis.doctor.gaps import Gap, PackageFit
 from gpuobj.analysis.doctor.installation import Package
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
-from gpuobj.gpus.targets import in_natural_order, natural_order
+from gpuobj.gpus.targets import in_natural_order, natural_order, parse_target
 from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
 from gpuobj.model.kinds import Maker
 from gpuobj.model.paths import NestedPath
+from gpuobj.model.wording import listed
 
-_MOST_NAMED = 3
 _MOST_TARGETS = 6
 
 
@@ -29,11 +29,6 @@ class Finding(NamedTuple):
     remedy: str | None = None
     paths: Sequence[NestedPath] = ()
     """The files that it is about, if it is not about all."""
-
-
-def some_of(words: Sequence[str], most: int = _MOST_NAMED) -> str:
-    more = f" and {len(words) - most:,} more" if len(words) > most else ""
-    return ", ".join(words[:most]) + more
 
 
 def a_build_of(package: Package, platform: str) -> str:
@@ -97,9 +92,11 @@ def _targets(found: Sequence[Portion]) -> list[str]:
 
 def _built_for(found: Sequence[Portion]) -> str:
     targets = _targets(found)
-    if len(targets) > _MOST_TARGETS and targets[0].startswith("sm_"):
-        return f"{targets[0]} to {targets[-1]}"
-    return some_of(targets, _MOST_TARGETS) or "no known target"
+    if len(targets) > _MOST_TARGETS:
+        first, last = parse_target(targets[0]), parse_target(targets[-1])
+        if first and last and last.is_newer_than(first):
+            return f"{first} to {last}"
+    return listed(targets, _MOST_TARGETS) or "no known target"
 
 
 def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
@@ -158,13 +155,13 @@ def gap(package: Package, gaps: Sequence[Gap], gpu: Gpu) -> Finding:
         reason = f"{name} has no {gpu.target.architecture} code for {count:,} of its kernels"
     reason += f", only for {_built_for(missing)}" if is_whole or count else ""
     if others := [each.file.path.name for each in gaps[1:]]:
-        reason += f"; likewise {some_of(others)}"
+        reason += f"; likewise {listed(others)}"
     remedy = f"if you use that part, {_rebuild(package, missing, gpu)}"
     return Finding("gap", reason, remedy, [each.file.path for each in gaps])
 
 
 def left_open(
-    package: Package, files: Sequence[CodeFile], coverage: Coverage, gpu: Gpu, software: Software
+    package: Package, files: Sequence[CodeFile], coverage: PackageFit, gpu: Gpu, software: Software
 ) -> list[Finding]:
     """What could not be read, then what the vendor leaves open."""
     found = [(file, each) for file in files for each in portions(file.units, gpu, software)]

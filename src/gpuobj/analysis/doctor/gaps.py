@@ -27,7 +27,7 @@ class Gap(NamedTuple):
     is_whole_file: bool
 
 
-class Coverage(NamedTuple):
+class PackageFit(NamedTuple):
     """How a package's code fits a GPU, whatever the driver."""
 
     is_unserved: bool
@@ -37,7 +37,7 @@ class Coverage(NamedTuple):
     """What the GPU seems to need, and loads only if a rule that is left open says so."""
 
 
-def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
+def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> PackageFit:
     by_file = [(file, portions(file.units, gpu)) for file in files]
     usable = [each for _, found in by_file for each in found if each.fit.verdict != "no"]
     replaced = _with_a_stand_in([each for _, found in by_file for each in found], gpu.vendor)
@@ -66,7 +66,7 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> Coverage:
     unsure = [(file, each) for file, found in by_file for each in found if each.fit.cause == "open"]
     doubtful = [(file, each) for file, each in unsure if not is_replaced(each)]
     is_unserved = not covered or covered < _NEXT_TO_NOTHING * best
-    return Coverage(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
+    return PackageFit(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
 
 
 def _most_for_one_gpu(found: Sequence[Portion], vendor: Maker) -> int:

@@ -1,11 +1,13 @@
 """Makes an index, or brings it up to date."""
 
+from __future__ import annotations
+
 import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime
-from typing import Unpack, get_args
+from typing import Annotated, Unpack, get_args
 
 from gpuobj import __version__
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
@@ -23,6 +25,7 @@ from gpuobj.engine.request import Progress, ReadOptions, Request
 from gpuobj.engine.sources import STANDARD_INPUT, Inputs, as_list
 from gpuobj.model.errors import CapacityError, NotFoundError, RequestError, from_os_error
 from gpuobj.model.extras import require_extra
+from gpuobj.model.options import Option, option
 from gpuobj.model.report import Analysis
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
@@ -33,19 +36,20 @@ def build_index(
     inputs: Inputs,
     folder: str | os.PathLike[str],
     *,
-    analysis: Analysis = "kernels",
-    scheduler: str | None = None,
-    allow_empty: bool = False,
-    force: bool = False,
-    replace: bool = False,
+    analysis: Annotated[
+        Analysis, Option("An inventory leaves the kernels table empty.")
+    ] = "kernels",
+    scheduler: Annotated[
+        str | None, Option("Run on this Dask cluster, which must share the file system.", "ADDRESS")
+    ] = None,
+    allow_empty: Annotated[
+        bool, Option("Drop a folder that is now missing or empty, which may be a lost mount.")
+    ] = False,
+    force: Annotated[bool, Option("Write into a folder that holds other files.")] = False,
+    replace: Annotated[bool, Option("Drop the paths that earlier runs named.")] = False,
     **options: Unpack[ReadOptions],
 ) -> IndexSummary:
-    """Add these paths to the index in `folder` and update it, reading only what is new or changed.
-
-    `replace` drops the paths that earlier runs named. `scheduler` is the address of a Dask cluster
-    that shares the file system. `allow_empty` accepts that a folder has lost all its files, which
-    otherwise is taken for a missing mount. `force` accepts a folder that holds other files.
-    """
+    """Add these paths to the index in `folder`, and read all in it that is new or changed."""
     if analysis not in get_args(Analysis):
         raise RequestError(f"unknown analysis {analysis!r}; use inventory or kernels")
     if scheduler is not None and (not scheduler or options.get("jobs")):
@@ -126,7 +130,7 @@ def _earlier_places(
         elif not allow_empty and not places.is_deleted_file(path, store.manifest):
             raise NotFoundError(
                 f"{shown_path(located)}: the index holds this path, which is missing, so it is left"
-                " as it was; mount it, or use --allow-empty to drop its rows"
+                f" as it was; mount it, or use {option('allow_empty')} to drop its rows"
             )
     return places._replace(paths=kept).anchored()
 

@@ -21,6 +21,7 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Source, SourceFinder
 from gpuobj.model.errors import NotFoundError
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.model.options import option
 from gpuobj.system.files import FileIdentity, shown_path
 
 _LARGE = 64 * MIB
@@ -157,7 +158,7 @@ class ChangeScan:
             if _comparable(located).startswith(inside) and self.is_hollow(located):
                 raise NotFoundError(
                     f"{anchor}: this folder held files and now has none, so the index is left as"
-                    " it was; mount it, or use --allow-empty to drop its rows"
+                    f" it was; mount it, or use {option('allow_empty')} to drop its rows"
                 )
 
     def is_hollow(self, folder: str) -> bool:

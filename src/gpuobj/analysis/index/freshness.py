@@ -14,6 +14,8 @@ from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Source
 from gpuobj.model.errors import AccessDeniedError, ChangedError, NotFoundError
 from gpuobj.model.limitations import Limitation, limitation
+from gpuobj.model.options import option
+from gpuobj.model.wording import listed
 from gpuobj.system.files import Roots, shown_path
 
 _MOST_NAMED = 3
@@ -57,7 +59,7 @@ def compare(
             if is_all_new and manifest.parts and is_guessed(path, manifest):
                 raise ChangedError(
                     f"{shown_path(folder)} does not record the folder that it was made in, and"
-                    f" {path} here has changed or is another; index it with --replace"
+                    f" {path} here has changed or is another; index it with {option('replace')}"
                 )
         for anchor in manifest.anchors:
             located = places.located(anchor)
@@ -75,9 +77,7 @@ def notes(folder: str, manifest: Manifest, found: Freshness, outdated: int) -> I
     """`outdated` counts the files on disk whose rows were left out."""
     index = f"{shown_path(folder)}, {_made(folder, manifest)}"
     if found.unseen:
-        paths = ", ".join(found.unseen[:_MOST_NAMED])
-        if len(found.unseen) > _MOST_NAMED:
-            paths += f" and {len(found.unseen) - _MOST_NAMED:,} more"
+        paths = listed(found.unseen, _MOST_NAMED)
         text = f"{paths} cannot be seen from here, so the answer is that of {index}"
         yield limitation("index-date", text)
     if manifest.complete and (outdated or found.due):

@@ -7,24 +7,24 @@ from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, Inputs, as_list
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
-from gpuobj.inventory.scope import Survey
+from gpuobj.inventory.scope import RecordScope
 from gpuobj.model.errors import RequestError
 from gpuobj.system.files import shown_path
 
 
 def open_inventory(
-    inputs: Inputs, survey: Survey, options: ReadOptions, keeps: PathFilter = lambda path: True
+    inputs: Inputs, scope: RecordScope, options: ReadOptions, keeps: PathFilter = lambda path: True
 ) -> AbstractContextManager[Inventory]:
     """The records of the inputs, or of the files that an index was made of."""
     listed = as_list(inputs)
     folder = index_among(listed)
     if folder is None:
-        return read_inventory(listed, survey, options, keeps)
+        return read_inventory(listed, scope, options, keeps)
     if len(listed) > 1:
         raise RequestError(f"{shown_path(folder)} is an index, which must be the only input")
     from gpuobj.analysis.index.records import indexed_inventory
 
-    return indexed_inventory(folder, survey, options, keeps)
+    return indexed_inventory(folder, scope, options, keeps)
 
 
 def named_paths(inputs: list[Input]) -> list[str]:

@@ -25,11 +25,12 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.inventory.reading import Inventory, PathFilter
 from gpuobj.inventory.records import FileRecord, file_records
-from gpuobj.inventory.scope import Survey
+from gpuobj.inventory.scope import RecordScope
 from gpuobj.model.errors import MalformedError, RequestError
 from gpuobj.model.kinds import FILE_KINDS, KERNEL_KINDS
 from gpuobj.model.limitations import Limitation, restored, status_of
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import option, worded
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.names import PackageName
 from gpuobj.system.files import shown_path
@@ -47,18 +48,18 @@ _NAMES_OF_OBJECTS = (
 
 @contextmanager
 def indexed_inventory(
-    folder: str, survey: Survey, options: ReadOptions, keeps: PathFilter
+    folder: str, scope: RecordScope, options: ReadOptions, keeps: PathFilter
 ) -> Iterator[Inventory]:
-    with Reading(survey.request(), options) as reading:
+    with Reading(scope.request(), options) as reading:
         for source in reading.find(os.path.join(folder, MANIFEST)):
             if source.error:
                 raise source.error.as_error(shown_path(folder))
         manifest = read_manifest(folder)
-        _refuse_other_settings(shown_path(folder), manifest, survey, options)
+        _refuse_other_settings(shown_path(folder), manifest, scope, options)
         with opened(folder, manifest) as database:
             tables = _Tables(folder, manifest, database, reading.tick)
             found = freshness.compare(folder, manifest, options, reading.tick)
-            stored = _Records(tables, survey, reading.tracker, found)
+            stored = _Records(tables, scope, reading.tracker, found)
 
             def records() -> Iterator[FileRecord]:
                 yield from stored.of_files(keeps)
@@ -71,18 +72,19 @@ def indexed_inventory(
 
 
 def _refuse_other_settings(
-    shown: str, manifest: Manifest, survey: Survey, options: ReadOptions
+    shown: str, manifest: Manifest, scope: RecordScope, options: ReadOptions
 ) -> None:
     settings = manifest.settings
     if options.get("scan", True) != settings.scan:
         how = "without" if settings.scan else "with"
-        raise RequestError(f"{shown} was made {how} --no-scan; ask the same way")
+        no_scan = worded(flag="--no-scan", keyword=option("scan", False))
+        raise RequestError(f"{shown} was made {how} {no_scan}; ask the same way")
     if options.get("limits") not in (None, Limits(), settings.limits):
         raise RequestError(f"{shown} was made with other limits; give them to `gpuobj index`")
     is_sampled = settings.analysis == "inventory" and not settings.names_all_kernels
-    if is_sampled and survey.depth == "kernels" and not survey.is_for_verdict:
+    if is_sampled and scope.depth == "kernels" and not scope.is_for_verdict:
         raise RequestError(f"{shown} does not record the kernels of every image; index again")
-    if survey.linkage == "of-all" and manifest.format_version == 1:
+    if scope.linkage == "of-all" and manifest.format_version == 1:
         raise RequestError(f"{shown} does not record which libraries a file links; index again")
 
 
@@ -143,11 +145,15 @@ class _Records:
     """Also tells the tracker of each file and object, which so arrives at the same coverage."""
 
     def __init__(
-        self, tables: _Tables, survey: Survey, tracker: CoverageTracker, found: freshness.Freshness
+        self,
+        tables: _Tables,
+        scope: RecordScope,
+        tracker: CoverageTracker,
+        found: freshness.Freshness,
     ) -> None:
-        self._tables, self._survey, self._tracker = tables, survey, tracker
+        self._tables, self._scope, self._tracker = tables, scope, tracker
         self._found, self._outdated, self._lacks_names = found, 0, False
-        self._lacks_facts = survey.linkage != "none" and tables.manifest.format_version == 1
+        self._lacks_facts = scope.linkage != "none" and tables.manifest.format_version == 1
 
     def notes(self) -> Iterator[Limitation]:
         """Once the records have been consumed."""
@@ -159,8 +165,8 @@ class _Records:
             yield older.FORMAT_1_NOTE
 
     def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
-        tables, survey = self._tables, self._survey
-        is_sampled = survey.is_for_verdict and not tables.manifest.settings.names_all_kernels
+        tables, scope = self._tables, self._scope
+        is_sampled = scope.is_for_verdict and not tables.manifest.settings.names_all_kernels
         objects = tables.objects(with_names=is_sampled)
         row, is_wanted, input_path = next(objects, None), False, None
         for file in tables.files():
@@ -177,7 +183,7 @@ class _Records:
                 if self._lacks_facts:
                     older.mark_format_1(record, tables.manifest)
                 if is_sampled:
-                    self._lacks_names |= older.mark_sampled(record, file, survey.selection)
+                    self._lacks_names |= older.mark_sampled(record, file, scope.selection)
                 yield record
             if record and (abort := file.opening.abort):
                 self._tracker.observe(Node(abort=abort))
@@ -198,7 +204,7 @@ class _Records:
     def _add(self, record: FileRecord, row: IndexedObject, names: list[str] | None) -> None:
         kernels = None
         if row.declared and not self._would_decode(row):
-            row = _undecoded(row, row.declared, decodes=self._survey.depth != "headers")
+            row = _undecoded(row, row.declared, decodes=self._scope.depth != "headers")
         elif row.kernel_count is not None:
             kernels = KernelNames(
                 row.kernel_count, row.kernel_names or names or row.kernel_examples
@@ -207,9 +213,7 @@ class _Records:
         record.add(row, kernels)
 
     def _would_decode(self, row: IndexedObject) -> bool:
-        return self._survey.depth != "headers" and self._survey.selection.covers(
-            row.kind, row.target
-        )
+        return self._scope.depth != "headers" and self._scope.selection.covers(row.kind, row.target)
 
 
 def _undecoded(row: IndexedObject, declared: Declared, *, decodes: bool) -> IndexedObject:

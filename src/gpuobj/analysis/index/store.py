@@ -40,10 +40,10 @@ from gpuobj.analysis.index.layout import (
     entries_of,
     file_name,
     final_path,
-    is_index,
     read_manifest,
     staged_path,
 )
+from gpuobj.engine.index_marker import is_index
 from gpuobj.model.errors import AccessDeniedError
 from gpuobj.system.writing import flush_to_disk, write_durably
 

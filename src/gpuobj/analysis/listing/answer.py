@@ -18,34 +18,35 @@ class Candidate(Struct, frozen=True):
     demangled_name: str | None
 
 
-class KernelDetail(Kernel, gc=False):
+class KernelDetail(Kernel, kw_only=True, gc=False):
     """A kernel with its place, and with argument types joined from its demangled signature."""
 
-    path: str | None = None
-    kind: str = ""
-    relocatable: bool = False
-    producer: Producer | None = None
+    path: str | None
+    kind: str
+    relocatable: bool
+    producer: Producer | None
     """That of its code object."""
 
 
-class OccupancyDetail(KernelDetail, gc=False):
+class OccupancyDetail(KernelDetail, kw_only=True, gc=False):
     """A kernel on one GPU that loads it, with the added fields of `OccupancyRow`."""
 
-    gpu: str = ""
-    occupancy: float | None = None
-    occupancy_limiter: str | None = None
-    block_size: int | None = None
-    block_size_source: str | None = None
-    occupancy_limitation: str | None = None
-    next_step: str | None = None
-    dynamic_shared_bytes: int = 0
+    gpu: str
+    occupancy: float | None
+    occupancy_limiter: str | None
+    block_size: int | None
+    block_size_source: str | None
+    occupancy_limitation: str | None
+    next_step: str | None
+    dynamic_shared_bytes: int
 
 
 class KernelAnswer(Listing[KernelDetail]):
     """`rows` is empty unless the name stands for exactly one kernel."""
 
     outcome: Literal["found", "ambiguous", "not-found"] = "found"
+    """`found`, `ambiguous` or `not-found`."""
     candidates: list[Candidate] = []
     """What an ambiguous name could mean, or names similar to one that is not found."""
     symbols: list[SymbolRow] = []
-    """In place of `rows`, if symbols were asked for and the name is a function's or variable's."""
+    """In place of `rows`, if the name is a function's or variable's."""

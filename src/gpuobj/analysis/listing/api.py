@@ -1,6 +1,8 @@
 """The functions that list targets, objects and kernels."""
 
-from typing import Unpack
+from __future__ import annotations
+
+from typing import Annotated, Unpack
 
 from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.analysis.listing.answer import KernelAnswer
@@ -8,34 +10,51 @@ from gpuobj.analysis.listing.finding import Search
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
 from gpuobj.analysis.listing.symbol_query import SymbolQuery
 from gpuobj.analysis.rows.kernels import (
+    CODE_FIELDS,
+    GPU_FIELDS,
+    KERNEL_FIELDS,
     KernelRow,
 )
 from gpuobj.analysis.rows.objects import ObjectRow, TreeFilter, object_request, object_row
-from gpuobj.analysis.rows.symbols import SymbolRow
+from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow
 from gpuobj.analysis.rows.targets import TargetRow, target_rows_of
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
 from gpuobj.formats.needs import Needs
-from gpuobj.inventory.answers import Listing, Words, listing_of, selection_of
-from gpuobj.inventory.scope import Survey
+from gpuobj.inventory.answers import Listing, listing_of, selection_of
+from gpuobj.inventory.keywords import (
+    BlockSize,
+    DynamicShared,
+    KernelPattern,
+    Kinds,
+    LoadedBy,
+    Relocatable,
+    Targets,
+)
+from gpuobj.inventory.scope import RecordScope
+from gpuobj.model.kernel import FEATURES
+from gpuobj.model.kinds import KERNEL_KINDS
+from gpuobj.model.options import Option, Words
+
+_FIELDS_HELP = (
+    f"`all`, or some of {', '.join(KERNEL_FIELDS)}; with a GPU also {', '.join(GPU_FIELDS)}."
+    f" Only computed when named: {', '.join(CODE_FIELDS)}."
+)
 
 
 def list_targets(
     inputs: Inputs,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    count_kernels: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    count_kernels: Annotated[bool, Option("Decode the code to count kernels.")] = False,
     **options: Unpack[ReadOptions],
 ) -> Listing[TargetRow]:
-    """One row for each file and target. Only `count_kernels` makes it decode code.
-
-    An index may take the place of the inputs.
-    """
+    """One row for each file and target. An index may take the place of the inputs."""
     selection = selection_of(targets, kinds)
-    survey = Survey("kernels" if count_kernels else "headers", selection)
-    with open_inventory(inputs, survey, options) as (records, tracker):
+    scope = RecordScope("kernels" if count_kernels else "headers", selection)
+    with open_inventory(inputs, scope, options) as (records, tracker):
         rows = [row for each in records if each.objects for row in target_rows_of(each, selection)]
     return listing_of(rows, tracker, selection)
 
@@ -43,8 +62,8 @@ def list_targets(
 def list_objects(
     inputs: Inputs,
     *,
-    targets: Words = (),
-    kinds: Words = (),
+    targets: Targets = (),
+    kinds: Kinds = (),
     builds: bool = True,
     **options: Unpack[ReadOptions],
 ) -> Listing[ObjectRow]:
@@ -65,32 +84,44 @@ def list_objects(
 def list_kernels(
     inputs: Inputs,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    spills: bool = False,
-    gpus: Words = (),
-    block_size: int | None = None,
-    dynamic_shared: int = 0,
-    fields: Words = (),
-    sort: str | None = None,
-    reverse: bool = False,
-    limit: int | None = None,
-    include_relocatable: bool = False,
-    uses: Words = (),
+    targets: Targets = (),
+    kinds: Kinds = (),
+    name: KernelPattern = None,
+    spills: Annotated[bool, Option("Only kernels that spill registers.")] = False,
+    gpus: LoadedBy = (),
+    block_size: BlockSize = None,
+    dynamic_shared: DynamicShared = 0,
+    fields: Annotated[Words, Option(_FIELDS_HELP, "A,B")] = (),
+    sort: Annotated[
+        str | None, Option("Sort by a field, the largest numbers first.", "FIELD")
+    ] = None,
+    reverse: Annotated[bool, Option("Reverse the order of sorting.")] = False,
+    limit: Annotated[int | None, Option("At most this many rows.", "N")] = None,
+    include_relocatable: Relocatable = False,
+    uses: Annotated[
+        Words, Option("Only kernels with any of these features.", "FEATURE", FEATURES)
+    ] = (),
     **options: Unpack[ReadOptions],
 ) -> Listing[KernelRow]:
-    """One row per kernel. `name` is searched for in raw and demangled names.
+    """One row for each kernel in each code object; with `gpus`, an `OccupancyRow` for each GPU.
 
-    Work that none of `fields` needs is left out. `sort` puts the largest numbers first.
-    `uses`, `stub`, `instructions` and `code_sha256` stay None unless `fields` or `sort` names them.
-    `uses` keeps the kernels with any of these features, and fills the field of that name.
-    `spills` keeps the kernels that spill; a limitation counts those for which that is unknown.
-    `gpus` keeps the code that these GPUs would load, and gives an `OccupancyRow` for each GPU.
+    Work that none of `fields` needs is left out.
     """
-    keywords = dict(locals())
-    del keywords["inputs"], keywords["options"]
-    query = KernelQuery(**keywords)
+    query = KernelQuery(
+        targets=targets,
+        kinds=kinds,
+        name=name,
+        spills=spills,
+        uses=uses,
+        gpus=gpus,
+        block_size=block_size,
+        dynamic_shared=dynamic_shared,
+        fields=fields,
+        sort=sort,
+        reverse=reverse,
+        limit=limit,
+        include_relocatable=include_relocatable,
+    )
     return query.listing([row for batch in query.run(inputs, options) for row in batch])
 
 
@@ -109,20 +140,20 @@ def find_kernel(
     inputs: Inputs,
     name: str,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    gpus: Words = (),
-    block_size: int | None = None,
-    dynamic_shared: int = 0,
-    include_relocatable: bool = False,
-    symbols: bool = False,
+    targets: Targets = (),
+    kinds: Kinds = (),
+    gpus: LoadedBy = (),
+    block_size: BlockSize = None,
+    dynamic_shared: DynamicShared = 0,
+    include_relocatable: Relocatable = False,
+    symbols: bool = True,
     **options: Unpack[ReadOptions],
 ) -> KernelAnswer:
     """Look a kernel up by its plain, demangled or mangled name, or by its id.
 
-    `name` may also be a host address such as `0x4ccf`, or the name of a host stub. With `symbols`,
-    a device function or variable is found too, and comes back in `symbols` rather than `rows`.
-    `gpus` keeps the code that these GPUs would load, and gives an `OccupancyDetail` for each GPU.
+    `name` may also be a host address such as `0x4ccf`, or the name of a host stub. A device
+    function or variable comes back in `symbols` rather than `rows`; `symbols=False` finds none.
+    With `gpus`, there is an `OccupancyDetail` for each GPU.
     """
     request = Request[None]("kernels", selection_of(targets, kinds), _DETAILS)
     on = on_gpus(gpus, block_size, dynamic_shared)
@@ -134,16 +165,20 @@ def find_kernel(
 def list_symbols(
     inputs: Inputs,
     *,
-    targets: Words = (),
-    kinds: Words = (),
-    name: str | None = None,
-    include_relocatable: bool = False,
+    targets: Targets = (),
+    kinds: Annotated[
+        Words,
+        Option("Only these kinds of symbol or of code.", "KIND", (*SYMBOL_KINDS, *KERNEL_KINDS)),
+    ] = (),
+    name: Annotated[
+        str | None,
+        Option(
+            "Only symbols whose raw or demangled name matches this regular expression.", "REGEX"
+        ),
+    ] = None,
+    include_relocatable: Relocatable = False,
     **options: Unpack[ReadOptions],
 ) -> Listing[SymbolRow]:
-    """One row for each kernel, device function and variable in each code object.
-
-    `kinds` takes kinds of code, such as `cubin`, and of symbol, such as `constant`.
-    `name` is searched for in raw and demangled names.
-    """
+    """One row for each kernel, device function and variable in each code object."""
     query = SymbolQuery(targets, kinds, name, include_relocatable=include_relocatable)
     return query.listing([row for rows in query.run(inputs, options) for row in rows])

@@ -19,10 +19,10 @@ from gpuobj.formats.symbols import source_name
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.answers import FileStatus, file_statuses, listing_of
 from gpuobj.model.errors import ChangedError
-from gpuobj.model.kernel import Kernel, Parameter
+from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitations, codes_of, problems_in
 from gpuobj.model.limits import Limits
-from gpuobj.model.names import parameter_types, split_signature
+from gpuobj.model.names import with_types
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
 from gpuobj.system.demangle import is_mangled
@@ -246,29 +246,19 @@ def _holds_any(shown: str | None, paths: set[str | None]) -> bool:
 def _rows(
     holder: Holder, node: Node[object], kernel: Kernel, match: Candidate, on: "OnGpus | None"
 ) -> Iterator[KernelDetail]:
-    detail = KernelDetail(*astuple(kernel))
-    detail.path, detail.kind = holder.path.shown, holder.object.kind
-    detail.relocatable = holder.object.relocatable
-    detail.producer = node.object.producer if node.object else None
+    detail = KernelDetail(
+        **asdict(kernel),
+        path=holder.path.shown,
+        kind=holder.object.kind,
+        relocatable=holder.object.relocatable,
+        producer=node.object.producer if node.object else None,
+    )
     detail.demangled_name = match.demangled_name
-    detail.parameters = _with_types(kernel.parameters, match.demangled_name)
+    detail.parameters = with_types(kernel.parameters, match.demangled_name)
     if on is None:
         yield detail
         return
     for gpu in holder.gpus:
         rating = on.rating(kernel, gpu, relocatable=detail.relocatable, path=holder.path)
         step = None if rating.occupancy is None else on.next_step(kernel, gpu, holder.path)
-        shared = on.dynamic_shared(kernel, holder.path)
-        yield OccupancyDetail(
-            **asdict(detail), **rating._asdict(), next_step=step, dynamic_shared_bytes=shared
-        )
-
-
-def _with_types(parameters: list[Parameter], demangled: str | None) -> list[Parameter]:
-    """Only where the counts agree: compilers may drop an empty struct, or split an argument."""
-    listed = split_signature(demangled).parameters if demangled else None
-    types = parameter_types(listed or "")
-    if len(types) != sum(not each.hidden for each in parameters):
-        return parameters
-    remaining = iter(types)
-    return [each if each.hidden else replace(each, type=next(remaining)) for each in parameters]
+        yield OccupancyDetail(**asdict(detail), **rating._asdict(), next_step=step)

@@ -3,19 +3,16 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from gpuobj.analysis.rows.kernels import GPU_FIELDS, KERNEL_FIELDS, KernelRow
+from gpuobj.analysis.rows.kernels import GPU_FIELDS, KernelRow
 from gpuobj.formats.needs import Needs
 from gpuobj.gpus.targets import natural_order, split_list
-from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import FEATURES
+from gpuobj.model.options import Words, option
 
 _DETAIL_FIELDS = frozenset(
     {"code_bytes", "parameter_count", "parameter_bytes", "spills", "spills_to", "dynamic_stack"}
 )
-# Programs read CSV by position, so the fields of a GPU keep their place after `relocatable`.
-_GPU_PLACE = KERNEL_FIELDS.index("relocatable") + 1
-FIELDS_WITH_GPU = (*KERNEL_FIELDS[:_GPU_PLACE], *GPU_FIELDS, *KERNEL_FIELDS[_GPU_PLACE:])
 
 
 def checked_fields(fields: Words, known: Sequence[str]) -> list[str]:
@@ -23,7 +20,7 @@ def checked_fields(fields: Words, known: Sequence[str]) -> list[str]:
     listed = list(dict.fromkeys(field for group in groups for field in group))
     for field in listed:
         if field in GPU_FIELDS and field not in known:
-            raise RequestError(f"the field {field} needs a GPU, as in --gpu h100")
+            raise RequestError(f"the field {field} needs a GPU, as in {option('gpus', 'h100')}")
         if field not in known:
             raise RequestError(f"unknown field {field!r}; use {', '.join(known)}")
     return listed

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Final, TypeVar
 from msgspec.structs import asdict, replace
 
 from gpuobj.analysis.listing.kernel_fields import (
-    FIELDS_WITH_GPU,
     checked_features,
     checked_fields,
     needs_of,
@@ -15,6 +14,7 @@ from gpuobj.analysis.listing.kernel_fields import (
 )
 from gpuobj.analysis.rows.kernels import (
     CODE_FIELDS,
+    GPU_FIELDS,
     KERNEL_FIELDS,
     KernelBatch,
     KernelRow,
@@ -28,13 +28,16 @@ from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs, Source
 from gpuobj.formats.instructions import declared_features
 from gpuobj.gpus.targets import features_lacking_on
-from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
+from gpuobj.inventory.answers import Listing, listing_of, name_pattern, selection_of
+from gpuobj.model.amounts import Quantity, amount_of
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import Limitation, Limitations, codes_of, limitation
 from gpuobj.model.names import name_matches
+from gpuobj.model.options import Words, option
 from gpuobj.model.paths import NestedPath
+from gpuobj.model.wording import counted
 
 if TYPE_CHECKING:
     from gpuobj.analysis.listing.rating import OnGpus
@@ -45,14 +48,17 @@ _UNREAD: Final = "instructions-unknown"
 _Listed = TypeVar("_Listed", Kernel, KernelRow)
 
 
-def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: int) -> "OnGpus | None":
+def on_gpus(gpus: Words, block_size: int | None, dynamic_shared: Quantity) -> "OnGpus | None":
     """None without a GPU, and then none of the modules for GPUs is imported."""
+    dynamic_shared = amount_of(dynamic_shared, option("dynamic_shared"))
     if gpus:
         from gpuobj.analysis.listing.rating import OnGpus
 
         return OnGpus(gpus, block_size, dynamic_shared)
     if block_size is not None or dynamic_shared:
-        raise RequestError("a block size or dynamic shared memory needs a GPU, as in --gpu h100")
+        raise RequestError(
+            f"a block size or dynamic shared memory needs a GPU, as in {option('gpus', 'h100')}"
+        )
     return None
 
 
@@ -62,25 +68,25 @@ class KernelQuery:
     def __init__(
         self,
         *,
-        targets: Words = (),
-        kinds: Words = (),
-        name: str | None = None,
-        spills: bool = False,
-        gpus: Words = (),
-        block_size: int | None = None,
-        dynamic_shared: int = 0,
-        fields: Words = (),
-        sort: str | None = None,
-        reverse: bool = False,
-        limit: int | None = None,
-        include_relocatable: bool = False,
-        uses: Words = (),
+        targets: Words,
+        kinds: Words,
+        name: str | None,
+        spills: bool,
+        uses: Words,
+        gpus: Words,
+        block_size: int | None,
+        dynamic_shared: Quantity,
+        fields: Words,
+        sort: str | None,
+        reverse: bool,
+        limit: int | None,
+        include_relocatable: bool,
     ) -> None:
         self._gpus = on_gpus(gpus, block_size, dynamic_shared)
-        known = FIELDS_WITH_GPU if self._gpus else KERNEL_FIELDS
+        known = (*KERNEL_FIELDS, *GPU_FIELDS) if self._gpus else KERNEL_FIELDS
         self._features = checked_features(uses)
         self._sort = checked_fields(sort or (), known)
-        implied = [*self._sort, *["uses"] * bool(self._features)]
+        implied = [*self._sort, "uses"] if self._features else self._sort
         usual = [each for each in known if each not in CODE_FIELDS or each in implied]
         self.fields = checked_fields(fields, known) or usual
         self._reads_code = not {*self.fields, *implied}.isdisjoint(CODE_FIELDS)
@@ -90,7 +96,9 @@ class KernelQuery:
         self._pattern = name_pattern(name)
         self._only_spilling = spills
         if reverse and not self._sort:
-            raise RequestError("reversing needs a field to sort by, as in --sort registers")
+            raise RequestError(
+                f"reversing needs a field to sort by, as in {option('sort', 'registers')}"
+            )
         self._reverse = reverse
         if limit is not None and limit < 0:
             raise RequestError("the limit must be 0 or more")
@@ -213,8 +221,7 @@ class KernelQuery:
         for kernel, plain in zip(batch.kernels, batch.rows(), strict=True):
             for gpu in gpus:
                 rating = on.rating(kernel, gpu, relocatable=plain.relocatable, path=batch.path)
-                row = OccupancyRow(**asdict(plain), **rating._asdict())
-                row.dynamic_shared_bytes = on.dynamic_shared(kernel, batch.path)
+                row = OccupancyRow(**asdict(plain), **rating._asdict(), next_step=None)
                 if wants_step and row.occupancy not in (None, 1):
                     self._awaiting_step[_key(row)] = kernel, gpu, batch.path
                 yield row
@@ -237,17 +244,15 @@ class KernelQuery:
             answer.limitations += self._gpus.launch_limitations()
         answer.limitations += _spill_limitations(self._unknown_spills)
         for why, count in self._unread.items():
-            message = f"{_kernels(count)} not fully examined: {why.text}"
+            message = f"{counted(count, 'kernel')} not fully examined: {why.text}"
             answer.limitations.append(limitation(_UNREAD, message))
         # PTX is not counted: it has no registers yet, so it does not spill.
         if undecided := self._undecided + self._unknown_spills[True]:
-            message = f"the list is incomplete: {_kernels(undecided)} left out may match too"
+            message = (
+                f"the list is incomplete: {counted(undecided, 'kernel')} left out may match too"
+            )
             answer.limitations.append(limitation("filter-undecided", message))
         return answer
-
-
-def _kernels(count: int) -> str:
-    return f"{count:,} {'kernel' if count == 1 else 'kernels'}"
 
 
 def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
@@ -269,13 +274,11 @@ def _key(row: OccupancyRow) -> tuple[str | None, ...]:
 
 def _spill_limitations(unknown: Counter[bool]) -> Limitations:
     causes = {
-        "compiled {} left out: the file records no spill count": unknown[True],
-        "PTX {} left out: spills are settled when PTX is compiled": unknown[False],
+        "compiled kernel": (unknown[True], "the file records no spill count"),
+        "PTX kernel": (unknown[False], "spills are settled when PTX is compiled"),
     }
     return [
-        limitation(
-            "spills-unknown", f"{count:,} {text.format('kernel' if count == 1 else 'kernels')}"
-        )
-        for text, count in causes.items()
+        limitation("spills-unknown", f"{counted(count, what)} left out: {why}")
+        for what, (count, why) in causes.items()
         if count
     ]

@@ -29,6 +29,7 @@ class Rating(NamedTuple):
     block_size: int | None
     block_size_source: BlockSizeSource | None
     occupancy_limitation: str | None
+    dynamic_shared_bytes: int
 
 
 class _Launch(NamedTuple):
@@ -71,9 +72,6 @@ class OnGpus(Loader):
     def launch_limitations(self) -> Limitations:
         return condensed(list(self._unread.values()))
 
-    def dynamic_shared(self, kernel: Kernel, path: NestedPath) -> int:
-        return self._launch(kernel, path).dynamic_shared
-
     def rating(self, kernel: Kernel, gpu: Gpu, *, relocatable: bool, path: NestedPath) -> Rating:
         launch = self._launch(kernel, path)
         if relocatable:
@@ -85,7 +83,15 @@ class OnGpus(Loader):
         size, source = found.block_size, found.block_size_source
         if source and launch.block_size != self._given.block_size:
             source = "triton"
-        return Rating(gpu.name, found.fraction, found.limiter, size, source, found.limitation)
+        return Rating(
+            gpu.name,
+            found.fraction,
+            found.limiter,
+            size,
+            source,
+            found.limitation,
+            launch.dynamic_shared,
+        )
 
     def step(self, kernel: Kernel, gpu: Gpu, path: NestedPath) -> NextStep | None:
         launch = self._launch(kernel, path)

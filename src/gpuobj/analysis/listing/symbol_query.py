@@ -7,10 +7,11 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Inputs
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.answers import Listing, Words, listing_of, name_pattern, selection_of
+from gpuobj.inventory.answers import Listing, listing_of, name_pattern, selection_of
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limits import Limits
 from gpuobj.model.names import name_matches
+from gpuobj.model.options import Words
 
 
 class SymbolQuery:

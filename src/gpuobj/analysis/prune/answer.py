@@ -17,13 +17,17 @@ class PrunedFile(Struct):
     before_bytes: int | None
     """A member's size is that before the archive compresses it."""
     after_bytes: int | None
+    """The same of the result."""
     removed_objects: int = 0
+    """How many code objects went."""
     skipped: PrintedLimitation | None = None
     """Why the file was left as it was: a `SkipCode`, a colon and a sentence."""
     zeroed_bytes: int = 0
     """Freed, and still in the file as zeros."""
     notes: list[str] = []
+    """What is worth knowing of the result."""
     deleted: bool = False
+    """Whether the whole file went."""
 
 
 class Remainder(Struct):
@@ -43,10 +47,13 @@ class PruneAnswer(Struct):
     before_bytes: int
     """The size of the input: a file's or a wheel's own, or that of all files in a folder."""
     after_bytes: int
+    """The same of the result."""
     gpus_lost: list[str]
+    """GPUs that lose kernels."""
     gpus_jit: list[str]
     """GPUs that keep their kernels, and now compile some at load."""
     files: list[PrunedFile]
+    """What was done to each."""
     output: str | None
     """What was written or changed; None for a dry run, and for an input that is refused."""
     min_driver: int | None
@@ -54,4 +61,5 @@ class PruneAnswer(Struct):
     min_rocm: str | None
     """The same for AMD code."""
     left_bytes: Remainder
+    """Code that stays although it was not asked for, by cause."""
     limitations: Limitations

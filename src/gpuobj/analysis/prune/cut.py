@@ -7,9 +7,9 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from gpuobj.analysis.prune.answer import Remainder
-from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.inspection import InspectedFile
+from gpuobj.analysis.prune.request import PruneRequest, is_understood
 from gpuobj.analysis.prune.uses import container_uses
-from gpuobj.analysis.prune.wish import Wish, is_understood
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.alternatives import Member, Sorted, sort_code
@@ -45,7 +45,7 @@ class Cut(Struct):
     """The ids of the containers that only their registration reaches."""
 
 
-def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
+def plan_cut(record: FileRecord, seen: InspectedFile, asked: PruneRequest) -> Cut:
     found, cut = sort_code(record), Cut()
     code, containers = as_linked(found), _unaddressed(cut, record, seen)
     to_link, dropped = awaits_link(found), set[str]()
@@ -56,22 +56,22 @@ def plan_cut(record: FileRecord, seen: Seen, wish: Wish) -> Cut:
             continue
         cut.has_containers = True
         cut.has_kernels = cut.has_kernels or container_unit(members) is not None
-        dropped.update(_id(each) for each in members if wish.drops(each.image))
-        unwanted = wish.unwanted(images, to_link=to_link)
+        dropped.update(_id(each) for each in members if asked.drops(each.image))
+        unwanted = asked.unwanted(images, to_link=to_link)
         if unwanted and all(each in unwanted for each in images if is_understood(each)):
-            last = _last_image([each for each in members if each.image in unwanted], wish, sizes)
+            last = _last_image([each for each in members if each.image in unwanted], asked, sizes)
             unwanted.remove(last)
             cut.left.last_images += _bytes((e for e in members if e.image == last), sizes)
         cut.removed += (_id(each) for each in members if each.image in unwanted)
         cut.compressed[container] = [image for image in images if image not in unwanted]
-    for each in code.loose if seen.info.named else ():
-        if container := containers.get(_id(each)):
+    for each in code.loose:
+        if seen.info.named and (container := containers.get(_id(each))):
             cut.has_containers = True
             cut.compressed.setdefault(container, []).append(each.image)
-    _limit_compression(cut, seen, wish)
-    _weigh_the_rest(cut, record, code, containers, wish)
-    if wish.gpus:
-        _judge(cut, record, found, dropped, wish)
+    _limit_compression(cut, seen, asked)
+    _weigh_the_rest(cut, record, code, containers, asked)
+    if asked.gpus:
+        _judge(cut, record, found, dropped, asked)
     return cut
 
 
@@ -94,7 +94,7 @@ def _rewritable_containers(record: FileRecord) -> dict[str | None, str]:
     return containers
 
 
-def _unaddressed(cut: Cut, record: FileRecord, seen: Seen) -> dict[str | None, str]:
+def _unaddressed(cut: Cut, record: FileRecord, seen: InspectedFile) -> dict[str | None, str]:
     """The rewritable containers, less those that the program may read by their address."""
     containers, uses = _rewritable_containers(record), container_uses(record, seen.origin)
     cut.movable = {at for at, use in uses.items() if use == "registered"}
@@ -108,19 +108,19 @@ def _unaddressed(cut: Cut, record: FileRecord, seen: Seen) -> dict[str | None, s
     return {at: container for at, container in containers.items() if container not in addressed}
 
 
-def _last_image(members: list[Member], wish: Wish, sizes: dict[str, float]) -> Image:
+def _last_image(members: list[Member], asked: PruneRequest, sizes: dict[str, float]) -> Image:
     """An empty container would hide from `check` whether a GPU misses any kernels in it."""
 
     def cost(member: Member) -> tuple[bool, int, float]:
         kernels = member.kernels.count if member.kernels else -1
-        return wish.drops(member.image), -kernels, sizes.get(_id(member), 0)
+        return asked.drops(member.image), -kernels, sizes.get(_id(member), 0)
 
     return min(members, key=cost).image
 
 
-def _limit_compression(cut: Cut, seen: Seen, wish: Wish) -> None:
+def _limit_compression(cut: Cut, seen: InspectedFile, asked: PruneRequest) -> None:
     needed = seen.origin.linkage.needed if seen.origin.linkage else ()
-    if not wish.compress:
+    if not asked.compress:
         cut.compressed = {}
     elif runtime := next(filter(_HIP_BEFORE_6.fullmatch, needed), None):
         cut.notes.append(f"not compressed, since {runtime} reads no compressed bundles")
@@ -137,37 +137,43 @@ def _limit_compression(cut: Cut, seen: Seen, wish: Wish) -> None:
 
 
 def _weigh_the_rest(
-    cut: Cut, record: FileRecord, code: Sorted, containers: dict[str | None, str], wish: Wish
+    cut: Cut,
+    record: FileRecord,
+    code: Sorted,
+    containers: dict[str | None, str],
+    asked: PruneRequest,
 ) -> None:
-    """Counts what the same wish would have taken from the code that is not rewritten."""
+    """Counts what the same asked would have taken from the code that is not rewritten."""
     sizes = stored_bytes(record.objects)
     fixed = [each for each in code.containers if _id(each[0]) not in containers]
-    unwanted = sum(_bytes(_unwanted(each, wish), sizes) for each in fixed)
-    unwanted += sum(_bytes(_unwanted(each, wish), sizes) for each in code.linker_input)
-    unwanted += _bytes(_unwanted(code.loose, wish), sizes)
+    unwanted = sum(_bytes(_unwanted(each, asked), sizes) for each in fixed)
+    unwanted += sum(_bytes(_unwanted(each, asked), sizes) for each in code.linker_input)
+    unwanted += _bytes(_unwanted(code.loose, asked), sizes)
     if record.format in HOST_FORMATS:
         cut.left.outside_sections = unwanted
     else:
         cut.left.loose_files = unwanted
 
 
-def _unwanted(members: list[Member], wish: Wish) -> Iterator[Member]:
+def _unwanted(members: list[Member], asked: PruneRequest) -> Iterator[Member]:
     images = [each.image._replace(relocatable=False) for each in members]
-    unwanted = wish.unwanted(images)
+    unwanted = asked.unwanted(images)
     return (each for each, image in zip(members, images, strict=True) if image in unwanted)
 
 
-def _judge(cut: Cut, record: FileRecord, code: Sorted, dropped: set[str], wish: Wish) -> None:
+def _judge(
+    cut: Cut, record: FileRecord, code: Sorted, dropped: set[str], asked: PruneRequest
+) -> None:
     before = units_of(as_linked(code))
-    cut.served = {gpu for gpu in wish.gpus for unit in before if wish.needed_by(gpu, unit.images)}
+    cut.served = {gpu for gpu in asked.gpus for unit in before if asked.needed_by(gpu, unit.images)}
     changes = changes_in(code, lambda each: _id(each) in dropped) if dropped else []
-    harm = losses(changes, wish.gpus)
+    harm = losses(changes, asked.gpus)
     cut.harmed += ((gpu, "lose kernels") for gpu in harm.lost)
     cut.harmed += ((gpu, "start to compile kernels at load") for gpu in harm.jit)
     removed = set(cut.removed)
     rest = replace(record, objects=[row for row in record.objects if row.id not in removed])
     after = units_of(as_linked(sort_code(rest))) if removed else before
-    for gpu in wish.gpus:
+    for gpu in asked.gpus:
         was, now = (verdict_of(portions(units, gpu)) for units in (before, after))
         is_compiled_by_linker = now == "jit" and awaits_link(code)
         is_worse = _BEST_FIRST.index(now) > _BEST_FIRST.index(was) and not is_compiled_by_linker

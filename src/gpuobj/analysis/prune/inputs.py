@@ -4,10 +4,10 @@ import os
 from contextlib import suppress
 from typing import NamedTuple
 
+from gpuobj.analysis.prune.inspection import Origin, request_for, seen_in
 from gpuobj.analysis.prune.loose import LooseFiles
 from gpuobj.analysis.prune.plan import FilePlan, Permissions, Planner
-from gpuobj.analysis.prune.survey import Origin, request_for, seen_in
-from gpuobj.analysis.prune.wish import Wish
+from gpuobj.analysis.prune.request import PruneRequest
 from gpuobj.engine.extent import belongs
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
@@ -35,16 +35,19 @@ class InputPlan(NamedTuple):
 
 
 def plan_input(
-    path: str | os.PathLike[str], wish: Wish, permissions: Permissions, options: ReadOptions
+    path: str | os.PathLike[str],
+    asked: PruneRequest,
+    permissions: Permissions,
+    options: ReadOptions,
 ) -> InputPlan:
     root = os.path.realpath(path)
     is_folder = os.path.isdir(root)
-    with Reading(request_for(wish), options) as reading:
+    with Reading(request_for(asked), options) as reading:
         sources = [_pinned(each) for each in reading.find(path)]
         own = {each.path: each.size for each in sources if each.path and belongs(each.path, root)}
         installed = InstalledFiles(own, Roots(options.get("roots")))
-        loose = LooseFiles(root, wish)
-        planner = Planner(root, wish, permissions, installed, loose.add)
+        loose = LooseFiles(root, asked)
+        planner = Planner(root, asked, permissions, installed, loose.add)
         # Most of an environment's GPU code is NVIDIA's own, which need not be decoded.
         large = (each for each in sources if is_folder and each.size > _WORTH_SPARING)
         spared = {id(each): each for each in large if planner.is_installed_nvidia(each.path)}

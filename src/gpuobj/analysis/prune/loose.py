@@ -9,15 +9,15 @@ from pathlib import PurePath, PurePosixPath
 from msgspec import Struct
 
 from gpuobj.analysis.prune.answer import PrunedFile
+from gpuobj.analysis.prune.inspection import InspectedFile
 from gpuobj.analysis.prune.marks import mark_of
 from gpuobj.analysis.prune.other_names import link_targets_in_folder, link_targets_in_wheel
-from gpuobj.analysis.prune.path_targets import targets_in
 from gpuobj.analysis.prune.plan import FilePlan
-from gpuobj.analysis.prune.survey import Seen
-from gpuobj.analysis.prune.wish import Wish
+from gpuobj.analysis.prune.request import PruneRequest
 from gpuobj.engine.extent import belongs, hard_links_below
 from gpuobj.formats.cut_record import FileState, Step
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.path_targets import targets_in
 from gpuobj.gpus.targets import compare
 from gpuobj.inventory.alternatives import sort_code
 from gpuobj.inventory.code_files import LOOSE_FORMATS, is_loose, joined_code
@@ -36,7 +36,7 @@ class LooseFile(Struct):
 
     plan: FilePlan
     record: FileRecord
-    seen: Seen
+    seen: InspectedFile
     names: list[str]
     """Below the input or in the wheel. Several for hard links."""
     obstacle: Callable[[], Limitation | None]
@@ -67,8 +67,8 @@ _Place = tuple[str | None, str]
 class LooseFiles:
     """Collects the files of one input, since each one's fate depends on those beside it."""
 
-    def __init__(self, root: str, wish: Wish) -> None:
-        self._root, self._wish = root, wish
+    def __init__(self, root: str, asked: PruneRequest) -> None:
+        self._root, self._wish = root, asked
         self._files: list[LooseFile] = []
         self._code: list[FileRecord] = []
         self._going: list[LooseFile] = []
@@ -85,7 +85,7 @@ class LooseFiles:
         for record in records:
             if record.objects and is_loose(record):
                 self._code.append(record)
-            seen: Seen = record.kept[""]
+            seen: InspectedFile = record.kept[""]
             if seen.info.depth:
                 names = [record.path.inside]
             elif path and path != self._root and targets_in(self._below(path)):

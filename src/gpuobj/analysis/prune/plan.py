@@ -9,10 +9,10 @@ from msgspec import Struct
 from gpuobj.analysis.prune import protection
 from gpuobj.analysis.prune.answer import PrunedFile
 from gpuobj.analysis.prune.cut import Cut, plan_cut
+from gpuobj.analysis.prune.inspection import InspectedFile
 from gpuobj.analysis.prune.marks import marks_of
 from gpuobj.analysis.prune.protection import reason
-from gpuobj.analysis.prune.survey import Seen
-from gpuobj.analysis.prune.wish import Wish
+from gpuobj.analysis.prune.request import PruneRequest
 from gpuobj.engine.extent import belongs
 from gpuobj.engine.sources import Source
 from gpuobj.inventory.alternatives import Member
@@ -20,8 +20,8 @@ from gpuobj.inventory.code_files import joined_code
 from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.removal import Change, changes_in
 from gpuobj.model.limitations import Limitation
+from gpuobj.rewrite.changes import Mark, Outcome, RequestedChanges
 from gpuobj.rewrite.installed import InstalledFiles
-from gpuobj.rewrite.orders import Mark, Orders, Outcome
 from gpuobj.rewrite.wheels import RECORD, SIGNATURE
 
 _WHEEL, _STATIC_LIBRARY = "zip", "ar"
@@ -32,7 +32,7 @@ class Permissions(NamedTuple):
     signed: bool
 
 
-class Part(Struct):
+class CodePlan(Struct):
     """A file with GPU code: the input file, or a member of it."""
 
     id: str | None
@@ -42,7 +42,7 @@ class Part(Struct):
 
 class FilePlan(Struct):
     source: Source
-    parts: list[Part] = []
+    parts: list[CodePlan] = []
     obstacle: Limitation | None = None
     """Why nothing of this file may change."""
     unread: list[PrunedFile] = []
@@ -56,7 +56,7 @@ class FilePlan(Struct):
     """The ids of the members that go as a whole; None for the file itself."""
 
     @property
-    def active(self) -> list[Part]:
+    def active(self) -> list[CodePlan]:
         return [part for part in self.parts if not part.row.skipped]
 
     @property
@@ -65,11 +65,13 @@ class FilePlan(Struct):
         skips = [part.row.skipped for part in self.parts if part.cut.has_containers]
         return self.obstacle or (skips[0] if skips and all(skips) and not self.deleted else None)
 
-    def orders(self) -> Orders:
+    def requested(self) -> RequestedChanges:
         removed = (each for part in self.active for each in part.cut.removed)
         compressed = (each for part in self.active for each in part.cut.compressed)
         movable = (each for part in self.active for each in part.cut.movable)
-        return Orders(removed, compressed, movable, filter(None, self.deleted), self.marks)
+        return RequestedChanges(
+            removed, compressed, movable, filter(None, self.deleted), self.marks
+        )
 
     def abandon(self, why: Limitation) -> None:
         self.obstacle = self.obstacle or why
@@ -82,7 +84,7 @@ class _Contents(Struct):
     """What has been met so far in one file on disk."""
 
     plan: FilePlan
-    holders: list[Seen] = []
+    holders: list[InspectedFile] = []
     """The archives around the latest file, outermost first, and then that file."""
     records: list[FileRecord] = []
     """Those with GPU code. The members of a static library are judged together."""
@@ -101,19 +103,19 @@ class Planner:
     def __init__(
         self,
         root: str,
-        wish: Wish,
+        asked: PruneRequest,
         permissions: Permissions,
         installed: InstalledFiles,
         on_file: OnFile,
     ) -> None:
-        self._root, self._wish, self._on_file = root, wish, on_file
+        self._root, self._wish, self._on_file = root, asked, on_file
         self._permissions, self._installed = permissions, installed
 
     def plans(self, sources: list[Source], records: Iterable[FileRecord]) -> Iterator[FilePlan]:
         """One for each file that has GPU code or cannot be read."""
         remaining, contents = iter(sources), None
         for record in records:
-            seen: Seen | None = record.kept.get("")
+            seen: InspectedFile | None = record.kept.get("")
             if seen and seen.info.depth == 0:
                 if contents:
                     yield from self._finished(contents)
@@ -133,7 +135,7 @@ class Planner:
             return False
         return any(map(protection.is_nvidia_installation, self._installed.listing(path)))
 
-    def _enter(self, contents: _Contents, record: FileRecord, seen: Seen) -> None:
+    def _enter(self, contents: _Contents, record: FileRecord, seen: InspectedFile) -> None:
         info = seen.info
         contents.holders = [each for each in contents.holders if each.info.depth < info.depth]
         if info.depth == 0 and info.error and info.error.code != "unsupported":
@@ -156,10 +158,12 @@ class Planner:
             row = PrunedFile(info.path.shown, info.size, info.size, notes=cut.notes)
             if cut.has_containers:
                 row.skipped = self._obstacle(seen, contents.holders, cut)
-            contents.plan.parts.append(Part(seen.id, row, cut))
+            contents.plan.parts.append(CodePlan(seen.id, row, cut))
         contents.holders.append(seen)
 
-    def _obstacle(self, seen: Seen, holders: list[Seen], cut: Cut) -> Limitation | None:
+    def _obstacle(
+        self, seen: InspectedFile, holders: list[InspectedFile], cut: Cut
+    ) -> Limitation | None:
         for depth, holder in enumerate(holders):
             if holder.info.format != _STATIC_LIBRARY and (depth or holder.info.format != _WHEEL):
                 return _inside(holder.info.format)
@@ -203,7 +207,7 @@ class Planner:
         return protection.SIGNED if contents.is_signed and not self._permissions.signed else None
 
 
-def _note_changes(plan: FilePlan, records: list[FileRecord], wish: Wish) -> None:
+def _note_changes(plan: FilePlan, records: list[FileRecord], asked: PruneRequest) -> None:
     removed = {each for part in plan.active for each in part.cut.removed}
     if not removed:
         return
@@ -214,7 +218,7 @@ def _note_changes(plan: FilePlan, records: list[FileRecord], wish: Wish) -> None
     for joined in joined_code(records):
         changes = changes_in(joined.code, is_removed)
         plan.changes += changes
-        plan.marks.update(marks_of(joined.records, removed, changes, wish))
+        plan.marks.update(marks_of(joined.records, removed, changes, asked))
 
 
 def _inside(archive: str | None) -> Limitation:

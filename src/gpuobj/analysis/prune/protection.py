@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from email.parser import BytesHeaderParser
 
 from gpuobj.analysis.prune.answer import SkipCode
-from gpuobj.analysis.prune.survey import Seen
+from gpuobj.analysis.prune.inspection import InspectedFile
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.limitations import Limitation
 from gpuobj.packages.conda_record import CondaRecord
@@ -43,7 +43,7 @@ NVIDIA = reason("licence", "NVIDIA's licence forbids modifying its libraries")
 SIGNED = reason("signed", "any change would void its signature")
 
 
-def damage_in(record: FileRecord, seen: Seen | None) -> Iterator[str]:
+def damage_in(record: FileRecord, seen: InspectedFile | None) -> Iterator[str]:
     """What the scan finds is not counted, since it may only look like code."""
     texts = [*record.problems, *(seen.limitations if seen else ())]
     texts += (text for row in record.objects if row.found_by != "scan" for text in row.limitations)
@@ -52,7 +52,7 @@ def damage_in(record: FileRecord, seen: Seen | None) -> Iterator[str]:
         yield seen.origin.damage
 
 
-def has_nvidia_name(seen: Seen) -> bool:
+def has_nvidia_name(seen: InspectedFile) -> bool:
     """By the name that it has, or by the one that it was built under."""
     linkage = seen.origin.linkage
     names = (

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile, Remainder
 from gpuobj.analysis.prune.loose import LooseFiles
-from gpuobj.analysis.prune.plan import FilePlan, Part
-from gpuobj.analysis.prune.wish import Wish
+from gpuobj.analysis.prune.plan import CodePlan, FilePlan
+from gpuobj.analysis.prune.request import PruneRequest
 from gpuobj.formats.amd.bundle_writer import SAFEST_VERSION
 from gpuobj.gpus.catalogue import product_names
 from gpuobj.gpus.drivers import greatest_need, minimum_driver
@@ -14,17 +14,17 @@ from gpuobj.gpus.rocm import minimum_rocm, spelled
 from gpuobj.inventory.removal import losses
 from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.limitations import limitation
-from gpuobj.rewrite.orders import Outcome
+from gpuobj.rewrite.changes import Outcome
 
 
 def summarised(
-    plans: list[FilePlan], wish: Wish, size: int, output: str | None, loose: LooseFiles
+    plans: list[FilePlan], asked: PruneRequest, size: int, output: str | None, loose: LooseFiles
 ) -> PruneAnswer:
     changed = [
         (p, plan.outcomes[p.id]) for plan in plans for p in plan.active if p.id in plan.outcomes
     ]
     for part, outcome in changed:
-        _record(part, outcome, wish)
+        _record(part, outcome, asked)
     saved = sum(p.source.size - p.outcomes[None].size for p in plans if p.outcomes)
     changes = [change for plan in plans if plan.outcomes for change in plan.changes]
     lost, jit = losses(changes + loose.changes())
@@ -39,7 +39,7 @@ def summarised(
     parts = [part for plan in plans for part in plan.parts]
     # Under an override, one name has two targets.
     served = {gpu.name for part in parts for gpu in part.cut.served}
-    unserved = (gpu for gpu in wish.gpus if gpu.name not in served)
+    unserved = (gpu for gpu in asked.gpus if gpu.name not in served)
     return PruneAnswer(
         before_bytes=size,
         after_bytes=size - saved - loose.freed_on_disk,
@@ -56,11 +56,11 @@ def summarised(
     )
 
 
-def _record(part: Part, outcome: Outcome, wish: Wish) -> None:
+def _record(part: CodePlan, outcome: Outcome, asked: PruneRequest) -> None:
     row = part.row
     row.after_bytes, row.removed_objects = outcome.size, len(part.cut.removed)
     row.zeroed_bytes = outcome.zeroed
-    if wish.gpus and not part.cut.served:
+    if asked.gpus and not part.cut.served:
         row.notes.append("no code in it serves a kept GPU")
     if outcome.unshrunk:
         row.notes.append(f"freed bytes are zeroed and not cut out, since {outcome.unshrunk}")
@@ -89,6 +89,6 @@ def _rocm_for(images: list[Image]) -> str | None:
     return spelled(need.release) if need else None
 
 
-def _remainder(parts: list[Part]) -> Remainder:
+def _remainder(parts: list[CodePlan]) -> Remainder:
     fields = Remainder.__struct_fields__
     return Remainder(*(sum(getattr(part.cut.left, name) for part in parts) for name in fields))

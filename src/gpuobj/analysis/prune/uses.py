@@ -2,7 +2,7 @@
 
 import math
 
-from gpuobj.analysis.prune.survey import Origin
+from gpuobj.analysis.prune.inspection import Origin
 from gpuobj.formats.hosts.container_uses import SectionUses, Use
 from gpuobj.inventory.records import FileRecord
 

@@ -32,10 +32,15 @@ class Page(Struct):
     """`rows`, or for PTX `text`. `next_offset` is null on the last page."""
 
     total: int
+    """The length of the whole collection."""
     offset: int
+    """Where this page starts."""
     next_offset: int | None
+    """Where the next one does."""
     rows: list[dict[str, Any]] | UnsetType = UNSET
+    """For any collection but `ptx`."""
     text: str | UnsetType = UNSET
+    """For `ptx`."""
 
 
 class Counts(Struct, frozen=True):
@@ -57,4 +62,6 @@ class Summary(Struct):
     limitations: Limitations
     counts: Counts
     targets: list[TargetRow]
+    """One row for each."""
     page: Page | None = None
+    """Null without a view."""

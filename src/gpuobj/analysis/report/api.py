@@ -1,8 +1,10 @@
 """The complete report on one file."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Unpack, get_args
+from typing import Annotated, Unpack, get_args
 
 from gpuobj.analysis.report.spooled import SpooledKernels
 from gpuobj.analysis.report.storage import json_pieces, require_fit
@@ -12,13 +14,16 @@ from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.digest import GradualDigest, check_spelling, verified_digest
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
-from gpuobj.engine.sources import Input, Source, as_list, pinned
+from gpuobj.engine.sources import Input, Source, is_one_input, pinned
 from gpuobj.formats.needs import Needs
-from gpuobj.inventory.answers import Words, file_statuses, selection_of, unmatched_selectors
+from gpuobj.inventory.answers import file_statuses, selection_of, unmatched_selectors
+from gpuobj.inventory.keywords import ExpectedDigest
 from gpuobj.model.errors import GpuobjError, RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitations, limitation
 from gpuobj.model.limits import Limits
+from gpuobj.model.names import with_types
+from gpuobj.model.options import Option, Words, option
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import (
     SCHEMA_VERSION,
@@ -59,17 +64,23 @@ _INTEGRITY = limitation(
 def inspect(
     source: Input,
     *,
-    analysis: Analysis = "inventory",
-    targets: Words | None = None,
-    object_ids: Words | None = None,
-    expected_sha256: str | None = None,
+    analysis: Annotated[
+        Analysis,
+        Option(
+            "An inventory lists objects and targets; `kernels` also decodes the selected objects."
+        ),
+    ] = "inventory",
+    targets: Annotated[
+        Words | None,
+        Option("Decode only these targets, such as sm_90, gfx90a, or compute_90 for PTX.", "T"),
+    ] = None,
+    object_ids: Annotated[
+        Words | None, Option("Decode only these objects. It needs the file's SHA-256 too.", "ID")
+    ] = None,
+    expected_sha256: ExpectedDigest = None,
     **options: Unpack[ReadOptions],
 ) -> Report:
-    """Report on one file, given as a path or as bytes.
-
-    An `inventory` lists the containers and code objects. `kernels` also decodes the code objects
-    that `targets` and `object_ids` select; all others keep their rows and ids.
-    """
+    """Report on one file. Objects that are not selected keep their rows and ids."""
     selection = selection_of(targets or (), object_ids=object_ids or ())
     report = _observe(source, Request(analysis, selection, Needs()), expected_sha256, options, [])
     require_fit(report, options.get("limits") or Limits())
@@ -81,13 +92,14 @@ def print_report(
     source: Input,
     *,
     analysis: Analysis,
-    targets: Words,
-    object_ids: Words,
+    targets: Words | None,
+    object_ids: Words | None,
     expected_sha256: str | None,
     **options: Unpack[ReadOptions],
 ) -> Limitations:
     """Writes what `inspect` gives as compact JSON, without holding the kernels in memory."""
-    request = Request[None](analysis, selection_of(targets, object_ids=object_ids), Needs())
+    selection = selection_of(targets or (), object_ids=object_ids or ())
+    request = Request[None](analysis, selection, Needs())
     with ExitStack() as resources:
         kernels = SpooledKernels(resources)
         report = _observe(source, request, expected_sha256, options, kernels)
@@ -120,12 +132,15 @@ def _observe(
 def _check_request(
     source: Input, analysis: str, selection: Selection, expected_sha256: str | None
 ) -> None:
-    if as_list(source) != [source]:
+    if not is_one_input(source):
         raise RequestError("a report describes one file: give one path, or bytes")
     if analysis not in get_args(Analysis):
         raise RequestError(f"analysis is inventory or kernels, not {analysis!r}")
     if selection.object_ids and expected_sha256 is None:
-        raise RequestError("object_ids need expected_sha256, since ids belong to one exact file")
+        raise RequestError(
+            f"{option('object_ids')} needs {option('expected_sha256')}, since ids belong to one"
+            " exact file"
+        )
     check_spelling(expected_sha256)
 
 
@@ -188,6 +203,10 @@ def _read(
         if node.object:
             seen.objects += tree.release(node.object)
         if node.kernels:
+            for kernel in node.kernels:
+                # PTX declares types of its own, such as `u64`, and those are what its text says.
+                if kernel.parameters and not any(each.type for each in kernel.parameters):
+                    kernel.parameters = with_types(kernel.parameters, kernel.demangled_name)
             seen.kernels.extend(node.kernels)
             seen.representations.add(node.kernels[0].representation)
             if not digest:

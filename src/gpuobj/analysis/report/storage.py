@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError, naming
+from gpuobj.model.explanations import FIELDS_HEADING
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation, restored
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import worded
 from gpuobj.model.report import SCHEMA_VERSION, GpuObject, PartialReport, Report, UnverifiedArtifact
 from gpuobj.model.validation import validate
+from gpuobj.system.file_objects import chunks_of
 from gpuobj.system.files import read_file, shown_path
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.writing import written_whole
@@ -121,8 +124,10 @@ class _Envelope(Struct):
     counts: msgspec.Raw = msgspec.Raw()
 
 
-def load_report(source: str | os.PathLike[str] | bytes) -> Report:
-    """Read and validate a saved report, given as a path or as its JSON."""
+def load_report(source: str | os.PathLike[str] | bytes | BinaryIO) -> Report:
+    """Read and validate a saved report, given as a path, an open file or its JSON."""
+    if not isinstance(source, str | os.PathLike | bytes):
+        source = b"".join(chunks_of(source))
     if isinstance(source, bytes):
         return _decode(source)
     with naming(shown_path(os.fspath(source))):
@@ -147,9 +152,11 @@ def _decode(data: bytes) -> Report:
             version = envelope.schema_version
             raise UnsupportedError(f"the report has schema_version {version}; upgrade gpuobj")
         if len(envelope.counts):
-            raise UnsupportedError(
-                "this is a summary; save it with --analysis kernels --detail complete"
+            how = worded(
+                flag="save it with --analysis kernels --detail complete",
+                keyword="save the whole report, with its kernels",
             )
+            raise UnsupportedError(f"this is a summary; {how}")
         report = msgspec.json.decode(data, type=Report)
     except (msgspec.MsgspecError, UnicodeError, RecursionError) as error:
         raise MalformedError(f"this is not a whole gpuobj report: {error}") from error
@@ -163,6 +170,9 @@ def _decode(data: bytes) -> Report:
 def schema_of(kind: Any) -> dict[str, Any]:
     """A JSON Schema whose root is the type itself, as many clients refuse a bare `$ref`."""
     schema = msgspec.json.schema(kind)
+    for each in schema.get("$defs", {}).values():
+        if "description" in each:
+            each["description"] = each["description"].partition(FIELDS_HEADING)[0]
     if "$ref" in schema:
         schema = {**schema["$defs"].pop(schema.pop("$ref").rpartition("/")[2]), **schema}
     return schema

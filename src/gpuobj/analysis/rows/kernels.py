@@ -28,42 +28,53 @@ class KernelRow(Struct, gc=False):
     registers: int | None
     """CUDA registers or AMD VGPRs."""
     sgpr: int | None
+    """AMD's scalar registers."""
     agpr: int | None
+    """AMD's accumulator registers, which `registers` includes from gfx90a on."""
     shared_bytes: int | None
+    """Shared memory as compiled, with what the GPU reserves."""
     static_shared_bytes: int | None
+    """`shared_bytes` without what the GPU reserves."""
     private_bytes: int | None
+    """Stack or fixed scratch per thread."""
     code_bytes: int | None
+    """The size of its machine code."""
     parameter_count: int | None
+    """How many arguments it takes."""
     parameter_bytes: int | None
+    """The size of its argument area."""
     spills: int | None
+    """Spill instructions in a cubin; spilled registers in AMD code."""
     relocatable: bool
-    dynamic_stack: bool | None = None
-    vgpr_spills: int | None = None
-    sgpr_spills: int | None = None
-    spills_to: str | None = None
+    dynamic_stack: bool | None
+    """Whether the stack can grow past `private_bytes`."""
+    vgpr_spills: int | None
+    """AMD's spilled vector registers."""
+    sgpr_spills: int | None
+    """AMD's spilled scalar registers."""
+    spills_to: str | None
     """`memory`, or `registers` for AMD spills that cost no memory access."""
-    uses: list[str] | None = None
-    stub: bool | None = None
-    instructions: int | None = None
-    code_sha256: str | None = None
+    uses: list[str] | None
+    """Its features, such as `tensor` or `fp64`."""
+    stub: bool | None
+    """Whether it only exits or traps."""
+    instructions: int | None
+    """How many it has."""
+    code_sha256: str | None
+    """Of its instructions and those of the functions it calls, without addresses."""
 
 
 class OccupancyRow(KernelRow, gc=False):
     """A kernel on one GPU that loads it."""
 
-    gpu: str = ""
-    occupancy: float | None = None
-    """Theoretical, from 0 to 1."""
-    occupancy_limiter: str | None = None
-    block_size: int | None = None
-    block_size_source: str | None = None
-    """`given`, `launch-bounds`, `best` or `triton`."""
-    occupancy_limitation: str | None = None
-    """Why occupancy is unknown."""
-    next_step: str | None = None
-    """The smallest change that raises occupancy, such as `8 fewer registers gives 75%`."""
-    dynamic_shared_bytes: int = 0
-    """What the launch is taken to add: as given, or from Triton's record."""
+    gpu: str
+    occupancy: float | None
+    occupancy_limiter: str | None
+    block_size: int | None
+    block_size_source: str | None
+    occupancy_limitation: str | None
+    next_step: str | None
+    dynamic_shared_bytes: int
 
 
 KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__

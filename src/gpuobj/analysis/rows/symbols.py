@@ -40,6 +40,7 @@ class SymbolRow(Struct, gc=False):
     name: str
     demangled_name: str | None
     kind: SymbolKind
+    """`kernel`, `function`, `global`, `constant` or `managed`."""
     size: int | None
     """Bytes of machine code or of device memory."""
     exported: bool | None
@@ -47,6 +48,7 @@ class SymbolRow(Struct, gc=False):
     host_address: int | None
     """What the host registers for a kernel, as if the host were loaded at address 0."""
     object_kind: str
+    """That of its code object, such as `cubin`."""
     relocatable: bool
     location: Location | None
     """Its instructions, its initial value, or its PTX text. Null if it starts out as zeros."""

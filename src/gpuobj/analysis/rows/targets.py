@@ -28,21 +28,29 @@ class TargetRow(Struct, kw_only=True):
     """The code objects of one target in one file."""
 
     id: str
+    """Its number within the file, such as `t0`."""
     path: str | None
     target: str | None
     confidence: Literal["derived"] = "derived"
+    """Always the same."""
     object_count: int
+    """How many code objects."""
     kernel_count: int | None
     """Null if none of the objects was decoded. It includes `ptx_kernel_count`."""
     ptx_kernel_count: int | None
+    """The kernels that are in PTX."""
     encoded_bytes: int
+    """The bytes of the objects as their containers store them."""
     decoded_bytes: int | None
     kernel_coverage: PayloadCoverage
+    """Whether all the objects were decoded."""
     by_kind: KindCounts
+    """The objects, counted by kind."""
     other_kinds: dict[str, int]
     """What `by_kind.unknown` consists of, such as `lto-ir`."""
     relocatable_count: int
-    stored_bytes: int = 0
+    """How many are input to a device link."""
+    stored_bytes: int
     """Its share of the bytes in the file. `encoded_bytes` counts inside a compressed bundle."""
 
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from gpuobj.inventory.answers import FileCounts, FileStatus
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.verdicts import Passing
 
 Dimension = Literal[
     "package", "file", "section", "target", "kind", "category", "family", "kernel", "symbol"
@@ -19,6 +20,7 @@ class SizeRow(Struct, gc=False):
     key: list[str | None]
     """One value per dimension. A name in square brackets is a leftover; null is unknown."""
     stored_bytes: int
+    """The size in the binary."""
     decoded_bytes: int | None
     packed_bytes: int
     """The cost in a deflated wheel. Always an estimate."""
@@ -50,10 +52,11 @@ class Drop(Struct):
     """For each input that `prune` takes and that holds such code, the command that cuts it out."""
 
 
-class SizeBudget(Struct):
+class SizeBudget(Passing):
     """The inputs' size on disk, against a limit."""
 
     limit_bytes: int
+    """The budget."""
     used_bytes: int
     """All inputs together. An archive counts with its own size, not its members'."""
     passed: bool | None
@@ -83,10 +86,11 @@ class Duplicate(Struct, gc=False):
     """Where several files hold it, those that export its name to the dynamic linker."""
 
 
-class SizeAnswer(Struct, kw_only=True):
+class SizeAnswer(Passing, kw_only=True):
     """Where the bytes go. The rows' `stored_bytes` add up to `file_bytes`."""
 
     by: list[Dimension]
+    """What the rows are grouped by."""
     file_bytes: int
     """The size of the inputs, with an archive's members in its place."""
     decoded_bytes: int | None
@@ -94,11 +98,17 @@ class SizeAnswer(Struct, kw_only=True):
     rows: list[SizeRow]
     """The largest first, by `ordered_by`."""
     drop: Drop | None
+    """What removing the targets in `drop` would save and cost."""
     duplicates: list[Duplicate] | None
     """The most wasteful first; null unless asked for."""
     files: list[FileStatus]
     counts: FileCounts
     limitations: Limitations
-    ordered_by: Measure = "stored"
+    ordered_by: Measure
     """`packed` if all inputs are wheels or other zip files."""
-    budget: SizeBudget | None = None
+    budget: SizeBudget | None
+    """Null unless a budget was given."""
+
+    @property
+    def passed(self) -> bool | None:
+        return None if self.budget is None else self.budget.passed

@@ -1,18 +1,20 @@
 """`size`: reads the inputs, and sums their bytes into rows."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack, get_args
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.size.answer import Measure, SizeAnswer, SizeBudget
+from gpuobj.analysis.size.answer import Dimension, Measure, SizeAnswer, SizeBudget
 from gpuobj.analysis.size.attribution import ByteAttribution
 from gpuobj.analysis.size.contents import Detail
 from gpuobj.analysis.size.duplicates import DuplicateFinder
 from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
 from gpuobj.analysis.size.probe import Measured, SizeProbe
-from gpuobj.analysis.size.tally import Part, total_of
+from gpuobj.analysis.size.tally import Share, total_of
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.parallel.schedule import usable_cores
 from gpuobj.engine.reading import Reading
@@ -22,16 +24,17 @@ from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
     FileStatus,
-    Words,
     file_counts,
     file_statuses,
     met_damage,
     raise_if_nothing_read,
     unmatched_selectors,
 )
+from gpuobj.model.amounts import Quantity, amount_of
 from gpuobj.model.errors import RequestError, encodable
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limits import Limits
+from gpuobj.model.options import Option, Words, option
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.writing import require_writable
 
@@ -45,27 +48,37 @@ _MOST_THREADS = 4
 def size(
     inputs: Inputs,
     *,
-    by: Words = "target",
-    limit: int | None = None,
-    drop: Words = (),
-    duplicates: bool = False,
-    html: str | os.PathLike[str] | None = None,
-    budget: int | None = None,
-    force: bool = False,
+    by: Annotated[Words, Option("Group by these.", "WHAT", get_args(Dimension))] = "target",
+    limit: Annotated[
+        int | None, Option("Fold all but this many of the largest rows into one.", "N")
+    ] = None,
+    drop: Annotated[
+        Words,
+        Option(
+            "Say what removing these targets, or all `ptx`, would save and which GPUs would pay.",
+            "T",
+        ),
+    ] = (),
+    duplicates: Annotated[
+        bool, Option("List kernels and data that a file repeats, or that several libraries hold.")
+    ] = False,
+    html: Annotated[
+        str | os.PathLike[str] | None,
+        Option("Also write a page with a treemap, which works offline.", "FILE", writes=True),
+    ] = None,
+    budget: Annotated[
+        Quantity | None,
+        Option("Fail if the inputs together take more on disk, such as 100MB or 1GiB.", "SIZE"),
+    ] = None,
+    force: Annotated[
+        bool, Option("Let the page replace a file that is not such a page.", writes=True)
+    ] = False,
     **options: Unpack[ReadOptions],
 ) -> SizeAnswer:
-    """Account for every byte of the inputs.
-
-    `by` stacks any of package, file, section, target, kind, category, family, kernel and symbol;
-    the rows beyond `limit` are folded into one. `drop` names targets, or `ptx`, whose removal to
-    weigh. `html` is where to write a page with a treemap and a table of the kernels. `budget` is
-    the most bytes that the inputs may take on disk. `force` lets the page replace a file that is
-    not an earlier page.
-    """
+    """Account for every byte of the inputs. With a `budget`, the answer is true if they fit."""
     dimensions, inputs = dimensions_of(by), as_list(inputs)
     dropped = Selection(tuple(selectors_of(map(encodable, split_list(drop)), to_drop=True)))
-    if budget is not None and budget < 0:
-        raise RequestError("budget must be 0 or more")
+    most = None if budget is None else amount_of(budget, option("budget"))
     if limit is not None and limit < 0:
         raise RequestError("limit must be 0 or more")
     if html is not None:
@@ -110,7 +123,7 @@ def size(
         counts=file_counts(reading.tracker),
         limitations=unmatched_selectors(reading.tracker, dropped.targets) + attribution.limitations,
         ordered_by=measure,
-        budget=None if budget is None else _budget(budget, sources, files),
+        budget=None if most is None else _budget(most, sources, files),
     )
     if reading.names_gap:
         answer.limitations.append(reading.names_gap)
@@ -139,7 +152,7 @@ def _budget(limit: int, sources: list[Source], files: list[FileStatus]) -> SizeB
 
 def _planned(
     request: Request[Measured], dropped: Selection, *, decode_all: bool
-) -> "tuple[Request[Measured], DropPlanner | None]":
+) -> tuple[Request[Measured], DropPlanner | None]:
     """Decode only what the question needs."""
     if not dropped.targets:
         return replace(request, payloads=decode_all), None
@@ -149,9 +162,9 @@ def _planned(
 
 
 def _read(
-    nodes: Iterable[Node[Measured]], planner: "DropPlanner | None", finder: DuplicateFinder | None
-) -> tuple[ByteAttribution, list[Part]]:
-    attribution, parts = ByteAttribution(), list[Part]()
+    nodes: Iterable[Node[Measured]], planner: DropPlanner | None, finder: DuplicateFinder | None
+) -> tuple[ByteAttribution, list[Share]]:
+    attribution, parts = ByteAttribution(), list[Share]()
     for node in nodes:
         booked = [part for part in attribution.enter(node) if part.amount]
         parts += booked
@@ -167,13 +180,13 @@ def _read(
     return attribution, parts + [part for part in attribution.close() if part.amount]
 
 
-def _name_packages(parts: list[Part], files: dict[str | None, FileInfo]) -> None:
+def _name_packages(parts: list[Share], files: dict[str | None, FileInfo]) -> None:
     for part in parts:
         if package := files[part.place.path].package:
             part.place = part.place._replace(package=str(package))
 
 
-def _demangled(parts: Sequence[Part], reading: Reading[object]) -> Demangled:
+def _demangled(parts: Sequence[Share], reading: Reading[object]) -> Demangled:
     kernels = [part.kernel for part in parts if part.kernel]
     names = list(dict.fromkeys(kernels + [part.symbol.name for part in parts if part.symbol]))
     demangled: dict[str, str | None] = {}

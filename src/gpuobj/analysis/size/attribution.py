@@ -18,8 +18,8 @@ from gpuobj.analysis.size.tally import (
     OTHER,
     UNREADABLE,
     Amount,
-    Part,
     Place,
+    Share,
 )
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.walk.readers import CONTAINER_FORMAT_NAMES
@@ -61,7 +61,7 @@ class ByteAttribution:
         more = f"; the same for {others:,} more" if others else ""
         return [first.reworded(first.text + more) for first in self._symbol_faults[:1]]
 
-    def enter(self, node: Node[Measured]) -> Iterator[Part]:
+    def enter(self, node: Node[Measured]) -> Iterator[Share]:
         measured = node.probed or NOT_MEASURED
         if node.file:
             yield from self.close()
@@ -69,18 +69,20 @@ class ByteAttribution:
         elif node.object and (allotment := self._waiting.pop(node.object.id, None)):
             yield from self._object(node.object, allotment, measured)
 
-    def close(self) -> Iterator[Part]:
+    def close(self) -> Iterator[Share]:
         """Book the objects that never came, as when a file changes while it is read."""
         for allotment in self._waiting.values():
             yield self._leftover(UNREADABLE, allotment.payload, allotment.section)
             yield self._leftover(UNREADABLE, allotment.header, allotment.section)
         self._waiting.clear()
 
-    def _leftover(self, kind: str, amount: Amount, section: str | None) -> Part:
+    def _leftover(self, kind: str, amount: Amount, section: str | None) -> Share:
         place = self._place._replace(kind=kind, section=section)
-        return Part(place, _CATEGORY_BY_KIND[kind], None, amount)
+        return Share(place, _CATEGORY_BY_KIND[kind], None, amount)
 
-    def _file(self, info: FileInfo, row: GpuObject | None, layout: Layout | None) -> Iterator[Part]:
+    def _file(
+        self, info: FileInfo, row: GpuObject | None, layout: Layout | None
+    ) -> Iterator[Share]:
         self._path, self._place = info.path, Place(info.path.shown, None, OTHER)
         self.files[info.path.shown] = info
         if layout is None or layout.packing is None:
@@ -104,7 +106,7 @@ class ByteAttribution:
         for section, share in sections.split(rest, taken, self._packing):
             yield self._leftover(_kind_of_rest(info), share, section)
 
-    def _archive(self, info: FileInfo, layout: Layout, whole: Amount) -> Iterator[Part]:
+    def _archive(self, info: FileInfo, layout: Layout, whole: Amount) -> Iterator[Share]:
         """Members count in an archive's place. A static library in a package keeps its size."""
         if info.format == "ar" and info.depth:
             members = sum(end - start for start, end in layout.payloads)
@@ -141,7 +143,7 @@ class ByteAttribution:
         rest.add(header)
         return rest
 
-    def _object(self, row: GpuObject, allotment: _Allotment, measured: Measured) -> Iterator[Part]:
+    def _object(self, row: GpuObject, allotment: _Allotment, measured: Measured) -> Iterator[Share]:
         payload, header, owned, offset, section = allotment
         layout, contents = measured
         compressed = row.compression != "none"
@@ -155,7 +157,7 @@ class ByteAttribution:
                 where = f"object {row.id} of {self._path}"
                 text = f"{fault.text}, so some symbols of {where} are not named"
                 self._symbol_faults.append(fault.reworded(text))
-            yield Part(place, "overhead", None, header)
+            yield Share(place, "overhead", None, header)
             yield from _code(place, replace(payload, compressed=compressed), contents)
             return
         failed = row.inspection in FAILURES
@@ -179,14 +181,14 @@ def _kind_of_rest(info: FileInfo) -> str:
     return CONTAINER if info.format in CONTAINER_FORMAT_NAMES else HOST
 
 
-def _code(place: Place, payload: Amount, contents: Contents | None) -> Iterator[Part]:
+def _code(place: Place, payload: Amount, contents: Contents | None) -> Iterator[Share]:
     if contents is None:
         # Where nothing was decoded, no grouping looks at the category.
         opaque = place.kind not in (*KERNEL_KINDS, "unknown")
-        yield Part(place, "code" if opaque else UNREADABLE, None, payload)
+        yield Share(place, "code" if opaque else UNREADABLE, None, payload)
         return
     shares = payload.split(contents.sizes)
     # The same long names come again for every target.
     kernels = [name and intern(name) for name in contents.kernels]
     symbols = contents.symbols or repeat(None)
-    yield from map(Part, repeat(place), contents.categories, kernels, shares, symbols)
+    yield from map(Share, repeat(place), contents.categories, kernels, shares, symbols)

@@ -5,7 +5,7 @@ from sys import intern
 
 from gpuobj.analysis.size.answer import Drop
 from gpuobj.analysis.size.probe import Measured
-from gpuobj.analysis.size.tally import Part, total_of
+from gpuobj.analysis.size.tally import Share, total_of
 from gpuobj.engine.nodes import KernelNames, Node
 from gpuobj.engine.request import Selection
 from gpuobj.gpus.catalogue import product_names
@@ -34,7 +34,7 @@ class DropPlanner:
             names = list(dict.fromkeys(intern(name) for name in contents.kernels if name))
             record.kernels[row.id] = KernelNames(len(names), names)
 
-    def result(self, parts: Iterable[Part]) -> Drop:
+    def result(self, parts: Iterable[Share]) -> Drop:
         covers = self._selection.covers
         saved = total_of(p.amount for p in parts if covers(p.place.kind, p.place.target))
         codes = [joined.code for joined in joined_code(self._records)]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from gpuobj.analysis.size.answer import Duplicate, Measure
 from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.probe import Layout
-from gpuobj.analysis.size.tally import Amount, Part, summed, total_of
+from gpuobj.analysis.size.tally import Amount, Share, summed, total_of
 
 
 class _Build(NamedTuple):
@@ -41,7 +41,7 @@ class DuplicateFinder:
     def begin_file(self, layout: Layout | None) -> None:
         self._exports = layout.exports if layout else None
 
-    def add_object(self, parts: Sequence[Part]) -> None:
+    def add_object(self, parts: Sequence[Share]) -> None:
         if not parts:
             return
         place = parts[0].place

@@ -7,11 +7,11 @@ from operator import attrgetter
 from typing import cast, get_args
 
 from gpuobj.analysis.size.answer import Dimension, Measure, SizeRow
-from gpuobj.analysis.size.tally import LEFTOVERS, UNREADABLE, Part, total_of
+from gpuobj.analysis.size.tally import LEFTOVERS, UNREADABLE, Share, total_of
 from gpuobj.gpus.targets import split_list
-from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.names import family
+from gpuobj.model.options import Words
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 BY_KERNEL = frozenset({"family", "kernel"})
@@ -32,26 +32,26 @@ def dimensions_of(by: Words) -> list[Dimension]:
     return cast(list[Dimension], wanted)
 
 
-def target_label(part: Part) -> str | None:
+def target_label(part: Share) -> str | None:
     return LEFTOVERS.get(part.place.kind, part.place.target)
 
 
-def kernel_label(part: Part) -> str:
+def kernel_label(part: Share) -> str:
     if part.kernel is not None:
         return part.kernel
     return LEFTOVERS.get(UNREADABLE if part.category == UNREADABLE else part.place.kind, SHARED)
 
 
-def symbol_label(part: Part) -> str:
+def symbol_label(part: Share) -> str:
     if part.symbol:
         return part.symbol.name
     label = kernel_label(part)
     return f"[shared {part.category}]" if label == SHARED and part.kernel is None else label
 
 
-def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Part], RowKey]:
+def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Share], RowKey]:
     family_of = cache(lambda name: family(demangled.get(name) or name))
-    values: dict[Dimension, Callable[[Part], str | None]] = {
+    values: dict[Dimension, Callable[[Share], str | None]] = {
         "package": lambda part: part.place.package or NO_PACKAGE,
         "file": lambda part: part.place.path,
         "section": lambda part: part.place.section,
@@ -72,13 +72,13 @@ def named_dimension(by: Sequence[Dimension]) -> Dimension | None:
 
 
 def rows_of(
-    parts: Sequence[Part],
+    parts: Sequence[Share],
     by: Sequence[Dimension],
     measure: Measure,
     limit: int | None,
     demangled: Demangled,
 ) -> list[SizeRow]:
-    groups: dict[RowKey, list[Part]] = defaultdict(list)
+    groups: dict[RowKey, list[Share]] = defaultdict(list)
     for key, part in zip(map(key_function(by, demangled), parts), parts, strict=True):
         groups[key].append(part)
     rows = [_row(key, members, by) for key, members in groups.items()]
@@ -95,7 +95,7 @@ def rows_of(
     return rows
 
 
-def _row(key: RowKey, parts: Sequence[Part], by: Sequence[Dimension]) -> SizeRow:
+def _row(key: RowKey, parts: Sequence[Share], by: Sequence[Dimension]) -> SizeRow:
     total = total_of(part.amount for part in parts)
     estimated = total.estimated or (total.compressed and not INSIDE_CODE.isdisjoint(by))
     row = SizeRow(list(key), total.stored, total.decoded, total.packed, estimated)

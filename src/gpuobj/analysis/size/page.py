@@ -14,7 +14,7 @@ from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.page_data import page_data
 from gpuobj.analysis.size.prune_commands import paths_among
-from gpuobj.analysis.size.tally import Part
+from gpuobj.analysis.size.tally import Share
 from gpuobj.engine.sources import Input
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
@@ -32,7 +32,7 @@ def write_page(
     overwriting: Overwriting,
     inputs: Iterable[Input],
     answer: SizeAnswer,
-    parts: Sequence[Part],
+    parts: Sequence[Share],
     demangled: Demangled,
 ) -> None:
     names = [shown_path(os.path.basename(os.path.abspath(each))) for each in paths_among(inputs)]

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from gpuobj.analysis.size.answer import Drop, Measure, SizeAnswer
 from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label, target_label
-from gpuobj.analysis.size.tally import Amount, Part, summed
+from gpuobj.analysis.size.tally import Amount, Share, summed
 from gpuobj.model.limitations import problems_in
 from gpuobj.model.names import family
 from gpuobj.model.paths import NestedPath
@@ -46,7 +46,7 @@ class PageData(Struct, kw_only=True):
 
 
 def page_data(
-    title: str, answer: SizeAnswer, parts: Sequence[Part], demangled: Demangled
+    title: str, answer: SizeAnswer, parts: Sequence[Share], demangled: Demangled
 ) -> PageData:
     """Whatever is beyond a bound is folded, not left out, so the totals still hold."""
     files = _ranked(((_file(part), part.amount) for part in parts), _MOST_FILES)
@@ -95,11 +95,11 @@ def page_data(
     )
 
 
-def _file(part: Part) -> str:
+def _file(part: Share) -> str:
     return str(NestedPath.parse(part.place.path))
 
 
-def _target(part: Part) -> str:
+def _target(part: Share) -> str:
     return target_label(part) or "unknown"
 
 
@@ -133,5 +133,6 @@ def _warnings(answer: SizeAnswer) -> list[str]:
         for text in ([file.error.message] if file.error else problems_in(file.limitations))
     ]
     listed = [text[:_LONGEST_WARNING] for text in problems[:_MOST_WARNINGS]]
-    more = len(problems) - len(listed)
-    return listed + [f"{more:,} more problems are not shown."] * (more > 0)
+    if more := len(problems) - len(listed):
+        listed.append(f"{more:,} more problems are not shown.")
+    return listed

@@ -6,7 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from gpuobj.analysis.size.tally import Part
+from gpuobj.analysis.size.tally import Share
 from gpuobj.engine.sources import STANDARD_INPUT, Input
 from gpuobj.gpus.targets import selects
 from gpuobj.inventory.answers import FileStatus
@@ -24,7 +24,7 @@ def prune_commands(
     inputs: Iterable[Input],
     selectors: Sequence[str],
     files: Iterable[FileStatus],
-    parts: Iterable[Part],
+    parts: Iterable[Share],
 ) -> list[str]:
     """Each names only the selectors that match in its input, since `prune` refuses the others."""
     formats = {file.path: file.format for file in files}

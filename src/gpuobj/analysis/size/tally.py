@@ -99,7 +99,7 @@ class Symbol(NamedTuple):
     """Equal for copies of the same data. None for code, and for data with no initial value."""
 
 
-class Part(Struct, gc=False):
+class Share(Struct, gc=False):
     """The bytes of one place that have one category, kernel and symbol."""
 
     place: Place

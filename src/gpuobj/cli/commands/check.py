@@ -9,42 +9,12 @@ from gpuobj.analysis.check.api import check
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.check_page import print_answer
-from gpuobj.cli.software_options import gpus_option, ignore_option, software_options
 from gpuobj.engine.request import ReadOptions
-
-
-def _percentage(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> float | None:
-    try:
-        return None if text is None else float(text.strip().removesuffix("%"))
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is no percentage; give one such as 90") from None
 
 
 @click.command("check", short_help="Tell whether the code runs on a GPU.")
 @shared.paths_argument
-@gpus_option
-@software_options
-@click.option(
-    "--deep", is_flag=True, help="Decode all the code, and name stubs and unregistered kernels."
-)
-@click.option(
-    "--expect",
-    multiple=True,
-    metavar="LIST",
-    help='Fail unless each file ships exactly these targets, such as "8.0;9.0+PTX" or gfx942.',
-)
-@ignore_option
-@click.option("--require-native", is_flag=True, help="Fail if anything is compiled at load.")
-@click.option("--allow-partial", is_flag=True, help="Pass if some kernels are missing.")
-@click.option(
-    "--min-share",
-    callback=_percentage,
-    metavar="PERCENT",
-    help="Pass if at least this share of the kernels is covered.",
-)
-@click.option("--allow-empty", is_flag=True, help="Pass if there is no GPU code at all.")
+@shared.options_of(check)
 @click.option("--all-files", is_flag=True, help="List every file, not only a screenful.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
@@ -52,8 +22,6 @@ def command(
     out: Output,
     options: ReadOptions,
     paths: Sequence[str],
-    gpus: Sequence[str],
-    expect: Sequence[str],
     all_files: bool,
     **question: Any,
 ) -> Exit:
@@ -77,7 +45,7 @@ def command(
       gpuobj check libfoo.so --gpu rtx5090,h100,mi300x --driver 535
       gpuobj check dist/*.whl --expect "$TORCH_CUDA_ARCH_LIST"
     """
-    answer = check(paths, gpus=gpus or None, expect=expect or None, **question, **options)
+    answer = check(paths, **question, **options)
     print_answer(out, answer, all_files=all_files)
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)
     return status or (Exit.NO if answer.passed is False else Exit.ANSWERED)

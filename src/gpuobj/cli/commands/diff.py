@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from textwrap import wrap
 from typing import Any
 
 import click
@@ -10,15 +9,13 @@ import click
 from gpuobj.analysis.diff.answer import Diff, Side
 from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.cli import options as shared
-from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_markdown import markdown_lines
-from gpuobj.cli.render.text import escape_controls
-from gpuobj.cli.software_options import rocm_option
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.errors import RequestError
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.wording import counted
 from gpuobj.system.writing import standard_stream
 
 _ROWS = 10
@@ -28,12 +25,7 @@ _LINES_PER_ROW = 4
 
 @click.command("diff", short_help="Compare two builds, or a build with a baseline.")
 @click.argument("paths", nargs=-1, required=True, type=shared.PATH, metavar="OLD NEW")
-@click.option(
-    "--fail-on",
-    multiple=True,
-    metavar="GATE",
-    help="Exit with 1 on this. Repeat it, or use commas.",
-)
+@shared.options_of(diff)
 @click.option(
     "--save-baseline",
     "baseline",
@@ -41,18 +33,12 @@ _LINES_PER_ROW = 4
     metavar="FILE",
     help="Compare nothing: write a baseline of the paths given, to use as OLD later.",
 )
-@click.option("--force", is_flag=True, help="Let --save-baseline replace any file but an input.")
+@shared.options_of(save_baseline, "force")
 @click.option(
     "--code",
     metavar="NAME",
     help="Show only how this kernel's instructions changed, as a unified diff.",
 )
-@shared.target_option
-@gpu_option
-@rocm_option
-@shared.kind_option
-@shared.name_option
-@shared.all_option
 @click.option(
     "--limit",
     type=click.IntRange(min=0),
@@ -188,12 +174,9 @@ def _print(out: Output, answer: Diff, limit: int) -> None:
 
 def _print_facts(out: Output, facts: list[tuple[str, str]]) -> None:
     for label, value in facts:
-        lines = wrap(
-            escape_controls(value), max(out.width - _LABEL_WIDTH, 20), break_on_hyphens=False
-        )
-        for number, line in enumerate(lines):
-            start = "" if number else label
-            out.line(f"{start:{_LABEL_WIDTH}}{line}", "red" if label == "GPUs lost" else None)
+        style = "red" if label == "GPUs lost" else None
+        start = f"{label:{_LABEL_WIDTH}}"
+        out.paragraph(value, start, style=style, narrowest=_LABEL_WIDTH + 20)
 
 
 def _print_section(out: Output, section: diff_page.Section, limit: int) -> None:
@@ -205,8 +188,7 @@ def _print_section(out: Output, section: diff_page.Section, limit: int) -> None:
         width = out.width * 2 // (2 + len(titles))
         rows = [line for row in rows for line in _continued(row, titles.index("CHANGE"), width)]
     out.table(section.columns, rows)
-    if len(section.rows) > limit:
-        out.line(f"... and {len(section.rows) - limit:,} more; see --limit, --name and --json")
+    out.more(len(section.rows) - limit, "see --limit, --name and --json")
 
 
 def _continued(row: list[str], at: int, width: int) -> Iterator[list[str]]:

@@ -10,7 +10,6 @@ from gpuobj.analysis.code.api import disassemble
 from gpuobj.analysis.code.many import ManyDisassemblies
 from gpuobj.cli import options as shared
 from gpuobj.cli.commands.show import conclude
-from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.text import escape_controls, shown
 from gpuobj.engine.request import ReadOptions
@@ -28,11 +27,7 @@ from gpuobj.model.wording import listed
     metavar="REGEX",
     help="In place of NAME: every copy of the kernels and functions whose names match.",
 )
-@click.option("--lines", is_flag=True, help="Add the source's file names and line numbers.")
-@shared.target_option
-@shared.kind_option
-@gpu_option
-@shared.all_option
+@shared.options_of(disassemble)
 @shared.answers("table", "json")
 @shared.reads_binaries
 def command(
@@ -59,7 +54,7 @@ def command(
         return _print_many(out, ManyDisassemblies(pattern, **filters), path, options)
     if name is None or pattern is not None:
         raise RequestError("give either one NAME, or --name REGEX for many")
-    answer = disassemble(path, name, symbols=True, **filters, **options)
+    answer = disassemble(path, name, **filters, **options)
     if answer.copies > 1:
         _say_which(out, answer)
     if out.format == "json":

@@ -9,21 +9,12 @@ from gpuobj.analysis.doctor.api import doctor
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.doctor_page import print_answer
-from gpuobj.cli.software_options import gpus_option, ignore_option, software_options
 from gpuobj.engine.request import ReadOptions
 
 
 @click.command("doctor", short_help="Tell which installed packages work on a GPU.")
 @click.argument("paths", nargs=-1, type=shared.PATH, metavar="[PATH...]")
-@gpus_option
-@software_options
-@click.option(
-    "--depth",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="Group files of no package by their first N folders, as 2 does for name/version/lib.",
-)
-@ignore_option
+@shared.options_of(doctor)
 @click.option("--all-packages", is_flag=True, help="Give every package a row, however many.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
@@ -31,7 +22,6 @@ def command(
     out: Output,
     options: ReadOptions,
     paths: Sequence[str],
-    gpus: Sequence[str],
     all_packages: bool,
     **question: Any,
 ) -> Exit:
@@ -48,7 +38,7 @@ def command(
       gpuobj doctor image.tar --gpu mi300x --rocm 6.4
       gpuobj doctor /opt/modules --gpu b200 --depth 2 --format csv
     """
-    answer = doctor(paths or None, gpus=gpus or None, **question, **options)
+    answer = doctor(paths or None, **question, **options)
     print_answer(out, answer, all_packages=all_packages)
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)
     return status or (Exit.ANSWERED if answer.passed else Exit.NO)

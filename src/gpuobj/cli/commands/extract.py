@@ -8,11 +8,11 @@ import click
 from gpuobj.analysis.code.answer import ExtractedFile, Manifest
 from gpuobj.analysis.code.api import MANIFEST, extract
 from gpuobj.cli import options as shared
-from gpuobj.cli.gpu_options import gpu_option
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_start, human_size
 from gpuobj.engine.request import ReadOptions
+from gpuobj.model.wording import counted
 from gpuobj.system.files import shown_path
 
 _MOST_LISTED = 20
@@ -29,20 +29,7 @@ _MOST_LISTED = 20
     metavar="DIR",
     help="The folder to write into. It is made if it is missing.",
 )
-@shared.target_option
-@shared.kind_option
-@gpu_option
-@click.option("--name", metavar="REGEX", help="Only objects with a kernel whose name matches.")
-@click.option(
-    "--id",
-    "object_ids",
-    multiple=True,
-    metavar="ID",
-    help="Only these objects, or all in these containers; `gpuobj objects` lists the ids.",
-)
-@click.option("--raw", is_flag=True, help="Write only the instructions of each selected kernel.")
-@click.option("--expected-sha256", metavar="HEX", help="Fail if the input file's digest differs.")
-@click.option("--force", is_flag=True, help="Replace files that exist.")
+@shared.options_of(extract)
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(out: Output, options: ReadOptions, path: str, folder: str, **request: Any) -> Exit:
@@ -72,8 +59,7 @@ def _print_files(out: Output, manifest: Manifest, folder: str) -> None:
     rows = manifest.rows
     lines = [[human_size(row.size), row.file] for row in rows[:_MOST_LISTED]]
     out.table([Column("SIZE", right=True), Column("FILE", shorten=cut_start)], lines)
-    if len(rows) > _MOST_LISTED:
-        out.line(f"... and {len(rows) - _MOST_LISTED:,} more")
+    out.more(len(rows) - _MOST_LISTED)
     size = human_size(sum(row.size for row in rows))
     index = shown_path(os.path.join(folder, MANIFEST))
     what = "kernel" if rows[0].kernel else "code object"

@@ -1,18 +1,17 @@
 """`gpuobj index`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
+from gpuobj.analysis.index.answer import IndexSummary
+from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.limitations import DAMAGE_CODES
-from gpuobj.model.report import Analysis
-
-if TYPE_CHECKING:
-    from gpuobj.analysis.index.answer import IndexSummary
+from gpuobj.model.wording import counted
 
 
 @click.command("index", short_help="Read whole trees into an index that SQL can query.")
@@ -26,28 +25,11 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="The index to make or update.",
 )
-@click.option(
-    "--analysis",
-    type=click.Choice(["kernels", "inventory"]),
-    default="kernels",
-    help="An inventory leaves the kernels table empty. [default: kernels]",
-)
-@click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
-@click.option("--replace", is_flag=True, help="Drop the paths that earlier runs named.")
-@click.option("--allow-empty", is_flag=True, help="Drop a folder that is now missing or empty.")
-@click.option("--force", is_flag=True, help="Write into a folder that holds other files.")
+@shared.options_of(build_index)
 @shared.answers("table", "json")
 @shared.reads_binaries
 def command(
-    out: Output,
-    options: ReadOptions,
-    paths: Sequence[str],
-    folder: str,
-    analysis: Analysis,
-    scheduler: str | None,
-    replace: bool,
-    allow_empty: bool,
-    force: bool,
+    out: Output, options: ReadOptions, paths: Sequence[str], folder: str, **request: Any
 ) -> Exit:
     """Read whole trees into the Parquet tables DIR/files, DIR/objects and DIR/kernels.
 
@@ -61,23 +43,12 @@ def command(
       gpuobj index /opt/software -o software.index --scheduler tcp://127.0.0.1:8786
       gpuobj check software.index --gpu b200
     """
-    from gpuobj.analysis.index.api import build_index
-
-    if scheduler:
+    if request["scheduler"]:
         import logging
 
         # Dask logs tracebacks when its scheduler goes, which the error says in one line.
         logging.disable(logging.ERROR)
-    summary = build_index(
-        paths,
-        folder,
-        analysis=analysis,
-        scheduler=scheduler,
-        replace=replace,
-        allow_empty=allow_empty,
-        force=force,
-        **options,
-    )
+    summary = build_index(paths, folder, **request, **options)
     if out.format == "json":
         out.json(summary)
     else:
@@ -95,18 +66,17 @@ def command(
 
 
 def _holds_damage(folder: str) -> bool:
-    from gpuobj.analysis.index.api import query_index
-
     problems = "SELECT unnest(list_append(limitations, error_code)) AS problem FROM files"
     codes = f"SELECT DISTINCT split_part(problem, ':', 1) AS code FROM ({problems})"
     return any(row["code"] in DAMAGE_CODES for row in query_index(folder, codes).rows)
 
 
-def _print_summary(out: Output, summary: "IndexSummary") -> None:
+def _print_summary(out: Output, summary: IndexSummary) -> None:
     out.line(
         f"{counted(summary.read, 'file')} read, {summary.unchanged:,} unchanged,"
         f" {summary.dropped:,} dropped"
     )
     rows = [counted(summary.files, "file"), counted(summary.objects, "object")]
-    rows += [] if summary.kernels is None else [counted(summary.kernels, "kernel")]
+    if summary.kernels is not None:
+        rows.append(counted(summary.kernels, "kernel"))
     out.line(f"{summary.folder} holds {', '.join(rows)}")

@@ -17,16 +17,7 @@ from gpuobj.model.errors import RequestError
 
 @click.command("inspect", short_help="Print the JSON report on one file.")
 @shared.path_argument
-@click.option(
-    "--analysis",
-    type=click.Choice(["inventory", "kernels"]),
-    default="inventory",
-    show_default=True,
-    help="`kernels` also decodes the selected code objects.",
-)
-@shared.target_option
-@click.option("--id", "object_ids", multiple=True, metavar="ID", help="Decode only these objects.")
-@click.option("--expected-sha256", metavar="HEX", help="Fail if the file differs. Needed by --id.")
+@shared.options_of(inspect)
 @click.option(
     "--detail",
     type=click.Choice(["summary", "complete"]),

@@ -8,49 +8,21 @@ from typing import Any
 import click
 from msgspec.structs import replace
 
+from gpuobj.analysis.listing.api import list_kernels
 from gpuobj.analysis.listing.kernel_query import KernelQuery
-from gpuobj.analysis.rows.kernels import CODE_FIELDS, GPU_FIELDS, KERNEL_FIELDS, KernelRow
+from gpuobj.analysis.rows.kernels import KernelRow
 from gpuobj.cli import options as shared
-from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
 from gpuobj.gpus.targets import split_list
 from gpuobj.model.errors import GpuobjError
-from gpuobj.model.kernel import FEATURES
 
 _ROWS_PER_WRITE, _SECONDS_PER_WRITE = 1024, 0.1
 
 
 @click.command("kernels", short_help="List kernels with their resources.")
 @shared.paths_argument
-@shared.target_option
-@shared.kind_option
-@shared.name_option
-@click.option("--spills", is_flag=True, help="Only kernels that spill registers.")
-@click.option(
-    "--uses",
-    multiple=True,
-    metavar="FEATURE",
-    help=f"Only kernels with any of these: {', '.join(FEATURES)}. Repeat it, or use commas.",
-)
-@gpu_option
-@launch_options
-@click.option(
-    "--fields",
-    multiple=True,
-    metavar="A,B",
-    help=f"`all`, or some of {', '.join(KERNEL_FIELDS)}; with --gpu also {', '.join(GPU_FIELDS)}."
-    f" Only computed when named: {', '.join(CODE_FIELDS)}.",
-)
-@click.option("--sort", metavar="FIELD", help="Sort by a field, the largest numbers first.")
-@click.option("--reverse", is_flag=True, help="Reverse the order of --sort.")
-@click.option(
-    "--limit",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help=f"At most N rows. A table on a terminal stops at {SCREENFUL} by default.",
-)
-@shared.all_option
+@shared.options_of(list_kernels, limit=f"[default: {SCREENFUL} in a table on a terminal]")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(
@@ -102,8 +74,7 @@ def command(
             several_files=several_files,
             steps=query.steps,
         )
-        if more := query.matched - len(rows):
-            out.line(f"... and {more:,} more; see --limit, --sort, --name and --target")
+        out.more(query.matched - len(rows), "see --limit, --sort, --name and --target")
     else:
         out.nothing_found(answer, _sought(filters))
     return out.finish(answer, name_unmatched=query.name_unmatched)
@@ -119,9 +90,11 @@ def _joined(batches: Iterable[Sequence[KernelRow]]) -> Iterator[list[KernelRow]]
                 full, rows, due = rows, [], monotonic() + _SECONDS_PER_WRITE
                 yield full
     except GpuobjError:
-        yield from [rows] if rows else []
+        if rows:
+            yield rows
         raise
-    yield from [rows] if rows else []
+    if rows:
+        yield rows
 
 
 def _table_fields(filters: dict[str, Any]) -> list[str]:
@@ -130,7 +103,9 @@ def _table_fields(filters: dict[str, Any]) -> list[str]:
 
     *first, last = GPU_TABLE_FIELDS if filters["gpus"] else TABLE_FIELDS
     sorted_by = [each for each in split_list(filters["sort"] or ()) if each not in ("name", "path")]
-    picked_by = ["spills", "spills_to"] * filters["spills"] + ["uses"] * bool(filters["uses"])
+    picked_by = ["spills", "spills_to"] if filters["spills"] else []
+    if filters["uses"]:
+        picked_by.append("uses")
     added = [each for each in picked_by + sorted_by if each != last]
     if picked_by and not filters["gpus"]:
         first.remove("parameter_count")
@@ -142,7 +117,7 @@ def _table_fields(filters: dict[str, Any]) -> list[str]:
 def _sought(filters: dict[str, Any]) -> str:
     filtered = any(filters[key] for key in ("targets", "kinds", "name", "gpus"))
     kernels = "kernels of that sort" if filtered else "kernels"
-    deeds = ["spill"] * filters["spills"]
+    deeds = ["spill"] if filters["spills"] else []
     if filters["uses"]:
         deeds.append(f"use {' or '.join(split_list(filters['uses']))}")
     return f"{kernels} are known to {' and '.join(deeds)}" if deeds else kernels

@@ -8,7 +8,7 @@ import click
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.errors import RequestError
+from gpuobj.model.amounts import amount_of
 from gpuobj.model.extras import require_extra
 
 
@@ -29,34 +29,22 @@ from gpuobj.model.extras import require_extra
     metavar="BYTES",
     help="Memory for recent answers, from which later pages come.",
 )
-@click.option(
-    "--jobs",
-    "-j",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Worker processes for each call. [default: one per core]",
-)
-@click.option(
-    "--max",
-    "limits",
-    multiple=True,
-    metavar="LIMIT=N",
-    help="Change a limit, as for `inspect`. report_bytes bounds a reply, and is 16MiB by default.",
-)
+@shared.jobs_option
+@shared.limits_option
 @shared.answers()
 def command(
     out: Output, roots: Sequence[str], cache: str, jobs: int | None, limits: Sequence[str]
 ) -> Exit:
     """Serve check, doctor, inspect and more as read-only MCP tools. The client starts this.
 
+    The limit report_bytes bounds a reply, and is 16MiB by default.
+
     \b
     Examples:
       gpuobj mcp
       gpuobj mcp --root ~/builds --root /opt/rocm --cache 4GiB
     """
-    cache_bytes = shared.parse_amount(cache)
-    if cache_bytes is None:
-        raise RequestError(f"--cache needs an amount such as 512M, not {cache!r}")
+    cache_bytes = amount_of(cache, "--cache")
     options = ReadOptions(jobs=jobs, limits=shared.parse_limits(limits))
     require_extra("mcp", "mcp")
     from gpuobj.mcp.server import serve

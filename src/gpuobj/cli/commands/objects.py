@@ -27,8 +27,7 @@ _COLUMNS = [
 
 @click.command("objects", short_help="Show the tree of containers and code objects.")
 @shared.paths_argument
-@shared.target_option
-@shared.kind_option
+@shared.options_of(list_objects)
 @click.option(
     "--quick", is_flag=True, help="Decode no code, and so leave out most compiler options."
 )
@@ -57,8 +56,7 @@ def command(
     elif answer.rows:
         rows = answer.rows[:_TERMINAL_ROWS] if out.is_terminal else answer.rows
         _print_trees(out, rows, with_titles=list(paths) != [_input_of(rows[0])])
-        if more := len(answer.rows) - len(rows):
-            out.line(f"... and {more:,} more; narrow it with --target, or pipe it to see all")
+        out.more(len(answer.rows) - len(rows), "narrow it with --target, or pipe it to see all")
     else:
         out.nothing_found(answer, "GPU code of that sort" if targets or kinds else "GPU code")
     return out.finish(answer)

@@ -23,37 +23,7 @@ from gpuobj.model.limitations import codes_of
     metavar="OUT",
     help="Write the result here: a file for a file, a wheel for a wheel, a folder for a folder.",
 )
-@click.option("--force", is_flag=True, help="Replace an existing OUT.")
-@click.option(
-    "--in-place", is_flag=True, help="Replace the files themselves, and update their records."
-)
-@click.option("--dry-run", is_flag=True, help="Do all but write.")
-@click.option(
-    "--gpu",
-    "gpus",
-    multiple=True,
-    metavar="NAME",
-    help="Keep what this GPU would load: h100, mi300x, sm_86, auto. Repeat it, or use commas.",
-)
-@click.option(
-    "--drop",
-    multiple=True,
-    metavar="T",
-    help="Remove these targets, such as sm_75, compute_90, gfx908, or ptx for all PTX.",
-)
-@click.option("--keep-ptx", is_flag=True, help="Keep PTX and SPIR-V too, for future GPUs.")
-@click.option(
-    "--loose",
-    is_flag=True,
-    help="Also delete loose code files that no kept GPU loads, and their targets' data files.",
-)
-@click.option("--compress", is_flag=True, help="Compress what stays with zstd.")
-@click.option(
-    "--allow-nvidia",
-    is_flag=True,
-    help="Also change NVIDIA's own libraries. Only if you have the right to.",
-)
-@click.option("--allow-signed", is_flag=True, help="Also change signed files, which unsigns them.")
+@shared.options_of(prune)
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(out: Output, options: ReadOptions, path: str, **request: Any) -> Exit:

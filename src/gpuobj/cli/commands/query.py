@@ -60,8 +60,7 @@ def _print_table(out: Output, stream: "QueryStream") -> None:
     rows = list(islice(remaining, SCREENFUL if out.is_terminal else None))
     columns = [_column(name, [row[at] for row in rows]) for at, name in enumerate(stream.columns)]
     out.table(columns, [list(map(_cell, row)) for row in rows])
-    if more := sum(1 for _ in remaining):
-        out.line(f"... and {more:,} more; --format csv lists all")
+    out.more(sum(1 for _ in remaining), "--format csv lists all")
 
 
 def _column(name: str, values: list[Any]) -> Column:

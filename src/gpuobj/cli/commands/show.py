@@ -9,22 +9,18 @@ from gpuobj.analysis.listing.api import find_kernel
 from gpuobj.analysis.listing.host_names import is_address
 from gpuobj.analysis.rows.symbols import NO_HOST_ADDRESSES, SymbolRow
 from gpuobj.cli import options as shared
-from gpuobj.cli.gpu_options import gpu_option, launch_options
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.kernel_page import print_kernel
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.symbol_table import print_symbol
+from gpuobj.cli.render.text import and_more
 from gpuobj.engine.request import ReadOptions
 
 
 @click.command("show", short_help="Show one kernel: its arguments, resources and source bytes.")
 @shared.path_argument
 @click.argument("name")
-@shared.target_option
-@shared.kind_option
-@gpu_option
-@launch_options
-@shared.all_option
+@shared.options_of(find_kernel)
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(out: Output, options: ReadOptions, path: str, name: str, **filters: Any) -> Exit:
@@ -41,7 +37,7 @@ def command(out: Output, options: ReadOptions, path: str, name: str, **filters: 
       gpuobj show libfoo.so saxpy --gpu h100,mi300x --block-size 256
       gpuobj show libfoo.so 0x4ccf
     """
-    answer = find_kernel(path, name, symbols=True, **filters, **options)
+    answer = find_kernel(path, name, **filters, **options)
     if answer.symbols and out.format in ("csv", "jsonl"):
         out.rows(SymbolRow.__struct_fields__, answer.symbols)
     elif out.format != "table":
@@ -65,7 +61,8 @@ def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, An
         similar = "; these are similar:" if answer.candidates else ""
         narrowed = any(filters[key] for key in ("targets", "kinds", "gpus"))
         known_as = "registered at" if is_address(name) else "named"
-        out.note(f"found no kernel {known_as} {name}{' in the selected code' * narrowed}{similar}")
+        where = " in the selected code" if narrowed else ""
+        out.note(f"found no kernel {known_as} {name}{where}{similar}")
     listed = answer.candidates[:SCREENFUL]
     id_width = max((len(each.id) for each in listed), default=0)
     room = max(20, out.width - id_width - 4)
@@ -74,7 +71,7 @@ def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, An
         f"  {each.id:{id_width}}  {labels[each.demangled_name or each.name]}" for each in listed
     ]
     if more := len(answer.candidates) - len(listed):
-        lines.append(f"  ... and {more:,} more; --json lists all")
+        lines.append(f"  {and_more(more, '--json lists all')}")
     for line in lines:
         (out.line if out.format == "table" else out.note)(line)
     if answer.outcome == "ambiguous":

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from gpuobj.analysis.listing.api import list_symbols
 from gpuobj.analysis.listing.symbol_query import SymbolQuery
-from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow
+from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.cli.render.symbol_table import print_symbols
@@ -18,16 +19,7 @@ _TERMINAL_ROWS = 5 * SCREENFUL
 
 @click.command("symbols", short_help="List kernels, device functions and variables.")
 @shared.paths_argument
-@shared.target_option
-@click.option(
-    "--kind",
-    "kinds",
-    multiple=True,
-    metavar="KIND",
-    help=f"Only these symbols ({', '.join(SYMBOL_KINDS)}), or only cubin, ptx or amdgpu code.",
-)
-@click.option("--name", metavar="REGEX", help="Only symbols whose raw or demangled name matches.")
-@shared.all_option
+@shared.options_of(list_symbols)
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
 def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: Any) -> Exit:
@@ -53,8 +45,7 @@ def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: 
     elif rows:
         kept = rows[:_TERMINAL_ROWS] if out.is_terminal else rows
         print_symbols(out, kept)
-        if more := len(rows) - len(kept):
-            out.line(f"... and {more:,} more; see --name, --kind and --target, or pipe it")
+        out.more(len(rows) - len(kept), "see --name, --kind and --target, or pipe it")
     else:
         filtered = any(filters[key] for key in ("targets", "kinds", "name"))
         out.nothing_found(answer, "symbols of that sort" if filtered else "GPU symbols")

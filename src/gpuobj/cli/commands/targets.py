@@ -16,9 +16,7 @@ from gpuobj.gpus.targets import in_natural_order, parse_target, selector_for
 
 @click.command("targets", short_help="List the GPU targets in files.")
 @shared.paths_argument
-@shared.target_option
-@shared.kind_option
-@click.option("--kernels", "count_kernels", is_flag=True, help="Decode the code to count kernels.")
+@shared.options_of(list_targets)
 @click.option("--list", "only_names", is_flag=True, help="Print only the targets, one a line.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
@@ -62,5 +60,7 @@ def _print_names(out: Output, rows: list[TargetRow]) -> None:
 
 def _selectors(row: TargetRow) -> Iterator[str]:
     if row.target and parse_target(row.target):
-        yield from [selector_for("ptx", row.target)] if row.by_kind.ptx else []
-        yield from [row.target] if row.object_count > row.by_kind.ptx else []
+        if row.by_kind.ptx:
+            yield selector_for("ptx", row.target)
+        if row.object_count > row.by_kind.ptx:
+            yield row.target

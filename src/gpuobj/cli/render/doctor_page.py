@@ -9,6 +9,9 @@ from msgspec.structs import asdict
 from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.text import cut_start, escape_controls, wrapped
+from gpuobj.gpus.software import Software
+from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.wording import counted, listed
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
@@ -54,10 +57,11 @@ def _print_page(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> Non
 
 def _print_heading(out: Output, gpu: GpuDiagnosis, answer: DoctorAnswer) -> None:
     name = gpu.gpu if gpu.gpu == gpu.target else f"{gpu.gpu} ({gpu.target})"
-    is_cuda = gpu.target.startswith("sm_")
-    software, version = ("driver", answer.driver) if is_cuda else ("ROCm", answer.rocm)
-    if version:
-        name += f" with {software} {version}"
+    target = parse_target(gpu.target)
+    if target and (
+        software := VENDORS[target.maker].named(Software.of(answer.driver, answer.rocm))
+    ):
+        name += f" with {software}"
     counts = Counter(each.status for each in gpu.packages)
     tally = ", ".join(f"{count:,} {_COUNTED[status]}" for status, count in counts.items())
     summary = f"{counted(len(gpu.packages), 'package')} with GPU code: {tally}"

@@ -7,7 +7,7 @@ from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.table import Column, drop_column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, human_size, number, shown
-from gpuobj.gpus.targets import natural_order
+from gpuobj.gpus.targets import natural_order, parse_target
 from gpuobj.inventory.answers import Listing
 
 
@@ -46,7 +46,7 @@ def _compact(rows: list[TargetRow]) -> str:
     words, previous = [], None
     for row in rows:
         target = row.target or "unknown"
-        prefix = target[:3] if target.startswith(("sm_", "gfx")) else None
+        prefix = target[:3] if parse_target(target) and target[3:4].isdigit() else None
         word = target[3:] if prefix and prefix == previous else target
         if row.by_kind.ptx:
             word += "+ptx" if row.by_kind.cubin else "(ptx)"

@@ -6,7 +6,7 @@ from types import TracebackType
 
 from msgspec import Struct
 
-from gpuobj.formats.base import Child, Finding, Identity, PtxText, SectionCount
+from gpuobj.formats.base import Child, Identity, Observation, PtxText, SectionCount
 from gpuobj.model.errors import CONTENT_ERRORS, GpuobjError, ShortageError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitations, failure, limitation
@@ -25,7 +25,7 @@ class ReaderOutput(Struct):
     text: str | None = None
     sections: SectionCount = SectionCount(0, 0)
 
-    def collect(self, findings: Iterable[Finding]) -> None:
+    def collect(self, findings: Iterable[Observation]) -> None:
         for finding in findings:
             if isinstance(finding, Kernel):
                 self.kernels.append(finding)

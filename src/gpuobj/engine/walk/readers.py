@@ -17,7 +17,7 @@ from gpuobj.formats.base import (
     ContainerFormat,
     Context,
     FileFormat,
-    Finding,
+    Observation,
     Reader,
     recognise,
 )
@@ -72,7 +72,7 @@ def _unknown_file_reader(start: Region, info: FileInfo, context: Context) -> Rea
     return partial(_unnamed_file, info) if outlook == "scan" else None
 
 
-def _unnamed_file(info: FileInfo, region: Region, context: Context) -> Iterator[Finding]:
+def _unnamed_file(info: FileInfo, region: Region, context: Context) -> Iterator[Observation]:
     """It keeps no format unless something is found in it."""
     for finding in _with_appended(replace(OPAQUE, read=read_unnamed), info, region, context):
         info.format = info.format or OPAQUE.name
@@ -81,7 +81,7 @@ def _unnamed_file(info: FileInfo, region: Region, context: Context) -> Iterator[
 
 def _with_appended(
     found: FileFormat, info: FileInfo, region: Region, context: Context
-) -> Iterator[Finding]:
+) -> Iterator[Observation]:
     members, extent = None, region.size
     if context.scan and found.extent:
         # What is wrong with the file is for its own reader to say.
@@ -103,7 +103,7 @@ def _blank_tail(region: Region, start: int, widest_alignment: int) -> Iterator[L
         yield limitation("truncated", message)
 
 
-def _bare_code(found: CodeFormat, region: Region, context: Context) -> Iterator[Finding]:
+def _bare_code(found: CodeFormat, region: Region, context: Context) -> Iterator[Observation]:
     if found.read:
         # If not even its identity can be read, the file is broken at its root.
         for _ in found.read(region, replace(context, identity_only=True)):
@@ -111,7 +111,7 @@ def _bare_code(found: CodeFormat, region: Region, context: Context) -> Iterator[
     yield Child(found.name, 0, region.size)
 
 
-def _bare_containers(region: Region, context: Context) -> Iterator[Finding]:
+def _bare_containers(region: Region, context: Context) -> Iterator[Observation]:
     children = []
     for finding in read_sequence(region, context):
         if isinstance(finding, Child):

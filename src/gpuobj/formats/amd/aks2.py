@@ -8,7 +8,7 @@ from msgspec import Struct
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.amd.bundle import refuse_heavy_overlap
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding
+from gpuobj.formats.base import Child, ContainerFormat, Context, Observation
 from gpuobj.model.errors import MalformedError
 
 _HEADER = Layout("<4xIII")
@@ -23,7 +23,7 @@ class _Images(Struct, frozen=True):
     count: int
     directory_size: int
 
-    def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
         directory = region.sub(0, self.directory_size, _DIRECTORY)
         directory.require(0, self.count * _ENTRY.size, _DIRECTORY)
         context.limits.check("entries", self.count, "AKS2 entries")
@@ -55,7 +55,7 @@ def _frame(region: Region, offset: int, context: Context) -> Child:
     return child
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     yield _frame(region, 0, context)
 
 

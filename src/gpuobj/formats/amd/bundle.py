@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from gpuobj.binary.elf import elf_machine
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, code_kind
+from gpuobj.formats.base import Child, ContainerFormat, Context, Observation, code_kind
 from gpuobj.gpus.targets import parse_amd, parse_cuda
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limitations import limitation
@@ -77,7 +77,7 @@ def _frame(region: Region, offset: int, context: Context) -> Child:
     return Child("hip-bundle", offset, end, region.location(offset, directory_end))
 
 
-def read_bundle(region: Region, context: Context) -> Iterator[Finding]:
+def read_bundle(region: Region, context: Context) -> Iterator[Observation]:
     entries = _read_directory(region, context.limits)
     refuse_heavy_overlap(sum(entry.size for entry in entries), region.size)
     compiled = True

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gpuobj.binary.elf import EM_AMDGPU, ElfFile, elf_machine
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat, Context, Finding
+from gpuobj.formats.base import CodeFormat, Context, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
@@ -22,7 +22,7 @@ def _measure(region: Region, limits: Limits) -> int:
     return size
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     from gpuobj.formats.amd.code_object_kernels import CodeObjectReading
 
     return CodeObjectReading(ElfFile(region, context.limits), context).findings()

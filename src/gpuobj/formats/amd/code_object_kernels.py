@@ -23,7 +23,7 @@ from gpuobj.formats.amd.notes import (
     metadata_notes,
 )
 from gpuobj.formats.amd.processors import target_of
-from gpuobj.formats.base import Context, Finding, Identity
+from gpuobj.formats.base import Context, Identity, Observation
 from gpuobj.gpus.targets import AmdTarget, parse_target
 from gpuobj.model.errors import CapacityError, GpuobjError, MalformedError, UnsupportedError
 from gpuobj.model.kernel import Kernel, Location, Sources
@@ -54,7 +54,7 @@ class CodeObjectReading:
         self._target_is_spelt = False
         self._faults = 0
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[Observation]:
         elf = self._elf
         yield self._identity()
         if runtime := _OTHER_RUNTIMES.get(elf.os_abi) if elf.is_64 else "R600-family GPUs":
@@ -100,7 +100,7 @@ class CodeObjectReading:
             producer = Producer(code_object_version=self._version, generic_version=generic or None)
         return with_build_facts(producer, self._elf)
 
-    def _spelt_identity(self, areas: list[NoteArea]) -> Iterator[Finding]:
+    def _spelt_identity(self, areas: list[NoteArea]) -> Iterator[Observation]:
         """Faults in the notes are left for a reading of the kernels to report."""
         with suppress(MalformedError, UnsupportedError, CapacityError):
             for note in metadata_notes(self._elf, areas, self._budget):
@@ -117,7 +117,7 @@ class CodeObjectReading:
             raise MalformedError(f"reading stopped after {_MOST_FAULTS} faults in the metadata")
         return failure(error)
 
-    def _kernels(self, areas: list[NoteArea], *, has_sections: bool) -> Iterator[Finding]:
+    def _kernels(self, areas: list[NoteArea], *, has_sections: bool) -> Iterator[Observation]:
         if not has_sections:
             message = "there is no section table, so descriptors and code sizes are unknown"
             yield limitation("section-table-missing", message)
@@ -153,7 +153,7 @@ class CodeObjectReading:
         if self._context.needs.sources:
             add_code_location(kernel, self._symbols, symbol, header_size)
 
-    def _take_target(self, spelt: str) -> Iterator[Finding]:
+    def _take_target(self, spelt: str) -> Iterator[Observation]:
         target = parse_target(spelt)
         if isinstance(target, AmdTarget):
             if self._processor not in ("", target.processor):
@@ -164,7 +164,7 @@ class CodeObjectReading:
             self._target, self._target_is_spelt = spelt, True
             yield self._identity()
 
-    def _note_kernels(self, note: MetadataNote) -> Iterator[Finding]:
+    def _note_kernels(self, note: MetadataNote) -> Iterator[Observation]:
         data, budget, symbols = note.data.read_all(), self._budget, self._symbols
         document = metadata.read_document(data, budget)
         if document.target and document.target != self._target:
@@ -193,7 +193,7 @@ class CodeObjectReading:
             kernel.sources = Sources(location, location, location, location)
         return kernel
 
-    def _pal_kernels(self, note: MetadataNote) -> Iterator[Finding]:
+    def _pal_kernels(self, note: MetadataNote) -> Iterator[Observation]:
         from gpuobj.formats.amd import pal
 
         stages, called = pal.read_pipelines(note.data.read_all(), self._budget)
@@ -210,7 +210,7 @@ class CodeObjectReading:
             message = f"the metadata omits {len(others):,} of the functions, which may be kernels"
             yield limitation("kernel-coverage-unknown", message)
 
-    def _yaml_kernels(self, note: MetadataNote) -> Iterator[Finding]:
+    def _yaml_kernels(self, note: MetadataNote) -> Iterator[Observation]:
         from gpuobj.formats.amd import v2
 
         for entry in v2.read_entries(note.data.read_all(), self._budget):
@@ -222,7 +222,7 @@ class CodeObjectReading:
             location = note.locate(entry.start, entry.end - entry.start)
             yield self._v2_kernel(record, location, arguments)
 
-    def _undescribed_kernels(self) -> Iterator[Finding]:
+    def _undescribed_kernels(self) -> Iterator[Observation]:
         from gpuobj.formats.amd import v2
 
         symbols = self._symbols

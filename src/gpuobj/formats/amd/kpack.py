@@ -10,7 +10,7 @@ from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.region import Region
 from gpuobj.formats.amd.bundle import refuse_heavy_overlap
 from gpuobj.formats.amd.messages import Count, decode
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding
+from gpuobj.formats.base import Child, ContainerFormat, Context, Observation
 from gpuobj.gpus.targets import parse_amd
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import failure, limitation
@@ -62,7 +62,7 @@ def _frame(region: Region, offset: int, context: Context) -> Child:
     return Child("kpack", offset, region.size - offset, region.location(offset, _HEADER.size))
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     limits, stored = context.limits, region.rest(_index_offset(region))
     limits.check("note_bytes", stored.size, "bytes of kpack index")
     index = decode(Decoder(_Index), stored.read_all(), "the kpack index", RecordBudget(limits))

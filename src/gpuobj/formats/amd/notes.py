@@ -1,4 +1,4 @@
-"""Finding the metadata notes of a code object, by its sections or else by its segments."""
+"""Observation the metadata notes of a code object, by its sections or else by its segments."""
 
 from collections.abc import Iterator
 from contextlib import suppress

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gpuobj.binary.codecs import ZSTD_MAGIC, Encoding, zstd_frame_sizes
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.amd.bundle import payload_kind, refuse_heavy_overlap
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, recognise
+from gpuobj.formats.base import Child, ContainerFormat, Context, Observation, recognise
 from gpuobj.gpus.targets import parse_target
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import failure, limitation
@@ -48,7 +48,7 @@ def _encoding(body: Region, size: int) -> Encoding:
     return Encoding("zlib", decoded_size=size)
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     region = region.sub(0, _frame(region, 0, context).size, "the offload binary")
     version, _, first, count = region.unpack(_HEADER, 0, "the offload binary's header")
     # In version 1 the field holds the size of the only entry.
@@ -62,7 +62,7 @@ class _Directory(Struct, frozen=True):
     base: int = 0
     """The offset, as entries count it, at which the region starts."""
 
-    def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
         if not self.count:
             raise MalformedError("the offload binary has no entries")
         first, row = self.first - self.base, _STRINGS[self.version]
@@ -115,7 +115,7 @@ def _image(image: Region, offset: int, arch: str, context: Context) -> Child:
     return child
 
 
-def _read_container(image: Region, context: Context) -> Iterator[Finding]:
+def _read_container(image: Region, context: Context) -> Iterator[Observation]:
     found = recognise(image, context.formats)
     assert isinstance(found, ContainerFormat)
     framed = found.frame(image, 0, context)

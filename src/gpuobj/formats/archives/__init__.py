@@ -8,13 +8,13 @@ from gpuobj.formats.archives.streams import STREAMS
 from gpuobj.formats.archives.tar import is_tar, list_tar
 from gpuobj.formats.archives.unopened import UNOPENED
 from gpuobj.formats.archives.zip import ZIP
-from gpuobj.formats.base import Context, FileFormat, Finding
+from gpuobj.formats.base import Context, FileFormat, Observation
 
 IMAGE_MARKERS = ("oci-layout", "manifest.json")
 """The files at the root of an image: as OCI lays it out, and as older Docker did."""
 
 
-def _read_tar(region: Region, context: Context) -> Iterator[Finding]:
+def _read_tar(region: Region, context: Context) -> Iterator[Observation]:
     """A saved image is a tar too, and only its whole listing tells the two apart."""
     from gpuobj.formats.archives.image import read_image_or_files
 

@@ -6,7 +6,7 @@ from itertools import chain
 from gpuobj.binary.elf import ELF_MAGIC
 from gpuobj.binary.region import Region
 from gpuobj.formats.archives.zip import zip_behind_prefix
-from gpuobj.formats.base import Child, Context, FileFormat, Finding, recognise
+from gpuobj.formats.base import Child, Context, FileFormat, Observation, recognise
 from gpuobj.model.limits import MIB
 
 SELF_EXTRACTING = "self-extracting"
@@ -16,7 +16,7 @@ _LONGEST_SCRIPT = MIB
 _LINES_TRIED = 32
 
 
-def appended_members(region: Region, extent: int, context: Context) -> Iterator[Finding] | None:
+def appended_members(region: Region, extent: int, context: Context) -> Iterator[Observation] | None:
     """The members of a file whose own bytes end at `extent`, if an archive follows them."""
     if extent >= region.size:
         return None

@@ -6,7 +6,7 @@ from struct import Struct as Layout
 
 from gpuobj.binary.region import Region, align_up
 from gpuobj.formats.archives.members import LONGEST_NAME, cut_short, member_name, stored_member
-from gpuobj.formats.base import Context, FileFormat, Finding
+from gpuobj.formats.base import Context, FileFormat, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limitations import limitation
 
@@ -25,7 +25,7 @@ def _sniff(region: Region) -> bool:
     return region.head.startswith((_MAGIC, _THIN_MAGIC))
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     if region.head.startswith(_THIN_MAGIC):
         yield limitation(
             "external-code",
@@ -71,7 +71,7 @@ def _header(region: Region, offset: int) -> tuple[bytes, int]:
 
 def _member(
     region: Region, offset: int, field: bytes, size: int, long_names: Region
-) -> Iterator[Finding]:
+) -> Iterator[Observation]:
     start, name_size = offset + _HEADER.size, 0
     if field.startswith(_BSD_NAME) and field[len(_BSD_NAME) :].isdigit():
         name_size = int(field[len(_BSD_NAME) :])

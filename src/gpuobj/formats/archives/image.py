@@ -14,7 +14,7 @@ from gpuobj.formats.archives.members import clean_path
 from gpuobj.formats.archives.streams import stream_encoding
 from gpuobj.formats.archives.tar import Entry, is_tar
 from gpuobj.formats.archives.unopened import Refusal
-from gpuobj.formats.base import Finding, Reader
+from gpuobj.formats.base import Observation, Reader
 from gpuobj.formats.placeholders import promises_code
 from gpuobj.model.errors import CapacityError, MalformedError
 from gpuobj.model.limitations import Limitation, limitation
@@ -52,7 +52,7 @@ def layer_encoding(region: Region) -> Encoding | None:
     return None if is_tar(region) else stream_encoding(region)
 
 
-def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Finding]:
+def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Observation]:
     """The layers of the image in a tar archive, if it has one, and the files that lie beside it."""
     layout = _Layout(region, entries)
     try:
@@ -129,7 +129,7 @@ class _Layout:
             return None
         return self._region.peek(entry.offset, min(entry.size, LARGEST_DOCUMENT + 1))
 
-    def layer(self, path: str, reader: Reader) -> Finding:
+    def layer(self, path: str, reader: Reader) -> Observation:
         entry = self.file(path)
         if entry is None:
             return limitation(

@@ -14,7 +14,7 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.archives.conda_cache import CondaCache
 from gpuobj.formats.archives.members import clean_path
 from gpuobj.formats.archives.tar import Entry, list_tar
-from gpuobj.formats.base import Context, Finding, Reader
+from gpuobj.formats.base import Context, Observation, Reader
 from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
 
@@ -75,7 +75,7 @@ class _LayerReader(Struct, frozen=True):
     prefix: str
     """Starts each member's name."""
 
-    def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
         if any(layers & ~self.overlay.layers_read for layers in self.above):
             yield limitation(
                 "metadata-missing",

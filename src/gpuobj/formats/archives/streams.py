@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from gpuobj.binary.codecs import GZIP_MAGIC, ZSTD_MAGIC, Codec, Encoding
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Child, Context, FileFormat, Finding, Sniffer
+from gpuobj.formats.base import Child, Context, FileFormat, Observation, Sniffer
 
 _SKIPPABLE_FRAME = re.compile(rb"[\x50-\x5f]\x2a\x4d\x18")
 _MOST_SKIPPABLE_FRAMES = 64
@@ -55,7 +55,7 @@ def stream_encoding(region: Region) -> Encoding | None:
     return next((Encoding(codec) for codec, sniff in _SNIFFERS.items() if sniff(region)), None)
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     yield Child("member", 0, region.size, encoding=stream_encoding(region))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, FileFormat, Finding, Sniffer
+from gpuobj.formats.base import Context, FileFormat, Observation, Sniffer
 from gpuobj.model.errors import UnsupportedError
 
 _MACH_O_MAGICS = (
@@ -25,7 +25,7 @@ class Refusal(Struct, frozen=True):
 
     message: str
 
-    def __call__(self, region: Region, context: Context) -> Iterator[Finding]:
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
         raise UnsupportedError(self.message)
 
 

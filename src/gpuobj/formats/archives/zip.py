@@ -15,7 +15,7 @@ from msgspec import Struct
 from gpuobj.binary.codecs import Codec, Encoding
 from gpuobj.binary.region import Region
 from gpuobj.formats.archives.members import member_name
-from gpuobj.formats.base import Child, Context, FileFormat, Finding
+from gpuobj.formats.base import Child, Context, FileFormat, Observation
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import limitation
 
@@ -67,11 +67,11 @@ def _sniff(region: Region) -> bool:
     return region.head.startswith((LOCAL_MAGIC, _SPLIT_MAGIC, _END_MAGIC + bytes(16)))
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     return _members(region, _find_directory(region), 0, context)
 
 
-def zip_behind_prefix(region: Region, context: Context) -> tuple[int, Iterator[Finding]] | None:
+def zip_behind_prefix(region: Region, context: Context) -> tuple[int, Iterator[Observation]] | None:
     """Where the zip starts that ends this file, and its members.
 
     Its offsets count from its own start if it was appended, and else from the file's.
@@ -89,7 +89,7 @@ def zip_behind_prefix(region: Region, context: Context) -> tuple[int, Iterator[F
 
 def _members(
     region: Region, directory: _Directory, shift: int, context: Context
-) -> Iterator[Finding]:
+) -> Iterator[Observation]:
     context.limits.check("entries", directory.entries, "zip members")
     offset, count = directory.offset + shift, 0
     end = offset + directory.size

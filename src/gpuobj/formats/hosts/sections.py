@@ -7,7 +7,7 @@ from msgspec import Struct
 from gpuobj.binary.region import Region
 from gpuobj.formats.amd.bundle import entry_for
 from gpuobj.formats.amd.kpack import describe_reference
-from gpuobj.formats.base import Child, Context, Finding, Listed, SectionCount
+from gpuobj.formats.base import Child, Context, Listed, Observation, SectionCount
 from gpuobj.formats.others import OTHER_VENDOR, SYCL
 from gpuobj.formats.scan.search import scan
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
@@ -50,7 +50,7 @@ class Host(Struct, frozen=True):
     """Split off a library for a debugger. It keeps the sections' names, and is never loaded."""
 
 
-def read_host(region: Region, context: Context, host: Host) -> Iterator[Finding]:
+def read_host(region: Region, context: Context, host: Host) -> Iterator[Observation]:
     """Yield the sections that declare GPU code, then what the scan finds elsewhere."""
     unnamed = sum(section.name is None for section in host.sections)
     yield SectionCount(len(host.sections), unnamed)

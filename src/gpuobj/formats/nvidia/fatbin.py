@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from gpuobj.binary.codecs import Codec, Encoding
 from gpuobj.binary.region import Region, align_up
-from gpuobj.formats.base import Child, ContainerFormat, Context, Finding, Listed
+from gpuobj.formats.base import Child, ContainerFormat, Context, Listed, Observation
 from gpuobj.formats.nvidia.build_facts import entry_producer
 from gpuobj.gpus.targets import CudaTarget
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError, UnsupportedError
@@ -71,7 +71,7 @@ def _declared_size(region: Region, offset: int) -> int:
     return int(header_size + size)
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     children: list[Child] = []
     try:
         children.extend(_entries(region, context))

@@ -8,7 +8,7 @@ from gpuobj.binary.region import Region
 from gpuobj.binary.search import occurrences
 from gpuobj.formats.archives.appended import script_payload
 from gpuobj.formats.archives.zip import LOCAL_MAGIC
-from gpuobj.formats.base import Context, FileFormat, Finding
+from gpuobj.formats.base import Context, FileFormat, Observation
 from gpuobj.formats.scan.finds import Finder
 from gpuobj.formats.scan.search import scan
 from gpuobj.model.errors import UnsupportedError
@@ -53,7 +53,7 @@ def first_look(start: Region, context: Context) -> Literal["scan", "nothing", "s
     return "skimmed" if len(data) > SKIMMED else "nothing"
 
 
-def read_unnamed(region: Region, context: Context) -> Iterator[Finding]:
+def read_unnamed(region: Region, context: Context) -> Iterator[Observation]:
     if not context.scan:
         return
     found = False
@@ -65,7 +65,7 @@ def read_unnamed(region: Region, context: Context) -> Iterator[Finding]:
         yield limitation("section-table-missing", message)
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     finding = None
     for finding in read_unnamed(region, context):
         yield finding

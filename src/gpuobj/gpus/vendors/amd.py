@@ -74,6 +74,9 @@ class Amd(Vendor):
     def under(self, software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
         return _under_rocm(software.rocm, image, _beside_system_rocm(software, gpu, image, fit))
 
+    def named(self, software: Software) -> str | None:
+        return f"ROCm {rocm.spelled(software.rocm)}" if software.rocm else None
+
     def given_release(self, software: Software) -> tuple[int, int] | None:
         return software.rocm
 

@@ -57,6 +57,10 @@ class Vendor(ABC):
     def under(self, software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
         """What the software makes of a `fit` that is not `no`."""
 
+    def named(self, software: Software) -> str | None:
+        """Its part of the software, such as `driver 550`."""
+        return None
+
     def given_release(self, software: Software) -> tuple[int, int] | None:
         """That of its platform, if the software says."""
         return None

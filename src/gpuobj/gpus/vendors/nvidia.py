@@ -89,6 +89,9 @@ class Nvidia(Vendor):
         reason = f"needs driver {need.at_least} or later for {need.cause}, not {driver}"
         return Fit("no", reason, blocker="driver", lacks_subject=True)
 
+    def named(self, software: Software) -> str | None:
+        return f"driver {software.driver}" if software.driver else None
+
     def software_remedy(
         self, gpu: Gpu, software: Software, kept_out: Sequence[Image]
     ) -> str | None:

@@ -18,7 +18,7 @@ from gpuobj.binary.elf import (
     ElfFile,
 )
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, FileFormat, Finding
+from gpuobj.formats.base import Context, FileFormat, Observation
 from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
@@ -27,7 +27,7 @@ _TABLE_TYPES = frozenset({SHT_SYMTAB, SHT_STRTAB, SHT_DYNSYM, SHT_RELA, SHT_REL}
 _TABLE_NAMES = (".eh_frame", ".gcc_except_table", ".debug_", ".zdebug_")
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     elf = ElfFile(region, context.limits)
     try:
         sections = _sections(elf)

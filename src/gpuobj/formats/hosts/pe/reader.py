@@ -11,7 +11,7 @@ from gpuobj.binary.coff import (
     is_pe_image,
 )
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, FileFormat, Finding
+from gpuobj.formats.base import Context, FileFormat, Observation
 from gpuobj.formats.hosts.sections import Host, HostSection, read_host, truncation
 from gpuobj.model.kernel import Location
 from gpuobj.model.limits import Limits
@@ -22,7 +22,7 @@ _NEVER_BLANK = frozenset(
 _OBJECT_PADDING = 64
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     table = list(coff_sections(region, context.limits))
     sections = [
         HostSection(index, each.name, each.offset, each.size, each.stored_size > 0)

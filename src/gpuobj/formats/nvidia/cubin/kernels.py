@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from gpuobj.binary.elf import EM_CUDA, ET_REL, ElfFile
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import Context, Finding
+from gpuobj.formats.base import Context, Observation
 from gpuobj.formats.instructions import reached
 from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia.cubin import nvinfo
@@ -26,7 +26,7 @@ _UNBOUNDED_STACK = 0xFFFFFFFF
 _NO_REGISTERS = Registers()
 
 
-def read_cubin(region: Region, context: Context) -> Iterator[Finding]:
+def read_cubin(region: Region, context: Context) -> Iterator[Observation]:
     elf = ElfFile(region if context.identity_only else region.in_memory(), context.limits)
     if elf.machine != EM_CUDA:
         raise MalformedError(f"the cubin is an ELF file for machine {elf.machine}, not for CUDA")

@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from gpuobj.binary.elf import EM_CUDA, ElfFile, elf_machine
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat, Context, Finding, Identity
+from gpuobj.formats.base import CodeFormat, Context, Identity, Observation
 from gpuobj.model.limits import Limits
 
 
-def _read(region: Region, context: Context) -> Iterator[Finding]:
+def _read(region: Region, context: Context) -> Iterator[Observation]:
     from gpuobj.formats.nvidia.cubin.kernels import read_cubin
 
     return read_cubin(region, context)

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat, Context, Finding, Identity
+from gpuobj.formats.base import CodeFormat, Context, Identity, Observation
 from gpuobj.formats.nvidia.ptx.header import read_header, sniff
 from gpuobj.model.limits import Limits
 
 
-def read(region: Region, context: Context) -> Iterator[Finding]:
+def read(region: Region, context: Context) -> Iterator[Observation]:
     identity, limitations = read_header(region)
     yield identity
     yield from limitations

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache, partial
 
 from gpuobj.binary.region import Region, is_padding
-from gpuobj.formats.base import Context, Finding, Identity, PtxText
+from gpuobj.formats.base import Context, Identity, Observation, PtxText
 from gpuobj.formats.nvidia.build_facts import with_ptx_facts
 from gpuobj.formats.nvidia.ptx.launch import read_launch
 from gpuobj.formats.nvidia.ptx.signature import read_signature
@@ -29,7 +29,7 @@ _UNKNOWN_SHARED = limitation(
 )
 
 
-def read_module(region: Region, context: Context, identity: Identity) -> Iterator[Finding]:
+def read_module(region: Region, context: Context, identity: Identity) -> Iterator[Observation]:
     context.limits.check("object_bytes", region.size, "bytes of PTX")
     text = region.read_all()
     if context.needs.details or context.needs.stubs:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from gpuobj.analysis.prune.wish import Wish
+from gpuobj.analysis.prune.request import PruneRequest
 from gpuobj.engine.nodes import FileInfo, Node
 from gpuobj.engine.request import NOTHING_EXTRA, Request, Visit
 from gpuobj.engine.walk.file_facts import linkage_of
@@ -31,7 +31,7 @@ class Origin(NamedTuple):
     """By the index of each section with GPU code."""
 
 
-class Seen(NamedTuple):
+class InspectedFile(NamedTuple):
     """A file as the walk met it."""
 
     info: FileInfo
@@ -44,34 +44,36 @@ class Seen(NamedTuple):
     """What it takes up there."""
 
 
-def request_for(wish: Wish) -> Request[Origin]:
+def request_for(asked: PruneRequest) -> Request[Origin]:
     return Request(
         "kernels",
         needs=replace(NOTHING_EXTRA, resources=False),
-        whole=_Kept(wish),
+        whole=_Kept(asked),
         probe=_probe,
         probes_everything=False,
         kernels="names",
     )
 
 
-def seen_in(node: Node[Origin]) -> Seen | None:
+def seen_in(node: Node[Origin]) -> InspectedFile | None:
     if node.file is None:
         return None
     origin, row = node.probed or Origin(), node.object
     if row is None:
-        return Seen(node.file, None, origin, [])
-    return Seen(node.file, row.id, origin, row.limitations, row.encoded_size)
+        return InspectedFile(node.file, None, origin, [])
+    return InspectedFile(node.file, row.id, origin, row.limitations, row.encoded_size)
 
 
 class _Kept(Struct, frozen=True):
     """What the kept GPUs load, before the cut and after it."""
 
-    wish: Wish
+    asked: PruneRequest
 
     def __call__(self, children: Sequence[Child]) -> set[int]:
-        candidates = Candidates(self.wish.gpus, self.wish.software)
-        rest = [at for at, c in enumerate(children) if not self.wish.drops(Image(c.kind, c.target))]
+        candidates = Candidates(self.asked.gpus, self.asked.software)
+        rest = [
+            at for at, c in enumerate(children) if not self.asked.drops(Image(c.kind, c.target))
+        ]
         after = {rest[at] for at in candidates([children[at] for at in rest])}
         small = {at for at, child in enumerate(children) if child.decoded_size <= _ALWAYS_DECODED}
         return candidates(children) | after | small

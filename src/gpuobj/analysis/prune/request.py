@@ -14,12 +14,12 @@ from gpuobj.gpus.naming import resolve_each
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import ALL_PTX, parse_target, selects, split_list
 from gpuobj.gpus.vendors import vendor_of
-from gpuobj.inventory.answers import Words
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
+from gpuobj.model.options import Words, option
 
 
-class Wish(Struct, frozen=True):
+class PruneRequest(Struct, frozen=True):
     gpus: tuple[Gpu, ...] = ()
     """All that are kept: those asked for, also as an override makes them, and their neighbours."""
     drop: tuple[str, ...] = ()
@@ -27,21 +27,25 @@ class Wish(Struct, frozen=True):
     compress: bool = False
     software: Software = ANY_SOFTWARE
     """This computer's, where its GPUs were detected."""
-    asked: tuple[tuple[Gpu, ...], ...] = ()
+    by_name: tuple[tuple[Gpu, ...], ...] = ()
     """The GPUs that each name stands for. At least one of them must have code."""
 
     @classmethod
-    def of(cls, gpus: Words, drop: Words, *, keep_ptx: bool, compress: bool) -> "Wish":
+    def of(cls, gpus: Words, drop: Words, *, keep_ptx: bool, compress: bool) -> "PruneRequest":
         names = list(gpus) if not isinstance(gpus, str) else [gpus]
         selectors = tuple(selectors_of(drop, to_drop=True))
         if not (names or selectors or compress):
-            raise RequestError("say what to do: give --gpu, --drop or --compress")
+            raise RequestError(
+                f"say what to do: give {option('gpus')}, {option('drop')} or {option('compress')}"
+            )
         if keep_ptx and ALL_PTX in map(str.lower, selectors):
-            raise RequestError("--keep-ptx and --drop ptx contradict each other")
-        wish = cls(drop=selectors, keep_ptx=keep_ptx, compress=compress)
-        return wish._for_gpus(names) if names else wish
+            raise RequestError(
+                f"{option('keep_ptx')} and {option('drop', 'ptx')} contradict each other"
+            )
+        asked = cls(drop=selectors, keep_ptx=keep_ptx, compress=compress)
+        return asked._for_gpus(names) if names else asked
 
-    def _for_gpus(self, names: list[str]) -> "Wish":
+    def _for_gpus(self, names: list[str]) -> "PruneRequest":
         selected, words = select_gpus(names), split_list(names)
         named = resolve_each(word for word in words if word.lower() != AUTO)
         vendors = dict.fromkeys(map(vendor_of, selected.gpus))

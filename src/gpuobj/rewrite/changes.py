@@ -21,7 +21,7 @@ class Mark(NamedTuple):
     cut: RecordedCut
 
 
-class Orders:
+class RequestedChanges:
     """`removed` has ids of code objects, `deleted` of a wheel's members, the rest of containers."""
 
     def __init__(

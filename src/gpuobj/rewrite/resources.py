@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class Workshop:
+class RewriteResources:
     """A context manager. What it stashes can be read until it is left."""
 
     def __init__(
@@ -57,7 +57,7 @@ class Workshop:
         return joined(self._scratch.append(chunk) for chunk in chunks if chunk)
 
     @contextmanager
-    def bench(self) -> Iterator["ScopedBuffers"]:
+    def scoped_buffers(self) -> Iterator["ScopedBuffers"]:
         with ExitStack() as resources:
             yield ScopedBuffers(self, resources)
 
@@ -65,17 +65,17 @@ class Workshop:
 class ScopedBuffers:
     """For one container or member. What it decodes is released when that one is done."""
 
-    def __init__(self, shop: Workshop, resources: ExitStack) -> None:
+    def __init__(self, shared: RewriteResources, resources: ExitStack) -> None:
         self._resources = resources
-        self._shop = shop
+        self._shared = shared
 
     def stash(self, chunks: Iterable[bytes]) -> Region:
-        return self._shop.stash(chunks)
+        return self._shared.stash(chunks)
 
     def decoded(self, encoding: Encoding | None, stored: Region) -> Region:
-        limits = self._shop.limits
+        limits = self._shared.limits
         budget = Budget.for_input(stored.size, limits)
-        decoder = Decoder(limits, budget, self._shop.tick, shared=False)
+        decoder = Decoder(limits, budget, self._shared.tick, shared=False)
         region, fault = decoder.container(encoding, stored, "", self._resources)
         if fault:
             raise fault

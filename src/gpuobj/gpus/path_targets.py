@@ -1,10 +1,13 @@
-"""The targets that a file's path names, by which a program picks it for a GPU."""
+"""The targets that a file's path or a kernel's name holds for a program to pick it by."""
 
 import re
 from fnmatch import fnmatchcase
 
 from gpuobj.gpus.catalogue import architecture_gpus
 
+TARGET_IN_NAME = re.compile(r"(?:[sS][mM]_?\d{2,3}[af]?|gfx\d[\da-f]{2,3})(?![a-z\d])")
+"""Also in the middle of a word, as in the mangled name of `GemmSm90`."""
+TARGET_AS_WORD = re.compile(r"(?<![a-zA-Z\d])(?:gfx\d[\da-fx]{1,3}|sm_?\d{2,3}[af]?)(?![a-zA-Z\d])")
 _MODE = re.compile(r"[-_:]((?:xnack|sramecc)[+-])")
 _WORD = re.compile(
     rf"(?P<amd>gfx\d+(?:[-_]\d)?[-_]generic|gfx\d[\da-zX]*)(?P<modes>(?:{_MODE.pattern})*)"
