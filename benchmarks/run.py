@@ -136,6 +136,13 @@ def cuda(rounds: int) -> Iterator[Figure]:
     yield memory_of("The largest of the others / 400 MB", largest, MOST_MEMORY, 1)
 
 
+def walk(rounds: int) -> Iterator[Figure]:
+    found = script("first_kernel", library("torch"))
+    yield Figure(
+        "The first kernel through `open` / `list_kernels`", found["first"], found["all"], "s", 0.1
+    )
+
+
 def features(rounds: int) -> Iterator[Figure]:
     small = library("nvjpeg13")
     cost = medians(
@@ -268,6 +275,7 @@ GROUPS: dict[str, Callable[[int], Iterator[Figure]]] = {
     each.__name__: each
     for each in (
         cuda,
+        walk,
         features,
         amd,
         startup,

@@ -253,7 +253,7 @@ def test_a_report_without_kernels_removes_none(tmp_path):
     answer = diff(old, tmp_path / "report", fail_on="kernel-removed")
     assert (answer.kernels.removed, answer.targets.removed) == ([], ["sm_75"])
     assert failed(answer) == {"unreadable"}
-    assert "--analysis kernels" in answer.violations[0].message
+    assert "`analysis='kernels'`" in answer.violations[0].message
 
 
 def test_a_report_of_one_target_serves_for_that_target(tmp_path):

@@ -112,7 +112,7 @@ def test_relocatable_copies_count_only_when_asked_for(tmp_path):
     assert "relocatable=1 registers=" in with_copies.read_text()
     assert diff(with_copies, library).is_empty
     assert diff(with_copies, library, include_relocatable=True).is_empty
-    with pytest.raises(gpuobj.RequestError, match="--all"):
+    with pytest.raises(gpuobj.RequestError, match="`include_relocatable`"):
         diff(without, library, include_relocatable=True)
 
 
@@ -125,7 +125,7 @@ def test_a_failed_save_leaves_the_old_baseline(baseline):
 
 def test_only_a_baseline_is_replaced(tmp_path):
     (tmp_path / "libfirst.so").write_bytes(OLD.read_bytes())
-    with pytest.raises(gpuobj.RequestError, match="--force"):
+    with pytest.raises(gpuobj.RequestError, match="`force`"):
         save_baseline(NEW, tmp_path / "libfirst.so")
 
 

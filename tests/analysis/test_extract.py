@@ -130,7 +130,7 @@ def last_name(tmp_path_factory):
 
 def test_one_existing_file_stops_everything_unless_forced(tmp_path, last_name):
     (tmp_path / last_name).write_bytes(b"mine")
-    with pytest.raises(AccessDeniedError, match="--force"):
+    with pytest.raises(AccessDeniedError, match="`force`"):
         extract(REFERENCE, tmp_path)
     assert os.listdir(tmp_path) == [last_name]
     assert (tmp_path / last_name).read_bytes() == b"mine"

@@ -56,7 +56,8 @@ def test_a_host_symbol_of_another_name_is_followed_to_its_kernel(tmp_path):
 
 
 def test_a_program_that_asks_for_kernels_gets_no_other_symbol():
-    answer = gpuobj.find_kernel(FOLDER / "plain.cubin", "graded")
+    answer = gpuobj.find_kernel(FOLDER / "plain.cubin", "graded", symbols=False)
+    assert gpuobj.find_kernel(FOLDER / "plain.cubin", "graded").symbols
     assert (answer.outcome, answer.symbols) == ("not-found", [])
     assert "_Z5gradePf" in [each.name for each in answer.candidates]
 

@@ -127,7 +127,7 @@ def test_a_second_tree_is_added(tree, index, tmp_path, monkeypatch):
     both = [os.path.abspath("tree/a.so"), *(os.path.join("tree", n) for n in ("a.so", "b.so"))]
     assert paths_in(index) == both
     tree.rename(tmp_path / "unmounted")
-    with pytest.raises(errors.NotFoundError, match="--allow-empty"):
+    with pytest.raises(errors.NotFoundError, match="`allow_empty`"):
         build_index("tree", index)
     assert paths_in(index) == both
     assert run("index", "tree", "-o", index, "--replace").status == 0
@@ -148,7 +148,7 @@ def test_an_older_index_is_not_taken_for_another_tree(tree, index, tmp_path, mon
         build_index("c.so", index)
     write(other, {"a.so": BAD, "tree/a.so": BAD})
     for call in lambda: check(index), lambda: build_index(path, index):
-        with pytest.raises(errors.ChangedError, match="--replace"):
+        with pytest.raises(errors.ChangedError, match="`replace`"):
             call()
     monkeypatch.chdir(home)
     build_index(other / "c.so", index, jobs=1)

@@ -68,7 +68,7 @@ def test_the_page_for_the_example_is_small(tmp_path):
 def test_only_a_page_or_an_empty_file_is_replaced(tmp_path):
     path, wheel = tmp_path / "a.whl", archives.zip_archive({"a.fatbin": FATBIN})
     path.write_bytes(wheel)
-    with pytest.raises(RequestError, match="--force"):
+    with pytest.raises(RequestError, match="`force`"):
         size(tmp_path / "missing", html=path)
     assert path.read_bytes() == wheel
     for content in (b"", b"<!doctype html><title>gpuobj size</title><p>old"):

@@ -42,14 +42,14 @@ def test_the_rule(tmp_path, name):
     write(source, out)
     written = out.read_bytes()
     if name == "prune":
-        with pytest.raises(gpuobj.RequestError, match="--force"):
+        with pytest.raises(gpuobj.RequestError, match="`force`"):
             write(source, out)
     else:
         write(tmp_path / "liba.so", out)
         assert out.read_bytes() != written
     for other in (b"<!doctype html><title>Mine</title>", b'{"schema_version": 1}'):
         out.write_bytes(other)
-        with pytest.raises(gpuobj.RequestError, match="--force"):
+        with pytest.raises(gpuobj.RequestError, match="`force`"):
             write(source, out)
         assert out.read_bytes() == other
     write(source, out, force=True)
@@ -82,7 +82,7 @@ def test_a_file_that_appears_at_the_last_moment(tmp_path, monkeypatch, name, has
 
     trees.write(tmp_path, FILES)
     monkeypatch.setattr(os, "link", late)
-    with pytest.raises(gpuobj.GpuobjError, match="--force"):
+    with pytest.raises(gpuobj.GpuobjError, match="`force`"):
         write(tmp_path / "libb.so", out)
     assert (out.read_bytes(), set(os.listdir(tmp_path))) == (b"mine", {*FILES, out.name})
 

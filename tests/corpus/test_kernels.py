@@ -112,3 +112,14 @@ def test_the_system_libraries_give_no_false_finds():
     for path in {row.path.partition("!")[0] for row in answer.rows if row.found_by == "scan"}:
         found = [row for row in read(path).objects if row.found_by == "scan"]
         assert {row.inspection for row in found} <= {"complete", "unsupported"}, path
+
+
+@pytest.mark.corpus
+@pytest.mark.oracle
+def test_the_cubins_of_an_open_wheel_are_those_that_cuobjdump_extracts():
+    [library] = libraries("nvjpeg13")
+    with gpuobj.open(download("nvjpeg13")) as file:
+        ours = Counter(code.read() for code in file.code_objects(kinds="cubin"))
+        assert not file.limitations
+    assert ours.total() == 100
+    assert ours == Counter(oracles.cuda_payloads(library, "cubin"))

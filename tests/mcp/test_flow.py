@@ -35,7 +35,8 @@ def with_kernels(path, names):
 
 def test_tools_are_read_only_and_have_schemas(agent):
     tools = {tool.name: tool for tool in agent.tools()}
-    assert list(tools) == [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, DOCTOR, SIZE, DIFF]
+    usual = [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, DOCTOR, SIZE, DIFF]
+    assert list(tools) == [*usual, "diff_gpu_instructions"]
     for tool in tools.values():
         assert tool.annotations.read_only_hint
         assert tool.input_schema["additionalProperties"] is False
@@ -193,3 +194,13 @@ def test_a_client_of_the_older_protocol():
     with serving(mode="legacy") as agent:
         assert agent.ask(INSPECT, path=fixtures.EXAMPLE)["format"] == "elf"
         assert agent.error(INSPECT)["code"] == "invalid-request"
+
+
+def test_the_instructions_that_changed_are_those_of_the_command(agent, tmp_path):
+    for name, value in (("old", 1), ("new", 2)):
+        body = f".visible .entry k() {{\n.reg .b32 %r<2>;\nmov.u32 %r1, {value};\nret;\n}}\n"
+        (tmp_path / f"{name}.ptx").write_bytes(nv.ptx(body, target="sm_90"))
+    sides = {name: str(tmp_path / f"{name}.ptx") for name in ("old", "new")}
+    reply = agent.call("diff_gpu_instructions", name="k", **sides)
+    assert reply["changed"] == ["compute_90"]
+    assert {"-mov.u32 %r1, 1;", "+mov.u32 %r1, 2;"} <= set(reply["lines"])

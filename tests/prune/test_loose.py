@@ -155,7 +155,7 @@ def test_an_override_keeps_its_files(tmp_path, monkeypatch):
 
 
 def test_it_needs_a_choice_and_spares_the_input_itself(tmp_path):
-    with pytest.raises(RequestError, match="--loose needs"):
+    with pytest.raises(RequestError, match="`loose` needs"):
         deleted(tmp_path, OTHER, compress=True)
     prune(tmp_path / next(iter(OTHER)), in_place=True, drop="gfx1201", loose=True, jobs=1)
     assert files_in(tmp_path) == OTHER

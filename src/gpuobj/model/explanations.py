@@ -2,6 +2,9 @@
 
 import ast
 import inspect
+import sys
+from collections.abc import Iterator
+from functools import cache
 from itertools import pairwise
 from textwrap import fill
 from typing import Any
@@ -44,47 +47,48 @@ _USUAL = {
 """For the fields that mean the same wherever the source says no more."""
 
 
-class _ClassDoc:
-    """In place of a class's docstring, so that the source is read only if somebody asks."""
-
-    def __init__(self, summary: str | None) -> None:
-        self._summary = inspect.cleandoc(summary or "")
-
-    def __get__(self, _: object, owner: type) -> str:
-        texts: dict[str, str] = {}
-        for base in reversed(owner.__mro__):
-            if base.__module__.startswith("gpuobj."):
-                texts |= _field_texts(base)
-        if fields := getattr(owner, "__struct_fields__", ()):
-            known = _USUAL | texts
-            texts = {name: known[name] for name in fields if name in known}
-        return self._summary + FIELDS_HEADING + _entries(texts) if texts else self._summary
-
-
 def explain(public: Any) -> None:
     if inspect.isclass(public):
-        public.__doc__ = _ClassDoc(public.__doc__)  # type: ignore[assignment]
-    elif texts := {each.name: each.explanation for each in keywords_of(public)}:
-        public.__doc__ = f"{inspect.getdoc(public)}\n\nKeywords:\n{_entries(texts)}"
+        heading, texts = FIELDS_HEADING, _field_texts(public)
+    else:
+        heading = "\n\nKeywords:\n"
+        texts = {each.name: each.explanation for each in keywords_of(public)}
+    if texts:
+        public.__doc__ = inspect.cleandoc(public.__doc__ or "") + heading + _entries(texts)
 
 
 def _field_texts(kind: type) -> dict[str, str]:
-    """The string below each field, whether the class or its `__init__` declares it."""
+    texts: dict[str, str] = {}
+    for base in reversed(kind.__mro__):
+        if base.__module__.startswith("gpuobj."):
+            texts |= _texts_in(base.__module__).get(base.__name__, {})
+    known = _USUAL | texts
+    return {
+        name: known[name] for name in getattr(kind, "__struct_fields__", texts) if name in known
+    }
+
+
+@cache
+def _texts_in(module: str) -> dict[str, dict[str, str]]:
+    """By class, the string below each field, whether it or its `__init__` declares that."""
     try:
-        source = ast.parse(inspect.getsource(kind))
+        tree = ast.parse(inspect.getsource(sys.modules[module]))
     except OSError:  # A frozen program has no source.
         return {}
-    texts = {}
-    for scope in ast.walk(source):
-        if isinstance(scope, ast.ClassDef | ast.FunctionDef):
-            for pair in pairwise(scope.body):
-                match pair:
-                    case (
-                        ast.AnnAssign(ast.Name(name)) | ast.Assign([ast.Attribute(attr=name)]),
-                        ast.Expr(ast.Constant(str(text))),
-                    ):
-                        texts[name] = " ".join(text.split())
-    return texts
+    classes = (each for each in tree.body if isinstance(each, ast.ClassDef))
+    return {each.name: dict(_documented(each.body)) for each in classes}
+
+
+def _documented(body: list[ast.stmt]) -> Iterator[tuple[str, str]]:
+    for pair in pairwise(body):
+        match pair:
+            case (
+                ast.AnnAssign(ast.Name(name)) | ast.Assign([ast.Attribute(attr=name)]),
+                ast.Expr(ast.Constant(str(text))),
+            ):
+                yield name, " ".join(text.split())
+            case _, ast.FunctionDef("__init__", body=inner):
+                yield from _documented(inner)
 
 
 def _entries(texts: dict[str, str]) -> str:

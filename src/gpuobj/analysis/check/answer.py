@@ -66,6 +66,8 @@ class Judgement(Struct, kw_only=True):
 
 
 class FileVerdict(Judgement, kw_only=True):
+    """How one file fares on one GPU."""
+
     path: str | None
     """A folder, where several loose code objects are judged as one pool."""
     package: str | None
@@ -89,6 +91,8 @@ class FileVerdict(Judgement, kw_only=True):
 
 
 class GpuVerdict(Judgement, Passing, kw_only=True):
+    """How all the files fare on one GPU."""
+
     gpu: str
     target: str
     passed: bool
@@ -125,6 +129,8 @@ class Expectation(Struct, frozen=True):
 
 
 class CheckAnswer(Passing, kw_only=True):
+    """The verdict on each GPU. It is true if it has `passed`."""
+
     verdicts: list[GpuVerdict]
     """One for each GPU."""
     passed: bool | None

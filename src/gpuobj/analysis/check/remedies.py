@@ -54,7 +54,7 @@ def _is_kept_out_by_order(found: Sequence[Portion], gpu: Gpu, software: Software
 
 
 def _order_remedy(found: Sequence[Portion], gpu: Gpu, software: Software) -> str | None:
-    if not _is_kept_out_by_order(found, gpu, software):
+    if not (software.hip_devices and _is_kept_out_by_order(found, gpu, software)):
         return None
     numbers = ",".join(str(each.number) for each in software.hip_devices if each.gpu == gpu)
     return f"set HIP_VISIBLE_DEVICES={numbers}, which hides the other GPUs"

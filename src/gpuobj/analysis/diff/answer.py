@@ -218,6 +218,8 @@ class Diff(Passing, kw_only=True):
 
 
 class SavedBaseline(Struct, frozen=True):
+    """What went into a baseline."""
+
     path: str
     """Where it was written."""
     file_count: int

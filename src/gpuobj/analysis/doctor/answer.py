@@ -55,6 +55,8 @@ class PackageDiagnosis(Struct, kw_only=True):
 
 
 class GpuDiagnosis(Struct, kw_only=True):
+    """All the packages on one GPU."""
+
     gpu: str
     target: str
     status: Status
@@ -64,6 +66,8 @@ class GpuDiagnosis(Struct, kw_only=True):
 
 
 class DoctorAnswer(Passing, kw_only=True):
+    """The diagnosis for each GPU. It is true if it has `passed`."""
+
     passed: bool
     """Whether no package fails on any of the GPUs."""
     gpus: list[GpuDiagnosis]

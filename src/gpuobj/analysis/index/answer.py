@@ -37,6 +37,8 @@ class IndexSummary(Struct, kw_only=True):
 
 
 class QueryAnswer(Struct):
+    """The result of one query."""
+
     columns: list[str]
     """Their names, in order."""
     rows: list[dict[str, Any]]

@@ -44,6 +44,8 @@ class Remainder(Struct):
 
 
 class PruneAnswer(Struct):
+    """What was cut, and what that saved and cost."""
+
     before_bytes: int
     """The size of the input: a file's or a wheel's own, or that of all files in a folder."""
     after_bytes: int

@@ -58,7 +58,7 @@ class PruneRequest(Struct, frozen=True):
         if not set(kept).isdisjoint(devices):
             kept += devices
         gpus = tuple(dict.fromkeys(kept))
-        return replace(self, gpus=gpus, software=selected.software(), asked=tuple(asked))
+        return replace(self, gpus=gpus, software=selected.software(), by_name=tuple(asked))
 
     def drops(self, image: Image) -> bool:
         """With `keep_ptx`, `sm_80` means only the machine code."""

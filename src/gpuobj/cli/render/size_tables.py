@@ -40,7 +40,7 @@ def print_records(out: Output, answer: SizeAnswer) -> None:
     if answer.drop:
         for sentence in _drop_sentences(answer.drop):
             out.note(sentence)
-    if answer.budget:
+    if answer.budget is not None:
         out.note(_budget_sentence(answer.budget))
     for line in _prune_lines(answer.drop):
         out.note(line)
@@ -60,7 +60,7 @@ def print_tables(out: Output, answer: SizeAnswer, limit: int | None) -> None:
     if answer.ordered_by == "packed":
         legend += " Rows and SHARE go by it."
     out.line(legend, "dim")
-    if answer.budget:
+    if answer.budget is not None:
         out.line()
         out.line(_budget_sentence(answer.budget), None if answer.budget.passed else "red")
     if commands := _prune_lines(answer.drop):
