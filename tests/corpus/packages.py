@@ -16,6 +16,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 LINUX = ("manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 36)))
+OLD_LINUX = ("manylinux1_x86_64",)
 WINDOWS = ("win_amd64",)
 LIBRARY_PATTERNS = ("*.so", "*.so.*", "*.dll")
 
@@ -123,6 +124,24 @@ OTHERS = {
     "tensorflow": Package("tensorflow==2.19.0", "nvidia", python="3.11"),
     "xformers": Package("xformers==0.0.36", "nvidia"),
     "cusparse": Package("nvidia-cusparse==12.6.3.3", "nvidia"),
+    "cusparse12": Package("nvidia-cusparse-cu12==12.3.1.170", "nvidia"),
+    "nvjitlink12": Package("nvidia-nvjitlink-cu12==12.1.105", "nvidia", platforms=OLD_LINUX),
+    "nccl12": Package("nvidia-nccl-cu12==2.21.5", "nvidia"),
+    "vllm": Package("vllm==0.33.0", "nvidia", python="3.11"),
+    "xformers-windows": Package(
+        "xformers==0.0.32.post2", "nvidia", python="3.11", platforms=WINDOWS
+    ),
+    "gpt4all": Package("gpt4all==2.8.2", "nvidia", platforms=OLD_LINUX),
+    "torch1": Package("torch==1.13.1", "nvidia", python="3.10", platforms=OLD_LINUX),
+    "torch-windows": Package("torch==2.9.1", "nvidia", python="3.11", platforms=WINDOWS),
+    "triton3.1": Package("triton==3.1.0", "nvidia", python="3.11"),
+    "torchvision0.24": Package("torchvision==0.24.1", "nvidia", python="3.11"),
+}
+ENVIRONMENTS = {
+    "torch": LARGE["torch"].requirement,
+    "torch2.6": "torch==2.6.0",
+    "jax": "jax[cuda12]==0.10.2",
+    "tensorflow": "tensorflow[and-cuda]==2.19.0",
 }
 PACKAGES = SMALL | LARGE | OTHERS
 
@@ -157,13 +176,17 @@ def unpacked(name):
 
 
 def torch_environment():
-    """A folder with torch and its dependencies as pip lays them out. Nothing in it is run."""
-    folder = cache_folder() / "torch-environment"
+    return environment("torch")
+
+
+def environment(name):
+    """A folder with a package and its dependencies as pip lays them out."""
+    folder = cache_folder() / f"{name}-environment"
     if not folder.exists():
         with _staging(folder.parent) as staging:
             install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
             target = ["--only-binary=:all:", "--target", staging / "site"]
-            subprocess.run([*install, *target, LARGE["torch"].requirement], check=True)
+            subprocess.run([*install, *target, ENVIRONMENTS[name]], check=True)
             if not folder.exists():
                 (staging / "site").rename(folder)
     return folder

@@ -201,6 +201,6 @@ def test_the_instructions_that_changed_are_those_of_the_command(agent, tmp_path)
         body = f".visible .entry k() {{\n.reg .b32 %r<2>;\nmov.u32 %r1, {value};\nret;\n}}\n"
         (tmp_path / f"{name}.ptx").write_bytes(nv.ptx(body, target="sm_90"))
     sides = {name: str(tmp_path / f"{name}.ptx") for name in ("old", "new")}
-    reply = agent.call("diff_gpu_instructions", name="k", **sides)
+    reply = agent.ask("diff_gpu_instructions", name="k", **sides)
     assert reply["changed"] == ["compute_90"]
     assert {"-mov.u32 %r1, 1;", "+mov.u32 %r1, 2;"} <= set(reply["lines"])
