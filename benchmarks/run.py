@@ -187,14 +187,21 @@ def environment(rounds: int) -> Iterator[Figure]:
     cat: Command = ["sh", "-c", 'find -H "$1" -type f -exec cat {} + > /dev/null', "sh", folder]
     for _ in range(3):  # The kernel keeps the pages of a file only once it is read repeatedly.
         measure(cat)
+    doctor: Command = [*GPUOBJ, "doctor", folder, "--gpu=h100"]
+    measure(doctor)
     cost = medians(
         rounds,
         cat=cat,
         targets=[*GPUOBJ, "targets", folder],
         check=[*GPUOBJ, "check", folder, "--gpu=h100"],
-        doctor=[*GPUOBJ, "doctor", folder, "--gpu=h100"],
+        doctor=["env", "GPUOBJ_CACHE_DIR=empty", *doctor],
+        again=doctor,
         released=[*released(), "check", folder, "--gpu=h100"],
+        released_doctor=[*released(), *doctor[1:]],
     )
+    for what, name, target in (("with an empty cache", "doctor", 0.9), ("again", "again", 0.1)):
+        label = f"`doctor` on the environment {what} / that of {RELEASE}"
+        yield time_of(label, cost[name], cost["released_doctor"], target)
     yield time_of(
         f"`check` on the environment / that of {RELEASE}", cost["check"], cost["released"], 1.3
     )

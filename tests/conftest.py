@@ -13,6 +13,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 MISSING_TOOL = re.compile(r"not installed|^(Skipped: )?(needs|could not import) ")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def own_cache(tmp_path_factory):
+    os.environ["GPUOBJ_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture
 def no_tools(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", "")

@@ -3,13 +3,17 @@
 The right answers are model-labelled, from each package's toolkit and declared targets.
 """
 
+import os
+import shutil
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
 import gpuobj
 from tests.command import run
-from tests.corpus.packages import download, torch_environment
+from tests.corpus.packages import cache_folder, download, environment, torch_environment
 
 pytestmark = [pytest.mark.corpus, pytest.mark.large]
 
@@ -51,14 +55,28 @@ def test_the_answer_fits_a_screen(options, status, words):
     assert max(map(len, lines)) <= 100
 
 
-def test_packages_beside_torch(tmp_path):
-    for name in ("bitsandbytes51", "cupy12"):
+def beside_torch(folder, *names):
+    """The environment as it is after installing these wheels into it."""
+    shutil.copytree(torch_environment(), folder, copy_function=os.link, dirs_exist_ok=True)
+    for name in names:
         with zipfile.ZipFile(download(name)) as wheel:
-            wheel.extractall(tmp_path)
-    for entry in torch_environment().iterdir():
-        if not (tmp_path / entry.name).exists():
-            (tmp_path / entry.name).symlink_to(entry)
-    rows = by_gpu(tmp_path, ["rtx5090", "h100", "rx7900xtx"])
+            for member in wheel.namelist():
+                if not member.endswith("/"):
+                    (folder / member).unlink(missing_ok=True)
+            wheel.extractall(folder)
+    return folder
+
+
+@pytest.fixture
+def folder():
+    """On the file system of the environment, whose files it links."""
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as name:
+        yield Path(name)
+
+
+def test_packages_beside_torch(folder):
+    beside_torch(folder, "bitsandbytes51", "cupy12")
+    rows = by_gpu(folder, ["rtx5090", "h100", "rx7900xtx"])
     quantiser, cupy = named(rows["rtx5090"], "bitsandbytes"), named(rows["h100"], "cupy-cuda12x")
     assert (quantiser.status, "cuda130" in quantiser.reason) == ("ok", True)
     assert (cupy.code, "libnvrtc.so.12" in cupy.reason) == ("missing-library", True)
@@ -71,6 +89,12 @@ def test_packages_beside_torch(tmp_path):
         ("onnxruntime-gpu", {"h100": "ok", "a100": "ok", "rtx5090": "ok", "v100": "fail"}),
         ("aiter", {"mi300x": "ok", "rx6900xt": "fail"}),
         ("flashinfer", {"b200": "ok", "h100": "fail"}),
+        ("vllm", {"h100": "ok", "a100": "ok", "rtx5090": "ok", "v100": "fail"}),
+        ("cusparse12", {"h100": "ok"}),
+        ("xformers-windows", {"t4": "warn"}),
+        ("gpt4all", {"rx7900xtx": "ok"}),
+        ("torch1", {"h100": "fail"}),
+        ("tensorflow", {"rtx5090": "fail"}),
     ],
 )
 def test_wheels(name, statuses):
@@ -78,11 +102,61 @@ def test_wheels(name, statuses):
     assert {gpu: row.status for gpu, (row,) in rows.items()} == statuses
 
 
+@pytest.mark.parametrize(
+    ("name", "gpu", "status", "code"),
+    [
+        ("torch-windows", "rtx3060", "fail", "cpu-build"),
+        ("triton3.1", "rtx5090", "fail", "compiler"),
+        ("triton3.1", "h100", "ok", "runtime-compiled"),
+    ],
+)
+def test_the_cause_in_a_wheel(name, gpu, status, code):
+    assert [(row.status, row.code) for row in by_gpu(download(name), [gpu])[gpu]] == [
+        (status, code)
+    ]
+
+
+def test_an_older_torch_with_its_pinned_helpers():
+    assert gpuobj.doctor(environment("torch2.6"), gpus="t4,v100")
+    assert gpuobj.doctor(environment("torch2.6"), gpus="a100,rtx4090,h100", driver=535)
+
+
+@pytest.mark.parametrize("name", ["torch", "torch2.6", "jax", "tensorflow"])
+def test_a_healthy_environment_has_no_finding_about_loading(name):
+    rows = by_gpu(environment(name), ["a100"])["a100"]
+    of_code = {"native", "jit", "specialised", "runtime-compiled", "gap"}
+    assert {each.code for row in rows for each in row.findings} <= of_code
+
+
+@pytest.mark.parametrize(
+    ("wheel", "name", "status", "code"),
+    [
+        ("torchvision0.24", "torchvision", "fail", "missing-library"),
+        ("nccl12", "nvidia-nccl-cu13", "fail", "overwritten"),
+        ("ctranslate2", "ctranslate2", "warn", "missing-library"),
+    ],
+)
+def test_a_package_that_does_not_fit_the_environment(folder, wheel, name, status, code):
+    first = by_gpu(beside_torch(folder, wheel), ["h100"])["h100"][0]
+    assert (first.name, first.status, first.code) == (name, status, code)
+
+
+def test_wheels_that_do_not_fit_each_other():
+    first = by_gpu([download("cusparse12"), download("nvjitlink12")], ["h100"])["h100"][0]
+    assert (first.status, first.code) == ("fail", "missing-symbol")
+
+
+def test_a_pruned_wheel(tmp_path):
+    pruned = tmp_path / download("torchvision").name
+    gpuobj.prune(download("torchvision"), gpus="sm_86", output=pruned)
+    assert [row.status for row in by_gpu(pruned, ["t4"])["t4"]] == ["fail"]
+
+
 def test_wheels_without_compiled_kernels():
     assert [row.code for row in by_gpu(download("openmm"), ["h100"])["h100"]] == [
         "runtime-compiled"
     ]
-    assert by_gpu(download("xformers"), ["h100"]) == {"h100": []}
+    assert not gpuobj.doctor(download("xformers"), gpus="h100")
 
 
 def test_loose_cubins_with_kernels_for_each_gpu_are_native():

@@ -8,7 +8,7 @@ from msgspec import Struct
 from gpuobj.binary.elf import StringTable
 from gpuobj.binary.region import Region, text_of
 from gpuobj.model.errors import MalformedError
-from gpuobj.model.limits import Limits
+from gpuobj.model.limits import Limits, RecordBudget
 
 I386, ARMNT, AMD64, ARM64EC, ARM64 = 0x14C, 0x1C4, 0x8664, 0xA641, 0xAA64
 EXPORTS, IMPORTS, CERTIFICATES, RELOCATIONS, DEBUG = 0, 1, 4, 5, 6
@@ -30,9 +30,10 @@ _EXECUTABLE = 0x20000000
 _DIR64 = 10
 _DEBUG_ENTRY_SIZE, _DEBUG_OFFSET_FIELD = 28, 24
 _EXPORT_NAME_FIELD, _EXPORT_COUNT_FIELD, _EXPORT_TABLE_FIELD = 12, 20, 28
-_IMPORT = Layout("<12xI4x")
+_NAME_COUNT_FIELD, _NAME_TABLE_FIELD = 24, 32
+_IMPORT = Layout("<I8xII")
 _MOST_IMPORTS, _MOST_SEARCHED_SECTIONS = 1024, 96
-_LONGEST_IMPORT_NAME, _LONGEST_DLL_NAME = 512, 4096
+_LONGEST_NAME = 4096
 _WHAT = "the PE header"
 
 
@@ -138,7 +139,7 @@ def _name(raw: bytes, strings: StringTable | None) -> str | None:
 
 class PeImage:
     def __init__(self, file: Region, limits: Limits) -> None:
-        self.file = file
+        self.file, self._limits = file, limits
         coff = self.u32(_PE_POINTER) + 4
         optional = coff + _HEADER.size
         (self.machine,) = file.unpack(U16, coff, _WHAT)
@@ -191,25 +192,52 @@ class PeImage:
         if not address:
             return None
         offset = self.offset_of(address)
-        return text_of(self.file.cstring(offset, _LONGEST_DLL_NAME, "the DLL's name"))
+        return text_of(self.file.cstring(offset, _LONGEST_NAME, "the DLL's name"))
 
     def _export_field(self, field: int) -> int:
         address, size = self.directory(EXPORTS)
         return self.u32(self.offset_of(address) + field) if size else 0
 
+    def exported_names(self) -> Iterator[str]:
+        count = self._export_field(_NAME_COUNT_FIELD)
+        self._limits.check("records", count, "exported names")
+        table = self._near(self._export_field(_NAME_TABLE_FIELD)) if count else 0
+        for (address,) in self.file.table(U32, table, count, "the exports"):
+            yield self._text_at(address)
+
     def imported_libraries(self) -> Iterator[str]:
+        return (self._text_at(name) for _, name, _ in self._import_rows())
+
+    def imported_names(self) -> Iterator[tuple[str, list[str]]]:
+        """For each library. What is imported by its number is left out."""
+        word, budget = U64 if self.is_64 else U32, RecordBudget(self._limits, "imported names")
+        for lookup, library, addresses in self._import_rows():
+            names, table = [], lookup or addresses
+            offset = self._near(table) if table else 0
+            while table and (entry := self.file.unpack(word, offset, "the imports")[0]):
+                budget.spend(1)
+                offset += word.size
+                if not entry >> (8 * word.size - 1):
+                    names.append(self._text_at(entry + U16.size))
+            yield self._text_at(library), names
+
+    def _import_rows(self) -> Iterator[tuple[int, ...]]:
         address, _ = self.directory(IMPORTS)
         if not address:
             return
-        # Each name costs a search of the sections.
-        sections = self.sections[:_MOST_SEARCHED_SECTIONS]
-        table = _offset_in(sections, address)
+        table = self._near(address)
         for number in range(_MOST_IMPORTS):
-            (name,) = self.file.unpack(_IMPORT, table + number * _IMPORT.size, "the import table")
-            if not name:
+            row = self.file.unpack(_IMPORT, table + number * _IMPORT.size, "the import table")
+            if not row[1]:
                 return
-            offset = _offset_in(sections, name)
-            yield text_of(self.file.cstring(offset, _LONGEST_IMPORT_NAME, "a library's name"))
+            yield row
+
+    def _near(self, address: int) -> int:
+        """Each name costs a search of the sections, so only the first are searched."""
+        return _offset_in(self.sections[:_MOST_SEARCHED_SECTIONS], address)
+
+    def _text_at(self, address: int) -> str:
+        return text_of(self.file.cstring(self._near(address), _LONGEST_NAME, "a name"))
 
     def relocated_slots(self) -> Iterator[int]:
         """The file offset of each 64-bit address that the loader adjusts."""

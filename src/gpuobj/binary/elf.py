@@ -29,9 +29,10 @@ SHT_GNU_VERDEF, SHT_GNU_VERNEED, SHT_GNU_VERSYM = 0x6FFFFFFD, 0x6FFFFFFE, 0x6FFF
 SHF_WRITE, SHF_ALLOC, SHF_EXECINSTR, SHF_COMPRESSED = 1, 2, 4, 0x800
 SHN_LORESERVE, SHN_XINDEX = 0xFF00, 0xFFFF
 STT_OBJECT, STT_FUNC, STT_SECTION = 1, 2, 3
-STB_LOCAL = 0
+STB_LOCAL, STB_WEAK = 0, 2
 STV_DEFAULT, STV_PROTECTED = 0, 3
 DT_NULL, DT_NEEDED, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_SONAME = 0, 1, 4, 5, 6, 14
+DT_RPATH, DT_RUNPATH = 15, 29
 DT_GNU_HASH, DT_VERSYM, DT_VERDEF, DT_VERNEED = 0x6FFFFEF5, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 TAG_BY_SECTION_TYPE = {
     SHT_STRTAB: DT_STRTAB,
@@ -53,7 +54,7 @@ DYNAMIC = Layout("<qQ")
 REL, RELA = Layout("<QII"), Layout("<QIIq")
 
 _MOST_DYNAMIC_ENTRIES = 1024
-_LONGEST_DYNAMIC_NAME = 512
+_LONGEST_DYNAMIC_NAME = 1 << 15
 
 
 class Header(Struct, gc=False):
@@ -219,7 +220,7 @@ class ElfFile:
             raise MalformedError("the data is not an ELF file")
         if identity[4:] not in _LAYOUTS:
             raise MalformedError("the ELF header has an invalid class or byte order")
-        self.is_64 = identity[4] == 2
+        self.is_64, self.is_little_endian = identity[4] == 2, identity[5] == 1
         self._layouts = _LAYOUTS[identity[4:]]
         self.header_size = self._layouts.header.size
         self.symbol_size = self._layouts.symbol.size

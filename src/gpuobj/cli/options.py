@@ -67,6 +67,9 @@ def _option(keyword: Keyword, remark: str) -> Decorator:
     if keyword.is_list:
         texts.append("Repeat it, or use commas." if keyword.option.splits else "Repeat it.")
         settings |= {"multiple": True, "callback": lambda *given: given[-1] or keyword.default}
+    elif keyword.default is True:
+        pair = f"{flag_of(keyword.name)}/--no-{flag_of(keyword.name)[2:]}"
+        return click.option(pair, keyword.name, default=True, help=f"{texts[0]} [default: on]")
     elif keyword.type is bool:
         settings["is_flag"] = True
     elif get_origin(keyword.type) is Literal:

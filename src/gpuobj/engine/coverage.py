@@ -184,6 +184,11 @@ class CoverageTracker:
             self._listed.pop(file, None)
             file.error, file.info.is_archive = None, True
 
+    def count_plain_files(self, count: int) -> None:
+        """In place of the nodes of files that are in no known format, and show nothing."""
+        self.files_read += count
+        self.files_without_code += count
+
     def finish(self) -> None:
         self._close(0)
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from sys import intern
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct, field
 
+from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.model.errors import ERRORS_BY_CODE, ErrorCode, GpuobjError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import Limitation, Limitations, limitation
@@ -13,10 +14,12 @@ from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject, PtxArtifact
 from gpuobj.packages.lists import PackageList
 from gpuobj.packages.names import PackageName
+from gpuobj.packages.notes import PackageNote
 
 if TYPE_CHECKING:
     from gpuobj.formats.hosts.elf.registration import Registrations
-    from gpuobj.formats.hosts.linkage import Linkage
+else:
+    Registrations = Any
 
 Probed = TypeVar("Probed", covariant=True)
 """What a request's probe returns."""
@@ -69,12 +72,13 @@ class FileInfo(Struct):
     """Set if it could not be read at its root."""
     skimmed: bool = False
     """Its format is not known, and only its start was searched."""
-    linkage: "Linkage | None" = None
+    linkage: Linkage | None = None
     registrations: "Registrations | None" = None
     package_list: PackageList | None = None
     """What it says, if it is a member that lists the files of a package."""
     cut_list: str | None = None
     """Its text, if it is the file in which a package lists what was pruned."""
+    package_note: PackageNote | None = None
 
 
 _NO_FILE = FileInfo(NestedPath(None))

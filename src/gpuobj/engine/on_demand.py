@@ -47,6 +47,7 @@ class OnDemand:
         if self._root.file and self._root.file.error:
             raise self._root.file.error.as_error(None)
         self._leases = weakref.WeakSet[_Lease]()
+        self._paid: set[str] = set()
         self._is_closed = False
         resources.callback(self._close)
 
@@ -82,6 +83,10 @@ class OnDemand:
     def read(self, code: Unopened, request: Request[Probed]) -> Node[Probed]:
         self._require_open()
         walk = Walk(replace(self._plan, request=request), self._tick)
-        walk.budget = self._walk.budget
+        # An object that is decoded again, for other facts, has been paid for.
+        is_paid = code.row.id in self._paid
+        self._paid.add(code.row.id)
+        fresh = Budget.for_input(self._size, self._plan.limits)
+        walk.budget = fresh if is_paid else self._walk.budget
         [node] = walk.visit(code.task)
         return node

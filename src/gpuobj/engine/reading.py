@@ -69,7 +69,8 @@ class Reading(Generic[Probed]):
         if cancel is not None and cancel.is_set():
             raise CancelledError("cancelled")
 
-    def find(self, inputs: Inputs, *, folders: bool = True) -> list[Source]:
+    def find(self, inputs: Inputs, *, folders: bool = True, eager: bool = True) -> list[Source]:
+        """`eager` starts the workers meanwhile, for a caller that will read all that is found."""
         inputs, roots = as_list(inputs), self._options.get("roots")
         if index := index_among(inputs):
             raise RequestError(
@@ -81,7 +82,7 @@ class Reading(Generic[Probed]):
         for source in finder.find(inputs, folders=folders):
             sources.append(source)
             size += source.size
-            if size >= POOL_COST and len(sources) > 1 and self._ready is None:
+            if eager and size >= POOL_COST and len(sources) > 1 and self._ready is None:
                 self._ready = self._new_scheduler()
                 self._ready.start_workers()
         return sources
@@ -101,14 +102,14 @@ class Reading(Generic[Probed]):
                 source = next(remaining)
             self.tracker.observe(node)
             if source and node.file:
-                self._attribute(node.file, source)
+                self.attribute(node.file, source)
             if node.kernels and self.plan.request.needs.demangling:
                 self.demangle(node.kernels, node.holder)
             yield node
         self._packages.end_input()
         self.tracker.finish()
 
-    def _attribute(self, info: FileInfo, source: Source) -> None:
+    def attribute(self, info: FileInfo, source: Source) -> None:
         if info.package_list:
             self._packages.note_list(info.path, info.package_list)
         is_of_note = info.format or info.error or info.limitations or info.cut_list is not None

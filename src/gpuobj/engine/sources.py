@@ -53,6 +53,8 @@ class Source(Struct):
     error: Failure | None = None
     layer: Reader | None = None
     """Set if the file is one layer of an image that is laid out as a folder."""
+    listed_as: FileIdentity | None = None
+    """What it was when it was found."""
 
 
 def is_one_input(inputs: Inputs) -> TypeGuard[Input]:
@@ -140,7 +142,7 @@ class SourceFinder:
         if stat.S_ISDIR(status.st_mode):
             yield from self._tree(path, real)
         else:
-            yield Source(shown_path(path), status.st_size, real)
+            yield _file(path, real, status, named=True)
 
     def _resolve(self, path: str) -> str:
         real = os.path.realpath(path)
@@ -215,7 +217,7 @@ class SourceFinder:
             folders.append((path, real))
         elif stat.S_ISREG(status.st_mode) and self.is_new(status):
             named = bool(status.st_ino) and (status.st_dev, status.st_ino) in self._named
-            yield Source(shown_path(path), status.st_size, real, named=named)
+            yield _file(path, real, status, named=named)
 
     def _layers(self, path: str, real: str) -> list[Source]:
         """Those of the image that a folder holds, if any. They are not met again as files."""
@@ -243,6 +245,11 @@ class SourceFinder:
                 self.is_new(status)
             layers.append(source)
         return layers
+
+
+def _file(path: str, real: str, status: os.stat_result, *, named: bool) -> Source:
+    identity = FileIdentity.of(status)
+    return Source(shown_path(path), status.st_size, real, named=named, listed_as=identity)
 
 
 def _standard_input() -> Iterator[bytes]:

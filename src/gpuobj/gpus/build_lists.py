@@ -4,7 +4,15 @@ import re
 from collections.abc import Iterable
 
 from gpuobj.gpus.catalogue import catalogue
-from gpuobj.gpus.targets import REAL, CudaTarget, parse_amd, parse_cuda, selector_for, split_list
+from gpuobj.gpus.targets import (
+    REAL,
+    CudaTarget,
+    is_for_ptx,
+    parse_amd,
+    parse_cuda,
+    selector_for,
+    split_list,
+)
 from gpuobj.model.errors import RequestError
 
 _BUILD_WORD = re.compile(r"(?P<target>.*?)(?P<suffix>\+ptx|-real|-virtual)?", re.DOTALL)
@@ -38,7 +46,7 @@ def built_targets(values: str | Iterable[str]) -> list[str]:
 def ptx_asked_by(values: str | Iterable[str]) -> list[str]:
     """The selectors of the PTX that words such as `9.0+PTX` and `90-virtual` name outright."""
     words = (word for word in words_of(values) if _split(word)[1] in ("+ptx", "-virtual"))
-    return [target for word in words for target in _built_for(word) if target.startswith("compute")]
+    return [target for word in words for target in _built_for(word) if is_for_ptx(target)]
 
 
 def _split(word: str) -> tuple[str, str | None]:
@@ -66,7 +74,7 @@ def _built_for(word: str) -> list[str]:
 
 def _cuda_forms(text: str, suffix: str | None, target: CudaTarget) -> list[str]:
     real, virtual = str(target), selector_for("ptx", str(target))
-    if suffix == "-virtual" or text.startswith("compute"):
+    if suffix == "-virtual" or is_for_ptx(text):
         return [virtual]
     is_cmake_number = text[0].isdigit() and "." not in text
     return [real, virtual] if suffix == "+ptx" or (is_cmake_number and not suffix) else [real]

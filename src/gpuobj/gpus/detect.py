@@ -7,7 +7,7 @@ from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.devices import Devices, NoAnswerError
 from gpuobj.gpus.naming import resolve_gpus
 from gpuobj.gpus.targets import split_list
-from gpuobj.gpus.vendors import VENDORS
+from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.model.errors import NotFoundError, RequestError
 
 AUTO = "auto"
@@ -26,6 +26,23 @@ def select_gpus(values: str | Iterable[str]) -> Devices:
     if not gpus:
         raise RequestError("no GPU is named; give one such as h100, sm_90, gfx942 or auto")
     return detected._replace(gpus=tuple(dict.fromkeys(gpus)), detected=detected.gpus)
+
+
+def gpus_in_use(values: str | Iterable[str]) -> Devices:
+    """Like `select_gpus`, for programs that this shell starts.
+
+    They take a GPU for what the variables say, and prefer a discrete one to an integrated one.
+    """
+    devices = select_gpus(values)
+    integrated = [gpu for gpu in devices.detected if vendor_of(gpu).is_integrated(gpu)]
+    idle = integrated if len(integrated) < len(devices.detected) else []
+    notes = [f"the integrated {gpu} is left out, beside a discrete GPU" for gpu in idle]
+    gpus = []
+    for gpu in (each for each in devices.gpus if each not in idle):
+        gpus.append(gpu if gpu in devices.detected else vendor_of(gpu).under_variables(gpu))
+        if gpus[-1] != gpu:
+            notes.append(f"a variable in this shell makes {gpu} load code for {gpus[-1].target}")
+    return devices._replace(gpus=tuple(gpus), notes=(*devices.notes, *notes))
 
 
 def detect_gpus() -> Devices:

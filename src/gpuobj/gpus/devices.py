@@ -37,6 +37,7 @@ class Devices(NamedTuple):
 
     def software(self, given: Software = ANY_SOFTWARE) -> Software:
         """What was detected, except where a version is given."""
+        given = given.under_variables() if self.detected else given
         return given._replace(
             driver=given.driver or self.driver, system_rocm=self.rocm, hip_devices=self.hip_devices
         )

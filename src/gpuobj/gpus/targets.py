@@ -202,6 +202,10 @@ def selector_for(kind: str, target: str | None) -> str:
     return target.replace("sm_", "compute_", 1) if kind == "ptx" else target
 
 
+def is_for_ptx(selector: str) -> bool:
+    return selector.lower().startswith("compute")
+
+
 @lru_cache(maxsize=4096)
 def selects(selector: str, target: str | None, kind: str) -> bool:
     """Whether `selector`, as a user typed it, covers a code object of this target and kind."""
@@ -213,5 +217,4 @@ def selects(selector: str, target: str | None, kind: str) -> bool:
         return kind != "ptx" and selects(selector.removesuffix(REAL), target, kind)
     if (wanted := parse_target(selector)) is None:
         return selector.lower() == target.lower()
-    is_for_ptx_only = selector.lower().startswith("compute")
-    return wanted.includes(parse_target(target)) and (kind == "ptx" or not is_for_ptx_only)
+    return wanted.includes(parse_target(target)) and (kind == "ptx" or not is_for_ptx(selector))

@@ -19,7 +19,7 @@ class Candidates(Struct, frozen=True):
     gpus: tuple[Gpu, ...]
     software: Software = ANY_SOFTWARE
     witnesses: bool = True
-    """Where nothing fits, give an image that tells the toolkit, and if there are kernels."""
+    """Where nothing fits, give an image that tells the toolkit."""
 
     def __call__(self, children: Sequence[Child]) -> set[int]:
         kept = {at for at, each in enumerate(children) if not _is_declared_code(each)}
@@ -40,18 +40,18 @@ class Candidates(Struct, frozen=True):
             ]
             kept.update(loaded)
             if self.witnesses and not loaded:
-                kept.update(_largest(children, gpu))
+                kept.update(_witness(children, gpu))
         return kept
 
 
-def _largest(children: Sequence[Child], gpu: Gpu) -> list[int]:
-    """At most one position, machine code first. A small image may be empty where others are not."""
-    ours = [
-        (KINDS[each.kind].is_machine_code, each.decoded_size, at)
+def _witness(children: Sequence[Child], gpu: Gpu) -> list[int]:
+    """At most one position: the smallest, with machine code first."""
+    ours = (
+        (not KINDS[each.kind].is_machine_code, each.decoded_size, at)
         for at, each in enumerate(children)
         if each.kind in KERNEL_KINDS and Image(each.kind, each.target).vendor == gpu.vendor
-    ]
-    return [max(ours)[-1]] if ours else []
+    )
+    return [at for *_, at in sorted(ours)[:1]]
 
 
 def _is_declared_code(child: Child) -> bool:

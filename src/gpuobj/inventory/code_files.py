@@ -6,8 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
+from gpuobj.binary.dynamic import symbol_key
 from gpuobj.formats.cut_record import RecordedCut
 from gpuobj.formats.hosts.linkage import ARM, Linkage
 from gpuobj.gpus.catalogue import Gpu
@@ -59,6 +60,8 @@ class CodeFile(Struct):
     knows_registrations: bool = False
     cuts: list[RecordedCut] = []
     package: PackageName | None = None
+    exported: dict[str, tuple[Image, ...]] = {}
+    """The kernels whose names its host exports, with the images that hold each."""
 
     @property
     def images(self) -> Iterator[Image]:
@@ -82,6 +85,36 @@ class CodeFile(Struct):
         """Such as `pruned for the RTX 3090`, if that cost this GPU kernels."""
         found = portions(self.units, gpu) if self.cuts else []
         return how_pruned(self.cuts, gpu, lacks_kernels=any(p.fit.verdict == "no" for p in found))
+
+
+class CondensedRecord(FileRecord):
+    """With `code`, its `objects` are only a sample: one of each sort, and all with limitations."""
+
+    code: CodeFile | None = None
+    declared: int = 0
+
+    def declared_images(self) -> int:
+        return self.declared
+
+
+def condensed_record(record: FileRecord) -> CondensedRecord:
+    """Only a host whose code is all its own can be judged without the files around it."""
+    whole = CondensedRecord(**asdict(record), declared=record.declared_images())
+    is_joined = (record.linkage and record.linkage.moved_code) or static_library_of(record.path)
+    if record.format not in HOST_FORMATS or is_joined or not record.objects:
+        return whole
+    code = replace(code_file(JoinedCode([record], sort_code(record))), linkage=None)
+    sorts = {
+        (
+            row.kind,
+            row.target,
+            row.inspection,
+            row.id if problems_in(row.limitations) else None,
+            *row.limitations,
+        ): row
+        for row in record.objects
+    }
+    return replace(whole, objects=list(sorts.values()), kernels={}, code=code)
 
 
 def wrong_cpu(linkage: Linkage | None, gpu: Gpu) -> str | None:
@@ -238,6 +271,8 @@ def units_of(code: Sorted) -> list[Unit]:
 
 def code_file(joined: JoinedCode) -> CodeFile:
     records, code = joined.records, joined.code
+    if isinstance(records[0], CondensedRecord) and records[0].code:
+        return replace(records[0].code, linkage=records[0].linkage)
     members = list(code.members)
     kernels = [member.kernels for member in members if member.kernels]
     file = CodeFile(
@@ -253,6 +288,8 @@ def code_file(joined: JoinedCode) -> CodeFile:
     if joined.is_pool:
         return file
     file.linkage = records[0].linkage
+    if file.linkage and file.linkage.dynamic:
+        file.exported = _exported(code, file.linkage.dynamic.exported_keys())
     if file.lacks_device_link:
         file.units += merged(map(_unit_of_input, left_out_of_link(code)))
     if any(record.problems for record in records):
@@ -261,6 +298,16 @@ def code_file(joined: JoinedCode) -> CodeFile:
     if joined.has_moved_code:
         file.problems = [text for text in file.problems if text.code != MOVED_OUT]
     return file
+
+
+def _exported(code: Sorted, keys: frozenset[int]) -> dict[str, tuple[Image, ...]]:
+    found: dict[str, tuple[Image, ...]] = {}
+    for members in code.containers:
+        names = max((each.names or () for each in members), key=len)
+        # The compiler's launch stubs are C++ functions. Two plain names may be anything.
+        if exported := [name for name in names if name[:2] == "_Z" and symbol_key(name) in keys]:
+            found |= dict.fromkeys(exported, images_of(members))
+    return found
 
 
 def _unit_of_input(members: list[Member]) -> Unit:

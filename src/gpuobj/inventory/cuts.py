@@ -11,9 +11,8 @@ from gpuobj.formats.cut_record import FileState, RecordedCut, package_of_list, p
 from gpuobj.gpus.catalogue import Gpu, architecture_gpus
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import loading
-from gpuobj.gpus.targets import parse_target
+from gpuobj.gpus.targets import is_for_ptx, parse_target
 from gpuobj.inventory.records import FileRecord
-from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.names import PackageName
 
@@ -22,10 +21,7 @@ _MOVED_BY_INSTALLER = re.compile(r"\A[^/]+\.data/(?:platlib|purelib)/")
 
 
 def state_of(record: FileRecord) -> FileState:
-    """Code that only a search finds is not counted, since `--no-scan` would miss it."""
-    declared = (row for row in record.objects if row.found_by == "declaration")
-    images = sum(row.kind in CODE_KINDS for row in declared)
-    return FileState(record.path.unpacked, record.size or 0, images)
+    return FileState(record.path.unpacked, record.size or 0, record.declared_images())
 
 
 class Deletion(NamedTuple):
@@ -112,7 +108,7 @@ def _has_cost(cut: RecordedCut, gpu: Gpu, *, lacks_kernels: bool) -> bool:
     is_known = any(
         each.target.architecture == gpu.target.architecture for each in architecture_gpus()
     )
-    ptx = (each.replace("compute", "sm") for each in cut.removed if each.startswith("compute"))
+    ptx = (each.replace("compute", "sm") for each in cut.removed if is_for_ptx(each))
     return not is_known and loading(gpu, tuple(Image("ptx", each) for each in ptx)).fit.serves
 
 

@@ -57,6 +57,10 @@ class FileRecord(Struct):
         """None for an archive, whose members count in its place."""
         return None if self.info.is_archive else self.info.size
 
+    def declared_images(self) -> int:
+        """Code that only a search finds is not counted, since a reading may be without that."""
+        return sum(row.kind in CODE_KINDS and row.found_by == "declaration" for row in self.objects)
+
     def add(self, row: GpuObject, kernels: KernelNames | None) -> None:
         self.objects.append(row)
         if kernels is not None and (

@@ -95,15 +95,13 @@ def with_options(
 def _field(keyword: Keyword) -> tuple[str, Any, Any]:
     kind: Any = keyword.type
     if keyword.is_list:
-        choices = keyword.option.choices
-        word: Any = Literal[choices] if choices else str
-        kind = list[word]
+        kind = list[str]
     elif len(keyword.types) == 1:
         [kind] = keyword.types
     default = keyword.default
     if keyword.is_list and default:
         default = msgspec.field(default_factory=lambda: [keyword.default])
-    return keyword.name, Annotated[kind, Meta(description=keyword.option.help)], default
+    return keyword.name, Annotated[kind, Meta(description=keyword.explanation)], default
 
 
 Given = TypeVar("Given", bound=Arguments)

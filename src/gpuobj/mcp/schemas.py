@@ -13,6 +13,9 @@ Schema = dict[str, Any]
 
 def input_schema(arguments: type) -> Schema:
     schema = _without(schema_of(arguments), ("title",))
+    for argument in schema["properties"].values():
+        if "default" in argument and argument["default"] is None:
+            del argument["default"]
     if not schema.get("$defs"):
         schema.pop("$defs", None)
     return schema

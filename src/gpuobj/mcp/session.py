@@ -26,8 +26,6 @@ Answer = TypeVar("Answer", bound=Struct)
 _REPLY_BYTES = 16 * MIB
 _MOST_READS = 3
 _POLL_SECONDS = 0.05
-_SECOND = 1_000_000_000
-_CLOCK_STEP = _SECOND // 50
 _log = logging.getLogger("gpuobj.mcp")
 
 
@@ -137,7 +135,7 @@ class Session:
                     raise source.error.as_error(source.shown)
                 identity = _identity(source.path)
                 digest.update(repr((path, source.shown, source.error, identity)).encode())
-                settled = settled and (identity is None or _is_settled(identity, now))
+                settled = settled and (identity is None or identity.is_settled(now))
         return _Stamp(digest.digest(), settled)
 
 
@@ -146,10 +144,3 @@ def _identity(path: str | None) -> FileIdentity | None:
         return FileIdentity.of(os.stat(path)) if path else None
     except OSError:
         return None
-
-
-def _is_settled(identity: FileIdentity, now: int) -> bool:
-    written = identity.changed or identity.modified
-    # Some file systems keep only every second or every other one.
-    step = _CLOCK_STEP if written % _SECOND else 2 * _SECOND
-    return abs(now - written) > step

@@ -126,15 +126,22 @@ def _inspect(session: Session, given: Any, call: Call) -> Reply:
     return reply
 
 
-def _paged(function: Callable[..., Struct], favoured: tuple[str, ...]) -> Handler:
-    """The arguments are the function's own. The `favoured` lists are the last to be cut."""
+def _paged(
+    function: Callable[..., Struct], favoured: tuple[str, ...], *, is_kept: bool = True
+) -> Handler:
+    """The arguments are the function's own. The `favoured` lists are the last to be cut.
+
+    An answer that depends on files outside its inputs is not kept.
+    """
 
     def handle(session: Session, given: takes.PagedArguments, call: Call) -> Reply:
         keywords = asdict(given)
         del keywords["page"]
         inputs = [keywords.pop(field) for field in dict(given.paths_by_field())]
         question = replace(given, page=None)
-        answer = session.answer(question, call, lambda how: function(*inputs, **keywords, **how))
+        answer = session.answer(
+            question, call, lambda how: function(*inputs, **keywords, **how), lambda _: is_kept
+        )
         if given.page:
             return page_reply(answer, given.page, session.reply_limits, favoured)
         return small(answer, favoured)
@@ -208,13 +215,13 @@ TOOLS = {
     ),
     "diagnose_gpu_environment": Tool(
         "Diagnose a GPU environment",
-        "Which installed package will not work on this GPU, and what should replace it? Start here"
-        " for a whole environment or several wheels: unlike check_gpu_compatibility, it knows that"
-        " some libraries hold kernels for other GPUs by design. Each package is ok, warn or fail,"
-        " failures first, with a reason and a remedy." + _PAGING,
+        "Which installed package will not load or will not work on this GPU, and what mends it?"
+        " Start here for an environment or several wheels: it also finds missing libraries and"
+        " symbols, overwritten files and CPU builds. Each package is ok, warn or fail, failures"
+        " first, with a reason, a remedy and often a command." + _PAGING,
         takes.with_options(takes.OnPaths, doctor),
         (DoctorAnswer, PageReply),
-        _paged(doctor, ("gpus", "packages")),
+        _paged(doctor, ("gpus", "packages"), is_kept=False),
     ),
     "explain_gpu_code_size": Tool(
         "Explain the size of GPU binaries",

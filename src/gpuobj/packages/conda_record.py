@@ -21,6 +21,8 @@ class CondaRecord:
             self.licence = str(self._document.get("license") or "")
             name, version = self._document.get("name"), self._document.get("version")
             self.package = PackageName(str(name), str(version)) if name and version else None
+            self.depends = [str(each) for each in self._document.get("depends") or ()]
+            self.build = str(self._document.get("build") or "")
             rows = (self._document.get("paths_data") or {}).get("paths") or ()
             files = self._document.get("files") or ()
             self._rows: dict[str, dict[str, Any]] = {listed_path(path): {} for path in files}
@@ -37,6 +39,8 @@ class CondaRecord:
 
     def claim(self, path: str) -> str:
         row = self._rows.get(path, {})
+        if row.get("path_type") == "softlink":
+            return ""
         return str(row.get("sha256_in_prefix") or row.get("sha256") or "")
 
     def fits(self, path: str, stamper: Stamper) -> bool:

@@ -44,6 +44,11 @@ class PackageName(Struct, frozen=True):
 
         return self.name if _OF_A_SYSTEM.search(self.name) else canonicalize_name(self.name)
 
+    @property
+    def order(self) -> tuple[int, ...]:
+        """A sort key among the releases of one package."""
+        return tuple(int(part) for part in re.findall(r"\d{1,18}", self.version or ""))
+
 
 def package_archive(path: NestedPath) -> tuple[NestedPath, PackageName] | None:
     """The nearest wheel, conda package or .deb that the path is or lies in."""

@@ -2,7 +2,6 @@
 
 import posixpath
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import NamedTuple
 
 from gpuobj.packages.lists import PackageList
@@ -50,9 +49,5 @@ def _likeliest(claims: list[_Claim], size: int | None) -> PackageName:
 
     best = max(map(rank, claims))
     first, *others = (claim.package for claim in claims if rank(claim) == best)
-    if releases := [each for each in others if each.name == first.name]:
-        from packaging.version import InvalidVersion, Version
-
-        with suppress(InvalidVersion):
-            return max(first, *releases, key=lambda each: Version(each.version or "0"))
-    return first
+    releases = (each for each in (first, *others) if each.name == first.name)
+    return max(releases, key=lambda each: each.order) if others else first

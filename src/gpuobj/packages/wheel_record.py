@@ -32,6 +32,15 @@ def stamp_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> Stamp:
     return Stamp(digest.hexdigest(), size)
 
 
+def claim_fits(claim: str, stamper: Stamper) -> bool:
+    algorithm, _, stated = claim.partition("=")
+    if not stated or algorithm not in _ALGORITHMS:
+        return not stated
+    digest = stamper(algorithm).digest
+    # Some builders write hexadecimal, or leave the padding.
+    return stated.rstrip("=") in (digest, _base64(digest))
+
+
 def listed_path(path: str) -> str:
     """Tools on Windows write backslashes."""
     return posixpath.normpath(path.replace("\\", "/"))
@@ -62,12 +71,7 @@ class WheelRecord:
         return _fields(self._lines[numbers[-1]])[1].strip() if numbers else ""
 
     def fits(self, path: str, stamper: Stamper) -> bool:
-        algorithm, _, stated = self.claim(path).partition("=")
-        if not stated or algorithm not in _ALGORITHMS:
-            return not stated
-        digest = stamper(algorithm).digest
-        # Some builders write hexadecimal, or leave the padding.
-        return stated.rstrip("=") in (digest, _base64(digest))
+        return claim_fits(self.claim(path), stamper)
 
     def enter(self, path: str) -> None:
         """Gives the path a line, if it has none."""
@@ -98,6 +102,8 @@ class WheelRecord:
 
 def _fields(line: str) -> list[str]:
     """At least the path, the hash and the size, which may be empty."""
+    if '"' not in line:
+        return [*line.rstrip("\r\n").split(","), "", ""]
     try:
         return [*next(csv.reader([line])), "", "", ""]
     except csv.Error:

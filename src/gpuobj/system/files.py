@@ -4,7 +4,7 @@ import _thread
 import os
 import stat
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any, TypeAlias
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from gpuobj.binary.region import Region, Store, text_of
 from gpuobj.model.errors import (
     AccessDeniedError,
     ChangedError,
+    GpuobjError,
     NotFoundError,
     RequestError,
     UnsupportedError,
@@ -25,10 +26,12 @@ Folders: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _HAS_PREAD = hasattr(os, "pread")
 _READ_AHEAD = 2048
+_SECOND = 1_000_000_000
+_CLOCK_STEP = _SECOND // 50
 _CHANGED = "the file changed while it was being read; try again once it is complete"
 
 
-class FileIdentity(Struct, frozen=True):
+class FileIdentity(Struct, frozen=True, array_like=True, gc=False):
     """Differs once a file is written to or replaced."""
 
     device: int
@@ -42,6 +45,13 @@ class FileIdentity(Struct, frozen=True):
         # On Windows ctime is the creation time, which `stat` and `fstat` can report differently.
         changed = 0 if os.name == "nt" else status.st_ctime_ns
         return cls(status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, changed)
+
+    def is_settled(self, now: int) -> bool:
+        """False if the file is so new that another write could leave the same times."""
+        written = self.changed or self.modified
+        # Some file systems keep only every second or every other one.
+        step = _CLOCK_STEP if written % _SECOND else 2 * _SECOND
+        return abs(now - written) > step
 
 
 class Roots:
@@ -198,3 +208,11 @@ def _open(path: str) -> tuple[int, FileIdentity]:
         os.close(descriptor)
         raise
     return descriptor, FileIdentity.of(status)
+
+
+def read_text(path: str, roots: Roots) -> str:
+    """A small file of settings. Empty if it cannot or may not be read."""
+    with suppress(GpuobjError):
+        if roots.allow(os.path.realpath(path)):
+            return read_file(path).decode("utf-8-sig", "replace")
+    return ""

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from gpuobj.gpus.fit import Verdict
+from gpuobj.gpus.fit import SERVING, Verdict
 from gpuobj.inventory.answers import FileCounts, FileStatus
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.verdicts import Passing
@@ -66,7 +66,7 @@ class Judgement(Struct, kw_only=True):
 
 
 class FileVerdict(Judgement, kw_only=True):
-    """How one file fares on one GPU."""
+    """How one file fares on one GPU. It is true if all its kernels are served."""
 
     path: str | None
     """A folder, where several loose code objects are judged as one pool."""
@@ -88,6 +88,9 @@ class FileVerdict(Judgement, kw_only=True):
     """Those that `stub_kernels` counts."""
     unregistered_names: list[str] = []
     """Those that `unregistered_kernels` counts."""
+
+    def __bool__(self) -> bool:
+        return self.verdict in SERVING
 
 
 class GpuVerdict(Judgement, Passing, kw_only=True):
@@ -126,6 +129,9 @@ class Expectation(Struct, frozen=True):
     @property
     def is_met(self) -> bool:
         return not (self.missing or self.extra or self.reasons)
+
+    def __bool__(self) -> bool:
+        return self.is_met
 
 
 class CheckAnswer(Passing, kw_only=True):

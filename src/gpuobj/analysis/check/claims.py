@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.loading import loading
-from gpuobj.gpus.targets import architecture_of, parse_target
+from gpuobj.gpus.targets import architecture_of, is_for_ptx, parse_target
 from gpuobj.inventory.code_files import targets_of
 from gpuobj.inventory.serving import portions
 from gpuobj.inventory.units import KernelGroup, Unit
@@ -32,7 +32,7 @@ def _meet(images: tuple[Image, ...], claim: str, gpu: Gpu) -> bool:
     """Other variants will do, such as sm_90 for sm_90a, but only plain PTX is for later GPUs."""
     if claim in targets_of(images):
         return True
-    is_ptx = claim.startswith("compute")
+    is_ptx = is_for_ptx(claim)
     variants = tuple(
         Image(image.kind, image.built_for)
         for image in images

@@ -1,10 +1,10 @@
 """Builds that lie side by side, such as `libfoo_cuda118.so` and `libfoo_rocm64.so`."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from gpuobj.analysis.doctor.installation import Version
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.kinds import Maker
 from gpuobj.model.paths import NestedPath
@@ -14,6 +14,8 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _PLATFORMS = {label: vendor.maker for vendor in VENDORS.values() for label in vendor.build_labels}
+_BACK_END = re.compile(r"(?i)(?:\w+_)?(?:cuda|rocm|hip|vulkan|opencl)(?:[-_]?[a-z]*\d[\d._]*)?")
+Version = tuple[int, int | None]
 
 
 class Build(NamedTuple):
@@ -36,6 +38,7 @@ class Build(NamedTuple):
 
 def side_by_side(paths: Iterable[NestedPath]) -> list[list[Build]]:
     """The sets of builds of which a program loads one. Their paths differ only in a label."""
+    paths = list(paths)
     alike: dict[str, dict[tuple[str, ...], NestedPath]] = {}
     for path in paths:
         if labels := tuple(match[0] for match in _LABEL.finditer(str(path))):
@@ -50,10 +53,21 @@ def side_by_side(paths: Iterable[NestedPath]) -> list[list[Build]]:
             for labels, path in variants.items()
         }
         for label, path in named.items():
-            sets.setdefault(frozenset(named), {}).setdefault(label, set()).add(path)
+            found = sets.setdefault(frozenset(named), {}).setdefault(label, set())
+            found.add(path)
+            # A folder with the label in its name also holds what the other folders lack.
+            if label in path.folder.name:
+                found.update(each for each in paths if each.folder == path.folder)
     return [
         [Build(label, frozenset(found)) for label, found in each.items()] for each in sets.values()
     ]
+
+
+def back_end_folders(folders: Iterable[NestedPath]) -> set[NestedPath]:
+    """Those that lie side by side with names such as `cuda_v12`, `cuda_v13` and `rocm`."""
+    named = {each for each in set(folders) if _BACK_END.fullmatch(each.name)}
+    parents = Counter(each.folder for each in named)
+    return {each for each in named if parents[each.folder] > 1}
 
 
 def matching(builds: list[Build], vendor: Maker, installed: Collection[Version]) -> list[Build]:

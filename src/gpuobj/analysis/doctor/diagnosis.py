@@ -1,264 +1,291 @@
-"""One package on one GPU: which of its files count, and the finding that matters most."""
+"""One package on one GPU: which of its files count, and all that is found about them."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
-from gpuobj.analysis.check.remedies import software_remedy
-from gpuobj.analysis.doctor import findings
-from gpuobj.analysis.doctor.answer import WORST_FIRST, Code, PackageDiagnosis, status_of
+from gpuobj.analysis.doctor import of_code, of_compilers, of_metadata
+from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
-from gpuobj.analysis.doctor.findings import Finding, a_build_of
-from gpuobj.analysis.doctor.gaps import coverage_of
-from gpuobj.analysis.doctor.installation import Installation, Package, Version
-from gpuobj.analysis.doctor.libraries import (
-    Compiler,
-    compilers_of,
-    hip_major,
-    is_profiler,
-    vendor_of_library,
-)
-from gpuobj.gpus import drivers
-from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.fit import Fit
+from gpuobj.analysis.doctor.environment import Environment
+from gpuobj.analysis.doctor.finding import Finding, System
+from gpuobj.analysis.doctor.gaps import coverage_of, is_held_back
+from gpuobj.analysis.doctor.of_compilers import Compiler, Release, compilers_of
+from gpuobj.analysis.doctor.of_loading import Loading
+from gpuobj.analysis.doctor.package import Package, Part, is_bundled, kernels_in
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.libraries import hip_major, is_profiler, portable_api, vendor_of_library
 from gpuobj.gpus.rocm import spelled
-from gpuobj.gpus.software import Software
-from gpuobj.gpus.vendors import VENDORS, vendor_of
+from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.code_files import CodeFile, is_never_loaded, wrong_cpu
-from gpuobj.inventory.records import FileRecord
-from gpuobj.inventory.serving import portions
-from gpuobj.model.kinds import is_foreign
-from gpuobj.model.paths import NestedPath
-from gpuobj.model.wording import listed
+from gpuobj.inventory.serving import needed_images, portions
+from gpuobj.model.kinds import Maker, is_foreign
+
+_MOST_STRAY_KERNELS = 8
 
 
-class System(NamedTuple):
-    gpu: Gpu
-    software: Software
-    cpu: str | None = None
-    """This computer's, where the GPU was detected."""
-    has_library: Callable[[str], bool] = lambda name: False
-    """Whether the system provides it, outside the inputs."""
-
-
-class _Part(NamedTuple):
-    """The files of a package that a program would load."""
-
+@dataclass(eq=False)
+class Case:
+    package: Package
+    environment: Environment
     code: list[CodeFile]
-    binaries: list[FileRecord]
+    """The files that were judged."""
+    findings: list[Finding]
+    """The worst first."""
+    images: list[Image]
+    """Those that the GPU needs."""
+    note: str | None = None
 
-    def without(self, paths: set[NestedPath]) -> "_Part":
-        return _Part(
-            [file for file in self.code if file.path not in paths],
-            [record for record in self.binaries if record.path not in paths],
-        )
+    def revise(self, findings: Sequence[Finding]) -> None:
+        """Of findings with one status, the earlier stays first."""
+        self.findings = sorted(findings, key=lambda each: each.rank)
 
 
-def diagnose(package: Package, whole: Installation, system: System) -> PackageDiagnosis | None:
-    """None for a package that has nothing to do with this GPU."""
+def diagnose(package: Package, environment: Environment, system: System) -> Case:
     part, notes = _loadable(package), []
     for builds in side_by_side(record.path for record in part.binaries if record.linkage):
-        chosen, how = _chosen_build(builds, package, part, whole, system)
-        part = _only(chosen, builds, part)
-        notes.append(f"judged by its {chosen.label} build, {how}")
-    finding = _Examination(package, part, whole, system).finding()
-    if finding is None:
-        return None
-    paths = [*finding.paths, *(file.path for file in part.code if file.concerns(system.gpu))]
-    return PackageDiagnosis(
-        name=package.name,
-        version=package.version,
-        status=status_of(finding.code),
-        code=finding.code,
-        reason="; ".join([finding.reason, *notes[:1]]),
-        remedy=finding.remedy,
-        files=[str(path) for path in dict.fromkeys(paths or [file.path for file in part.code])],
-    )
+        chosen, how = _chosen_build(builds, package, part, environment, system)
+        part = part.without({path for each in builds for path in each.paths} - chosen.paths)
+        if any(file.path in chosen.paths and file.concerns(system.gpu) for file in part.code):
+            notes.append(f"judged by its {chosen.label} build, {how}")
+    examination = _Examination(package, part, environment, system)
+    case = Case(package, environment, examination.ours or part.code, [], examination.images())
+    case.note = next(iter(notes), None)
+    case.revise(examination.findings())
+    return case
 
 
-def _loadable(package: Package) -> _Part:
-    """Without linker input, code for Intel or Vulkan, and a profiler that it only bundles."""
+def _loadable(package: Package) -> Part:
+    """Without linker input, code for Vulkan, and a profiler that it only bundles."""
     code = [
         file
         for file in package.code
         if (file.lacks_device_link or not file.is_link_only)
         and any(not is_foreign(image.vendor) for image in file.images)
     ]
-    binaries = [each for each in package.binaries if not is_profiler(each.path.name)]
-    own = [file for file in code if not is_profiler(file.path.name)]
-    loaded = [file for file in own if not is_never_loaded(file.path)]
-    if loaded or _compilers(binaries):
-        return _Part(loaded, binaries)
-    return _Part(own or code, package.binaries)
-
-
-def _compilers(binaries: Sequence[FileRecord]) -> list[Compiler]:
-    return compilers_of((record.path.name, record) for record in binaries)
-
-
-def _only(chosen: Build, builds: Sequence[Build], part: _Part) -> _Part:
-    return part.without({path for build in builds if build != chosen for path in build.paths})
+    whole = Part(code, package.binaries, list(package.libraries.values()))
+    own = whole.without({each.path for each in package.binaries if is_profiler(each.path.name)})
+    loaded = [file for file in own.code if not is_never_loaded(file.path)]
+    if loaded or any(compilers_of(own.binaries)):
+        return Part(loaded, own.binaries, own.libraries)
+    return Part(own.code or code, whole.binaries, whole.libraries)
 
 
 def _chosen_build(
-    builds: list[Build], package: Package, part: _Part, whole: Installation, system: System
+    builds: list[Build], package: Package, part: Part, environment: Environment, system: System
 ) -> tuple[Build, str]:
     """The one that matches the environment's CUDA or ROCm, else the best."""
     vendor = vendor_of(system.gpu)
     given = vendor.given_release(system.software)
-    installed: set[Version] = {given} if given else whole.runtimes(vendor.maker, package)
-    matches = matching(builds, vendor.maker, installed)
+    matches = matching(
+        builds, vendor.maker, {given} if given else environment.runtimes(vendor.maker)
+    )
 
     def rank(build: Build) -> tuple[object, ...]:
         alone = part.without({r.path for r in part.binaries} - build.paths)
-        finding = _Examination(package, alone, whole, system).finding()
-        is_ours = finding is not None and finding.code != "other-vendor"
-        status = WORST_FIRST.index(status_of(finding.code)) if finding else -1
-        is_native = finding is not None and finding.code in ("native", "specialised")
+        found = _Examination(package, alone, environment, system).of_its_files()
+        worst = min(found, key=lambda each: each.rank, default=None)
+        is_ours = worst is not None and worst.code != "other-vendor"
+        is_native = any(each.code in ("native", "specialised") for each in found)
         major, minor = build.platform[1] if build.platform else (0, 0)
-        return is_ours, status, is_native, major, minor or 0, build.label
+        return is_ours, worst.rank if worst else -1, is_native, major, minor or 0, build.label
 
     how = f"which matches the {vendor.platform} here" if matches else f"the best of {len(builds)}"
-    return max(matches or builds, key=rank), how
+    candidates = matches or builds
+    return candidates[0] if len(candidates) == 1 else max(candidates, key=rank), how
 
 
 class _Examination:
-    def __init__(self, package: Package, part: _Part, whole: Installation, system: System) -> None:
-        self._package, self._part, self._whole, self._system = package, part, whole, system
-        self._gpu, self._software = system.gpu, system.software
-        self._ours = [file for file in part.code if file.concerns(self._gpu)]
+    def __init__(
+        self, package: Package, part: Part, environment: Environment, system: System
+    ) -> None:
+        self._package, self._part, self._environment = package, part, environment
+        self._system, self._gpu, self._software = system, system.gpu, system.software
+        self.ours = [file for file in part.code if file.concerns(self._gpu)]
+        if self._are_stray(self.ours):
+            self.ours = []
         # A library with the other vendor's kernels is that vendor's build, whatever it names.
-        theirs = {file.path for file in part.code if not file.concerns(self._gpu)}
-        self._compilers = _compilers([each for each in part.binaries if each.path not in theirs])
-        self._providers = whole.providers(package)
+        theirs = {file.path for file in part.code} - {file.path for file in self.ours}
+        self._compilers = list(compilers_of([r for r in part.binaries if r.path not in theirs]))
+        self._usable = [each for each in self._compilers if each.vendor in (None, self._gpu.vendor)]
 
-    def finding(self) -> Finding | None:
-        found = [*self._of_code(), *self._missing_libraries()]
-        if found:
-            found = [*self._wrong_cpu(), *found]
-        return min(found, key=lambda each: WORST_FIRST.index(status_of(each.code)), default=None)
+    def _are_stray(self, files: Sequence[CodeFile]) -> bool:
+        """Shared sources leave a few lines of PTX in a build for another vendor."""
+        units = [unit for file in files for unit in file.units if unit.concerns(self._gpu)]
+        is_text = all(u.is_pool and {i.kind for i in u.images} == {"ptx"} for u in units)
+        count = sum(group.count for unit in units for group in unit.groups)
+        is_slight = is_text and count <= _MOST_STRAY_KERNELS and all(f.linkage for f in files)
+        return is_slight and bool(self._other_makers)
+
+    @cached_property
+    def _other_makers(self) -> set[Maker | None]:
+        held = {image.vendor for file in self._part.code for image in file.images}
+        needs = (n for each in self._part.binaries if each.linkage for n in each.linkage.needed)
+        makers = held | set(map(vendor_of_library, needs))
+        return {each for each in makers - {None, self._gpu.vendor} if not is_foreign(each)}
+
+    def findings(self) -> list[Finding]:
+        package, environment = self._package, self._environment
+        found = list(of_metadata.file_findings(package, environment))
+        if cpu_build := of_metadata.cpu_build(package, environment):
+            return [*found, cpu_build]
+        is_damaged = any(each.code == "damaged" for each in found)
+        found += (
+            each for each in self.of_its_files() if not is_damaged or each.code != "unreadable"
+        )
+        is_explained = any(each.code in ("missing-library", "missing-symbol") for each in found)
+        if unmet := environment.unmet_by(package):
+            finding = of_metadata.unmet_finding(package, unmet, environment)
+            found.insert(len(found) if is_explained else 0, finding)
+        return found
+
+    def of_its_files(self) -> list[Finding]:
+        found = list(self._of_code() if self.ours else self._without_code())
+        if any(each.code == "other-vendor" for each in found):
+            return self._beside_portable_code(found)
+        if self._environment.is_for_gpus(self._package):
+            loading = Loading(self._package, self._part, self._environment, self._gpu.vendor)
+            of_loading = list(loading.findings())
+            # What would not run on this GPU is not mended by making it load.
+            found = [*found, *of_loading] if _fails(found) else [*of_loading, *found]
+        return self._beside_portable_code([*self._wrong_cpu(), *found] if found else [])
+
+    def images(self) -> list[Image]:
+        found = (each for file in self.ours for each in portions(file.units, self._gpu))
+        releases = [] if self.ours else self._knowing_releases()
+        oldest = sorted(releases, key=lambda each: each.major)[:1]
+        outputs = [each.output(self._gpu) for each in oldest]
+        return [*dict.fromkeys(needed_images(found, self._gpu)), *outputs]
+
+    def _entries(self) -> list[list[CodeFile]]:
+        """The package's own code, as each way into it brings it together."""
+        own = [file for file in self.ours if not is_bundled(file.path)] or self.ours
+        hosts = {each.path: each for each in self._part.libraries}
+        roots = self._part.roots([hosts[file.path] for file in own if file.path in hosts])
+        linked = ([file for file in own if file.path in self._part.reach[each]] for each in roots)
+        loose = [file for file in own if file.path not in hosts]
+        # A few loose kernels, such as samples, do not stand in for the libraries.
+        is_slight = roots and kernels_in(loose) <= min(_MOST_STRAY_KERNELS, kernels_in(own) // 10)
+        return [*linked, *([loose] if loose and not is_slight else [])]
+
+    def _is_unserved(self, files: Sequence[CodeFile]) -> bool:
+        coverage = coverage_of(files, self._gpu)
+        # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.
+        is_dropped = of_code.dropped_by_toolkit(self._package, of_code.cuda_major(files), self._gpu)
+        return coverage.is_unserved or bool(is_dropped and coverage.lacks_some)
 
     def _of_code(self) -> Iterator[Finding]:
-        """Of findings with one status, the first is the one to report."""
-        package, files, gpu = self._package, self._ours, self._gpu
-        if pruned := findings.pruned(package, files, gpu):
+        package, files, gpu, software = self._package, self.ours, self._gpu, self._software
+        if pruned := self._pruned():
             yield pruned
-        if not files:
-            yield from self._without_code()
-            return
         coverage = coverage_of(files, gpu)
-        doubts = findings.left_open(package, files, coverage, gpu, self._software)
-        # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.
-        is_dropped = findings.dropped_by_toolkit(package, findings.cuda_major(files), gpu)
-        is_unserved = coverage.is_unserved or (is_dropped and coverage.gaps)
-        if is_unserved and not any(each.code == "unreadable" for each in doubts):
-            yield findings.no_code(package, files, gpu)
-        if blocked := findings.held_back(package, files, gpu, self._software):
-            yield blocked
+        doubts = of_code.left_open(package, files, coverage, gpu, software)
+        unread = [each for each in doubts if each.code == "unreadable"]
+        entries = self._entries()
+        served = [each for each in entries if not self._is_unserved(each)]
+        if not served and not unread and not pruned:
+            own = list({file.path: file for each in entries for file in each}.values())
+            yield of_code.no_code(package, own, gpu)
+        if blocked := of_code.held_back(package, files, gpu, software):
+            works = any(not is_held_back(each, gpu, software) for each in served)
+            yield blocked.as_optional() if works else blocked
         yield from self._other_hip_runtime()
-        yield from (each for each in doubts if each.code == "unreadable")
-        if coverage.gaps:
-            yield findings.gap(package, coverage.gaps, gpu)
-        yield from doubts
-        yield self._served(has_other_kernels=coverage.has_other_kernels)
+        yield from unread
+        if served and coverage.gaps and not pruned:
+            yield of_code.gap(package, coverage.gaps, gpu)
+        yield from (each for each in doubts if each.code != "unreadable")
+        if served:
+            linked = [each for each in self._usable if each.linked or not each.vendor]
+            yield from (each.as_optional() for each in self._unknown_to(linked))
+            yield self._served(has_other_kernels=coverage.has_other_kernels)
+
+    def _pruned(self) -> Finding | None:
+        reinstall = of_metadata.reinstall_command(self._package, self._environment)
+        return of_code.pruned(self._package, self.ours, self._gpu, reinstall)
 
     def _other_hip_runtime(self) -> Iterator[Finding]:
         """The number in the name of HIP's library is the major version of its ROCm."""
         given, package = self._software.rocm, self._package
-        links = (
-            (file, name) for file in self._ours if file.linkage for name in file.linkage.needed
-        )
+        links = ((file, name) for file in self.ours if file.linkage for name in file.linkage.needed)
         for file, name in links:
             major = hip_major(name)
-            if given and major and major != given[0] and name.lower() not in self._providers:
+            if given and major and major != given[0] and not self._environment.has_library(name):
                 reason = f"{package} links {name} of ROCm {major}, not of {spelled(given)}"
-                remedy = f"install {a_build_of(package, f'ROCm {given[0]}')}"
+                remedy = f"install {of_code.a_build_of(package, f'ROCm {given[0]}')}"
                 if major > given[0]:
                     remedy += f", or update ROCm to {major}.0 or later"
                 code: Code = "runtime" if major > given[0] else "missing-library"
                 yield Finding(code, reason, remedy, [file.path])
+                return
 
     def _served(self, *, has_other_kernels: bool) -> Finding:
-        found = [p for file in self._ours for p in portions(file.units, self._gpu, self._software)]
-        served = [each for each in found if each.fit.serves]
-        target = self._gpu.target.architecture
-        conditions = {text for p in served for text in (p.fit.condition, *p.fit.provisos) if text}
-        ending = "".join(f", if {text}" for text in sorted(conditions))
-        compiled = sum(each.group.count for each in served if each.fit.verdict == "jit")
-        is_mostly_jit = 2 * compiled > sum(each.group.count for each in served)
-        if has_other_kernels:
-            how = f"compiled at load for {target}" if is_mostly_jit else f"built for {target}"
-            return Finding("specialised", f"{how}; also has kernels for other GPUs{ending}")
-        if any(each.fit.verdict == "jit" for each in served):
-            what = "is" if is_mostly_jit or not compiled else "is in part"
-            return Finding("jit", f"{what} compiled at load, so its first start is slower{ending}")
-        return Finding("native", f"has machine code for {target}{ending}")
+        found = [p for file in self.ours for p in portions(file.units, self._gpu, self._software)]
+        return of_code.served(found, self._gpu, has_other_kernels=has_other_kernels)
 
     def _without_code(self) -> Iterator[Finding]:
-        package, gpu = self._package, self._gpu
-        usable = [each for each in self._compilers if each.vendor in (None, gpu.vendor)]
+        package, gpu, usable = self._package, self._gpu, self._usable
+        if pruned := self._pruned():
+            yield pruned
         if self._part.code and not any(each.vendor for each in usable):
-            makers = {image.vendor for file in self._part.code for image in file.images}
-            yield findings.other_vendor(package, gpu, makers)
+            yield of_code.other_vendor(package, gpu, self._other_makers)
+        elif usable and (unknown := self._unknown_to(usable)):
+            yield from unknown
         elif usable:
-            yield self._compiled_at_run_time(usable)
-        elif any(each.is_linked for each in self._compilers):
+            yield of_compilers.compiled_at_run_time(usable, self._knowing_releases(), self._system)
+        elif any(each.linked for each in self._compilers):
             makers = {each.vendor for each in self._compilers}
-            yield findings.other_vendor(package, gpu, makers, "compiles only for")
+            yield of_code.other_vendor(package, gpu, makers, "compiles only for")
 
-    def _compiled_at_run_time(self, usable: Sequence[Compiler]) -> Finding:
-        package, gpu, software = self._package, self._gpu, self._software
-        paths = [each.path for each in self._part.binaries if _compilers([each])]
-        major = min((each.cuda_major for each in usable if each.cuda_major), default=None)
-        if dropped := findings.dropped_by_toolkit(package, major, gpu):
-            return dropped._replace(paths=paths)
-        output = Image("cubin", str(gpu.target), toolkit=f"{major}.0")
-        vendor = vendor_of(gpu)
-        fit = vendor.refusal(gpu, software) or (
-            major and vendor.under(software, gpu, output, Fit("jit", ""))
-        )
-        if fit and fit.cause in ("driver", "runtime"):
-            need = drivers.minimum_driver(output) if major else None
-            remedy = software_remedy([], gpu, software)
-            remedy = remedy or (need and f"update the driver to {need.at_least} or later")
-            return Finding(
-                "driver" if fit.cause == "driver" else "runtime", fit.reason, remedy, paths
-            )
-        tool = vendor.compilers.get(usable[0].name)
-        how = f" with {tool}" if tool else ""
-        return Finding(
-            "runtime-compiled", f"compiles its kernels{how} as it runs; not checked", None, paths
-        )
+    def _releases(self, compiler: Compiler) -> list[Release]:
+        if not vendor_of(self._gpu).has_versioned_compilers:
+            return []
+        return of_compilers.releases_of(compiler, self._package, self._environment.packages)
 
-    def _missing_libraries(self) -> Iterator[Finding]:
-        whole, vendor = self._whole, self._gpu.vendor
-        needs = (
-            (name, record.path)
-            for record in self._part.binaries
-            for name in (record.linkage.needed if record.linkage and whole.is_environment else ())
-            if vendor_of_library(name) == vendor and name.lower() not in self._providers
-        )
-        missing = [(name, path) for name, path in needs if not self._system.has_library(name)]
-        if not missing:
-            return
-        others = {name: self._other_version(name) for name, _ in missing}
-        # Another version of a library shows a mismatch, where a mere absence may be a choice.
-        names = sorted(others, key=lambda name: (others[name] is None, name))
-        reason = f"it links {listed(names)}, which {'is' if len(names) == 1 else 'are'} not here"
-        remedy = "if it needs that part, install what is missing"
-        if other := others[names[0]]:
-            reason += f"; {other} is"
-            platform = VENDORS[vendor].platform
-            remedy = f"install a build of {self._package.subject} for the {platform} here"
-        yield Finding("missing-library", reason, remedy, [path for _, path in missing])
+    def _knowing_releases(self) -> list[Release]:
+        found = (each for compiler in self._usable for each in self._releases(compiler))
+        return [each for each in found if each.knows(self._gpu)]
 
-    def _other_version(self, library: str) -> str | None:
-        stem = library.lower().partition(".so")[0] + ".so."
-        return min((name for name in self._providers if name.startswith(stem)), default=None)
+    def _unknown_to(self, compilers: Sequence[Compiler]) -> list[Finding]:
+        """One compiler that may know the GPU is enough."""
+        found = [
+            of_compilers.unknown_gpu(self._package, each, self._releases(each), self._gpu)
+            for each in compilers
+        ]
+        # One that it only names may never be opened, and counts only if it is known to be there.
+        is_open = any(
+            not f and (c.linked or self._releases(c)) for f, c in zip(found, compilers, strict=True)
+        )
+        return [] if is_open else list(filter(None, found))[:1]
+
+    def _beside_portable_code(self, found: list[Finding]) -> list[Finding]:
+        """A Vulkan or OpenCL back end works on any vendor's GPU."""
+        if (api := self._portable_api()) is None:
+            return found
+        if not found or any(each.code == "other-vendor" for each in found):
+            return [Finding("runtime-compiled", f"has a back end for {api}; not checked")]
+        return [
+            each._replace(reason=f"{each.reason}; its {api} back end may work", only_warns=True)
+            if each.code == "no-code" and each.wants_other_build
+            else each
+            for each in found
+        ]
+
+    def _portable_api(self) -> str | None:
+        """Many libraries name a portable API in code that they never use."""
+        code = (f for f in self._package.code if any(is_foreign(i.vendor) for i in f.images))
+        with_shaders = {file.path for file in code}
+        for record in self._part.binaries:
+            linkage, name = record.linkage, record.path.name.lower()
+            if linkage and not portable_api(name):
+                for api in filter(None, map(portable_api, (*linkage.needed, *linkage.opened))):
+                    is_linked = api in map(portable_api, linkage.needed)
+                    if is_linked or record.path in with_shaders or api.lower() in name:
+                        return api
+        return None
 
     def _wrong_cpu(self) -> Iterator[Finding]:
         """A package may bundle tools for several CPUs, so one that fits is enough."""
-        hosts = [file.linkage for file in self._ours if file.linkage]
+        hosts = [file.linkage for file in self.ours if file.linkage]
         hosts = hosts or [record.linkage for record in self._part.binaries if record.linkage]
         cpus, own = sorted({each.cpu for each in hosts if each.cpu}), self._system.cpu
         if own and cpus and own not in cpus:
@@ -269,3 +296,7 @@ class _Examination:
             return
         reason = f"{self._package} is built for {cpus[0]}, and {reason}"
         yield Finding("wrong-cpu", reason, f"install the {wanted} build of {self._package.subject}")
+
+
+def _fails(found: Sequence[Finding]) -> bool:
+    return any(each.status == "fail" for each in found)

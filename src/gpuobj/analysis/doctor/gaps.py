@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from gpuobj.gpus.catalogue import Gpu, architecture_gpus
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.libraries import vendor_of_library
 from gpuobj.gpus.loading import loading
+from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import parse_target
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.serving import Portion, portions
@@ -32,6 +34,8 @@ class PackageFit(NamedTuple):
 
     is_unserved: bool
     gaps: list[Gap]
+    lacks_some: bool
+    """Of the kernels that are not for single architectures."""
     has_other_kernels: bool
     doubtful: list[tuple[CodeFile, Portion]]
     """What the GPU seems to need, and loads only if a rule that is left open says so."""
@@ -48,12 +52,13 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> PackageFit:
     gaps, lacking, general, total = [], [], list(usable), 0
     for file, found in by_file:
         missing = [each for each in found if each.fit.verdict == "no"]
-        # Nothing excuses a library that a program loads and that has nothing for the GPU.
         is_whole = len(missing) == len(found) and file.linkage is not None
         wanted = [each for each in missing if not _is_for_one_architecture(each)]
         general += wanted
-        unexcused = (p for p in wanted if not is_replaced(p) and not _needs_a_newer_gpu(p, gpu))
-        forgotten = missing if is_whole else list(unexcused)
+        unexcused = [p for p in wanted if not is_replaced(p) and not _needs_a_newer_gpu(p, gpu)]
+        if vendor_of_library(file.path.name):
+            unexcused = []  # A vendor's library that serves a GPU has what that GPU needs.
+        forgotten = missing if is_whole and wanted else unexcused
         if forgotten:
             gaps.append(Gap(file, forgotten, is_whole))
         if missing:
@@ -66,7 +71,8 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> PackageFit:
     unsure = [(file, each) for file, found in by_file for each in found if each.fit.cause == "open"]
     doubtful = [(file, each) for file, each in unsure if not is_replaced(each)]
     is_unserved = not covered or covered < _NEXT_TO_NOTHING * best
-    return PackageFit(is_unserved, gaps, covered < total or len(doubtful) < len(unsure), doubtful)
+    has_others = covered < total or len(doubtful) < len(unsure)
+    return PackageFit(is_unserved, gaps, len(general) > len(usable), has_others, doubtful)
 
 
 def _most_for_one_gpu(found: Sequence[Portion], vendor: Maker) -> int:
@@ -112,3 +118,10 @@ def _with_a_stand_in(found: Sequence[Portion], vendor: Maker) -> set[frozenset[G
         and sum(own for others, own in ours.items() if gpus.isdisjoint(others))
         >= _ENOUGH_TO_STAND_IN * weight
     }
+
+
+def is_held_back(files: Sequence[CodeFile], gpu: Gpu, software: Software) -> bool:
+    """Whether the driver or ROCm keeps most of the code that fits the GPU from loading."""
+    found = [each for file in files for each in portions(file.units, gpu, software)]
+    blocked = [each for each in found if each.fit.cause in ("driver", "runtime")]
+    return _weight(blocked) > _weight([each for each in found if each.fit.serves])

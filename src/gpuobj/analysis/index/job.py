@@ -177,6 +177,7 @@ class _Recorder(Reading[IndexFacts]):
             opening=opening,
             linkage=info.linkage,
             cut_list=info.cut_list,
+            package_note=info.package_note,
         )
 
     def _write(self, table: str, rows: Sequence[Struct]) -> None:

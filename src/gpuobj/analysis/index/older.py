@@ -56,3 +56,9 @@ def mark_format_1(record: FileRecord, manifest: Manifest) -> None:
     for row in record.objects:
         if row.kind in CODE_KINDS:
             row.limitations = [*row.limitations, *(NOTES[fact] for fact in facts(row))]
+
+
+NO_SYMBOLS_NOTE = limitation(
+    "not-recorded",
+    "the index records no symbols or requirements, so they were not checked; index again",
+)

@@ -1,6 +1,7 @@
 """Lets a command take an index in place of paths, at no cost when it is given none."""
 
 import os
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from gpuobj.engine.index_marker import index_among
@@ -13,13 +14,17 @@ from gpuobj.system.files import shown_path
 
 
 def open_inventory(
-    inputs: Inputs, scope: RecordScope, options: ReadOptions, keeps: PathFilter = lambda path: True
+    inputs: Inputs,
+    scope: RecordScope,
+    options: ReadOptions,
+    keeps: PathFilter = lambda path: True,
+    read: Callable[..., AbstractContextManager[Inventory]] = read_inventory,
 ) -> AbstractContextManager[Inventory]:
     """The records of the inputs, or of the files that an index was made of."""
     listed = as_list(inputs)
     folder = index_among(listed)
     if folder is None:
-        return read_inventory(listed, scope, options, keeps)
+        return read(listed, scope, options, keeps)
     if len(listed) > 1:
         raise RequestError(f"{shown_path(folder)} is an index, which must be the only input")
     from gpuobj.analysis.index.records import indexed_inventory

@@ -163,6 +163,8 @@ class _Records:
             yield older.SAMPLED_NOTE
         if self._lacks_facts:
             yield older.FORMAT_1_NOTE
+        if self._scope.linkage == "of-all" and not tables.manifest.is_current:
+            yield older.NO_SYMBOLS_NOTE
 
     def of_files(self, keeps: PathFilter) -> Iterator[FileRecord]:
         tables, scope = self._tables, self._scope
@@ -251,4 +253,5 @@ def _info_of(file: IndexedFile, input_path: str | None) -> FileInfo:
         opening.error,
         linkage=file.linkage,
         cut_list=file.cut_list,
+        package_note=file.package_note,
     )

@@ -10,6 +10,7 @@ from gpuobj.engine.nodes import Failure
 from gpuobj.formats.hosts.linkage import Linkage
 from gpuobj.model.limitations import Limitations
 from gpuobj.model.report import Producer
+from gpuobj.packages.notes import PackageNote
 
 Status = Literal["complete", "partial", "failed", "unrecognised"]
 
@@ -44,6 +45,7 @@ class IndexedFile(Struct):
     opening: Opening
     linkage: Linkage | None = None
     cut_list: str | None = None
+    package_note: PackageNote | None = None
 
 
 class Declared(Struct):
@@ -95,7 +97,7 @@ def _sql_type(kind: inspect.Type) -> str:
             return f"{_sql_type(item)}[]"
         case inspect.StructType(fields=fields):
             return f"""STRUCT({", ".join(f'"{f.name}" {_sql_type(f.type)}' for f in fields)})"""
-        case inspect.StrType() | inspect.LiteralType():
+        case inspect.StrType() | inspect.LiteralType() | inspect.BytesType():
             return "VARCHAR"
         case inspect.IntType():
             return "BIGINT"

@@ -83,7 +83,7 @@ def _probe(visit: Visit) -> Origin | None:
     is_host = any(child.section_index is not None for child in visit.children)
     if visit.decoded is None or not is_host:
         return None
-    linkage = linkage_of(visit, find_compilers=False)
+    linkage = linkage_of(visit, in_full=False)
     try:
         indices = (c.section_index for c in visit.children if c.kind == "native-section")
         uses = {

@@ -4,13 +4,13 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from email.parser import BytesHeaderParser
 
 from gpuobj.analysis.prune.answer import SkipCode
 from gpuobj.analysis.prune.inspection import InspectedFile
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.limitations import Limitation
 from gpuobj.packages.conda_record import CondaRecord
+from gpuobj.packages.notes import metadata_values
 from gpuobj.rewrite.installed import Record
 
 # Model-labelled, from the names of the libraries in NVIDIA's packages.
@@ -87,9 +87,7 @@ def is_nvidia_installation(record: Record) -> bool:
 
 
 def _names_nvidia_licence(metadata: bytes) -> bool:
-    headers = BytesHeaderParser().parsebytes(metadata)
-    licences = (str(headers.get(field, "")) for field in ("License-Expression", "License"))
-    return any(map(_is_nvidia_licence, licences))
+    return any(map(_is_nvidia_licence, metadata_values(metadata, "License-Expression", "License")))
 
 
 def _is_nvidia_licence(text: str) -> bool:

@@ -16,6 +16,7 @@ COMMANDS = (
     "inspect",
     "index",
     "query",
+    "cache",
     "mcp",
     "schema",
 )

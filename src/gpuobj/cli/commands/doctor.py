@@ -25,16 +25,18 @@ def command(
     all_packages: bool,
     **question: Any,
 ) -> Exit:
-    """Tell whether each package works on a GPU and, if not, what to replace.
+    """Tell whether each package loads and works on a GPU and, if not, what to type.
 
-    Without PATH it examines the active virtual or conda environment, and without --gpu this
-    computer's GPUs and driver. It imports and runs nothing from the packages. The exit status is 1
-    if a package fails. To gate your own build, use `gpuobj check`.
+    Without PATH it examines the active environment, else ./.venv, else the python on the PATH.
+    Without --gpu it takes this computer's GPUs and driver. It imports and runs nothing from the
+    packages. The exit status is 1 if a package fails, or if nothing can use the GPU. To gate your
+    own build, use `gpuobj check`.
 
     \b
     Examples:
       gpuobj doctor
       gpuobj doctor .venv --gpu rtx5090 --driver 575
+      gpuobj doctor --package torch
       gpuobj doctor image.tar --gpu mi300x --rocm 6.4
       gpuobj doctor /opt/modules --gpu b200 --depth 2 --format csv
     """

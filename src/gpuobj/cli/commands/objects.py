@@ -14,6 +14,7 @@ from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_start, human_size, shown
 from gpuobj.engine.request import ReadOptions
 from gpuobj.model.limitations import PROBLEMS
+from gpuobj.model.paths import MEMBER_MARK
 
 _TERMINAL_ROWS = 5 * SCREENFUL
 _COLUMNS = [
@@ -63,7 +64,7 @@ def command(
 
 
 def _input_of(top: ObjectRow) -> str:
-    return shown(top.path).removesuffix(f"!{top.name}") if top.name else shown(top.path)
+    return shown(top.path).removesuffix(MEMBER_MARK + top.name) if top.name else shown(top.path)
 
 
 def _print_trees(out: Output, rows: list[ObjectRow], *, with_titles: bool) -> None:

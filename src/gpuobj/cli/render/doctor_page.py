@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from msgspec.structs import asdict
 
-from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
+from gpuobj.analysis.doctor.answer import WORST_FIRST, DoctorAnswer, GpuDiagnosis, PackageDiagnosis
 from gpuobj.cli.output import Output
 from gpuobj.cli.render.text import cut_start, escape_controls, wrapped
 from gpuobj.gpus.software import Software
@@ -33,26 +33,64 @@ def print_answer(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> No
             for gpu in answer.gpus
             for package in gpu.packages
         ]
-        out.rows(["gpu", "target", *PackageDiagnosis.__struct_fields__], rows)
+        fields = [each for each in PackageDiagnosis.__struct_fields__ if each != "findings"]
+        out.rows(["gpu", "target", *fields, *["findings"] * (out.format != "csv")], rows)
 
 
 def _print_page(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> None:
+    others = [each for each in answer.examined if each != answer.environment]
     if answer.environment:
-        out.line(f"Examined the active environment, {answer.environment}")
+        also = f", and {listed(others)}" if others else ""
+        out.line(f"Examined the environment {answer.environment}{also}")
+    elif len(others) > 1:
+        out.line(f"Examined {listed(others)}")
+    in_full = all_packages or bool(answer.supports)
     for number, gpu in enumerate(answer.gpus):
         if number:
             out.line()
         _print_heading(out, gpu, answer)
-        rows = [each for each in gpu.packages if all_packages or not each.pulled_in_by]
+        rows = [each for each in gpu.packages if all_packages or not _leader_of(each, gpu)]
         fine = [each for each in rows if each.status == "ok"]
         is_crowded = len(rows) * len(answer.gpus) > _MOST_ROWS and not all_packages
         kept = [each for each in rows if each.status != "ok"] if is_crowded else rows
         width = min(_WIDEST_NAME, max((len(_label(each)) for each in kept), default=0))
         for row in kept:
-            _print_row(out, row, gpu.packages if not all_packages else (), width)
+            followers = [each for each in gpu.packages if _leader_of(each, gpu) == row.name]
+            _print_row(out, row, () if all_packages else followers, width, in_full=in_full)
         if is_crowded and fine:
             names = listed((each.name for each in fine), _MOST_NAMES)
             _print_wrapped(out, "ok", "", [f"{names}; --all-packages says more"])
+    if answer.supports:
+        out.line()
+        _print_supports(out, answer.supports)
+
+
+def _leader_of(row: PackageDiagnosis, gpu: GpuDiagnosis) -> str | None:
+    """The package under which it is mentioned. That may in turn stand under another."""
+    rows, passed = {each.name: each for each in gpu.packages}, [row.name]
+    while (leader := row.pulled_in_by or row.caused_by) in rows and leader not in passed:
+        passed.append(leader)
+        row = rows[leader]
+    return None if leader in passed or len(passed) == 1 else passed[-1]
+
+
+def _needed_software(gpu: GpuDiagnosis) -> str | None:
+    target = parse_target(gpu.target)
+    return (
+        VENDORS[target.maker].named(Software.of(gpu.min_driver, gpu.min_rocm)) if target else None
+    )
+
+
+def _print_supports(out: Output, gpus: Sequence[GpuDiagnosis]) -> None:
+    alike: dict[tuple[str, str], list[str]] = {}
+    for gpu in sorted(gpus, key=lambda each: -WORST_FIRST.index(each.status)):
+        need = _needed_software(gpu)
+        how: str = gpu.packages[0].code if gpu.packages else "no-code"
+        how += f", from {need}" if need and gpu.status != "fail" else ""
+        alike.setdefault((gpu.status, how), []).append(gpu.gpu)
+    out.line("On other GPUs:")
+    for (status, how), names in alike.items():
+        _print_wrapped(out, status, "", [f"{', '.join(names)}: {how}"])
 
 
 def _print_heading(out: Output, gpu: GpuDiagnosis, answer: DoctorAnswer) -> None:
@@ -64,12 +102,14 @@ def _print_heading(out: Output, gpu: GpuDiagnosis, answer: DoctorAnswer) -> None
         name += f" with {software}"
     counts = Counter(each.status for each in gpu.packages)
     tally = ", ".join(f"{count:,} {_COUNTED[status]}" for status, count in counts.items())
-    summary = f"{counted(len(gpu.packages), 'package')} with GPU code: {tally}"
-    if not counts:
+    summary = f"{counted(len(gpu.packages), 'package')}: {tally}"
+    if gpu.reason:
         is_whole = not answer.counts.unreadable and all(
             file.coverage.discovery == "complete" for file in answer.files
         )
-        summary = f"no package {'' if is_whole else 'that could be read '}has CUDA or HIP kernels"
+        summary = escape_controls(gpu.reason) + ("" if is_whole else ", as far as could be read")
+    elif need := _needed_software(gpu):
+        summary += f"; needs {need} or later"
     status = out.styled(gpu.status, _COLOURS[gpu.status])
     out.lines([f"{out.styled(escape_controls(name), 'bold')}: {status}; {summary}"])
 
@@ -79,18 +119,39 @@ def _label(row: PackageDiagnosis) -> str:
 
 
 def _print_row(
-    out: Output, row: PackageDiagnosis, others: Sequence[PackageDiagnosis], width: int
+    out: Output,
+    row: PackageDiagnosis,
+    followers: Sequence[PackageDiagnosis],
+    width: int,
+    *,
+    in_full: bool,
 ) -> None:
     label = _label(row)
     if len(label) > width:
         label = cut_start(escape_controls(row.name), width)
-    _print_wrapped(out, row.status, f"{label:{width}}  ", list(_sentences(row, others)))
+    _print_wrapped(out, row.status, f"{label:{width}}  ", list(_sentences(row, followers)))
+    _print_command(out, row.command)
+    indent = " " * (width + 2)
+    for finding in row.findings[1:]:
+        sentences = [f"Also: {finding.reason}"]
+        if in_full and finding.remedy not in (None, row.remedy):
+            sentences.append(f"Remedy: {finding.remedy}")
+        _print_wrapped(out, "", indent, sentences)
+        _print_command(out, finding.command if finding.command != row.command else None)
 
 
-def _sentences(row: PackageDiagnosis, others: Sequence[PackageDiagnosis]) -> Iterator[str]:
+def _print_command(out: Output, command: str | None) -> None:
+    """On one line however long, so that it can be copied."""
+    if command:
+        out.line(f"{'':{_STATUS_WIDTH}}$ {command}")
+
+
+def _sentences(row: PackageDiagnosis, followers: Sequence[PackageDiagnosis]) -> Iterator[str]:
     yield row.reason
-    if pulled_in := [each.name for each in others if each.pulled_in_by == row.name]:
+    if pulled_in := [each.name for each in followers if each.pulled_in_by]:
         yield f"Likewise what it pulls in: {listed(pulled_in, _MOST_NAMES)}"
+    if users := [each.name for each in followers if not each.pulled_in_by]:
+        yield f"For that reason, {listed(users, _MOST_NAMES)} will not load"
     if row.remedy:
         yield f"Remedy: {row.remedy}"
 
@@ -99,5 +160,5 @@ def _print_wrapped(out: Output, status: str, label: str, sentences: Sequence[str
     indent = _STATUS_WIDTH + len(label)
     room = max(out.width - indent, 30)
     first, *rest = (line for text in sentences for line in wrapped(text, room))
-    start = out.styled(f"{status:{_STATUS_WIDTH}}", _COLOURS[status])
+    start = out.styled(f"{status:{_STATUS_WIDTH}}", _COLOURS.get(status, "bold"))
     out.lines([start + label + first, *(" " * indent + line for line in rest)])

@@ -11,9 +11,15 @@ from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.formats.cut_record import LARGEST_RECORD, package_of_list
 from gpuobj.packages.lists import LARGEST_LIST, parse_package_list, root_of_list
 from gpuobj.packages.names import package_archive
+from gpuobj.packages.notes import PackageNote, is_noted, parse_note
 
 if TYPE_CHECKING:
     from gpuobj.formats.hosts.linkage import Linkage
+
+
+def has_facts(info: FileInfo) -> bool:
+    """For a file in no known format."""
+    return bool(package_of_list(info.path)) or is_noted(info.path.innermost)
 
 
 def note_facts(info: FileInfo, visit: Visit, request: Request[object]) -> None:
@@ -24,24 +30,28 @@ def note_facts(info: FileInfo, visit: Visit, request: Request[object]) -> None:
             info.package_list = parse_package_list(name, start_of(visit, LARGEST_LIST))
     if request.linkage == "none":
         return
-    if package_of_list(info.path):
+    if request.linkage == "of-all" and is_noted(name):
+        info.package_note = PackageNote()
+        with ReaderOutput():
+            info.package_note = parse_note(name, start_of(visit, LARGEST_LIST))
+    elif package_of_list(info.path):
         info.cut_list = ""
         with ReaderOutput():
             info.cut_list = text_of(start_of(visit, LARGEST_RECORD))
     elif visit.children or request.linkage == "of-all":
-        info.linkage = linkage_of(visit, find_compilers=request.linkage == "of-all")
+        info.linkage = linkage_of(visit, in_full=request.linkage == "of-all", name=info.path.name)
     if request.registrations and info.linkage and visit.children and visit.decoded:
         from gpuobj.formats.hosts.elf.registration import read_registrations
 
         info.registrations = read_registrations(visit.decoded, visit.limits, other_names=True)
 
 
-def linkage_of(file: Visit, *, find_compilers: bool) -> "Linkage | None":
+def linkage_of(file: Visit, *, in_full: bool, name: str = "") -> "Linkage | None":
     if file.decoded is not None:
         from gpuobj.formats.hosts.linkage import read_linkage
 
         with ReaderOutput():
-            return read_linkage(file.decoded, file.limits, find_compilers=find_compilers)
+            return read_linkage(file.decoded, file.limits, in_full=in_full, name=name)
     return None
 
 

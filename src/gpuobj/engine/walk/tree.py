@@ -19,7 +19,7 @@ from gpuobj.engine.walk.code_object import (
     needs_payload,
 )
 from gpuobj.engine.walk.decoding import Budget, Decoder, sha256_of
-from gpuobj.engine.walk.file_facts import note_facts
+from gpuobj.engine.walk.file_facts import has_facts, note_facts
 from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.engine.walk.readers import (
     drop_impossible,
@@ -31,7 +31,6 @@ from gpuobj.engine.walk.readers import (
 from gpuobj.engine.walk.tasks import Task, tasks_for
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, Context, Reader
-from gpuobj.formats.cut_record import package_of_list
 from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
@@ -105,8 +104,7 @@ class Walk:
                 findings.collect(reader(region, self._context))
         node, tasks = Node[Any](file=info), []
         # Most files of a folder are in no known format, and one read was all that they took.
-        is_of_note = info.format or findings.limitations or package_of_list(info.path)
-        if is_of_note or self._probes_everything:
+        if info.format or findings.limitations or self._probes_everything or has_facts(info):
             if store:
                 resources.push(lambda kind, *_: None if kind else store.require_unchanged())
             drop_impossible(region.size, findings)

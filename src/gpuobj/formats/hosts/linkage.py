@@ -1,11 +1,14 @@
 """What a host needs in order to load: its CPU, other libraries, and code that was moved out."""
 
-import re
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from struct import Struct as Layout
 
 from msgspec import Struct
 
 from gpuobj.binary.coff import AMD64, ARM64, I386, PeImage, is_pe_image
+from gpuobj.binary.dynamic import Dynamic, dynamic_of_elf, dynamic_of_pe
 from gpuobj.binary.elf import (
     DT_NEEDED,
     DT_SONAME,
@@ -17,11 +20,12 @@ from gpuobj.binary.elf import (
     ElfFile,
 )
 from gpuobj.binary.region import Region, text_of
-from gpuobj.binary.search import CHUNK, occurrences
 from gpuobj.formats.amd.kpack import read_reference
 from gpuobj.formats.cut_record import SECTION_NAME, text_in_section
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
-from gpuobj.model.limits import MIB, Limits
+from gpuobj.formats.hosts.strings import Strings, read_strings
+from gpuobj.model.errors import CONTENT_ERRORS
+from gpuobj.model.limits import Limits
 
 ARM = "aarch64"
 _ELF_CPUS = {3: "x86", 21: "ppc64", 40: "arm", 62: "x86-64", 183: ARM, 243: "riscv"}
@@ -29,12 +33,7 @@ _PE_CPUS = {I386: "x86", AMD64: "x86-64", ARM64: ARM}
 _WRAPPER = Layout("<4s12xI4x")
 _RELOCATABLE_SECTION, _LINK_FUNCTION = "__nv_relfatbin", b"__cudaRegisterLinkedBinary"
 _MOST_SECTIONS = 1024
-_LONGEST_NAME = 512
 _CONSTANTS = (".rodata", ".rdata")
-_MOST_SEARCHED = 16 * MIB
-# A name ends a string, as the argument of `dlopen` does, or goes on in a format such as `%d`.
-_COMPILER_NAME = re.compile(rb"(nvrtc|nvvm|hiprtc)(?:\.so[\d.%dsu]*|[\d_%dsu]*\.dll)\0")
-_COMPILERS = (b"nvrtc", b"nvvm", b"hiprtc")
 
 
 class MovedCode(Struct, frozen=True):
@@ -58,11 +57,19 @@ class Linkage(Struct, frozen=True):
     """It imports a function that only a device link of its own objects would define."""
     cut_record: str | None = None
     """The text of the section in which `prune` says what it removed."""
+    dynamic: Dynamic | None = None
+    opened: list[str] = []
+    """The GPU libraries whose file names it holds, to open them at run time."""
+    compiler_version: str | None = None
+    """The CUDA release, if it is one of NVIDIA's compilers."""
 
 
-def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Linkage | None:
-    """None for a file that is no ELF or PE host."""
+def read_linkage(
+    region: Region, limits: Limits, *, in_full: bool, name: str = ""
+) -> Linkage | None:
+    """None for a file that is no ELF or PE host. `in_full` adds its symbols and what it opens."""
     soname, needed, is_unlinked = None, [], False
+    read_dynamic: Callable[[], Dynamic | None]
     if region.head.startswith(ELF_MAGIC):
         elf = ElfFile(region, limits)
         if elf.machine in (EM_CUDA, EM_AMDGPU):
@@ -77,6 +84,7 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
             needed = elf.dynamic_names(DT_NEEDED)
             soname = next(iter(elf.dynamic_names(DT_SONAME)), None)
         is_unlinked = _RELOCATABLE_SECTION in sections and _imports_device_link(elf)
+        read_dynamic = partial(dynamic_of_elf, elf)
     elif is_pe_image(region):
         image = PeImage(region, limits)
         sections = {
@@ -85,18 +93,26 @@ def read_linkage(region: Region, limits: Limits, *, find_compilers: bool) -> Lin
             if region.holds(each.offset, each.size)
         }
         cpu, needed = _PE_CPUS.get(image.machine), list(image.imported_libraries())
+        read_dynamic = partial(dynamic_of_pe, image)
     else:
         return None
-    constants = [sections[name] for name in _CONSTANTS if name in sections and find_compilers]
+    dynamic, strings = None, Strings()
+    if in_full:
+        strings = read_strings([sections[each] for each in _CONSTANTS if each in sections], name)
+        with suppress(*CONTENT_ERRORS):
+            dynamic = read_dynamic()
     cut_record = sections.get(SECTION_NAME)
     return Linkage(
         cpu,
         soname,
         needed,
-        sorted({name for section in constants for name in _compilers_named(section)}),
+        strings.compilers,
         _moved_code(sections),
         is_unlinked,
         None if cut_record is None else text_of(text_in_section(cut_record)),
+        dynamic,
+        [each for each in strings.libraries if each not in (soname, *needed)],
+        strings.compiler_version,
     )
 
 
@@ -109,15 +125,6 @@ def _imports_device_link(elf: ElfFile) -> bool:
         return False
     undefined = (name for name, _, _, section, *_ in elf.symbols(table) if not section)
     return any(strings.data.startswith(_LINK_FUNCTION, name) for name in undefined)
-
-
-def _compilers_named(constants: Region) -> set[str]:
-    found = set()
-    for start in range(0, min(constants.size, _MOST_SEARCHED), CHUNK):
-        data = constants.peek(start, CHUNK + _LONGEST_NAME)
-        matches = (_COMPILER_NAME.match(data, at) for at in occurrences(data, _COMPILERS))
-        found |= {match[1].decode() for match in matches if match}
-    return found
 
 
 def _moved_code(sections: dict[str | None, Region]) -> MovedCode | None:

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _SPIRV = "amdgcnspirv"
 _OVERRIDABLE = ("gfx101", "gfx103", "gfx110")
+_INTEGRATED = re.compile(r"gfx(?:90[29c]|103[356]|1103|115\d)")
+_INTEGRATED_NAME = re.compile(r"Radeon(?:\(TM\))? \d{3}M\b")
 
 
 class Amd(Vendor):
@@ -29,6 +31,8 @@ class Amd(Vendor):
         r"(?:lib)?(?:(?:hip|roc)(?:blas|fft|rand|solver|sparse|tensor|rtc)|amdhip64|amd_comgr"
         r"|hsa-runtime|miopen|rccl|roctracer|roctx|migraphx)"
     )
+    driver_libraries = re.compile(r"libdrm_amdgpu\.so|amdhip64\.dll")
+    packages = re.compile(r"rocm(?:-sdk|$)")
     runtime = re.compile(r"(?:lib)?amdhip64(?:-[\da-f]{8})?(?:\.so\.|_)(\d+)(?:\.(\d+))?")
     compilers = {"hiprtc": "hipRTC"}
 
@@ -88,10 +92,14 @@ class Amd(Vendor):
             return None
         if (dropped := rocm.dropped_by(device)) and given >= dropped:
             return f"go back to a ROCm before {rocm.spelled(dropped)}"
-        needs = (need.release for need in map(rocm.minimum_rocm, kept_out) if need)
-        release = max([rocm.first_release(device) or (0, 0), *needs])
+        release = self.oldest_software(gpu, kept_out).rocm or (0, 0)
         is_usable = given < release and not (dropped and release >= dropped)
         return f"update ROCm to {rocm.spelled(release)} or later" if is_usable else None
+
+    def oldest_software(self, gpu: Gpu, images: Collection[Image]) -> Software:
+        needs = (need.release for need in map(rocm.minimum_rocm, images) if need)
+        releases = filter(None, (rocm.first_release(_device(gpu)), *needs))
+        return Software(rocm=max(releases, default=None))
 
     def build_flag(self, gpu: Gpu) -> str:
         return f"--offload-arch={gpu.target.architecture}"
@@ -117,6 +125,18 @@ class Amd(Vendor):
         with suppress(NoAnswerError):
             return self.detect().gpus
         return ()
+
+    def is_integrated(self, gpu: Gpu) -> bool:
+        """Under an override, only its name may tell."""
+        own = parse_target(gpu.name) or gpu.target
+        return bool(_INTEGRATED.fullmatch(own.architecture) or _INTEGRATED_NAME.search(gpu.name))
+
+    def under_variables(self, gpu: Gpu) -> Gpu:
+        """An override for another generation is meant for another GPU."""
+        from gpuobj.gpus.vendors.amd_devices import with_override
+
+        taken = with_override(gpu)
+        return taken if taken.target.architecture[:-2] == gpu.target.architecture[:-2] else gpu
 
     def as_taken(self, gpu: Gpu, devices: Collection[Gpu]) -> list[Gpu]:
         """Its own target stays as well, since the code may run where no override is set."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, ClassVar
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.software import Software
+from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import Target
 from gpuobj.model.kinds import Maker
 
@@ -30,10 +30,15 @@ class Vendor(ABC):
     """What comes before the platform's version in a file's name."""
     libraries: ClassVar[re.Pattern[str]]
     """The names of the platform's libraries, less the driver's, which come from the system."""
+    driver_libraries: ClassVar[re.Pattern[str]]
+    packages: ClassVar[re.Pattern[str]]
+    """How the names of the packages start in which it ships those libraries."""
     runtime: ClassVar[re.Pattern[str]]
     """The name of the runtime's library, with its major and minor version."""
     compilers: ClassVar[Mapping[str, str]]
     """The libraries that compile at run time, each with its proper name."""
+    has_versioned_compilers: ClassVar[bool] = False
+    """Which GPUs one of those knows follows from the CUDA release that it states."""
     links_at_load: ClassVar[bool] = False
     """Its driver can repeat a device link from intermediate code."""
 
@@ -71,6 +76,10 @@ class Vendor(ABC):
     ) -> str | None:
         """Names only versions that both load these images and know the GPU."""
 
+    def oldest_software(self, gpu: Gpu, images: Collection[Image]) -> Software:
+        """The oldest that knows the GPU and loads these images."""
+        return ANY_SOFTWARE
+
     @abstractmethod
     def build_flag(self, gpu: Gpu) -> str:
         """The compiler's flag that adds machine code for the GPU."""
@@ -86,6 +95,14 @@ class Vendor(ABC):
     def detect_as_companions(self) -> tuple[Gpu, ...]:
         """This computer's GPUs, if code must serve them all to run on one."""
         return ()
+
+    def is_integrated(self, gpu: Gpu) -> bool:
+        """Whether it is part of a CPU, beside which a computer may have a discrete GPU."""
+        return False
+
+    def under_variables(self, gpu: Gpu) -> Gpu:
+        """What the runtime takes a named GPU for, with the variables that are set now."""
+        return gpu
 
     def as_taken(self, gpu: Gpu, devices: Collection[Gpu]) -> list[Gpu]:
         """All that the runtime may take a named GPU for, on a computer with these devices."""

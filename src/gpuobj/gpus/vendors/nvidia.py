@@ -1,14 +1,14 @@
 """Where NVIDIA's code runs, and which driver it takes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import Gpu, catalogue
 from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.software import Software
+from gpuobj.gpus.software import NO_JIT, Software
 from gpuobj.gpus.targets import CudaTarget, Target, parse_target, selector_for
 from gpuobj.gpus.vendors.base import UNKNOWN_TARGET, Vendor
 from gpuobj.model.kinds import MACHINE_CODE_KINDS
@@ -34,9 +34,14 @@ class Nvidia(Vendor):
         r"(?:lib)?(?:cu(?:dart|blas|fft|rand|solver|sparse|dnn|tensor|pti|file|dss)|nccl|npp[cis]"
         r"|nv(?:rtc|vm|jitlink|fatbin|jpeg|shmem|infer|onnxparser|comp\b|toolsext))"
     )
+    driver_libraries = re.compile(
+        r"lib(?:cuda|nvcuvid|nvoptix|nvidia-[\w-]+|nvcudla|nvrm\w+|nvdla\w+)\.so"
+        r"|(?:nvcuda|nvml|nvcuvid|nvapi64|nvencodeapi64|nvoptix)\.dll"
+    )
+    packages = re.compile(r"nvidia-(?:cu|nccl|nvjit|nvjpeg|nvshmem|nvvm|npp)|cuda-toolkit")
     runtime = re.compile(r"(?:lib)?cudart(?:[-.][\da-f]{8})?(?:\.so\.|64_)(\d\d)(?:\.(\d+))?")
     compilers = {"nvrtc": "NVRTC", "nvvm": "libnvvm"}
-    links_at_load = True
+    has_versioned_compilers = links_at_load = True
 
     def fit(self, gpu: Gpu, image: Image) -> Fit:
         device, target = gpu.target, parse_target(image.built_for or "")
@@ -66,6 +71,12 @@ class Nvidia(Vendor):
         return None
 
     def under(self, software: Software, gpu: Gpu, image: Image, fit: Fit) -> Fit:
+        if (variable := software.jit_variable) and (image.kind == "ptx") == (variable == NO_JIT):
+            left_out = "PTX" if variable == NO_JIT else "machine code"
+            reason = (
+                f"has {left_out} for this GPU, which {variable}=1 keeps the driver from loading"
+            )
+            return Fit("no", reason, blocker="driver", lacks_subject=True)
         need, driver = drivers.minimum_driver(image), software.driver
         if need is None:
             return fit
@@ -95,13 +106,18 @@ class Nvidia(Vendor):
     def software_remedy(
         self, gpu: Gpu, software: Software, kept_out: Sequence[Image]
     ) -> str | None:
+        update = self._driver_remedy(gpu, software, kept_out)
+        unset = f"unset {software.jit_variable}" if software.jit_variable and kept_out else None
+        return ", and ".join(filter(None, (unset, update))) or None
+
+    def _driver_remedy(self, gpu: Gpu, software: Software, kept_out: Sequence[Image]) -> str | None:
         if software.driver is None:
             return None
         last = drivers.last_branch(gpu)
         if drivers.has_dropped(software.driver, gpu):
             return f"go back to driver {last}, the last for this GPU"
         need = drivers.greatest_need(map(drivers.minimum_driver, kept_out))
-        branch = max(need.at_least if need else 0, drivers.first_branch(gpu.target) or 0)
+        branch = self.oldest_software(gpu, kept_out).driver or 0
         if software.driver >= branch:
             return None
         if gpu.tegra:
@@ -110,6 +126,11 @@ class Nvidia(Vendor):
             return f"update the driver to {branch} or later"
         span = f"{last}" if branch >= last else f"{branch} or later, up to {last}"
         return f"update the driver to {span}, the last for this GPU"
+
+    def oldest_software(self, gpu: Gpu, images: Collection[Image]) -> Software:
+        need = drivers.greatest_need(map(drivers.minimum_driver, images))
+        branch = max(need.at_least if need else 0, drivers.first_branch(gpu.target) or 0)
+        return Software(driver=branch or None)
 
     def build_flag(self, gpu: Gpu) -> str:
         flag = f"-gencode arch={selector_for('ptx', str(gpu.target))},code={gpu.target}"

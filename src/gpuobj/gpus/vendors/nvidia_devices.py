@@ -16,7 +16,7 @@ from gpuobj.gpus.devices import (
 from gpuobj.gpus.drivers import parse_driver
 from gpuobj.gpus.naming import product_named
 from gpuobj.gpus.targets import parse_cuda
-from gpuobj.model.errors import RequestError
+from gpuobj.model.errors import NotFoundError, RequestError
 from gpuobj.system.programs import find_programs, search_path
 
 
@@ -30,6 +30,12 @@ def ask_nvidia_smi() -> Devices:
 def _query(fields: str) -> tuple[list[list[str]], str]:
     tool = next(iter(find_programs("nvidia-smi", search_path())), None)
     output, complaint = run_query(tool, f"--query-gpu={fields}", "--format=csv,noheader")
+    if "version mismatch" in (output + complaint).lower():
+        raise NotFoundError(
+            "nvidia-smi reports a driver/library version mismatch: the driver was updated, and the"
+            " old one is still running, so no program can use the GPU. Restart the computer, and if"
+            " that does not help, install the driver again"
+        )
     lines = filter(str.strip, output.splitlines())
     return [[cell.strip() for cell in line.split(",")] for line in lines], complaint
 

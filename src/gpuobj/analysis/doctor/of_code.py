@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 from gpuobj.analysis.check.remedies import override_remedy, software_remedy
-from gpuobj.analysis.doctor.answer import Code
+from gpuobj.analysis.doctor.finding import Finding
 from gpuobj.analysis.doctor.gaps import Gap, PackageFit
-from gpuobj.analysis.doctor.installation import Package
+from gpuobj.analysis.doctor.package import Package
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.software import Software
@@ -17,18 +16,9 @@ from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
 from gpuobj.model.kinds import Maker
-from gpuobj.model.paths import NestedPath
 from gpuobj.model.wording import listed
 
 _MOST_TARGETS = 6
-
-
-class Finding(NamedTuple):
-    code: Code
-    reason: str
-    remedy: str | None = None
-    paths: Sequence[NestedPath] = ()
-    """The files that it is about, if it is not about all."""
 
 
 def a_build_of(package: Package, platform: str) -> str:
@@ -57,8 +47,13 @@ def dropped_by_toolkit(package: Package, major: int | None, gpu: Gpu) -> Finding
     return Finding(
         "no-code",
         f"{package} is a CUDA {major} build, and CUDA {major} has no {gpu.generation}",
-        f"install {a_build_of(package, f'CUDA {last}')}",
+        f"{_including(package, gpu)}, which not every build for CUDA {last} or earlier does",
+        wants_other_build=True,
     )
+
+
+def _including(package: Package, gpu: Gpu) -> str:
+    return f"install a build of {package.subject} that includes {gpu.target.architecture}"
 
 
 def cuda_major(files: Sequence[CodeFile]) -> int | None:
@@ -82,7 +77,7 @@ def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
     if gpu.target.architecture in _targets(missing):
         cause = max(missing, key=lambda each: each.group.count).fit.reason
         reason = f"{package} has {amount} that {gpu.target.architecture} loads: {cause}"
-    return Finding("no-code", reason, _rebuild(package, missing, gpu))
+    return Finding("no-code", reason, _rebuild(package, missing, gpu), wants_other_build=True)
 
 
 def _targets(found: Sequence[Portion]) -> list[str]:
@@ -100,7 +95,7 @@ def _built_for(found: Sequence[Portion]) -> str:
 
 
 def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
-    remedy = f"install a build of {package.subject} that includes {gpu.target.architecture}"
+    remedy = _including(package, gpu)
     is_newer = all(
         natural_order(each) < natural_order(str(gpu.target)) for each in _targets(missing)
     )
@@ -109,15 +104,18 @@ def _rebuild(package: Package, missing: Sequence[Portion], gpu: Gpu) -> str:
     return "; ".join([remedy, *override_remedy(missing, gpu)])
 
 
-def pruned(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding | None:
+def pruned(
+    package: Package, files: Sequence[CodeFile], gpu: Gpu, reinstall: str | None
+) -> Finding | None:
     """No guess about gaps excuses kernels that are known to have been removed."""
     remedy = f"install the original {package.subject} again"
     recorded: list[CodeFile | Deletion] = [*files, *package.deletions]
     if cut := [(file.path, how) for file in recorded if (how := file.pruning_against(gpu))]:
         reason = f"{package} was {cut[0][1]}, and lacks kernels for {gpu.target.architecture}"
-        return Finding("no-code", reason, remedy, [path for path, _ in cut])
+        return Finding("no-code", reason, remedy, [path for path, _ in cut], reinstall)
     if paths := [file.path for file in files if UNREADABLE in file.cuts]:
-        return Finding("unreadable", f"{package} was pruned {UNREADABLE.request}", remedy, paths)
+        reason = f"{package} was pruned {UNREADABLE.request}"
+        return Finding("unreadable", reason, remedy, paths, reinstall)
     return None
 
 
@@ -134,7 +132,8 @@ def held_back(
     usable, major = drivers.newest_toolkit(software.driver or 0), cuda_major(files)
     knows_gpu = (software.driver or 0) >= (drivers.first_branch(gpu.target) or 0)
     if remedy and usable and major and usable < major and knows_gpu:
-        remedy += f", or install {a_build_of(package, f'CUDA {usable}')}"
+        older = a_build_of(package, f"CUDA {usable}")
+        remedy += f", or install {older} that includes {gpu.target.architecture}"
     reason = worst.fit.reason
     return Finding(
         "driver" if worst.fit.cause == "driver" else "runtime",
@@ -183,3 +182,18 @@ def left_open(
         remedy = f"try it, or install a build of {package.subject} for {gpu.target.architecture}"
         findings.append(Finding("uncertain", reason, remedy, [file.path for file, _ in doubtful]))
     return findings
+
+
+def served(found: Sequence[Portion], gpu: Gpu, *, has_other_kernels: bool) -> Finding:
+    usable, target = [each for each in found if each.fit.serves], gpu.target.architecture
+    conditions = {text for p in usable for text in (p.fit.condition, *p.fit.provisos) if text}
+    ending = "".join(f", if {text}" for text in sorted(conditions))
+    compiled = sum(each.group.count for each in usable if each.fit.verdict == "jit")
+    is_mostly_jit = 2 * compiled > sum(each.group.count for each in usable)
+    if has_other_kernels:
+        how = f"compiled at load for {target}" if is_mostly_jit else f"built for {target}"
+        return Finding("specialised", f"{how}; also has kernels for other GPUs{ending}")
+    if any(each.fit.verdict == "jit" for each in usable):
+        what = "is" if is_mostly_jit or not compiled else "is in part"
+        return Finding("jit", f"{what} compiled at load, so its first start is slower{ending}")
+    return Finding("native", f"has machine code for {target}{ending}")

@@ -71,7 +71,7 @@ def test_one_library(tmp_path, units, gpu, code):
 
 
 @pytest.mark.parametrize("others", [GENERAL, fatbin("a b c", "sm_90")])
-@pytest.mark.parametrize("target", ["sm_80", "sm_100", "sm_100a"])
+@pytest.mark.parametrize("target", ["sm_80", "sm_100"])
 def test_a_library_that_lacks_the_gpu_is_named(tmp_path, others, target):
     files = {name: library(others) for name in ("liba.so", "libb.so")}
     path = wheel(tmp_path, files | {"libforgotten.so": library(fatbin("k", target))})
@@ -97,7 +97,8 @@ def test_one_cause_is_said_once_under_the_package_that_pulled_the_others_in(tmp_
     first, second = rows(framework(tmp_path), "v100")
     assert (first.name, second.name, second.pulled_in_by) == ("frame", "cu-blas", "frame")
     assert first.reason == "frame 2 is a CUDA 13 build, and CUDA 13 has no Volta"
-    assert first.remedy == second.remedy == "install a CUDA 12 build of frame"
+    assert first.remedy == second.remedy
+    assert first.remedy.startswith("install a build of frame that includes sm_70")
     result = run("doctor", tmp_path, "--gpu", "v100")
     assert (result.status, result.stdout.count("has no Volta")) == (1, 1)
     assert "cu-blas" in result.stdout
@@ -106,7 +107,9 @@ def test_one_cause_is_said_once_under_the_package_that_pulled_the_others_in(tmp_
 def test_a_driver_or_rocm_that_does_not_load_the_code_fails(tmp_path):
     row = rows(framework(tmp_path / "cuda"), "h100", driver=535)[0]
     assert (row.code, row.status) == ("driver", "fail")
-    assert row.remedy == "update the driver to 580 or later, or install a CUDA 12 build of frame"
+    assert row.remedy == (
+        "update the driver to 580 or later, or install a CUDA 12 build of frame that includes sm_90"
+    )
     hip = wheel(tmp_path, {"lib.so": library(bundle("k", "gfx90a", version=6))})
     assert codes(hip, "mi250x", rocm="6.2") == {"demo-pkg": "runtime"}
     volta = wheel(tmp_path, {"lib.so": library(fatbin("k", "sm_70", toolkit=128))})
@@ -155,15 +158,15 @@ def test_a_compiler_is_not_judged_by_its_profiler(tmp_path, files, on_h100, on_r
 
 def test_a_linked_compiler_must_know_the_gpu_and_suit_the_driver(tmp_path):
     path = wheel(tmp_path, {"a.so": library(needs=["libnvrtc.so.13"])})
-    assert codes(path, "v100") == {"demo-pkg": "no-code"}
+    assert codes(path, "v100") == {"demo-pkg": "compiler"}
     assert codes(path, "h100", driver=535) == {"demo-pkg": "driver"}
 
 
 def test_missing_libraries_count_only_in_an_environment(tmp_path):
     files = {"old/a.so": library(GENERAL, needs=["libcublas.so.12", "libc.so.6", "libcuda.so.1"])}
     row = rows(framework(tmp_path / "env", old_1=files), "h100")[0]
-    assert (row.name, row.status, row.code) == ("old", "warn", "missing-library")
-    assert row.reason == "it links libcublas.so.12, which is not here; libcublas.so.13 is"
+    assert (row.name, row.status, row.code) == ("old", "fail", "missing-library")
+    assert row.reason.endswith("needs libcublas.so.12, which is not here; libcublas.so.13 is")
     assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "native"}
     assert codes(tmp_path / "env" / SITE / "old", "h100") == {"old": "native"}
 
@@ -273,10 +276,105 @@ def test_formats_and_text_from_the_input(tmp_path):
     assert [(row["gpu"], row["status"]) for row in table] == [("H100", "ok"), ("V100", "fail")]
 
 
-def test_no_gpu_code_gives_no_row_and_an_unreadable_library_does(tmp_path):
+def test_no_gpu_code_is_no_pass_and_an_unreadable_library_gets_a_row(tmp_path):
     path = wheel(tmp_path, {"a.py": b"pass", "cpu.so": library()})
     answer = run("doctor", path, "--gpu", "h100", "--json")
-    assert (answer.status, answer.json["gpus"][0]["packages"]) == (0, [])
+    assert (answer.status, answer.json["gpus"][0]["packages"]) == (1, [])
+    assert "no package" in answer.json["gpus"][0]["reason"]
     assert codes(wheel(tmp_path, {"cut.so": library(GENERAL)[:300]}), "h100") == {
         "demo-pkg": "unreadable"
     }
+
+
+def compiler(release):
+    return library(constants=f"Cuda compilation tools, release {release}, V{release}.1\0".encode())
+
+
+@pytest.mark.parametrize(
+    ("releases", "gpu", "code"),
+    [
+        (["12.4"], "h100", "runtime-compiled"),
+        (["12.4"], "rtx5090", "compiler"),
+        (["12.4", "12.8"], "rtx5090", "runtime-compiled"),
+        (["13.0"], "v100", "compiler"),
+        (["12.4"], "mi300x", "runtime-compiled"),
+    ],
+)
+def test_a_bundled_assembler_is_judged_by_its_version(tmp_path, releases, gpu, code):
+    files = {f"bin/ptxas-v{at}": compiler(each) for at, each in enumerate(releases)}
+    assert codes(wheel(tmp_path, files), gpu) == {"demo-pkg": code}
+
+
+def test_a_compiler_in_another_package_is_the_one_to_replace(tmp_path):
+    environment(
+        tmp_path,
+        arrays_1={"arrays/a.so": library(needs=["libnvrtc.so.12"])},
+        nvrtc_12v1={"nvidia/libnvrtc.so.12": compiler("12.1")},
+    )
+    (row,) = rows(tmp_path, "b200")
+    assert (row.name, row.code) == ("arrays", "compiler")
+    assert row.remedy == "install a release of nvrtc with the NVRTC of CUDA 12.8 or later"
+
+
+@pytest.mark.parametrize(("gpu", "label"), [("v100", "cuda_v12"), ("rtx5090", "cuda_v13")])
+def test_folders_that_differ_in_a_version_are_alternatives(tmp_path, gpu, label):
+    files = {
+        "cuda_v12/libggml-cuda.so": library(fatbin("k", "sm_70", toolkit=124)),
+        "cuda_v12/libcublas.so.12": library(fatbin("k", "sm_70", toolkit=124)),
+        "cuda_v13/libggml-cuda.so": library(fatbin("k", "sm_120", toolkit=130)),
+        "cuda_v13/libcublas.so.13": library(fatbin("k", "sm_120", toolkit=130)),
+        "rocm/libggml-hip.so": library(bundle("k", "gfx1100")),
+    }
+    (row,) = rows(write(tmp_path, files), gpu)
+    assert (row.code, label in row.reason) == ("native", True)
+    assert [each.code for each in rows(tmp_path, "rx7900xtx")] == ["native"]
+
+
+def test_a_package_that_only_calls_the_vendors_libraries_can_use_the_gpu(tmp_path):
+    path = wheel(tmp_path, {"a.so": library(needs=["libcublas.so.12"])})
+    assert codes(path, "h100") == {"demo-pkg": "no-kernels"}
+    assert not doctor(path, gpus="mi300x")
+
+
+def test_the_variables_of_the_shell_are_honoured(tmp_path, monkeypatch):
+    path = wheel(tmp_path, {"a.so": library(fatbin("k", "compute_80"), bundle("k", "gfx1030"))})
+    assert [each.status for each in doctor(path, gpus="h100,gfx1031").gpus] == ["ok", "fail"]
+    monkeypatch.setenv("CUDA_DISABLE_PTX_JIT", "1")
+    monkeypatch.setenv("HSA_OVERRIDE_GFX_VERSION", "10.3.0")
+    cuda, rocm = doctor(path, gpus="h100,gfx1031").gpus
+    assert (cuda.status, rocm.status) == ("fail", "ok")
+    assert cuda.packages[0].remedy.startswith("unset CUDA_DISABLE_PTX_JIT")
+
+
+def mock_tool(folder, monkeypatch, name, script):
+    write(folder, {name: f"#!/bin/sh\n{script}\n".encode()}).joinpath(name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder))
+    monkeypatch.setenv("ROCM_PATH", str(folder))
+
+
+def test_an_integrated_gpu_beside_a_discrete_one_decides_nothing(tmp_path, monkeypatch):
+    agents = "".join(
+        f"echo 'Agent {at}'; echo '  Name: {each}'; echo '  Name: amdgcn-amd-amdhsa--{each}'\n"
+        for at, each in enumerate(("gfx1100", "gfx1036"), 1)
+    )
+    mock_tool(tmp_path / "bin", monkeypatch, "rocminfo", agents)
+    answer = doctor(wheel(tmp_path, {"a.so": library(bundle("k", "gfx1100"))}))
+    assert (answer.passed, [each.target for each in answer.gpus]) == (True, ["gfx1100"])
+
+
+def test_a_driver_that_does_not_match_its_library_gets_its_own_advice(tmp_path, monkeypatch):
+    script = "echo 'Failed to initialize NVML: Driver/library version mismatch'; exit 18"
+    mock_tool(tmp_path / "bin", monkeypatch, "nvidia-smi", script)
+    with pytest.raises(gpuobj.GpuobjError, match=r"(?i)reboot|restart"):
+        doctor(wheel(tmp_path, {"a.so": library(GENERAL)}))
+
+
+def test_one_package_is_explained_with_its_gpus_and_drivers(tmp_path):
+    answer = doctor(framework(tmp_path), gpus="h100", package="CU_blas")
+    assert [(each.name, answer.gpus[0].min_driver) for each in answer.gpus[0].packages] == [
+        ("cu-blas", 580)
+    ]
+    supported = {each.gpu: each.min_driver for each in answer.supports if each}
+    assert supported == dict.fromkeys(["A100", "RTX 3090", "RTX 4090", "H100"], 580)
+    with pytest.raises(gpuobj.NotFoundError, match="did you mean frame"):
+        doctor(tmp_path, gpus="h100", package="frames")

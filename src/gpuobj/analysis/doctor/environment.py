@@ -1,0 +1,222 @@
+"""Packages that meet in one process: what each links, what it requires, and who looks after it."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from gpuobj.analysis.doctor.builds import Version
+from gpuobj.analysis.doctor.homes import Home
+from gpuobj.analysis.doctor.installation import Installation
+from gpuobj.analysis.doctor.package import Package, needs_of
+from gpuobj.gpus.libraries import (
+    is_vendors_package,
+    names_a_gpu,
+    portable_api,
+    vendor_of_driver,
+    vendor_of_library,
+)
+from gpuobj.gpus.software import Software
+from gpuobj.gpus.vendors import VENDORS
+from gpuobj.model.kinds import Maker, is_foreign
+from gpuobj.model.limits import Limits
+from gpuobj.packages.commands import Installer
+from gpuobj.packages.integrity import FileFault, file_faults
+from gpuobj.packages.library_search import InInputs, Library, OnThisComputer
+from gpuobj.packages.loader import Loader, Role
+from gpuobj.packages.notes import CONDA
+from gpuobj.packages.requirements import Markers, Stated, markers_for, stated_in
+
+_PYTHON_FOLDER = re.compile(r"/python(\d\.\d+)")
+
+
+def environments(whole: Installation, software: Software, limits: Limits) -> list["Environment"]:
+    homes = dict.fromkeys(whole.homes.shared_by(each.home) for each in whole.packages)
+    return [Environment(whole, home, software, limits) for home in homes]
+
+
+class Environment:
+    def __init__(self, whole: Installation, home: Home, software: Software, limits: Limits) -> None:
+        homes = whole.homes
+        self._whole, self._home, self._software, self._limits = whole, home, software, limits
+        self.packages = [each for each in whole.packages if homes.shared_by(each.home) == home]
+        self._visible = [each for each in whole.packages if homes.sees(home, each.home)]
+        self.is_whole = homes.is_whole(home)
+        self.owner_of = {lib: each for each in self._visible for lib in each.libraries.values()}
+        self.package_of = {dist: each for each in self.packages for dist in each.distributions}
+        self._by_name = {(d.is_conda, d.name): each for d, each in self.package_of.items()}
+        self._names = {name for library in self.owner_of for name in library.names}
+        self._interpreter = homes.interpreters.get(home) if home else None
+        self._is_here = bool(
+            home
+            and whole.presence.is_on_disk
+            and not home.members
+            and os.path.isdir(str(home))
+            and homes.systems.isdisjoint(home.lineage)
+        )
+
+    @cached_property
+    def places(self) -> InInputs:
+        if self._is_here and self.is_whole:
+            return OnThisComputer(self.owner_of, self._whole.presence.roots, self._limits)
+        return InInputs(self.owner_of)
+
+    @cached_property
+    def loader(self) -> Loader:
+        # conda's Python passes its own search path on to all that it opens.
+        is_conda = self._is_here and any(each.is_conda for each in self.package_of)
+        inherited = [os.path.join(str(self._home), "lib")] if is_conda else []
+        libraries, is_whole = list(self.owner_of), self.is_whole
+        return Loader(
+            libraries, self.places, self._role, is_whole=is_whole, program_rpath=inherited
+        )
+
+    def _role(self, name: str) -> Role:
+        """A release that is given, as with `rocm`, stands for its libraries on the system."""
+        maker = vendor_of_library(name)
+        is_given = maker and VENDORS[maker].given_release(self._software)
+        if vendor_of_driver(name) or portable_api(name):
+            return "driver"
+        if is_given and name.lower() not in self._names:
+            return "driver"
+        return "gpu" if names_a_gpu(name) else "other"
+
+    def has_library(self, name: str) -> bool:
+        return name.lower() in self._names
+
+    @cached_property
+    def makers_of(self) -> dict[Library, set[Maker | None]]:
+        """The libraries that hold GPU code or lead to some, each with the vendors concerned."""
+        found: dict[Library, set[Maker | None]] = {}
+        users: dict[str, list[Library]] = {}
+        for library in self.owner_of:
+            for name in needs_of(library):
+                users.setdefault(name, []).append(library)
+                if names_a_gpu(name) and not portable_api(name):
+                    maker = vendor_of_library(name) or vendor_of_driver(name)
+                    found.setdefault(library, set()).add(maker)
+        for package in self._visible:
+            for file in (each for each in package.code if each.path in package.libraries):
+                makers = {image.vendor for image in file.images if not is_foreign(image.vendor)}
+                if makers - {None}:
+                    found.setdefault(package.libraries[file.path], set()).update(makers)
+        waiting = list(found)
+        for library in waiting:
+            for user in (user for name in library.names for user in users.get(name, ())):
+                if not found[library] <= found.setdefault(user, set()):
+                    found[user] |= found[library]
+                    waiting.append(user)
+        return found
+
+    def is_for_gpus(self, package: Package) -> bool:
+        listed = (claim.path for each in package.distributions for claim in each.libraries)
+        return (
+            any(each.vendor in VENDORS for file in package.code for each in file.images)
+            or any(library in self.makers_of for library in package.libraries.values())
+            or any(vendor_of_library(os.path.basename(path)) for path in listed)
+        )
+
+    def runtimes(self, maker: Maker) -> set[Version]:
+        named = (
+            (VENDORS[maker].runtime.match(lib.path.name.lower()), lib) for lib in self.owner_of
+        )
+        return {_runtime_version(match, self.owner_of[lib]) for match, lib in named if match}
+
+    @cached_property
+    def markers(self) -> Markers:
+        hosts = [r.linkage for each in self.packages for r in each.binaries if r.linkage]
+        cpus = [each.cpu for each in hosts if each.cpu]
+        windows = sum(bool(each.dynamic and each.dynamic.is_pe) for each in hosts)
+        folders = (_PYTHON_FOLDER.search(str(each.metadata)) for each in self.package_of)
+        python = next((match[1] for match in folders if match), None)
+        cpu = max(set(cpus), key=cpus.count, default=None)
+        return markers_for(python, cpu, is_windows=2 * windows > len(hosts))
+
+    @cached_property
+    def stated(self) -> list[Stated]:
+        """The requirements on GPU software, and on what may be the CPU build of some."""
+        names = {name for (_, name), each in self._by_name.items() if each.libraries or each.code}
+        return stated_in(
+            list(self.package_of), self.markers, lambda n: n in names or is_vendors_package(n)
+        )
+
+    def provider(self, stated: Stated) -> Package | None:
+        return self._by_name.get((stated.by.is_conda, stated.name))
+
+    def requirements_on(self, package: Package) -> list[Stated]:
+        return [each for each in self.stated if self.provider(each) is package]
+
+    def unmet_by(self, package: Package) -> list[Stated]:
+        return [e for e in self.stated if self.package_of[e.by] is package and self._is_unmet(e)]
+
+    def _is_unmet(self, stated: Stated) -> bool:
+        if (found := self.provider(stated)) is None:
+            return self.is_whole and is_vendors_package(stated.name)
+        is_of_note = self.is_for_gpus(found) or is_vendors_package(stated.name)
+        return is_of_note and not stated.allows(found.version, found.distributions[0].build)
+
+    def linked_by(self, package: Package) -> set[Package]:
+        names = {name for each in package.libraries.values() for name in needs_of(each)}
+        names -= {name for each in package.libraries.values() for name in each.names}
+        return {self.owner_of[each] for name in names for each in self.loader.in_environment(name)}
+
+    def required_by(self, package: Package) -> set[Package]:
+        """Also through packages without binaries, which only list others."""
+        found = [package]
+        for each in found:
+            if each is package or not (each.libraries or each.code):
+                own = (self.provider(s) for s in self.stated if self.package_of[s.by] is each)
+                found += [other for other in own if other and other not in found]
+        return set(found[1:])
+
+    @cached_property
+    def faults(self) -> list[FileFault]:
+        """Only an installed package is held to its list."""
+        installed = list(self.package_of) if self._home else []
+        return list(file_faults(installed, self._whole.presence.look))
+
+    def installer(self, package: Package) -> Installer | None:
+        """None for a package that is not installed by pip, uv or conda."""
+        if not (package.distributions and self.is_whole and self._home):
+            return None
+        tool = package.distributions[0].installer or "pip"
+        if tool == CONDA and not package.distributions[0].is_conda:
+            return None
+        if not self._is_here:
+            return Installer(tool) if tool in ("pip", "uv", CONDA) else None
+        executable = self._interpreter.python.executable if self._interpreter else None
+        if tool not in ("pip", "uv", CONDA) or not (executable or tool == CONDA):
+            return None
+        # A leading dash or a bare name would be taken for something else.
+        python, prefix = (
+            executable and os.path.abspath(executable),
+            os.path.abspath(str(self._home)),
+        )
+        return Installer(tool, prefix, python, has_pip=(False, "pip") in self._by_name)
+
+    def libraries_like(self, stem: str) -> Iterator[str]:
+        return (name for name in sorted(self._names) if name.startswith(stem))
+
+    def pinning(self, package: Package) -> Sequence[Package]:
+        """The packages that require exactly its version, directly or through another."""
+        found = [package]
+        for each in found:
+            pins = (
+                self.package_of[s.by] for s in self.requirements_on(each) if _is_narrow(s, each)
+            )
+            found += [other for other in dict.fromkeys(pins) if other not in found]
+        return [each for each in found[1:] if not is_vendors_package(each.name)]
+
+
+def _is_narrow(stated: Stated, package: Package) -> bool:
+    return (stated.pin is not None or stated.versions[:2] == "==") and stated.allows(
+        package.version
+    )
+
+
+def _runtime_version(name: re.Match[str], package: Package) -> Version:
+    """A wheel's library has only the major version in its name, and the rest in the package's."""
+    major = int(name[1])
+    stated = re.match(rf"{major}\.(\d+)", package.version or "")
+    minor = stated[1] if stated else name[2]
+    return major, None if minor is None else int(minor)

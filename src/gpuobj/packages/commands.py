@@ -1,0 +1,64 @@
+"""Command lines for the installer that looks after a package. They are printed, and never run."""
+
+import os
+import re
+import shlex
+import subprocess
+from typing import NamedTuple
+
+from gpuobj.packages.distributions import Distribution
+from gpuobj.packages.notes import CONDA
+
+_REQUIREMENT = re.compile(r"\w[\w.+!*=<>~,| -]*", re.ASCII)
+
+
+def command_line(*words: str) -> str:
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+class Installer(NamedTuple):
+    """Where the environment is not on this computer, its commands are to be run inside it."""
+
+    tool: str
+    prefix: str | None = None
+    python: str | None = None
+    has_pip: bool = True
+
+    def install(self, *requirements: str) -> str | None:
+        return self._line("install", requirements)
+
+    def upgrade(self, *requirements: str) -> str | None:
+        return None if self.tool == CONDA else self._line("install", requirements, "--upgrade")
+
+    def remove(self, name: str) -> str | None:
+        if self.tool == CONDA:
+            return self._line("remove", (name,))
+        return self._line("uninstall", (name,), *([] if self.tool == "uv" else ["-y"]))
+
+    def reinstall(self, package: Distribution) -> str | None:
+        """None where the usual index would not give the same build."""
+        version = package.package.version
+        if not version or "+" in version or package.is_direct:
+            return None
+        if self.tool == CONDA:
+            return self._line("install", (f"{package.name}={version}",), "--force-reinstall")
+        return self._line("install", (self.pinned(package),), "--force-reinstall", "--no-deps")
+
+    @staticmethod
+    def pinned(package: Distribution) -> str:
+        return f"{package.name}=={package.package.version}"
+
+    def _line(self, action: str, requirements: tuple[str, ...], *flags: str) -> str | None:
+        """Names come from the input, so one that a tool could take for an option gives none."""
+        if not all(map(_REQUIREMENT.fullmatch, requirements)):
+            return None
+        if self.tool == CONDA:
+            start = ["conda", action, "--prefix", self.prefix] if self.prefix else ["conda", action]
+        elif self.tool == "uv":
+            start = ["uv", "pip", action, *(("--python", self.python) if self.python else ())]
+        elif self.python and not self.has_pip:
+            start = ["pip", "--python", self.python, action]
+        else:
+            start = [self.python or "python", "-m", "pip", action]
+        line = command_line(*start, *flags, *requirements)
+        return line if line.isprintable() else None

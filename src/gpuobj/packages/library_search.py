@@ -1,0 +1,153 @@
+"""Where the system's loader looks for a library, on this computer or among an input's files."""
+
+import os
+import platform
+import posixpath
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from gpuobj.binary.coff import PeImage, is_pe_image
+from gpuobj.binary.dynamic import Dynamic, dynamic_of_elf, dynamic_of_pe
+from gpuobj.binary.elf import EM_AARCH64, EM_X86_64, ElfFile
+from gpuobj.model.errors import GpuobjError
+from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
+from gpuobj.system.files import FileStore, Roots, read_file, shown_path
+
+_MACHINES = {"x86_64": EM_X86_64, "aarch64": EM_AARCH64}
+_DEFAULT_FOLDERS = ("/lib64", "/usr/lib64", "/lib", "/usr/lib")
+
+
+@dataclass(eq=False)
+class Library:
+    path: NestedPath
+    dynamic: Dynamic | None
+    """None if its tables are not known."""
+    size: int | None = None
+    is_broken: bool = False
+
+    @cached_property
+    def exports(self) -> frozenset[int]:
+        return self.dynamic.exported_keys() if self.dynamic else frozenset()
+
+    @cached_property
+    def names(self) -> list[str]:
+        """Those that it answers to once it is loaded, in lower case."""
+        soname = self.dynamic and self.dynamic.soname
+        return list(dict.fromkeys(each.lower() for each in (soname, self.path.name) if each))
+
+    def suits(self, user: Dynamic) -> bool:
+        """The loader passes over one for another CPU."""
+        own = self.dynamic
+        return own is None or (own.is_pe, own.machine) == (user.is_pe, user.machine)
+
+
+class InInputs:
+    """Files that are known only from their records. Links are not among those."""
+
+    variable = "LD_LIBRARY_PATH"
+
+    def __init__(self, libraries: Iterable[Library]) -> None:
+        self._by_place = {
+            (each.path.archive, posixpath.dirname(each.path.innermost).lstrip("/"), name): each
+            for each in libraries
+            for name in each.names
+        }
+
+    def at(self, folder: str, name: str, user: Library) -> Library | None:
+        place = user.path.archive, posixpath.normpath(folder).lstrip("/."), name.lower()
+        return self._by_place.get(place)
+
+    def folder_of(self, library: Library) -> str:
+        return "/" + posixpath.dirname(library.path.innermost)
+
+    def variable_folders(self) -> list[str]:
+        return []
+
+    def system_folders(self, name: str) -> Iterable[str]:
+        return ()
+
+    def knows_system_of(self, user: Dynamic) -> bool:
+        """Whether a library that is not found is certainly not there."""
+        return False
+
+
+class OnThisComputer(InInputs):
+    """Follows links, and reads the libraries outside the inputs as they are asked for."""
+
+    variable = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
+
+    def __init__(self, libraries: Iterable[Library], roots: Roots, limits: Limits) -> None:
+        libraries = list(libraries)
+        super().__init__(libraries)
+        self._roots, self._limits = roots, limits
+        on_disk = (each for each in libraries if not each.path.members)
+        self._by_file = {_file_at(str(each.path)): each for each in on_disk}
+        self._by_path: dict[str, Library | None] = {}
+
+    def at(self, folder: str, name: str, user: Library) -> Library | None:
+        if user.path.members:
+            return super().at(folder, name, user)
+        path = os.path.join(folder, name)
+        if path not in self._by_path:
+            file = _file_at(path)
+            if file and file not in self._by_file:
+                self._by_file[file] = self._read(path)
+            self._by_path[path] = self._by_file[file] if file else None
+        return self._by_path[path]
+
+    def folder_of(self, library: Library) -> str:
+        if library.path.members:
+            return super().folder_of(library)
+        return os.path.dirname(str(library.path)) or "."
+
+    def variable_folders(self) -> list[str]:
+        return list(filter(None, os.environ.get(self.variable, "").split(os.pathsep)))
+
+    def system_folders(self, name: str) -> Iterator[str]:
+        for match in re.finditer(
+            rb"\0(/[^\0]*)/%s(?=\0)" % re.escape(name.encode()), self._listed(name)
+        ):
+            yield os.fsdecode(match[1])
+        yield from (f"{each}/{platform.machine()}-linux-gnu" for each in ("/lib", "/usr/lib"))
+        yield from _DEFAULT_FOLDERS
+
+    def knows_system_of(self, user: Dynamic) -> bool:
+        is_native = not user.is_pe and user.machine == _MACHINES.get(platform.machine())
+        return sys.platform == "linux" and is_native
+
+    def _listed(self, name: str) -> bytes:
+        return self._loader_cache if name.encode() in self._loader_cache else b""
+
+    @cached_property
+    def _loader_cache(self) -> bytes:
+        with suppress(GpuobjError):
+            return read_file("/etc/ld.so.cache")
+        return b""
+
+    def _read(self, path: str) -> Library:
+        """One that may not be read is there all the same."""
+        library = Library(NestedPath(shown_path(path)), None)
+        if not self._roots.allow(os.path.realpath(path)):
+            return library
+        with suppress(GpuobjError), closing(FileStore.open(path)) as store:
+            region = store.region()
+            library.size = region.size
+            if is_pe_image(region):
+                library.dynamic = dynamic_of_pe(PeImage(region, self._limits))
+            else:
+                library.dynamic = dynamic_of_elf(ElfFile(region, self._limits))
+        return library
+
+
+def _file_at(path: str) -> tuple[int, int | str] | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    # Some network file systems number every file 0.
+    return status.st_dev, status.st_ino or os.path.realpath(path)

@@ -1,0 +1,132 @@
+"""The requirements that pip's and conda's packages state, and whether a package meets one."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from gpuobj.packages.distributions import Distribution
+
+_NAME = re.compile(r"[\w.-]*")
+_CONDA_CLAUSE = re.compile(r"([<>!=]=|[<>=]|)(\d[\w.]*?)(\.?\*)?")
+Markers = Mapping[str, str]
+
+
+class Stated(NamedTuple):
+    by: Distribution
+    name: str
+    versions: str
+    """In the installer's own spelling; empty for any."""
+    build: str = ""
+
+    def __str__(self) -> str:
+        between = " " if self.by.is_conda else ""
+        return between.join(filter(None, (self.name, self.versions, self.build)))
+
+    @property
+    def pin(self) -> str | None:
+        """The one version that it allows, if that is so."""
+        match = re.fullmatch(
+            r"==([\w.+!]+)" if not self.by.is_conda else r"(?:==)?(\d[\w.]*)", self.versions
+        )
+        return match[1] if match else None
+
+    def allows(self, version: str | None, build: str = "") -> bool:
+        """A requirement or a version that cannot be understood counts as met."""
+        if build and self.build and not fnmatchcase(build, self.build):
+            return False
+        choices = (
+            map(_from_conda, self.versions.split("|")) if self.by.is_conda else [self.versions]
+        )
+        try:
+            parsed = Version(version or "")
+            return any(SpecifierSet(each).contains(parsed, prereleases=True) for each in choices)
+        except ValueError:
+            return True
+
+
+def _from_conda(versions: str) -> str:
+    clauses = []
+    for clause in filter(None, versions.split(",")):
+        if match := _CONDA_CLAUSE.fullmatch(clause):
+            operator, version, star = match.groups()
+            is_prefix = operator == "=" or (star and operator in ("", "==", "!="))
+            operator = "==" if operator in ("", "=") else operator
+            clauses.append(f"{operator}{version}.*" if is_prefix else operator + version)
+    return ",".join(clauses)
+
+
+def stated_in(
+    installed: Sequence[Distribution], markers: Markers, matters: Callable[[str], bool]
+) -> list[Stated]:
+    """Those that apply and name a package that `matters`, with the extras that others ask for."""
+    by_name = {each.name: each for each in installed if not each.is_conda}
+    found = [stated for each in installed if each.is_conda for stated in _of_conda(each, matters)]
+    parsed = {each: list(_parsed(each, matters)) for each in by_name.values()}
+    waiting = [(each, "") for each in parsed]
+    for by, extra in waiting:
+        for requirement in parsed[by]:
+            if not _applies(requirement, {**markers, "extra": extra}):
+                continue
+            name = canonicalize_name(requirement.name)
+            found.append(Stated(by, name, str(requirement.specifier)))
+            asked = {(by_name[name], each) for each in requirement.extras if name in by_name}
+            waiting += asked.difference(waiting)
+    return list(dict.fromkeys(found))
+
+
+def only_elsewhere(
+    package: Distribution, markers: Markers, matters: Callable[[str], bool]
+) -> list[str]:
+    """The names of what it requires on another platform, and not on this one."""
+    return [
+        each.name
+        for each in _parsed(package, matters)
+        if not _applies(each, {**markers, "extra": ""})
+        and "platform" in str(each.marker)
+        and "extra" not in str(each.marker)
+    ]
+
+
+def _parsed(package: Distribution, matters: Callable[[str], bool]) -> Iterator[Requirement]:
+    for line in package.requires:
+        match = _NAME.match(line)
+        if match and not package.is_conda and matters(canonicalize_name(match[0])):
+            with suppress(ValueError, RecursionError):
+                yield Requirement(line)
+
+
+def _applies(requirement: Requirement, markers: Markers) -> bool:
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(dict(markers))
+    except (ValueError, KeyError):
+        return False
+
+
+def _of_conda(package: Distribution, matters: Callable[[str], bool]) -> Iterator[Stated]:
+    for name, *rest in filter(None, map(str.split, package.requires)):
+        if matters(name):
+            versions, build = [*rest, "", ""][:2]
+            yield Stated(package, name, versions, build)
+
+
+def markers_for(python: str | None, machine: str | None, *, is_windows: bool) -> Markers:
+    """What is not given is taken from the Python that runs gpuobj."""
+    markers = {
+        "sys_platform": "win32" if is_windows else "linux",
+        "platform_system": "Windows" if is_windows else "Linux",
+        "os_name": "nt" if is_windows else "posix",
+    }
+    if machine:
+        is_x86 = machine == "x86-64"
+        on_windows, elsewhere = ("AMD64", "x86_64") if is_x86 else ("ARM64", machine)
+        markers["platform_machine"] = on_windows if is_windows else elsewhere
+    if python:
+        markers |= {"python_version": python, "python_full_version": f"{python}.99"}
+    return markers

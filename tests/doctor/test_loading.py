@@ -1,0 +1,231 @@
+"""Environments that do not load. The system's loader confirms each one."""
+
+import json
+import random
+import shutil
+
+import pytest
+
+from gpuobj import doctor
+from tests.command import run
+from tests.doctor.sites import ALL, Site, kernels, link, load_error
+from tests.trees import write
+
+pytestmark = pytest.mark.oracle
+NCCL, FRAME = "nvidia/nccl/lib/libnccl.so.2", "frame/lib/libframe_cuda.so"
+FEW = kernels(1, "sm_75", "sm_80", "sm_90")
+
+
+def calling(own, other):
+    return f"int {other}(void); int {own}(void) {{ return {other}(); }}"
+
+
+@pytest.fixture
+def site(tmp_path):
+    site = Site(tmp_path / "env")
+    site.install("pip", "25.0")
+    link(site / NCCL, "int ncclCommResume(void) { return 0; }", code=ALL)
+    site.install("nvidia-nccl-cu13", "2.30.7", NCCL)
+    runpath = "-Wl,--enable-new-dtags,-rpath,$ORIGIN/../../nvidia/nccl/lib"
+    link(site / FRAME, calling("new_name", "ncclCommResume"), site / NCCL, runpath, code=ALL)
+    site.install("frame", "2.14.1", FRAME, requires=["nvidia-nccl-cu13==2.30.7"])
+    return site
+
+
+def extension(site, name, function, requirement="frame"):
+    path = f"{name}/_C.so"
+    rpath = "-Wl,-rpath,$ORIGIN/../frame/lib"
+    link(site / path, calling("f", function), site / FRAME, rpath, code=FEW)
+    site.install(name, "1.0", path, requires=[requirement])
+    return site / path
+
+
+def diagnosed(prefix, gpu="h100"):
+    return {each.name: each for each in doctor(prefix, gpus=gpu, jobs=1).gpus[0].packages}
+
+
+def pip(site, words):
+    return f"{site.prefix}/bin/python -m pip {words}"
+
+
+def test_a_healthy_environment_passes(site):
+    assert load_error(extension(site, "audio", "new_name")) is None
+    assert [each.status for each in diagnosed(site.prefix).values()] == ["ok"] * 3
+
+
+def test_an_extension_for_another_release_fails(site):
+    assert "old_name" in load_error(extension(site, "audio", "old_name"))
+    audio = diagnosed(site.prefix)["audio"]
+    assert (audio.status, audio.code, audio.command) == ("fail", "missing-symbol", None)
+    assert "old_name, which frame 2.14.1 lacks" in audio.reason
+
+
+def test_a_pin_is_met_unless_that_breaks_another(site):
+    extension(site, "audio", "old_name", "frame==2.9.1")
+    audio = diagnosed(site.prefix)["audio"]
+    assert [each.code for each in audio.findings] == ["missing-symbol", "version"]
+    assert audio.command == pip(site, "install frame==2.9.1")
+    extension(site, "vision", "new_name", "frame==2.14.1")
+    audio = diagnosed(site.prefix)["audio"]
+    assert (audio.command, "accepts frame 2.14.1" in audio.remedy) == (None, True)
+
+
+def test_a_file_that_another_package_replaced_is_the_one_cause(site):
+    link(site / NCCL, code=FEW)
+    site.install("nvidia-nccl-cu12", "2.21.5", NCCL)
+    assert "ncclCommResume" in load_error(site / FRAME)
+    rows = diagnosed(site.prefix)
+    victim, frame = rows["nvidia-nccl-cu13"], rows["frame"]
+    assert (victim.status, victim.code) == ("fail", "overwritten")
+    assert (frame.status, frame.caused_by) == ("fail", victim.name)
+    again = pip(site, "install --force-reinstall --no-deps nvidia-nccl-cu13==2.30.7")
+    assert victim.command == f"{pip(site, 'uninstall -y nvidia-nccl-cu12')} && {again}"
+    assert run("doctor", site.prefix, "--gpu=h100").stdout.count("Remedy") == 1
+
+
+@pytest.mark.parametrize("size", [None, 0, 6000])
+def test_a_file_that_is_gone_or_cut_short_is_installed_again(site, size):
+    data = (site / NCCL).read_bytes()
+    (site / NCCL).unlink()
+    if size is not None:
+        (site / NCCL).write_bytes(data[:size])
+    assert load_error(site / FRAME)
+    rows = diagnosed(site.prefix)
+    assert (rows["nvidia-nccl-cu13"].code, rows["frame"].status) == ("damaged", "fail")
+    assert rows["frame"].command.endswith("--no-deps nvidia-nccl-cu13==2.30.7")
+
+
+def test_a_file_that_was_only_changed_warns(site):
+    (site / NCCL).write_bytes((site / NCCL).read_bytes() + bytes(8))
+    assert load_error(site / FRAME) is None
+    assert [each.status for each in diagnosed(site.prefix).values()] == ["warn", "ok"]
+
+
+def test_a_folder_in_the_variable_is_named(site, tmp_path, monkeypatch):
+    folder = link(tmp_path / "module/libnccl.so.2", code=FEW).parent
+    assert load_error(site / FRAME, LD_LIBRARY_PATH=str(folder))
+    monkeypatch.setenv("LD_LIBRARY_PATH", f"{folder}:/opt/other")
+    frame = diagnosed(site.prefix)["frame"]
+    assert (frame.status, str(folder) in frame.reason) == ("fail", True)
+    assert frame.command == "export LD_LIBRARY_PATH=/opt/other"
+
+
+@pytest.mark.parametrize("version", ["2.14.1+cpu", "2.14.1"])
+def test_a_cpu_build_is_known_by_its_version_or_by_its_dependant(site, version):
+    vision = extension(site, "vision", "new_name")
+    for each in ("frame", "frame-2.14.1.dist-info", "nvidia", "nvidia_nccl_cu13-2.30.7.dist-info"):
+        shutil.rmtree(site / each)
+    link(site / "frame/lib/libframe_cpu.so")
+    site.install("frame", version, "frame/lib/libframe_cpu.so")
+    assert "libframe_cuda.so" in load_error(vision)
+    frame, vision = diagnosed(site.prefix).values()
+    assert (frame.status, frame.code, vision.caused_by) == ("fail", "cpu-build", "frame")
+
+
+def test_a_cpu_build_that_nothing_needs_on_the_gpu_only_warns(site):
+    link(site / "search/_C.so")
+    site.install("search-cpu", "1.0", "search/_C.so")
+    row = diagnosed(site.prefix)["search-cpu"]
+    assert (row.status, row.code) == ("warn", "cpu-build")
+
+
+def test_the_cpu_package_replaces_a_file_of_the_gpu_one(tmp_path):
+    site = Site(tmp_path)
+    link(site / "ort/provider_cuda.so", code=ALL)
+    link(site / "ort/state.so", "int has_cuda = 1;")
+    site.install("ort-gpu", "1.20.2", "ort/provider_cuda.so", "ort/state.so", installer="uv")
+    link(site / "ort/state.so", "int has_cuda = 2;")
+    site.install("ort", "1.20.1", "ort/state.so", installer="uv")
+    (row,) = diagnosed(tmp_path).values()
+    assert (row.name, row.status, row.code) == ("ort-gpu", "fail", "overwritten")
+    assert row.command.startswith(f"uv pip uninstall --python {tmp_path}/bin/python ort && uv pip")
+
+
+def test_a_library_that_is_opened_by_name_must_be_there(site):
+    link(site / "nvidia/libcublas.so.13", code=ALL)
+    site.install("nvidia-cublas", "13.1.0", "nvidia/libcublas.so.13")
+    for major, status in ((12, "warn"), (13, "ok")):
+        link(site / "speech/_C.so", f'const char *name = "libcublas.so.{major}";', code=ALL)
+        site.install("speech", "4.0", "speech/_C.so")
+        assert diagnosed(site.prefix)["speech"].status == status
+
+
+def test_an_optional_part_that_does_not_load_warns(site):
+    absent = link(site.prefix.parent / "libnvinfer.so.10")
+    assert load_error(link(site / "frame/lib/libframe_engine.so", "", absent))
+    site.install("frame", "2.14.1", FRAME, "frame/lib/libframe_engine.so")
+    frame = diagnosed(site.prefix)["frame"]
+    assert (frame.status, frame.code) == ("warn", "missing-library")
+
+
+def test_condas_requirements_count_under_its_own_names(tmp_path):
+    cudnn = link(tmp_path / "lib/libcudnn.so.9", code=ALL)
+    link(tmp_path / "lib/libsolver.so", "", cudnn, "-Wl,-rpath,$ORIGIN", code=ALL)
+    records = [
+        {"name": "libcudnn", "version": "9.10.1.4", "files": ["lib/libcudnn.so.9"]},
+        {"name": "solver.cpp", "version": "0.7", "files": ["lib/libsolver.so"]},
+    ]
+    records[1]["depends"] = ["libcudnn >=9.13.1,<10"]
+    write(tmp_path, {f"conda-meta/{e['name']}-1-0.json": json.dumps(e).encode() for e in records})
+    solver = diagnosed(tmp_path)["solver.cpp"]
+    assert (solver.status, solver.code) == ("warn", "version")
+    assert solver.command == f"conda install --prefix {tmp_path} 'libcudnn >=9.13.1,<10'"
+
+
+@pytest.mark.parametrize(("other", "status"), [("compute_90", "warn"), ("sm_120", "ok")])
+def test_a_kernel_that_two_libraries_export(tmp_path, other, status):
+    for name, target in (("libone.so", "sm_120a"), ("libtwo.so", other)):
+        link(tmp_path / name, "void _Z1k0(void) {}", code=kernels(1, target, prefix="_Z1k"))
+    assert [each.status for each in diagnosed(tmp_path, "rtx5090").values()] == [status]
+
+
+def generate(folder, chance):
+    """An entry library over a few others, each of which may lie anywhere and be another build."""
+    site, count = Site(folder / "env"), chance.randint(1, 4)
+    places = [folder / name for name in ("a", "b", "c")]
+    linked, version = {}, folder / "version"
+
+    def build(path, at, *, functions, version_name, needs, code=b""):
+        flags = [linked[each] for each in needs]
+        if version_name:
+            version.write_text(f"{version_name} {{ global: *; }};")
+            flags.append(f"-Wl,--version-script={version}")
+        up = "/".join([".."] * len(path.parent.relative_to(folder).parts))
+        for place in chance.sample(places, chance.choice([0, 2, 3, 3, 3, 3])):
+            spelled = chance.choice([str(place), f"$ORIGIN/{up}/{place.name}"])
+            flags.append(f"-Wl,-rpath,{spelled}")
+        flags.append(f"-Wl,--{chance.choice(['enable', 'disable'])}-new-dtags")
+        calls = [f"part_{each}_{chance.randint(0, 1)}" for each in needs]
+        weak = "__attribute__((weak)) " * (chance.random() < 0.1)
+        source = "".join(f"{weak}int {each}(void);" for each in calls)
+        body = "+".join(["0", *(f"{each}()" for each in calls)])
+        source += "".join(f"int part_{at}_{n}(void) {{ return {body}; }}" for n in functions)
+        return link(path, source, *flags, code=code)
+
+    for at in range(count):
+        name, version_name = f"libpart{at}.so.1", chance.choice([None, "V1"])
+        needs = [each for each in range(at) if chance.random() < 0.5]
+        usual = {"functions": (0, 1), "version_name": version_name, "needs": needs}
+        linked[at] = build(folder / "build" / name, at, **usual)
+        for place in chance.sample(places, chance.choice([0, *[1] * 12, *[2] * 5])):
+            other = chance.choice([{"functions": (0,)}, {"version_name": "V0"}, *[{}] * 9])
+            build(place / name, at, **usual | other)
+    needs = sorted({count - 1, chance.randrange(count)})
+    entry = build(
+        site / "own/_C.so", count, functions=(0,), version_name=None, needs=needs, code=FEW
+    )
+    site.install("own", "1.0", "own/_C.so")
+    return site.prefix, entry, ":".join(map(str, chance.sample(places, chance.randint(0, 2))))
+
+
+@pytest.mark.parametrize("batch", range(4))
+def test_generated_environments_agree_with_the_loader(tmp_path, monkeypatch, batch):
+    errors = []
+    for seed in range(60 * batch, 60 * (batch + 1)):
+        prefix, entry, variable = generate(tmp_path / str(seed), random.Random(seed))
+        errors.append(load_error(entry, LD_LIBRARY_PATH=variable))
+        with monkeypatch.context() as patch:
+            patch.setenv("LD_LIBRARY_PATH", variable)
+            (row,) = diagnosed(prefix).values()
+        assert row.status == ("fail" if errors[-1] else "ok"), (seed, errors[-1], row.reason)
+    assert 10 <= errors.count(None) <= 50

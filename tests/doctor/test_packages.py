@@ -1,0 +1,187 @@
+"""Which of a package's libraries decide, and where `doctor` looks for packages."""
+
+import json
+import os
+import time
+
+import pytest
+
+from gpuobj import RequestError, doctor
+from gpuobj.system import cache
+from tests.builders import others
+from tests.command import run
+from tests.doctor.sites import ALL, Site, kernels
+from tests.gpu_code import bundle, library, ptx
+from tests.trees import write
+
+AMPERE = kernels(20, "sm_80", "sm_86")
+BAD = {"bad/__init__.py": b"", "bad/_C.so": library(AMPERE)}
+
+
+def found(source, gpu="h100", **keywords):
+    (answer,) = doctor(source, gpus=gpu, jobs=1, **keywords).gpus
+    return {each.name: (each.status, each.code) for each in answer.packages}
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path / "env")
+
+
+def test_a_helper_only_warns_and_its_pin_is_respected(site):
+    site.add("sparse", "0.6.2", {"sparse/libsparse.so.0": library(AMPERE)})
+    frame = {"frame/libframe.so": library(ALL, needs=["libsparse.so.0"])}
+    site.add("frame", "2.6.0", frame, requires=["sparse==0.6.2"])
+    sparse, frame = doctor(site.prefix, gpus="t4").gpus[0].packages
+    assert (sparse.status, frame.status, sparse.command) == ("warn", "ok", None)
+    assert "frame pins this release" in sparse.remedy
+
+
+def test_a_small_extension_does_not_excuse_what_it_builds_on(site):
+    site.add("frame", "1", {"frame/libframe.so": library(AMPERE)})
+    own = {"ext/_C.so": library(kernels(2, "sm_75"), needs=["libframe.so"])}
+    site.add("ext", "1", own, requires=["frame"])
+    assert found(site.prefix, "t4")["frame"] == ("fail", "no-code")
+
+
+SHADERS = b"libvulkan.so.1\0\0" + others.spirv()
+BUNDLING = {
+    "libcublas.so.11": library(kernels(20, "sm_80", "compute_80")),
+    "libframe_cuda.so": library(AMPERE, needs=["libcublas.so.11"]),
+}
+STRAY = b"\0" + ptx("redzone", "compute_30", "4.2") + b"\0"
+
+
+@pytest.mark.parametrize(
+    ("files", "gpu", "expected"),
+    [
+        ({"_C.so": library(ALL), "_mla.so": library(kernels(10, "sm_90a"))}, "a100", "specialised"),
+        ({"_C.so": library(ALL), "_fa.so": library(kernels(200, "sm_80", "sm_90a"))}, "t4", "gap"),
+        (BUNDLING, "h100", "no-code"),
+        ({"librocm.so": library(bundle("a b", "gfx90a"), constants=STRAY)}, "h100", "other-vendor"),
+        ({"libonly.so": library(constants=STRAY)}, "h100", "jit"),
+        (
+            {"libllm-cuda.so": library(ALL), "libllm-other.so": library(constants=SHADERS)},
+            "rx7900xtx",
+            "runtime-compiled",
+        ),
+    ],
+)
+def test_a_packages_own_entries_decide(site, files, gpu, expected):
+    site.add("own", "1", {f"own/{name}": data for name, data in files.items()})
+    assert found(site.prefix, gpu)["own"][1] == expected
+
+
+@pytest.mark.parametrize("hook", ["pth", "finder", "none"])
+def test_an_editable_install_is_followed(site, tmp_path, hook):
+    source = write(tmp_path / "source", BAD | {"build/old/x.o": b""})
+    mapping = f"MAPPING: dict[str, str] = {{'bad': '{source}/bad'}}\n"
+    hooks = {
+        "pth": {"__editable__.bad-1.0.pth": f"{source}\r\n".encode("utf-8-sig")},
+        "finder": {"__editable___bad_finder.py": mapping.encode()},
+        "none": {},
+    }
+    origin = {"dir_info": {"editable": True}, "url": source.as_uri()}
+    (site.add("bad", "1.0", hooks[hook]) / "direct_url.json").write_text(json.dumps(origin))
+    assert found(site.prefix) == {"bad": ("fail", "no-code")}
+
+
+def test_the_usual_python_is_the_active_one_then_the_projects_then_that_on_the_path(
+    tmp_path, monkeypatch
+):
+    places = [Site(tmp_path / name) for name in ("active", ".venv", "other")]
+    (places[2].prefix / "bin/python").chmod(0o755)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("CONDA_PREFIX", raising=False)
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    monkeypatch.setenv("VIRTUAL_ENV", str(places[0].prefix))
+    monkeypatch.setenv("PATH", str(places[2].prefix / "bin"))
+    for at, each in enumerate(places):
+        each.add(f"bad{at}", "1", BAD)
+    assert list(found(None)) == ["bad0"]
+    assert (
+        list(found(None, python=".venv/bin/python")) == list(found(".venv/bin/python")) == ["bad1"]
+    )
+    monkeypatch.delenv("VIRTUAL_ENV")
+    assert list(found(None)) == ["bad1"]
+    monkeypatch.chdir(places[0].prefix)
+    assert list(found(None)) == ["bad2"]
+    monkeypatch.setenv("PATH", "")
+    with pytest.raises(RequestError, match="no environment is active"):
+        found(None)
+
+
+def test_the_first_of_two_builds_on_the_import_path_is_judged(tmp_path, monkeypatch):
+    base = Site(tmp_path / "base")
+    (base.prefix / "pyvenv.cfg").unlink()
+    base.add("bad", "1", BAD)
+    config = f"home = {base.prefix}/bin\ninclude-system-site-packages = true\n"
+    python = Site(tmp_path / "env", config).prefix / "bin/python"
+    monkeypatch.setenv("PYTHONUSERBASE", str(tmp_path / "user"))
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    assert found(python) == {"bad": ("fail", "no-code")}
+    Site(tmp_path / "user").add("bad", "2", {"bad/_C.so": library(ALL)})
+    assert found(python) == {"bad": ("ok", "native")}
+    monkeypatch.setenv("PYTHONPATH", str(write(tmp_path / "mine", BAD)))
+    assert found(python)[f"{tmp_path}/mine/bad"] == ("fail", "no-code")
+
+
+def test_a_build_that_asks_for_gpu_libraries_only_elsewhere_is_for_the_cpu(site):
+    requires = ['nvidia-cublas-cu12==12.8; platform_system == "Windows"']
+    site.add("frame", "2.9.1", {"frame/libframe.so": library()}, requires=requires)
+    assert found(site.prefix) == {"frame": ("fail", "cpu-build")}
+
+
+def test_a_name_from_the_input_stays_text_in_a_command(site):
+    site.add("frame", "1;id", {"frame/libframe_cuda.so": library(ALL)})
+    (site / "frame/libframe_cuda.so").unlink()
+    (row,) = doctor(site.prefix, gpus="h100").gpus[0].packages
+    assert (row.code, row.command) == ("damaged", None)
+
+
+@pytest.fixture
+def cached(site, tmp_path, monkeypatch):
+    monkeypatch.setenv("GPUOBJ_CACHE_DIR", str(tmp_path / "cache"))
+    site.add("bad", "1", BAD)
+    time.sleep(0.05)  # A file that was written just now is not kept.
+    return tmp_path / "cache"
+
+
+def test_the_second_answer_reads_no_file_and_is_the_same(site, cached):
+    read = [], []
+    first, second = (doctor(site.prefix, gpus="h100", progress=each.append) for each in read)
+    assert (first == second, bool(read[0]), read[1]) == (True, True, [])
+
+
+def test_a_changed_file_is_never_answered_from_the_cache(site, cached):
+    assert found(site.prefix, "t4")["bad"][0] == "fail"
+    path = site / "bad/_C.so"
+    before = path.stat()
+    path.write_bytes(library(kernels(20, "sm_75", "sm_86")))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert (path.stat().st_size, found(site.prefix, "t4")["bad"][0]) == (before.st_size, "ok")
+
+
+def test_a_cache_that_is_damaged_or_cannot_be_written_changes_no_answer(site, cached, monkeypatch):
+    expected = doctor(site.prefix, gpus="h100", cache=False)
+    assert not cached.exists()
+    assert doctor(site.prefix, gpus="h100") == expected
+    (entry,) = cached.iterdir()
+    entry.write_bytes(entry.read_bytes().replace(b"sm_86", b"sm_90"))
+    assert doctor(site.prefix, gpus="h100") == expected
+    monkeypatch.setenv("GPUOBJ_CACHE_DIR", str(entry))
+    assert doctor(site.prefix, gpus="h100") == expected
+
+
+def test_the_cache_is_bounded_and_cleared_and_no_gate_uses_it(site, cached, monkeypatch):
+    run("check", site.prefix, "--gpu=h100")
+    run("doctor", site.prefix, "--gpu=h100", "--no-cache")
+    assert not cached.exists()
+    found(site.prefix)
+    (entry,) = cached.iterdir()
+    monkeypatch.setattr(cache, "MOST_BYTES", entry.stat().st_size * 3 // 2)
+    found(site.prefix, "b200")
+    assert len(list(cached.iterdir())) == 1
+    write(cached, {"mine.txt": b"not its own"})
+    assert run("cache", "clear").status == 0
+    assert [each.name for each in cached.iterdir()] == ["mine.txt"]
