@@ -109,10 +109,7 @@ class OnThisComputer(InInputs):
         return list(filter(None, os.environ.get(self.variable, "").split(os.pathsep)))
 
     def system_folders(self, name: str) -> Iterator[str]:
-        for match in re.finditer(
-            rb"\0(/[^\0]*)/%s(?=\0)" % re.escape(name.encode()), self._listed(name)
-        ):
-            yield os.fsdecode(match[1])
+        yield from self._listed.get(name, ())
         yield from (f"{each}/{platform.machine()}-linux-gnu" for each in ("/lib", "/usr/lib"))
         yield from _DEFAULT_FOLDERS
 
@@ -120,14 +117,15 @@ class OnThisComputer(InInputs):
         is_native = not user.is_pe and user.machine == _MACHINES.get(platform.machine())
         return sys.platform == "linux" and is_native
 
-    def _listed(self, name: str) -> bytes:
-        return self._loader_cache if name.encode() in self._loader_cache else b""
-
     @cached_property
-    def _loader_cache(self) -> bytes:
+    def _listed(self) -> dict[str, list[str]]:
+        """By a library's name, its folders in the loader's cache."""
+        found: dict[str, list[str]] = {}
         with suppress(GpuobjError):
-            return read_file("/etc/ld.so.cache")
-        return b""
+            for path in re.findall(rb"\0(/[^\0]*)", read_file("/etc/ld.so.cache")):
+                folder, name = os.path.split(os.fsdecode(path))
+                found.setdefault(name, []).append(folder)
+        return found
 
     def _read(self, path: str) -> Library:
         """One that may not be read is there all the same."""

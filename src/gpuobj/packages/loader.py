@@ -200,7 +200,10 @@ class Loader:
                 return
         for imports, keys in self._not_in_direct_needs(user, user.dynamic, direct):
             source = direct.get((imports.library or "").lower())
-            names = list(keys) if user.dynamic.is_pe else self._not_in_process(keys, user, load)
+            names = list(keys)
+            if keys and not user.dynamic.is_pe:
+                is_named = source is not None and not _VERSIONED.match(imports.library or "")
+                names = self._not_in_process(keys, user, load, may_be_the_systems=not is_named)
             if names:
                 suspects = [source] if source else list(filter(None, direct.values()))
                 yield Problem("symbol", user, names, suspects)
@@ -230,7 +233,9 @@ class Loader:
             unmet.append((imports, keys))
         return unmet
 
-    def _not_in_process(self, keys: dict[str, set[int]], user: Library, load: Load) -> list[str]:
+    def _not_in_process(
+        self, keys: dict[str, set[int]], user: Library, load: Load, *, may_be_the_systems: bool
+    ) -> list[str]:
         """A plugin leaves symbols to whoever opens it, which may be any other library here."""
         keys = {name: each for name, each in keys.items() if not _OF_PYTHON_OR_A_DRIVER.match(name)}
         if not keys:
@@ -242,10 +247,8 @@ class Loader:
         for library in (*load.needs, *base, *others):
             if not (keys := _without(keys, library)):
                 break
-        is_system_known = len(base) == len(_LOADED_BY_PYTHON)
-        return sorted(
-            name for name in keys if is_system_known or not _MAY_BE_THE_SYSTEMS.match(name)
-        )
+        is_certain = len(base) == len(_LOADED_BY_PYTHON) or not may_be_the_systems
+        return sorted(name for name in keys if is_certain or not _MAY_BE_THE_SYSTEMS.match(name))
 
 
 def _without(keys: dict[str, set[int]], library: Library) -> dict[str, set[int]]:

@@ -82,7 +82,7 @@ class GpuDiagnosis(_Rated, kw_only=True):
     reason: str | None = None
     """Why it fails, if that is because nothing can use the GPU."""
     min_driver: int | None = None
-    """The oldest NVIDIA branch that knows the GPU and loads all the code which serves it."""
+    """The oldest NVIDIA branch that ordinary use needs; None where no driver would help."""
     min_rocm: str | None = None
     """The same for ROCm."""
 

@@ -150,6 +150,8 @@ def _on_gpu(
         cases += (each for each in own if only is None or each.package in only)
     rows = in_order(cases)
     images = {image for each in cases for image in each.images}
+    if any(row.status == "fail" and row.code in ("no-code", "other-vendor") for row in rows):
+        images = set()
     oldest = vendor_of(gpu).oldest_software(gpu, images) if images else ANY_SOFTWARE
     is_idle = all(row.code == "version" and not any(c.code for c in cases) for row in rows)
     subject = "no package here has" if only is None else f"{only[0].name} has no"

@@ -9,7 +9,7 @@ from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
 from gpuobj.analysis.doctor.environment import Environment
 from gpuobj.analysis.doctor.finding import Finding, System
-from gpuobj.analysis.doctor.gaps import coverage_of, is_held_back
+from gpuobj.analysis.doctor.gaps import coverage_of, is_held_back, is_misled
 from gpuobj.analysis.doctor.of_compilers import Compiler, Release, compilers_of
 from gpuobj.analysis.doctor.of_loading import Loading
 from gpuobj.analysis.doctor.package import Package, Part, is_bundled, kernels_in
@@ -151,7 +151,10 @@ class _Examination:
         return self._beside_portable_code([*self._wrong_cpu(), *found] if found else [])
 
     def images(self) -> list[Image]:
-        found = (each for file in self.ours for each in portions(file.units, self._gpu))
+        """Less the PTX where most kernels have machine code, since that is seldom needed."""
+        found = [each for file in self.ours for each in portions(file.units, self._gpu)]
+        if not of_code.is_mostly_jit(found):
+            found = [each for each in found if each.fit.verdict == "native"]
         releases = [] if self.ours else self._knowing_releases()
         oldest = sorted(releases, key=lambda each: each.major)[:1]
         outputs = [each.output(self._gpu) for each in oldest]
@@ -159,6 +162,8 @@ class _Examination:
 
     def _entries(self) -> list[list[CodeFile]]:
         """The package's own code, as each way into it brings it together."""
+        if self._package.is_platform:
+            return [self.ours]
         own = [file for file in self.ours if not is_bundled(file.path)] or self.ours
         hosts = {each.path: each for each in self._part.libraries}
         roots = self._part.roots([hosts[file.path] for file in own if file.path in hosts])
@@ -172,7 +177,9 @@ class _Examination:
         coverage = coverage_of(files, self._gpu)
         # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.
         is_dropped = of_code.dropped_by_toolkit(self._package, of_code.cuda_major(files), self._gpu)
-        return coverage.is_unserved or bool(is_dropped and coverage.lacks_some)
+        is_left_out = bool(is_dropped and coverage.lacks_some)
+        missing = (each for gap in coverage.gaps for each in gap.missing)
+        return coverage.is_unserved or is_left_out or is_misled(missing, self._gpu)
 
     def _of_code(self) -> Iterator[Finding]:
         package, files, gpu, software = self._package, self.ours, self._gpu, self._software

@@ -1,7 +1,7 @@
 """Tells kernels that are meant for other GPUs from those that look forgotten."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -64,7 +64,8 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> PackageFit:
         if missing:
             lacking.append(Gap(file, missing, is_whole))
         total += _weight(found)
-    covered, best = _weight(usable), _most_for_one_gpu(general, gpu.vendor)
+    covered = _weight(usable)
+    best = _most_for_one_gpu(general, gpu.vendor) if len(general) > len(usable) else covered
     if covered < _TOO_LITTLE * best or covered < _A_TRACE * total:
         gaps = gaps or lacking
     gaps.sort(key=lambda gap: (not gap.is_whole_file, -_weight(gap.missing)))
@@ -89,7 +90,12 @@ def _weight(found: Sequence[Portion]) -> int:
 
 @lru_cache(maxsize=4096)
 def _served(images: tuple[Image, ...], vendor: Maker) -> frozenset[Gpu]:
-    return frozenset(gpu for gpu in architecture_gpus(vendor) if loading(gpu, images).fit.serves)
+    return frozenset().union(*(_served_by(image, vendor) for image in images))
+
+
+@lru_cache(maxsize=1024)
+def _served_by(image: Image, vendor: Maker) -> frozenset[Gpu]:
+    return frozenset(gpu for gpu in architecture_gpus(vendor) if loading(gpu, (image,)).fit.serves)
 
 
 def _is_for_one_architecture(portion: Portion) -> bool:
@@ -107,6 +113,8 @@ def _with_a_stand_in(found: Sequence[Portion], vendor: Maker) -> set[frozenset[G
     Then no GPU is served whole, and the package picks its kernels by architecture.
     """
     ours, theirs = Counter[frozenset[Gpu]](), Counter[frozenset[Gpu]]()
+    if all(each.fit.serves for each in found):
+        return set()
     for each in found:
         (ours if each.fit.serves else theirs)[_served(each.group.holders, vendor)] += _weight(
             [each]
@@ -125,3 +133,15 @@ def is_held_back(files: Sequence[CodeFile], gpu: Gpu, software: Software) -> boo
     found = [each for file in files for each in portions(file.units, gpu, software)]
     blocked = [each for each in found if each.fit.cause in ("driver", "runtime")]
     return _weight(blocked) > _weight([each for each in found if each.fit.serves])
+
+
+def is_misled(missing: Iterable[Portion], gpu: Gpu) -> bool:
+    """Whether a header promises the GPU code that is for another, so that loading it crashes."""
+    holders = (
+        image
+        for each in missing
+        if not _is_for_one_architecture(each)
+        for image in each.group.holders
+    )
+    promised = {image._replace(own_target=None) for image in holders if image.own_target}
+    return any(loading(gpu, (image,)).fit.serves for image in promised)

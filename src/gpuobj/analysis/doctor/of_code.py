@@ -1,11 +1,12 @@
 """What can be wrong with a package's code on a GPU, each with its reason and its remedy."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 
 from gpuobj.analysis.check.remedies import override_remedy, software_remedy
 from gpuobj.analysis.doctor.finding import Finding
-from gpuobj.analysis.doctor.gaps import Gap, PackageFit
+from gpuobj.analysis.doctor.gaps import Gap, PackageFit, is_misled
 from gpuobj.analysis.doctor.package import Package
 from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import Gpu
@@ -16,7 +17,7 @@ from gpuobj.inventory.code_files import CodeFile
 from gpuobj.inventory.cuts import UNREADABLE, Deletion
 from gpuobj.inventory.serving import Portion, portion_of, portions
 from gpuobj.model.kinds import Maker
-from gpuobj.model.wording import listed
+from gpuobj.model.wording import counted, listed
 
 _MOST_TARGETS = 6
 
@@ -72,6 +73,12 @@ def no_code(package: Package, files: Sequence[CodeFile], gpu: Gpu) -> Finding:
     found = [each for file in files for each in portions(file.units, gpu)]
     missing = [each for each in found if each.fit.verdict == "no"]
     amount = "no code" if len(missing) == len(found) else "next to no code"
+    if is_misled(missing, gpu):
+        worst = max(missing, key=lambda each: each.group.count)
+        count = counted(sum(each.group.count for each in missing), "kernel")
+        reason = f"{package} has {count} that {gpu.target.architecture} cannot load"
+        remedy = _rebuild(package, missing, gpu)
+        return Finding("no-code", f"{reason}: {worst.fit.reason}", remedy, wants_other_build=True)
     reason = f"{package} has {amount} for {gpu.target.architecture}"
     reason += f"; it is built for {_built_for(missing)}"
     if gpu.target.architecture in _targets(missing):
@@ -184,16 +191,22 @@ def left_open(
     return findings
 
 
+def is_mostly_jit(found: Sequence[Portion]) -> bool:
+    weights = Counter[str]()
+    for each in found:
+        weights[each.fit.verdict] += each.group.count or 1
+    return weights["jit"] > weights["native"]
+
+
 def served(found: Sequence[Portion], gpu: Gpu, *, has_other_kernels: bool) -> Finding:
     usable, target = [each for each in found if each.fit.serves], gpu.target.architecture
     conditions = {text for p in usable for text in (p.fit.condition, *p.fit.provisos) if text}
     ending = "".join(f", if {text}" for text in sorted(conditions))
-    compiled = sum(each.group.count for each in usable if each.fit.verdict == "jit")
-    is_mostly_jit = 2 * compiled > sum(each.group.count for each in usable)
+    is_compiled = is_mostly_jit(usable)
     if has_other_kernels:
-        how = f"compiled at load for {target}" if is_mostly_jit else f"built for {target}"
+        how = f"compiled at load for {target}" if is_compiled else f"built for {target}"
         return Finding("specialised", f"{how}; also has kernels for other GPUs{ending}")
     if any(each.fit.verdict == "jit" for each in usable):
-        what = "is" if is_mostly_jit or not compiled else "is in part"
+        what = "is" if is_compiled else "is in part"
         return Finding("jit", f"{what} compiled at load, so its first start is slower{ending}")
     return Finding("native", f"has machine code for {target}{ending}")

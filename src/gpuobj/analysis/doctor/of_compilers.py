@@ -11,7 +11,7 @@ from gpuobj.gpus import drivers
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.fit import Fit
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.libraries import compiler_library, is_assembler, stem_and_major
+from gpuobj.gpus.libraries import compiler_library, is_assembler, stem_and_major, vendor_of_library
 from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.kinds import Maker
@@ -61,7 +61,10 @@ def compilers_of(records: Sequence[FileRecord]) -> Iterator[Compiler]:
             for name in linkage.needed:
                 if found := compiler_library(name):
                     yield Compiler(*found, path, name)
-            yield from (Compiler(each, _MAKERS[each], path) for each in linkage.loaded_compilers)
+            if not vendor_of_library(path.name):
+                yield from (
+                    Compiler(name, _MAKERS[name], path) for name in linkage.loaded_compilers
+                )
 
 
 def releases_of(compiler: Compiler, user: Package, others: Sequence[Package]) -> list[Release]:

@@ -55,7 +55,7 @@ class Loading:
         with_code = {path for path in with_code if not is_bundled(path)} or with_code
         leading = [each for each in ours if not with_code.isdisjoint(part.reach[each])]
         modules = list(filter(is_module, leading or ours))
-        entries = modules or part.roots(leading or ours)
+        entries = modules or [each for each in ours if each.path in with_code] or part.roots(ours)
         others = (each for each in part.libraries if each not in self._environment.makers_of)
         rescuing = (
             is_module if self._package.has_modules else lambda each: not is_bundled(each.path)

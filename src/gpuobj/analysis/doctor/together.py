@@ -10,6 +10,7 @@ from gpuobj.gpus.libraries import vendor_of_driver, vendor_of_library
 from gpuobj.gpus.loading import loading
 from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.code_files import CodeFile
+from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.wording import counted, listed
 
 _WITH_KERNELS = ("native", "jit", "specialised")
@@ -20,9 +21,10 @@ _NEVER_LAUNCHED = "11EmptyKernel"
 def reconcile(cases: Sequence[Case], gpu: Gpu) -> None:
     """They are those of one environment."""
     served = [each for each in cases if _is_served(each) and not each.package.is_platform]
-    for case in served:
-        for helper in helpers_of(case, cases):
-            helper.revise([_of_helper(each, helper, case) for each in helper.findings])
+    users = {helper: case for case in served for helper in helpers_of(case, cases)}
+    for helper, user in users.items():
+        helper.revise([_of_helper(each, helper, user) for each in helper.findings])
+        helper.images = [each for each in helper.images if each.kind in MACHINE_CODE_KINDS]
     for case in cases:
         if case.findings and case.findings[0].code == "cpu-build" and served:
             is_needed = any(_needs_gpu_build(each, case.package) for each in served)
@@ -58,7 +60,9 @@ def helpers_of(user: Case, cases: Sequence[Case]) -> list[Case]:
 def _of_helper(finding: Finding, helper: Case, user: Case) -> Finding:
     """A compiler that is no more than that is there to be used."""
     is_optional = finding.code != "compiler" or helper.package.has_modules
-    if not (finding.wants_other_build and finding.status == "fail" and is_optional):
+    has_only_ptx = not any(each.kind in MACHINE_CODE_KINDS for each in helper.images)
+    lacks_code = finding.wants_other_build or (finding.code == "driver" and has_only_ptx)
+    if not (lacks_code and finding.status == "fail" and is_optional):
         return finding
     return finding._replace(
         reason=f"{finding.reason}; {user.package.name}, which pulls it in, has code for it",

@@ -41,6 +41,6 @@ def command(
       gpuobj doctor /opt/modules --gpu b200 --depth 2 --format csv
     """
     answer = doctor(paths or None, **question, **options)
-    print_answer(out, answer, all_packages=all_packages)
+    print_answer(out, answer, paths, all_packages=all_packages)
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)
     return status or (Exit.ANSWERED if answer.passed else Exit.NO)

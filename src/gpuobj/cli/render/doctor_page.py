@@ -22,11 +22,13 @@ _WIDEST_NAME = 34
 _STATUS_WIDTH = 6
 
 
-def print_answer(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> None:
+def print_answer(
+    out: Output, answer: DoctorAnswer, named: Sequence[str], *, all_packages: bool
+) -> None:
     if out.format == "json":
         out.json(answer)
     elif out.format == "table":
-        _print_page(out, answer, all_packages=all_packages)
+        _print_page(out, answer, named, all_packages=all_packages)
     else:
         rows = [
             SimpleNamespace(gpu=gpu.gpu, target=gpu.target, **asdict(package))
@@ -37,12 +39,14 @@ def print_answer(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> No
         out.rows(["gpu", "target", *fields, *["findings"] * (out.format != "csv")], rows)
 
 
-def _print_page(out: Output, answer: DoctorAnswer, *, all_packages: bool) -> None:
+def _print_page(
+    out: Output, answer: DoctorAnswer, named: Sequence[str], *, all_packages: bool
+) -> None:
     others = [each for each in answer.examined if each != answer.environment]
     if answer.environment:
         also = f", and {listed(others)}" if others else ""
         out.line(f"Examined the environment {answer.environment}{also}")
-    elif len(others) > 1:
+    elif set(others) - set(named):
         out.line(f"Examined {listed(others)}")
     in_full = all_packages or bool(answer.supports)
     for number, gpu in enumerate(answer.gpus):
@@ -109,7 +113,7 @@ def _print_heading(out: Output, gpu: GpuDiagnosis, answer: DoctorAnswer) -> None
         )
         summary = escape_controls(gpu.reason) + ("" if is_whole else ", as far as could be read")
     elif need := _needed_software(gpu):
-        summary += f"; needs {need} or later"
+        summary += f"; needs {need}"
     status = out.styled(gpu.status, _COLOURS[gpu.status])
     out.lines([f"{out.styled(escape_controls(name), 'bold')}: {status}; {summary}"])
 
