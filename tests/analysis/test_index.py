@@ -188,7 +188,7 @@ def test_a_vanished_or_emptied_root_leaves_the_index_alone(tree, index):
     with pytest.raises(errors.NotFoundError, match="no such"):
         build_index(tree, index)
     tree.mkdir()
-    with pytest.raises(errors.NotFoundError, match="--allow-empty"):
+    with pytest.raises(errors.NotFoundError, match="allow_empty"):
         build_index(tree, index)
     assert all_rows(index) == before
     assert work(build_index(tree, index, allow_empty=True)) == (0, 0, 4)

@@ -45,8 +45,8 @@ def test_every_keyword_is_a_flag_and_an_argument_of_the_tool(function, command, 
         offered = {
             each.removeprefix("source_") for each in TOOLS[tool].input_schema()["properties"]
         }
-        assert keywords - offered <= {"html", "force"}
-        assert not offered & {"html", "force"}
+        assert keywords - offered <= {"html", "force", "cache"}
+        assert not offered & {"html", "force", "cache"}
 
 
 def test_an_open_file_is_one_input_and_keeps_its_name(tmp_path):

@@ -280,7 +280,7 @@ def test_no_gpu_code_is_no_pass_and_an_unreadable_library_gets_a_row(tmp_path):
     path = wheel(tmp_path, {"a.py": b"pass", "cpu.so": library()})
     answer = run("doctor", path, "--gpu", "h100", "--json")
     assert (answer.status, answer.json["gpus"][0]["packages"]) == (1, [])
-    assert "no package" in answer.json["gpus"][0]["reason"]
+    assert "nothing that can use" in answer.json["gpus"][0]["reason"]
     assert codes(wheel(tmp_path, {"cut.so": library(GENERAL)[:300]}), "h100") == {
         "demo-pkg": "unreadable"
     }

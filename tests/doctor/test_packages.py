@@ -185,3 +185,13 @@ def test_the_cache_is_bounded_and_cleared_and_no_gate_uses_it(site, cached, monk
     write(cached, {"mine.txt": b"not its own"})
     assert run("cache", "clear").status == 0
     assert [each.name for each in cached.iterdir()] == ["mine.txt"]
+
+
+@pytest.mark.parametrize(("version", "status"), [("8.9", "warn"), ("9.8", "ok")])
+def test_an_extra_whose_packages_are_all_here_states_requirements(site, version, status):
+    names = ["nvidia-cublas-cu12", "nvidia-cufft-cu12", "nvidia-cudnn-cu12"]
+    for name in names:
+        site.add(name, version, {})
+    requires = [f'{name}>=9; extra == "with-cuda"' for name in names]
+    site.add("plugin", "1", {"plugin/_C.so": library(ALL)}, requires=requires)
+    assert found(site.prefix)["plugin"][0] == status

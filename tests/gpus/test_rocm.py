@@ -101,7 +101,7 @@ class TestOrderOfDevices:
     def test_doctor_and_kernels_apply_it(self, library, computer):
         computer("gfx1036", "gfx1100")
         path = library("gfx1100")
-        (package,) = gpuobj.doctor(path.parent).gpus[1].packages
+        (package,) = gpuobj.doctor(path.parent).gpus[0].packages
         assert (package.status, package.code) == ("fail", "runtime")
         assert "HIP_VISIBLE_DEVICES=1" in package.remedy
         assert gpuobj.list_kernels(path, gpus="auto").rows == []

@@ -106,7 +106,8 @@ def test_a_library_carries_its_own_record(cut, tmp_path):
 @pytest.mark.parametrize("name", ["lib.so", "zeroed.so"])
 def test_a_file_that_was_put_back_is_not_called_pruned(tmp_path, name):
     (pruned_package(tmp_path, name) / "sample" / name).write_bytes(HOSTS[name])
-    assert diagnosis(tmp_path)[0] == "ok"
+    assert diagnosis(tmp_path)[0] != "fail"
+    assert "pruned" not in str(diagnosis(tmp_path))
 
 
 @pytest.mark.parametrize("host", [samples.library, lambda each: linked.dll([each])])

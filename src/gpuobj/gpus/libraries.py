@@ -13,7 +13,7 @@ _PROFILER = re.compile(
     r"cupti|nvperf|libcheckpoint\b|pcsampling|rocprof|roctracer|profil(?:er|ing)"
 )
 _PORTABLE = {"vulkan": "Vulkan", "opencl": "OpenCL"}
-_PORTABLE_LOADER = re.compile(r"(?:lib)?(vulkan|opencl)(?:-1)?\.(?:so|dll)")
+_PORTABLE_LOADER = re.compile(r"(?:lib)?(vulkan|opencl)(?:-1|-[\da-f]{8})?\.(?:so|dll)")
 _FOR_A_GPU = re.compile(r"cuda|rocm|(?<![a-z])(?:lib)?(?:hip|gpu)")
 _MAJOR = re.compile(r"(.+?)(?:\.so\.(\d+)[.\d]*|64_(\d+)[_\d]*\.dll)")
 

@@ -217,6 +217,10 @@ class Loader:
             return self._unmet[question]
         known = {name: each for name, each in direct.items() if each and each.dynamic}
         is_open = any(name not in known and not _VERSIONED.match(name) for name in direct)
+        # Outside an environment, the library that opens a plugin may be anywhere.
+        is_open |= not self._is_whole and all(
+            each.path.archive == user.path.archive for each in known.values()
+        )
         unmet = self._unmet[question] = []
         for imports in own.imports:
             source = known.get((imports.library or "").lower())

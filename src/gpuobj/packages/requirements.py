@@ -15,6 +15,8 @@ from gpuobj.packages.distributions import Distribution
 
 _NAME = re.compile(r"[\w.-]*")
 _CONDA_CLAUSE = re.compile(r"([<>!=]=|[<>=]|)(\d[\w.]*?)(\.?\*)?")
+_EXTRA = re.compile(r'extra == "([^"]+)"')
+_FEWEST_OF_AN_EXTRA = 3
 Markers = Mapping[str, str]
 
 
@@ -63,13 +65,23 @@ def _from_conda(versions: str) -> str:
 
 
 def stated_in(
-    installed: Sequence[Distribution], markers: Markers, matters: Callable[[str], bool]
+    installed: Sequence[Distribution],
+    markers: Markers,
+    has_binaries: Callable[[str], bool],
+    is_platform: Callable[[str], bool],
 ) -> list[Stated]:
-    """Those that apply and name a package that `matters`, with the extras that others ask for."""
+    """Those that apply and name a package of either sort, with the extras that were asked for."""
+
+    def matters(name: str) -> bool:
+        return has_binaries(name) or is_platform(name)
+
     by_name = {each.name: each for each in installed if not each.is_conda}
     found = [stated for each in installed if each.is_conda for stated in _of_conda(each, matters)]
     parsed = {each: list(_parsed(each, matters)) for each in by_name.values()}
     waiting = [(each, "") for each in parsed]
+    for by, requirements in parsed.items():
+        of_platform = [each for each in requirements if is_platform(canonicalize_name(each.name))]
+        waiting += ((by, each) for each in _likely_extra(of_platform, markers, by_name))
     for by, extra in waiting:
         for requirement in parsed[by]:
             if not _applies(requirement, {**markers, "extra": extra}):
@@ -79,6 +91,22 @@ def stated_in(
             asked = {(by_name[name], each) for each in requirement.extras if name in by_name}
             waiting += asked.difference(waiting)
     return list(dict.fromkeys(found))
+
+
+def _likely_extra(
+    requirements: Sequence[Requirement], markers: Markers, installed: Mapping[str, Distribution]
+) -> list[str]:
+    """Nothing records which extra the user typed. One whose many packages are all here was it."""
+    extras = {name for each in requirements for name in _EXTRA.findall(str(each.marker))}
+    optional = [each for each in requirements if not _applies(each, {**markers, "extra": ""})]
+    unmet = {}
+    for extra in sorted(extras):
+        own = [each for each in optional if _applies(each, {**markers, "extra": extra})]
+        present = [(e, d) for e in own if (d := installed.get(canonicalize_name(e.name)))]
+        if len(present) == len(own) >= _FEWEST_OF_AN_EXTRA:
+            stated = ((Stated(d, e.name, str(e.specifier)), d.package.version) for e, d in present)
+            unmet[extra] = sum(not each.allows(version) for each, version in stated)
+    return sorted(unmet, key=unmet.__getitem__)[:1]
 
 
 def only_elsewhere(

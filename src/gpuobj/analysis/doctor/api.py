@@ -154,13 +154,13 @@ def _on_gpu(
         images = set()
     oldest = vendor_of(gpu).oldest_software(gpu, images) if images else ANY_SOFTWARE
     is_idle = all(row.code == "version" and not any(c.code for c in cases) for row in rows)
-    subject = "no package here has" if only is None else f"{only[0].name} has no"
+    place = "any package" if only is None else only[0].name
     return GpuDiagnosis(
         gpu=gpu.name,
         target=str(gpu.target),
         status="fail" if is_idle else rows[0].status,
         packages=rows,
-        reason=f"{subject} code that can use this GPU" if is_idle else None,
+        reason=f"nothing that can use this GPU was found in {place}" if is_idle else None,
         min_driver=oldest.driver,
         min_rocm=spelled(oldest.rocm) if oldest.rocm else None,
     )

@@ -77,7 +77,7 @@ class Environment:
         is_given = maker and VENDORS[maker].given_release(self._software)
         if vendor_of_driver(name) or portable_api(name):
             return "driver"
-        if is_given and name.lower() not in self._names:
+        if is_given and not self.has_library(name):
             return "driver"
         return "gpu" if names_a_gpu(name) else "other"
 
@@ -137,7 +137,7 @@ class Environment:
         """The requirements on GPU software, and on what may be the CPU build of some."""
         names = {name for (_, name), each in self._by_name.items() if each.libraries or each.code}
         return stated_in(
-            list(self.package_of), self.markers, lambda n: n in names or is_vendors_package(n)
+            list(self.package_of), self.markers, names.__contains__, is_vendors_package
         )
 
     def provider(self, stated: Stated) -> Package | None:

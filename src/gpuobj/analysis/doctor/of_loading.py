@@ -77,10 +77,16 @@ class Loading:
         ]
         # Another version of a library shows a mismatch, where a mere absence may be a choice.
         failing.sort(
-            key=lambda each: (not self._lacks_compiler(each[2]), self._is_absence(each[2]))
+            key=lambda each: (
+                not is_module(each[0]),
+                not self._lacks_compiler(each[2]),
+                self._is_absence(each[2]),
+            )
         )
         for entry, load, problems in failing[:1]:
-            is_essential = is_module(entry) and self._lacks_compiler(problems)
+            is_essential = is_module(entry) and (
+                self._lacks_compiler(problems) or any(map(self._is_for_other_release, problems))
+            )
             for finding in self._explained(entry, load, problems):
                 others = [each[0].path for each in failing[1:]]
                 more = f"; nor will {listed((each.name for each in others), 2)}" if others else ""
@@ -89,6 +95,11 @@ class Loading:
 
     def _lacks_compiler(self, problems: Sequence[Problem]) -> bool:
         return any(compiler_library(name) for each in problems for name in each.names)
+
+    def _is_for_other_release(self, problem: Problem) -> bool:
+        """A package that was built on another release of its base fails as it is imported."""
+        source = self._source_of(problem, self._package) if problem.kind == "symbol" else None
+        return source is not None and source.has_modules
 
     def _is_absence(self, problems: Sequence[Problem]) -> bool:
         first = problems[0]
@@ -194,6 +205,9 @@ class Loading:
                 return f"install a build of {user.subject} for the {platform} here", None
             variable = environment.places.variable
             return f"install {problem.names[0]}, or add its folder to {variable}", None
+        for stated in environment.requirements_on(source) if source else ():
+            if stated in environment.unmet_by(by := environment.package_of[stated.by]):
+                return of_metadata.meeting(by, [stated], environment)
         if source and source.is_platform and not environment.pinning(source):
             installer = environment.installer(source)
             return f"update {source.name}", installer.upgrade(source.name) if installer else None

@@ -15,7 +15,7 @@ def in_order(cases: Sequence[Case]) -> list[PackageDiagnosis]:
     by_package = {case.package: row for case, row in rows.items()}
     for case, row in rows.items():
         cause = case.findings[0].cause
-        if cause in by_package and by_package[cause].status == row.status and not row.pulled_in_by:
+        if cause in by_package and by_package[cause].status in ("fail", row.status):
             row.caused_by = by_package[cause].name
     homes = Counter(row.name for row in rows.values())
     for case, row in rows.items():

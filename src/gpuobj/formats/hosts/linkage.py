@@ -6,6 +6,7 @@ from functools import partial
 from struct import Struct as Layout
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuobj.binary.coff import AMD64, ARM64, I386, PeImage, is_pe_image
 from gpuobj.binary.dynamic import Dynamic, dynamic_of_elf, dynamic_of_pe
@@ -23,7 +24,6 @@ from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.amd.kpack import read_reference
 from gpuobj.formats.cut_record import SECTION_NAME, text_in_section
 from gpuobj.formats.hosts.sections import HIP_WRAPPERS, KPACK_REFERENCE, MOVED_OUT_MAGIC
-from gpuobj.formats.hosts.strings import Strings, read_strings
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.limits import Limits
 
@@ -96,23 +96,21 @@ def read_linkage(
         read_dynamic = partial(dynamic_of_pe, image)
     else:
         return None
-    dynamic, strings = None, Strings()
-    if in_full:
-        strings = read_strings([sections[each] for each in _CONSTANTS if each in sections], name)
-        with suppress(*CONTENT_ERRORS):
-            dynamic = read_dynamic()
     cut_record = sections.get(SECTION_NAME)
-    return Linkage(
-        cpu,
-        soname,
-        needed,
-        strings.compilers,
-        _moved_code(sections),
-        is_unlinked,
-        None if cut_record is None else text_of(text_in_section(cut_record)),
-        dynamic,
-        [each for each in strings.libraries if each not in (soname, *needed)],
-        strings.compiler_version,
+    cut_text = None if cut_record is None else text_of(text_in_section(cut_record))
+    linkage = Linkage(cpu, soname, needed, [], _moved_code(sections), is_unlinked, cut_text)
+    if not in_full:
+        return linkage
+    from gpuobj.formats.hosts.strings import read_strings
+
+    strings = read_strings([sections[each] for each in _CONSTANTS if each in sections], name)
+    with suppress(*CONTENT_ERRORS):
+        linkage = replace(linkage, dynamic=read_dynamic())
+    return replace(
+        linkage,
+        loaded_compilers=strings.compilers,
+        opened=[each for each in strings.libraries if each not in (soname, *needed)],
+        compiler_version=strings.compiler_version,
     )
 
 
