@@ -21,7 +21,12 @@ from gpuobj.analysis.code.opened import (
 from gpuobj.analysis.diff.answer import CodeDiff, Diff, SavedBaseline
 from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.instructions import diff_code
-from gpuobj.analysis.doctor.answer import DoctorAnswer, GpuDiagnosis, PackageDiagnosis
+from gpuobj.analysis.doctor.answer import (
+    DoctorAnswer,
+    GpuDiagnosis,
+    PackageDiagnosis,
+    PackageFinding,
+)
 from gpuobj.analysis.doctor.api import doctor
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.api import build_index, query_index
@@ -45,6 +50,8 @@ from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.analysis.rows.targets import TargetRow
 from gpuobj.analysis.size.answer import SizeAnswer, SizeBudget, SizeRow
 from gpuobj.analysis.size.api import size
+from gpuobj.analysis.suggest.answer import Suggestion, TriedRelease
+from gpuobj.analysis.suggest.api import suggest
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.inventory.answers import FileCounts, FileStatus, Listing
 from gpuobj.model.errors import (
@@ -106,6 +113,7 @@ __all__ = [
     "OccupancyDetail",
     "OccupancyRow",
     "PackageDiagnosis",
+    "PackageFinding",
     "Page",
     "Parameter",
     "PartialReport",
@@ -121,9 +129,11 @@ __all__ = [
     "SizeAnswer",
     "SizeBudget",
     "SizeRow",
+    "Suggestion",
     "Summary",
     "SymbolRow",
     "TargetRow",
+    "TriedRelease",
     "UnsupportedError",
     "View",
     "build_index",
@@ -149,6 +159,7 @@ __all__ = [
     "save_baseline",
     "save_report",
     "size",
+    "suggest",
     "summarize",
     "validate",
 ]

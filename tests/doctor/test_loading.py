@@ -169,7 +169,7 @@ def test_condas_requirements_count_under_its_own_names(tmp_path):
     write(tmp_path, {f"conda-meta/{e['name']}-1-0.json": json.dumps(e).encode() for e in records})
     solver = diagnosed(tmp_path)["solver.cpp"]
     assert (solver.status, solver.code) == ("warn", "version")
-    assert solver.command == f"conda install --prefix {tmp_path} 'libcudnn >=9.13.1,<10'"
+    assert solver.command.endswith(f" install --prefix {tmp_path} 'libcudnn >=9.13.1,<10'")
 
 
 @pytest.mark.parametrize(("other", "status"), [("compute_90", "warn"), ("sm_120", "ok")])
@@ -177,6 +177,42 @@ def test_a_kernel_that_two_libraries_export(tmp_path, other, status):
     for name, target in (("libone.so", "sm_120a"), ("libtwo.so", other)):
         link(tmp_path / name, "void _Z1k0(void) {}", code=kernels(1, target, prefix="_Z1k"))
     assert [each.status for each in diagnosed(tmp_path, "rtx5090").values()] == [status]
+
+
+def test_an_entry_that_does_not_load_warns_beside_one_that_does(site, tmp_path):
+    mpi = link(tmp_path / "libmpi.so.40")
+    link(site / "own/_aux.so", code=FEW)
+    assert load_error(link(site / "own/_C.so", "", mpi, code=ALL))
+    site.install("own", "1", "own/_aux.so", "own/_C.so")
+    site.add("unrelated", "1", {"unrelated/tests/libmpi.so.40": mpi.read_bytes()})
+    own = diagnosed(site.prefix)["own"]
+    assert (own.status, own.code) == ("warn", "missing-library")
+
+
+def test_an_extension_whose_only_library_is_gone_fails(site):
+    extension(site, "audio", "new_name").unlink()
+    assert diagnosed(site.prefix)["audio"].code == "damaged"
+
+
+def test_a_library_whose_link_is_lost_is_missing(site):
+    (site / NCCL).rename(site / f"{NCCL}.30")
+    site.install("nvidia-nccl-cu13", "2.30.7", f"{NCCL}.30")
+    assert load_error(site / FRAME)
+    assert diagnosed(site.prefix)["frame"].status == "fail"
+
+
+def test_a_module_for_another_python_does_not_count(site):
+    name = "own/_C.cpython-311-x86_64-linux-gnu.so"
+    link(site / name, "void PyInit__C(void) {}", code=ALL)
+    site.install("own", "1", name)
+    assert "not for Python 3.12" in diagnosed(site.prefix)["own"].reason
+
+
+def test_ranges_that_do_not_meet_give_no_command(site):
+    site.add("old", "1", {}, requires=["nvidia-nccl-cu13<2.31"])
+    site.install("frame", "2.14.1", FRAME, requires=["nvidia-nccl-cu13>=2.31"])
+    frame = diagnosed(site.prefix)["frame"]
+    assert (frame.code, frame.command) == ("version", None)
 
 
 def generate(folder, chance):

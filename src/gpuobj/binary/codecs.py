@@ -14,7 +14,7 @@ from gpuobj.model.errors import CapacityError, GpuobjError, MalformedError, Unsu
 from gpuobj.model.limits import Limits, check_expansion
 
 Codec = Literal[
-    "none", "zstd", "lz4", "zlib", "deflate", "gzip", "xz", "lzma", "bzip2", "unsupported"
+    "none", "zstd", "lz4", "zlib", "deflate", "gzip", "xz", "lzma", "bzip2", "lzo", "unsupported"
 ]
 
 _In = TypeVar("_In")
@@ -90,6 +90,11 @@ def decode_whole(encoding: Encoding, stored: Region, size: int) -> bytes:
         if size > 255 * len(block):
             raise MalformedError(f"{len(block):,} bytes of lz4 cannot give the declared {size:,}")
         return bytes(_translated(encoding, lambda n: decompress(block, uncompressed_size=n), size))
+    if encoding.codec == "lzo":
+        from lzallright import LZOCompressor
+
+        block = _stream_of(encoding, stored).read_all()
+        return _translated(encoding, partial(LZOCompressor.decompress, block), size)[: size + 1]
     if encoding.codec != "zstd":
         return _translated(encoding, lambda most: _open(encoding, stored)(most), size + 1)
     # The one-shot call ignores its output cap; the reader does not. Given a whole frame, it

@@ -15,10 +15,12 @@ from gpuobj.model.errors import (
 )
 from gpuobj.model.limits import Limits
 from gpuobj.model.options import Keyword, flag_of, keywords_of, naming_flags
+from gpuobj.remote.addresses import downloading_once, is_address
 
 Handler = Callable[..., Any]
 Decorator = Callable[[Handler], Handler]
 
+_SHORT_FLAGS = {"requirements": "-r"}
 ROW_FORMATS = ("table", "json", "jsonl", "csv")
 # Whether a path can be read is for the engine to say, with the exit status that goes with it.
 PATH = click.Path(readable=False, allow_dash=True)
@@ -81,7 +83,8 @@ def _option(keyword: Keyword, remark: str) -> Decorator:
     if keyword.default:
         texts.append(f"[default: {keyword.default}]")
     help_text = " ".join(filter(None, texts))
-    return click.option(flag_of(keyword.name), keyword.name, help=help_text, **settings)
+    short = [_SHORT_FLAGS[keyword.name]] if keyword.name in _SHORT_FLAGS else []
+    return click.option(flag_of(keyword.name), *short, keyword.name, help=help_text, **settings)
 
 
 def parse_limits(settings: Sequence[str]) -> Limits:
@@ -101,6 +104,10 @@ def _applied(handler: Handler, *decorators: Decorator) -> Handler:
     return handler
 
 
+def _each_of(value: object) -> Sequence[object]:
+    return value if isinstance(value, tuple | list) else [value]
+
+
 def reads_binaries(handler: Handler) -> Handler:
     """Adds the options of `ReadOptions`, passed as `options`. Goes directly below `answers`."""
 
@@ -112,7 +119,9 @@ def reads_binaries(handler: Handler) -> Handler:
         options = ReadOptions(
             jobs=jobs, scan=not no_scan, limits=out.limits, progress=out.start_progress()
         )
-        with naming_flags():
+        if any(is_address(each) for value in rest.values() for each in _each_of(value)):
+            out.show_downloads()
+        with naming_flags(), downloading_once():
             return handler(out=out, options=options, **rest)
 
     return _applied(

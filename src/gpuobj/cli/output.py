@@ -70,6 +70,18 @@ class Output:
         self.progress = ProgressBar()
         return self.progress.update
 
+    def show_downloads(self) -> None:
+        import logging
+
+        handler, log = logging.Handler(), logging.getLogger("gpuobj.downloads")
+        handler.emit = lambda record: self._announce(record.getMessage())  # type: ignore[method-assign]
+        log.handlers, log.level = [handler], logging.INFO
+
+    def _announce(self, text: str) -> None:
+        self.note(text)
+        if self.progress:
+            self.progress.restart()
+
     def stop_progress(self) -> None:
         if self.progress:
             self.progress.stop()

@@ -17,6 +17,9 @@ _SHOW_CURSOR = "" if sys.platform == "win32" else "\x1b[?25h"
 
 class ProgressBar:
     def __init__(self) -> None:
+        self.restart()
+
+    def restart(self) -> None:
         self._due = time.monotonic() + _DELAY_SECONDS
         self._bar: Bar[int] | None = None
         self._stopped = False

@@ -77,7 +77,9 @@ class Reading(Generic[Probed]):
                 f"{shown_path(index)} is an index, which only query, targets, check and doctor"
                 " answer from; name the files themselves"
             )
-        finder = SourceFinder(self._resources, self.plan.limits, roots, self.tick)
+        finder = SourceFinder(
+            self._resources, self.plan.limits, roots, self.tick, self.report_download
+        )
         sources, size = [], 0
         for source in finder.find(inputs, folders=folders):
             sources.append(source)
@@ -86,6 +88,11 @@ class Reading(Generic[Probed]):
                 self._ready = self._new_scheduler()
                 self._ready.start_workers()
         return sources
+
+    def report_download(self, done: int, total: int) -> None:
+        self.tick()
+        if report := self._options.get("progress"):
+            report(Progress(done, total))
 
     def _new_scheduler(self) -> Scheduler:
         scheduler = Scheduler(self.plan, self.workers, self.tick, self._advance)

@@ -25,12 +25,13 @@ from gpuobj.model.errors import (
     from_os_error,
 )
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.remote.addresses import is_address, shown_address
 from gpuobj.system.file_objects import chunks_of, path_or_itself
 from gpuobj.system.files import FileIdentity, FileStore, Folders, Roots, require_regular, shown_path
 from gpuobj.system.spool import Spool
 
 Input: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
-"""A path, `-` for standard input, a file's bytes, or a file that is open for reading bytes."""
+"""A path, `-` for standard input, an address, a file's bytes, or a file that is open for bytes."""
 Inputs: TypeAlias = Input | Iterable[Input]
 
 STANDARD_INPUT = "-"
@@ -90,7 +91,9 @@ class SourceFinder:
         limits: Limits,
         roots: Folders | None = None,
         tick: Callable[[], None] = lambda: None,
+        report: Callable[[int, int], None] = lambda done, total: None,
     ) -> None:
+        self._report = report
         self._resources = resources
         self._limits = limits
         self._roots = Roots(roots)
@@ -114,8 +117,21 @@ class SourceFinder:
                 yield self._spooled(chunks_of(each))
             elif each == STANDARD_INPUT:
                 yield self._spooled(_standard_input())
+            elif is_address(each):
+                yield from self._downloaded(str(each))
             else:
                 yield from self._path(os.fspath(each), folders=folders)
+
+    def _downloaded(self, address: str) -> list[Source]:
+        """A failure ends the question, so that no verdict rests on what did arrive."""
+        from gpuobj.remote.downloads import downloaded
+
+        self._roots.require_network()
+        shown = shown_address(address)
+        path = self._resources.enter_context(downloaded(address, self._limits, self._report))
+        if os.path.isdir(path):
+            return self._layers(shown, path)
+        return [Source(shown, os.path.getsize(path), path)]
 
     def _spooled(self, chunks: Iterator[bytes]) -> Source:
         spool = Spool(self._resources, shared=True)

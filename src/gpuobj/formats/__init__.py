@@ -6,7 +6,7 @@ from gpuobj.formats.amd.ccob import CCOB
 from gpuobj.formats.amd.code_object import AMDGPU
 from gpuobj.formats.amd.kpack import KPACK
 from gpuobj.formats.amd.offload_binary import OFFLOAD_BINARY
-from gpuobj.formats.archives import ARCHIVES
+from gpuobj.formats.archives import ARCHIVES, CPIO
 from gpuobj.formats.archives.ar import AR
 from gpuobj.formats.archives.unopened import UNOPENED_TEXT
 from gpuobj.formats.base import Format
@@ -15,6 +15,7 @@ from gpuobj.formats.hosts.cupy_cache import CUPY_CACHE
 from gpuobj.formats.hosts.elf.reader import ELF
 from gpuobj.formats.hosts.pe.reader import COFF, PE
 from gpuobj.formats.nvidia.cubin.reader import CUBIN
+from gpuobj.formats.nvidia.engine import TENSORRT_ENGINE
 from gpuobj.formats.nvidia.fatbin import FATBIN
 from gpuobj.formats.nvidia.lto_ir import LTO_IR
 from gpuobj.formats.nvidia.ptx import PTX
@@ -39,6 +40,7 @@ FORMATS: tuple[Format, ...] = (
     TILE_IR,
     LTO_IR,
     CUPY_CACHE,
+    TENSORRT_ENGINE,
     *ARCHIVES,
     # These have the weakest signatures.
     PE,
@@ -46,5 +48,5 @@ FORMATS: tuple[Format, ...] = (
     PTX,
 )
 """In the order in which they are tried."""
-TEXT_FORMATS: tuple[Format, ...] = (CUPY_CACHE, AR, *UNOPENED_TEXT, PTX)
+TEXT_FORMATS: tuple[Format, ...] = (CUPY_CACHE, AR, CPIO, *UNOPENED_TEXT, PTX)
 """Those whose first bytes may all be text."""

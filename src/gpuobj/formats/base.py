@@ -10,6 +10,7 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from gpuobj.binary.blocks import Blocks
 from gpuobj.binary.codecs import Encoding
 from gpuobj.binary.elf import GPU_ELF_START
 from gpuobj.binary.region import Region
@@ -59,6 +60,8 @@ class Child(Struct):
     """Replaces the reader that the kind implies. It must survive pickling."""
     in_order: bool = False
     """The reader shares state with its siblings', so all run in one process, in order."""
+    blocks: Blocks | None = None
+    """In place of `encoding`, for a member that can be read by range although it is compressed."""
 
     @property
     def end(self) -> int:

@@ -1,6 +1,5 @@
 """What `prune` recorded of a file, from its own section and from its package's list."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -15,9 +14,9 @@ from gpuobj.gpus.targets import is_for_ptx, parse_target
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.names import PackageName
+from gpuobj.packages.wheel_record import installed_path
 
 UNREADABLE = RecordedCut("by a run whose record cannot be read", (), (), (), ())
-_MOVED_BY_INSTALLER = re.compile(r"\A[^/]+\.data/(?:platlib|purelib)/")
 
 
 def state_of(record: FileRecord) -> FileState:
@@ -60,7 +59,7 @@ class RecordedCuts:
             self._unreadable.append((info.path.folder.folder, package))
             return
         for each in found.files:
-            spellings = _MOVED_BY_INSTALLER.sub("", each.file.path), each.file.path
+            spellings = installed_path(each.file.path), each.file.path
             paths = [info.path.beside(f"../{spelling}") for spelling in spellings]
             if each.file.is_deleted:
                 self._deleted.append((paths, info, each.cuts))

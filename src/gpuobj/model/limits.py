@@ -35,6 +35,8 @@ class Limits(Struct, frozen=True, kw_only=True):
     """Metadata records, symbols, kernels or declarations in one code object."""
     note_bytes: int = 128 * MIB
     """The notes of one AMD code object."""
+    download_bytes: int = 16 * GIB
+    """What one question downloads in all."""
     report_bytes: int | None = None
     """The JSON of one answer. Off by default, so that output can stream."""
 

@@ -3,6 +3,7 @@
 The command line and the MCP server make theirs from those, so the three cannot drift apart.
 """
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -19,6 +20,7 @@ _FLAGS = {
     "kinds": "--kind",
     "limits": "--max",
     "object_ids": "--id",
+    "requirements": "--requirement",
     "targets": "--target",
 }
 _names_flags = ContextVar("names_flags", default=False)
@@ -33,7 +35,7 @@ class Option(NamedTuple):
     splits: bool = True
     """Whether commas part the values of a list."""
     writes: bool = False
-    """It concerns a file to write, so the MCP server does not offer it."""
+    """It writes a file or downloads one, so the MCP server does not offer it."""
 
 
 class Keyword(NamedTuple):
@@ -66,6 +68,11 @@ def keywords_of(function: Callable[..., Any]) -> list[Keyword]:
         for name, hint in get_type_hints(function, include_extras=True).items()
         if get_origin(hint) is Annotated
     ]
+
+
+def as_words(given: Words | os.PathLike[str]) -> list[str]:
+    """For a list whose values are not parted by commas."""
+    return [str(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def flag_of(keyword: str) -> str:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.lists import PackageList
-from gpuobj.packages.names import PackageName, package_archive
+from gpuobj.packages.names import PackageName, nix_package, package_archive
 from gpuobj.packages.on_disk import InstalledPackages
 from gpuobj.packages.owners import Owners
 from gpuobj.system.files import Roots
@@ -34,6 +34,8 @@ class Attribution:
             file.package = archive[1]
         elif real_path:
             file.package = self._installed.owner(real_path, input_size)
+        if file.package is None and (in_store := nix_package(file.path)):
+            file.package = in_store[1]
         if file.package is None and file.path.members:
             self._waiting.append(file)
 

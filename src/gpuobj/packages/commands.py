@@ -8,12 +8,23 @@ from typing import NamedTuple
 
 from gpuobj.packages.distributions import Distribution
 from gpuobj.packages.notes import CONDA
+from gpuobj.system.programs import find_programs, search_path
 
-_REQUIREMENT = re.compile(r"\w[\w.+!*=<>~,| -]*", re.ASCII)
+_REQUIREMENT = re.compile(r"\w[\w.+!*=<>~,|\[\] -]*", re.ASCII)
+
+
+def is_plain(requirement: str) -> bool:
+    """Names come from the input, and no tool may take one for an option."""
+    return _REQUIREMENT.fullmatch(requirement) is not None
 
 
 def command_line(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def _conda() -> str:
+    found = (name for name in (CONDA, "mamba", "micromamba") if find_programs(name, search_path()))
+    return CONDA if "CONDA_EXE" in os.environ else next(found, CONDA)
 
 
 class Installer(NamedTuple):
@@ -41,7 +52,11 @@ class Installer(NamedTuple):
         if not version or "+" in version or package.is_direct:
             return None
         if self.tool == CONDA:
-            return self._line("install", (f"{package.name}={version}",), "--force-reinstall")
+            return self._line(
+                "install",
+                (f"{package.name}={version}={package.build or '*'}",),
+                "--force-reinstall",
+            )
         return self._line("install", (self.pinned(package),), "--force-reinstall", "--no-deps")
 
     @staticmethod
@@ -49,11 +64,10 @@ class Installer(NamedTuple):
         return f"{package.name}=={package.package.version}"
 
     def _line(self, action: str, requirements: tuple[str, ...], *flags: str) -> str | None:
-        """Names come from the input, so one that a tool could take for an option gives none."""
-        if not all(map(_REQUIREMENT.fullmatch, requirements)):
+        if not all(map(is_plain, requirements)):
             return None
         if self.tool == CONDA:
-            start = ["conda", action, "--prefix", self.prefix] if self.prefix else ["conda", action]
+            start = [_conda(), action, "--prefix", self.prefix] if self.prefix else [CONDA, action]
         elif self.tool == "uv":
             start = ["uv", "pip", action, *(("--python", self.python) if self.python else ())]
         elif self.python and not self.has_pip:

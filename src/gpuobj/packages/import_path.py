@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from glob import glob
+from glob import escape, glob
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -50,6 +50,12 @@ def import_folders(python: Python, roots: Roots, *, is_running_here: bool) -> li
     return list(first.values())
 
 
+def own_site(python: Python) -> str:
+    """The folder that an installer writes to."""
+    usual = list(_site_packages(python.prefix, python.version))
+    return next(filter(os.path.isdir, usual), usual[0])
+
+
 def _sites(python: Python) -> Iterator[str]:
     if python.base != python.prefix:
         yield from _site_packages(python.prefix, python.version)
@@ -82,10 +88,13 @@ def _added_by(site: str, roots: Roots) -> Iterator[ImportFolder]:
                 yield ImportFolder(path, owners.get(name))
     for name in _names(site, "__editable__*finder.py"):
         match = _MAPPING.search(read_text(os.path.join(site, name), roots))
-        with suppress(ValueError, SyntaxError, AttributeError, RecursionError):
+        with suppress(ValueError, SyntaxError, TypeError, AttributeError, RecursionError):
             for path in ast.literal_eval(match[1] if match else "{}").values():
                 projects.pop(owners.get(name), None)
-                yield ImportFolder(str(path), owners.get(name), is_package=True)
+                # That of a single module has no suffix.
+                modules = filter(is_shared_library, glob(f"{escape(str(path))}.*"))
+                for each in (str(path), *modules):
+                    yield ImportFolder(each, owners.get(name), is_package=True)
     # Other builders' hooks say nothing that can be read, so the project's folder stands in.
     for owner, project in projects.items():
         yield from (ImportFolder(each, owner) for each in (project, os.path.join(project, "src")))

@@ -5,7 +5,7 @@ import platform
 import posixpath
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -81,11 +81,16 @@ class OnThisComputer(InInputs):
 
     variable = "PATH" if os.name == "nt" else "LD_LIBRARY_PATH"
 
-    def __init__(self, libraries: Iterable[Library], roots: Roots, limits: Limits) -> None:
+    def __init__(
+        self, libraries: Iterable[Library], roots: Roots, limits: Limits, changed: Container[str]
+    ) -> None:
+        """What is on the disk at the `changed` paths would be replaced or removed."""
         libraries = list(libraries)
         super().__init__(libraries)
-        self._roots, self._limits = roots, limits
+        self._roots, self._limits, self._changed = roots, limits, changed
+        self._laid = {e.path.unpacked: e for e in libraries if e.path.unpacked in changed}
         on_disk = (each for each in libraries if not each.path.members)
+        on_disk = (each for each in on_disk if each.path.unpacked not in changed)
         self._by_file = {_file_at(str(each.path)): each for each in on_disk}
         self._by_path: dict[str, Library | None] = {}
 
@@ -93,6 +98,8 @@ class OnThisComputer(InInputs):
         if user.path.members:
             return super().at(folder, name, user)
         path = os.path.join(folder, name)
+        if self._laid and (plain := NestedPath(path).unpacked) in self._changed:
+            return self._laid.get(plain)
         if path not in self._by_path:
             file = _file_at(path)
             if file and file not in self._by_file:
@@ -106,7 +113,9 @@ class OnThisComputer(InInputs):
         return os.path.dirname(str(library.path)) or "."
 
     def variable_folders(self) -> list[str]:
-        return list(filter(None, os.environ.get(self.variable, "").split(os.pathsep)))
+        """An empty entry stands for the working folder."""
+        listed = os.environ.get(self.variable)
+        return [each or "." for each in listed.split(os.pathsep)] if listed else []
 
     def system_folders(self, name: str) -> Iterator[str]:
         yield from self._listed.get(name, ())

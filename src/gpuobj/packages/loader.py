@@ -61,8 +61,8 @@ class _Opened(NamedTuple):
 class Loader:
     """For one environment. Only where that `is_whole` does a library count as missing.
 
-    Packages load some libraries by path before others need them, so one that lies anywhere in the
-    environment will do where no search path leads to any.
+    Packages load some libraries by path before others need them, so one that lies elsewhere in the
+    environment may do where no search path leads to any.
     """
 
     def __init__(
@@ -72,8 +72,11 @@ class Loader:
         role_of: Callable[[str], Role],
         *,
         is_whole: bool,
+        may_borrow: Callable[[Library, Library], bool],
         program_rpath: Sequence[str] = (),
     ) -> None:
+        """`may_borrow` says whether a user's package may load a library by path before it."""
+        self._may_borrow = may_borrow
         self._libraries, self._places, self._role_of = libraries, places, role_of
         self._is_whole, self._program_rpath = is_whole, list(program_rpath)
         self._anywhere: dict[str, list[Library]] = {}
@@ -142,7 +145,14 @@ class Loader:
 
     def _preloaded(self, name: str, opened: _Opened) -> Library | None:
         own = opened.library.dynamic
-        offered = [each for each in self.in_environment(name) if own and each.suits(own)]
+        offered = [
+            each
+            for each in self.in_environment(name)
+            if own and each.suits(own) and self._may_borrow(opened.library, each)
+            # Where the link with its needed name is lost, nothing finds it.
+            if each.path.name.lower() == name.lower()
+            or self._places.at(self._places.folder_of(each), name, each)
+        ]
         in_system = self._role_of(name) != "gpu"
         if not offered or self._search(name, opened, Load(), in_system=in_system):
             return None
@@ -247,7 +257,11 @@ class Loader:
         opened = _Opened(user, self._places.folder_of(user), self._program_rpath)
         found = (self._search(name, opened, Load()) for name in _LOADED_BY_PYTHON)
         base = [each.library for each in found if each and each.library.dynamic]
-        others = (each for each in self._libraries if load.by_name.keys().isdisjoint(each.names))
+        others = (
+            each
+            for each in self._libraries
+            if load.by_name.keys().isdisjoint(each.names) and self._may_borrow(user, each)
+        )
         for library in (*load.needs, *base, *others):
             if not (keys := _without(keys, library)):
                 break

@@ -13,8 +13,10 @@ _OTHER_ARCHIVES = (
     re.compile(r"(.+)-(\d[^-]*)-[^-]+\.conda"),
     re.compile(r"(.+)-(\d[^-]*)-(?:[^-]*_)?\d+\.tar\.bz2"),
     re.compile(r"([^_]+)_(\d[^_]*)_[^_]+\.deb"),
+    re.compile(r"(.+)-(\d[^-]*-[^-]+)\.\w+\.rpm"),
 )
-_ENDINGS = (".whl", ".conda", ".tar.bz2", ".deb")
+_ENDINGS = (".whl", ".conda", ".tar.bz2", ".deb", ".rpm")
+_IN_NIX_STORE = re.compile(r"[0-9a-df-np-sv-z]{32}-(.+?)(?:-(\d.*))?")
 _LONGEST_NAME = 1024
 _OF_A_SYSTEM = re.compile(r"\+|\d\.\d")
 """As in `libstdc++6` and `libcudart11.0`."""
@@ -51,7 +53,7 @@ class PackageName(Struct, frozen=True):
 
 
 def package_archive(path: NestedPath) -> tuple[NestedPath, PackageName] | None:
-    """The nearest wheel, conda package or .deb that the path is or lies in."""
+    """The nearest wheel, conda package, .deb or .rpm that the path is or lies in."""
     for each in (path, *path.archives):
         name = each.name
         if not name.endswith(_ENDINGS) or len(name) > _LONGEST_NAME:
@@ -60,4 +62,12 @@ def package_archive(path: NestedPath) -> tuple[NestedPath, PackageName] | None:
             return each, PackageName.of_python(match[1], match[2])
         for match in filter(None, (pattern.fullmatch(name) for pattern in _OTHER_ARCHIVES)):
             return each, PackageName(match[1], match[2].replace("%3a", ":"))
+    return None
+
+
+def nix_package(path: NestedPath) -> tuple[NestedPath, PackageName] | None:
+    """The folder of a Nix store that the path lies in."""
+    for each in path.lineage if "store/" in path.unpacked else ():
+        if (match := _IN_NIX_STORE.fullmatch(each.name)) and each.folder.name == "store":
+            return each, PackageName(match[1], match[2])
     return None

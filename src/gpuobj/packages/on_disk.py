@@ -10,6 +10,8 @@ from gpuobj.packages.lists import (
     DPKG,
     EGG_LISTS,
     LARGEST_LIST,
+    RPM_DATABASES,
+    TREE_FOLDERS,
     PackageList,
     parse_package_list,
     root_of_list,
@@ -18,18 +20,18 @@ from gpuobj.packages.names import PackageName
 from gpuobj.packages.owners import Owners
 from gpuobj.system.files import Roots
 
-_DPKG_FOLDERS = ("usr/", "opt/", "lib", "bin/", "sbin/")
+_SYSTEM_FOLDERS = ("usr/", "opt/", "lib", "bin/", "sbin/")
 _INSTALLATIONS_KEPT = 8
 
 
 def lists_in(folder: str) -> Iterator[str]:
-    """The paths of those of pip, setuptools and conda."""
+    """The paths of those of pip, setuptools, conda, Spack and EasyBuild."""
     for name in _listing(folder):
         if name.endswith(".dist-info"):
             yield os.path.join(folder, name, "RECORD")
         elif name.endswith(".egg-info"):
             yield from (os.path.join(folder, name, each) for each in EGG_LISTS)
-        elif name == CONDA_RECORDS:
+        elif name == CONDA_RECORDS or name in TREE_FOLDERS:
             yield from _lists_among(os.path.join(folder, name))
 
 
@@ -48,10 +50,10 @@ class InstalledPackages:
         self._roots = roots
         self._above: dict[str, tuple[tuple[str, ...], ...]] = {}
         self._owners = lru_cache(_INSTALLATIONS_KEPT)(self._read_owners)
-        self._system_lists = lru_cache(maxsize=1024)(_dpkg_lists)
+        self._system_lists = lru_cache(maxsize=1024)(_lists_of_system)
 
     def owner(self, real_path: str, size: int | None) -> PackageName | None:
-        for lists in (*self._lists_above(os.path.dirname(real_path)), *self._of_dpkg(real_path)):
+        for lists in (*self._lists_above(os.path.dirname(real_path)), *self._of_system(real_path)):
             if found := self._owners(lists).of(_slashed(real_path), size):
                 return found
         return None
@@ -71,12 +73,12 @@ class InstalledPackages:
             self._above[each] = found
         return found
 
-    def _of_dpkg(self, real_path: str) -> Iterator[tuple[str, ...]]:
+    def _of_system(self, real_path: str) -> Iterator[tuple[str, ...]]:
         """Reading all of a system's lists takes a while, and cannot help with a file elsewhere."""
         folder = real_path
         while folder != (folder := os.path.dirname(folder)) and self._roots.allow(folder):
             below = _slashed(real_path[len(os.path.join(folder, "")) :])
-            is_system = below.startswith(_DPKG_FOLDERS) and not below.startswith("usr/local/")
+            is_system = below.startswith(_SYSTEM_FOLDERS) and not below.startswith("usr/local/")
             if is_system and (lists := self._system_lists(folder)):
                 yield lists
 
@@ -98,9 +100,10 @@ def _is_prefix(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for name in markers)
 
 
-def _dpkg_lists(root: str) -> tuple[str, ...]:
+def _lists_of_system(root: str) -> tuple[str, ...]:
     folder = os.path.join(root, DPKG)
-    return (*_lists_among(folder), *_lists_among(os.path.join(folder, "info")))
+    of_rpm = filter(os.path.isfile, (os.path.join(root, each) for each in RPM_DATABASES))
+    return (*_lists_among(folder), *_lists_among(os.path.join(folder, "info")), *of_rpm)
 
 
 def _lists_among(folder: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ class Owners:
     """The lists' roots and the paths that it is asked about count from the same place."""
 
     def __init__(self, lists: Iterable[PackageList]) -> None:
-        lists = list(lists)
+        lists = [part for each in lists for part in (each, *each.parts)]
         versions = {name: version for each in lists for name, version in each.versions.items()}
         self._files: dict[str, list[_Claim]] = {}
         self._folders: dict[str, PackageName] = {}
@@ -28,7 +28,7 @@ class Owners:
             for path, size in each.files.items():
                 claims = self._files.setdefault(posixpath.normpath(each.root + path), [])
                 claims.append(_Claim(package, size, each.root))
-            self._folders |= {each.root + folder: package for folder in each.folders}
+            self._folders |= {(each.root + folder).rstrip("/"): package for folder in each.folders}
 
     def of(self, path: str, size: int | None) -> PackageName | None:
         # Where /lib is a link to /usr/lib, a package may list either.

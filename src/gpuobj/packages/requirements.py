@@ -103,7 +103,7 @@ def _likely_extra(
     for extra in sorted(extras):
         own = [each for each in optional if _applies(each, {**markers, "extra": extra})]
         present = [(e, d) for e in own if (d := installed.get(canonicalize_name(e.name)))]
-        if len(present) == len(own) >= _FEWEST_OF_AN_EXTRA:
+        if len(present) == len(own) and len({d for _, d in present}) >= _FEWEST_OF_AN_EXTRA:
             stated = ((Stated(d, e.name, str(e.specifier)), d.package.version) for e, d in present)
             unmet[extra] = sum(not each.allows(version) for each, version in stated)
     return sorted(unmet, key=unmet.__getitem__)[:1]

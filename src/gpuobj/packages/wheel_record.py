@@ -4,11 +4,13 @@ import csv
 import hashlib
 import io
 import posixpath
+import re
 from base64 import urlsafe_b64encode
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 _MOST_DIGITS = 20
+_MOVED_BY_INSTALLER = re.compile(r"\A[^/]+\.data/(?:platlib|purelib)/")
 _BOM = "\ufeff"
 _ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
 
@@ -116,3 +118,8 @@ def _size(text: str) -> int | None:
 
 def _base64(digest: str) -> str:
     return urlsafe_b64encode(bytes.fromhex(digest)).rstrip(b"=").decode()
+
+
+def installed_path(member: str) -> str:
+    """Where a wheel's member lands, counted from site-packages."""
+    return _MOVED_BY_INSTALLER.sub("", member)

@@ -65,6 +65,12 @@ class Roots:
     def allow(self, real_path: str) -> bool:
         return self._prefixes is None or os.path.join(real_path, "").startswith(self._prefixes)
 
+    def require_network(self) -> None:
+        if self._prefixes is not None:
+            raise AccessDeniedError(
+                "only the folders that were allowed may be read, and no address"
+            )
+
     def require(self, real_path: str) -> None:
         if not self.allow(real_path):
             listed = text_of(os.fsencode(", ".join(self._prefixes or ["none"])))

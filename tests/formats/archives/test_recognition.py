@@ -46,9 +46,6 @@ def test_a_tar_whose_first_name_is_a_magic():
     [
         ("7z", b"7z\xbc\xaf\x27\x1c\0\4", "7z x"),
         ("rar", b"Rar!\x1a\x07\1\0", "unrar"),
-        ("rpm", b"\xed\xab\xee\xdb\3\0", "bsdtar"),
-        ("squashfs", b"hsqs" + bytes(24) + b"\4\0\0\0", "unsquashfs"),
-        ("sif", b"#!/usr/bin/env run-singularity\n\0SIF_MAGIC\0", "apptainer"),
         ("cab", b"MSCF" + bytes(32), "cabextract"),
         ("lz4", lz4.frame.compress(b"data"), "lz4 -d"),
         ("git-lfs-pointer", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

@@ -10,7 +10,7 @@ from gpuobj.model.verdicts import Passing
 
 Status = Literal["ok", "warn", "fail"]
 _Fine = Literal["native", "jit", "specialised", "runtime-compiled", "no-kernels"]
-_Doubt = Literal["gap", "unreadable", "uncertain", "version", "clash"]
+_Doubt = Literal["gap", "unreadable", "uncertain", "version", "clash", "not-judged"]
 _OfCode = Literal["no-code", "other-vendor", "driver", "runtime", "wrong-cpu", "compiler"]
 _OfFiles = Literal["missing-library", "missing-symbol", "overwritten", "damaged", "cpu-build"]
 Code = Literal[_Fine, _Doubt, _OfCode, _OfFiles]
@@ -106,3 +106,5 @@ class DoctorAnswer(Passing, kw_only=True):
     """The inputs, and the other folders from which their Pythons import."""
     supports: list[GpuDiagnosis] = []
     """With `package`, how that fares on each well-known GPU, whatever the driver."""
+    downloaded_bytes: int | None = None
+    """The size of the wheels that had to be downloaded; None if nothing was to be installed."""

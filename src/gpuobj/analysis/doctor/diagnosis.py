@@ -12,7 +12,14 @@ from gpuobj.analysis.doctor.finding import Finding, System
 from gpuobj.analysis.doctor.gaps import coverage_of, is_held_back, is_misled
 from gpuobj.analysis.doctor.of_compilers import Compiler, Release, compilers_of
 from gpuobj.analysis.doctor.of_loading import Loading
-from gpuobj.analysis.doctor.package import Package, Part, is_bundled, kernels_in
+from gpuobj.analysis.doctor.package import (
+    Package,
+    Part,
+    is_bundled,
+    is_for_other_python,
+    is_module,
+    kernels_in,
+)
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.libraries import hip_major, is_profiler, portable_api, vendor_of_library
 from gpuobj.gpus.rocm import spelled
@@ -42,7 +49,9 @@ class Case:
 
 
 def diagnose(package: Package, environment: Environment, system: System) -> Case:
-    part, notes = _loadable(package), []
+    whole = _loadable(package)
+    stale = {e.path for e in whole.libraries if is_for_other_python(e, environment.python)}
+    part, notes = whole.without(stale), []
     for builds in side_by_side(record.path for record in part.binaries if record.linkage):
         chosen, how = _chosen_build(builds, package, part, environment, system)
         part = part.without({path for each in builds for path in each.paths} - chosen.paths)
@@ -51,7 +60,14 @@ def diagnose(package: Package, environment: Environment, system: System) -> Case
     examination = _Examination(package, part, environment, system)
     case = Case(package, environment, examination.ours or part.code, [], examination.images())
     case.note = next(iter(notes), None)
-    case.revise(examination.findings())
+    found = examination.findings()
+    if stale and environment.is_for_gpus(package) and not any(map(is_module, part.libraries)):
+        reason = f"{min(each.name for each in stale)} is not for Python {environment.python}"
+        command = of_metadata.reinstall_command(package, environment)
+        found.insert(
+            0, Finding("damaged", reason, f"install {package.subject} again", [*stale], command)
+        )
+    case.revise(found)
     return case
 
 
@@ -145,10 +161,15 @@ class _Examination:
             return self._beside_portable_code(found)
         if self._environment.is_for_gpus(self._package):
             loading = Loading(self._package, self._part, self._environment, self._gpu.vendor)
-            of_loading = list(loading.findings())
+            of_loading = list(map(self._in_a_module, loading.findings()))
             # What would not run on this GPU is not mended by making it load.
             found = [*found, *of_loading] if _fails(found) else [*of_loading, *found]
         return self._beside_portable_code([*self._wrong_cpu(), *found] if found else [])
+
+    def _in_a_module(self, finding: Finding) -> Finding:
+        if finding.code != "missing-library" or not self._environment.may_be_a_module:
+            return finding
+        return finding._replace(only_warns=True)
 
     def images(self) -> list[Image]:
         """Less the PTX where most kernels have machine code, since that is seldom needed."""
@@ -173,13 +194,16 @@ class _Examination:
         is_slight = roots and kernels_in(loose) <= min(_MOST_STRAY_KERNELS, kernels_in(own) // 10)
         return [*linked, *([loose] if loose and not is_slight else [])]
 
-    def _is_unserved(self, files: Sequence[CodeFile]) -> bool:
+    def _is_unserved(self, files: Sequence[CodeFile], *, is_alone: bool) -> bool:
         coverage = coverage_of(files, self._gpu)
         # What a toolkit that has dropped the GPU leaves for it is a few lines of old PTX.
         is_dropped = of_code.dropped_by_toolkit(self._package, of_code.cuda_major(files), self._gpu)
         is_left_out = bool(is_dropped and coverage.lacks_some)
         missing = (each for gap in coverage.gaps for each in gap.missing)
-        return coverage.is_unserved or is_left_out or is_misled(missing, self._gpu)
+        is_unserved = (
+            coverage.is_unserved if is_alone else coverage.is_scant or coverage.is_unserved
+        )
+        return is_unserved or is_left_out or is_misled(missing, self._gpu)
 
     def _of_code(self) -> Iterator[Finding]:
         package, files, gpu, software = self._package, self.ours, self._gpu, self._software
@@ -189,7 +213,9 @@ class _Examination:
         doubts = of_code.left_open(package, files, coverage, gpu, software)
         unread = [each for each in doubts if each.code == "unreadable"]
         entries = self._entries()
-        served = [each for each in entries if not self._is_unserved(each)]
+        served = [
+            each for each in entries if not self._is_unserved(each, is_alone=len(entries) == 1)
+        ]
         if not served and not unread and not pruned:
             own = list({file.path: file for each in entries for file in each}.values())
             yield of_code.no_code(package, own, gpu)

@@ -9,6 +9,7 @@ from gpuobj.analysis.doctor.builds import Version
 from gpuobj.analysis.doctor.homes import Home
 from gpuobj.analysis.doctor.installation import Installation
 from gpuobj.analysis.doctor.package import Package, needs_of
+from gpuobj.analysis.doctor.place import NEW_ENVIRONMENT
 from gpuobj.gpus.libraries import (
     is_vendors_package,
     names_a_gpu,
@@ -31,16 +32,32 @@ _PYTHON_FOLDER = re.compile(r"/python(\d\.\d+)")
 
 
 def environments(whole: Installation, software: Software, limits: Limits) -> list["Environment"]:
-    homes = dict.fromkeys(whole.homes.shared_by(each.home) for each in whole.packages)
-    return [Environment(whole, home, software, limits) for home in homes]
+    by_home: dict[Home, list[Package]] = {}
+    for package in whole.packages:
+        by_home.setdefault(whole.homes.shared_by(package.home), []).append(package)
+    return [
+        Environment(
+            whole, home, by_home[home], [p for h in seen for p in by_home[h]], software, limits
+        )
+        for home, seen in whole.homes.seen_from(by_home).items()
+    ]
 
 
 class Environment:
-    def __init__(self, whole: Installation, home: Home, software: Software, limits: Limits) -> None:
+    def __init__(
+        self,
+        whole: Installation,
+        home: Home,
+        packages: list[Package],
+        visible: list[Package],
+        software: Software,
+        limits: Limits,
+    ) -> None:
         homes = whole.homes
         self._whole, self._home, self._software, self._limits = whole, home, software, limits
-        self.packages = [each for each in whole.packages if homes.shared_by(each.home) == home]
-        self._visible = [each for each in whole.packages if homes.sees(home, each.home)]
+        self.packages, self._visible = packages, visible
+        self._lenders: dict[tuple[Package, Package], bool] = {}
+        self.may_be_a_module = homes.may_be_a_module(home)
         self.is_whole = homes.is_whole(home)
         self.owner_of = {lib: each for each in self._visible for lib in each.libraries.values()}
         self.package_of = {dist: each for each in self.packages for dist in each.distributions}
@@ -51,14 +68,15 @@ class Environment:
             home
             and whole.presence.is_on_disk
             and not home.members
-            and os.path.isdir(str(home))
+            and (os.path.isdir(str(home)) or str(home) == NEW_ENVIRONMENT)
             and homes.systems.isdisjoint(home.lineage)
         )
 
     @cached_property
     def places(self) -> InInputs:
         if self._is_here and self.is_whole:
-            return OnThisComputer(self.owner_of, self._whole.presence.roots, self._limits)
+            presence = self._whole.presence
+            return OnThisComputer(self.owner_of, presence.roots, self._limits, presence.changed)
         return InInputs(self.owner_of)
 
     @cached_property
@@ -68,7 +86,12 @@ class Environment:
         inherited = [os.path.join(str(self._home), "lib")] if is_conda else []
         libraries, is_whole = list(self.owner_of), self.is_whole
         return Loader(
-            libraries, self.places, self._role, is_whole=is_whole, program_rpath=inherited
+            libraries,
+            self.places,
+            self._role,
+            is_whole=is_whole,
+            may_borrow=self._may_borrow,
+            program_rpath=inherited,
         )
 
     def _role(self, name: str) -> Role:
@@ -80,6 +103,20 @@ class Environment:
         if is_given and not self.has_library(name):
             return "driver"
         return "gpu" if names_a_gpu(name) else "other"
+
+    def _may_borrow(self, user: Library, library: Library) -> bool:
+        """An extension need not state that it requires the GPU package which it builds on."""
+        own, other = self.owner_of.get(user), self.owner_of[library]
+        if own is None or own is other or other.is_folder or not self.is_whole:
+            return True
+        if (own, other) not in self._lenders:
+            self._lenders[own, other] = self.is_for_gpus(other) or other in self.required_by(own)
+        return self._lenders[own, other]
+
+    @cached_property
+    def python(self) -> str | None:
+        folders = (_PYTHON_FOLDER.search(str(each.metadata)) for each in self.package_of)
+        return next((match[1] for match in folders if match), None)
 
     def has_library(self, name: str) -> bool:
         return name.lower() in self._names
@@ -127,10 +164,8 @@ class Environment:
         hosts = [r.linkage for each in self.packages for r in each.binaries if r.linkage]
         cpus = [each.cpu for each in hosts if each.cpu]
         windows = sum(bool(each.dynamic and each.dynamic.is_pe) for each in hosts)
-        folders = (_PYTHON_FOLDER.search(str(each.metadata)) for each in self.package_of)
-        python = next((match[1] for match in folders if match), None)
         cpu = max(set(cpus), key=cpus.count, default=None)
-        return markers_for(python, cpu, is_windows=2 * windows > len(hosts))
+        return markers_for(self.python, cpu, is_windows=2 * windows > len(hosts))
 
     @cached_property
     def stated(self) -> list[Stated]:

@@ -33,6 +33,7 @@ class PackageFit(NamedTuple):
     """How a package's code fits a GPU, whatever the driver."""
 
     is_unserved: bool
+    is_scant: bool
     gaps: list[Gap]
     lacks_some: bool
     """Of the kernels that are not for single architectures."""
@@ -73,7 +74,14 @@ def coverage_of(files: Sequence[CodeFile], gpu: Gpu) -> PackageFit:
     doubtful = [(file, each) for file, each in unsure if not is_replaced(each)]
     is_unserved = not covered or covered < _NEXT_TO_NOTHING * best
     has_others = covered < total or len(doubtful) < len(unsure)
-    return PackageFit(is_unserved, gaps, len(general) > len(usable), has_others, doubtful)
+    return PackageFit(
+        is_unserved,
+        covered < _TOO_LITTLE * best,
+        gaps,
+        len(general) > len(usable),
+        has_others,
+        doubtful,
+    )
 
 
 def _most_for_one_gpu(found: Sequence[Portion], vendor: Maker) -> int:

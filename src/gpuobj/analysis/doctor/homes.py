@@ -1,13 +1,13 @@
 """Tells the environments in one input apart, since each may hold its own build of a package."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from gpuobj.analysis.doctor.place import Interpreter, folder_path
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.paths import NestedPath
-from gpuobj.packages.lists import DPKG, root_of_list
-from gpuobj.packages.names import PackageName, package_archive
+from gpuobj.packages.lists import is_of_a_system, is_of_a_tree, root_of_list
+from gpuobj.packages.names import PackageName, nix_package, package_archive
 from gpuobj.packages.notes import VENV_MARKER
 
 _SITE_PACKAGES = re.compile(r"(?<![^/])(?i:lib(?:64)?)/(?:python[^/]*/)?(?:site|dist)-packages/\Z")
@@ -26,26 +26,35 @@ class Homes:
         }
         self._folders = set(self.interpreters)
         self._whole: set[Home] = set(self.interpreters)
+        self._marked: set[Home] = set(self.interpreters)
+        self._in_trees: set[NestedPath] = set()
         self.systems: set[NestedPath] = set()
         """The roots of file systems other than this computer's."""
 
     def note(self, record: FileRecord) -> None:
         path, note = record.path, record.info.package_note
-        if record.format == "layer":
+        if record.format in ("layer", "sif"):
             self._whole.add(None)
         if note and note.installer and not package_archive(path):
             self._whole.add(path.folder.folder)
+        if record.format and (in_store := nix_package(path)):
+            self._in_trees.add(in_store[0])
         own = path.innermost
         root = own.removesuffix(path.name) if path.name == VENV_MARKER else root_of_list(own)
         if root is None or package_archive(path):
             return
         prefix = _SITE_PACKAGES.sub("", root)
         folder = list(path.lineage)[own.removeprefix(prefix).count("/") + 1]
+        if is_of_a_tree(own):
+            self._in_trees.add(folder)
+            return
         self._folders.add(folder)
+        if "-info/" not in own.removeprefix(root):
+            self._marked.add(folder)
         # Metadata in any other folder may be that of an unpacked wheel or of a project.
         if prefix != root or "-info/" not in own.removeprefix(root):
             self._whole.add(folder)
-        if own.removeprefix(root).startswith(DPKG) and str(folder) != "/":
+        if is_of_a_system(own.removeprefix(root)) and str(folder) != "/":
             self.systems.add(folder)
 
     def home_of(self, path: NestedPath) -> Home:
@@ -54,7 +63,7 @@ class Homes:
         for each in path.lineage:
             if each in self._imported:
                 return self._imported[each][0]
-            if each in self._folders:
+            if each in self._folders or each in self._in_trees:
                 return each
         return None
 
@@ -70,14 +79,25 @@ class Homes:
 
     def is_whole(self, home: Home) -> bool:
         """Whether it should hold all that its packages need, as a wheel or a folder need not."""
-        return home in self._whole
+        return home in self._whole and home not in self._in_trees
+
+    def may_be_a_module(self, home: Home) -> bool:
+        """Packages that lie in a tree beside others may get libraries from those, once loaded."""
+        return home not in self._marked and None not in self._whole and len(self._folders) > 1
 
     def shared_by(self, home: Home) -> Home:
         """Wheels that are given together are judged together."""
-        return home if home in self._folders else None
+        return home if home in self._folders or home in self._in_trees else None
 
-    def sees(self, home: Home, other: Home) -> bool:
-        """An environment sees neither another beside it, nor a wheel that is not installed."""
-        if home is None or other is None:
-            return True
-        return other in self._folders and (home in other.lineage or other in home.lineage)
+    def seen_from(self, homes: Collection[Home]) -> dict[Home, list[Home]]:
+        """An environment and the system around it see each other, but no other."""
+        seen: dict[Home, list[Home]] = {each: [each] for each in homes}
+        for home in filter(None, homes):
+            for outer in list(home.lineage)[1:]:
+                if outer in seen and (outer in self.systems or str(outer) == "/"):
+                    seen[home].append(outer)
+                    seen[outer].append(home)
+            if None in seen:
+                seen[None].append(home)
+                seen[home] += [None] * self.is_whole(None)
+        return seen

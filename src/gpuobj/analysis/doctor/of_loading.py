@@ -44,7 +44,7 @@ class Loading:
             entry = max(entries, key=lambda each: len(loads[each].needs))
             yield from self._explained(entry, loads[entry], loads[entry].problems)
             return
-        yield from self._of_optional_parts()
+        yield from self._of_optional_parts(entries)
         yield from self._shadowed(list(loads.values()))
         yield from self._opened_by_name()
 
@@ -62,7 +62,7 @@ class Loading:
         )
         return entries, not leading and any(map(rescuing, others))
 
-    def _of_optional_parts(self) -> Iterator[Finding]:
+    def _of_optional_parts(self, entries: Sequence[Library]) -> Iterator[Finding]:
         """Programs beside a Python package's libraries are its tests and tools."""
         used = [
             each
@@ -71,9 +71,13 @@ class Loading:
         ]
         failing = [
             (entry, load, problems)
-            for entry in self._part.roots(used)
+            for entry in dict.fromkeys([*entries, *self._part.roots(used)])
             if (load := self._loader.load(entry))
-            if (problems := list(filter(self._concerns_the_gpu, load.problems)))
+            if (
+                problems := [
+                    e for e in load.problems if entry in entries or self._concerns_the_gpu(e)
+                ]
+            )
         ]
         # Another version of a library shows a mismatch, where a mere absence may be a choice.
         failing.sort(

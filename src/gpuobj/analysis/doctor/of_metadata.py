@@ -26,7 +26,9 @@ def file_findings(package: Package, environment: Environment) -> Iterator[Findin
             by_kind.setdefault((fault.kind, fault.by), []).append(fault)
     for faults in by_kind.values():
         is_of_note = any(names_a_gpu(each.path.name) for each in faults)
-        if is_of_note or environment.is_for_gpus(package):
+        # The sign that it is for GPUs may have been in the file that was lost.
+        related = (package, *environment.required_by(package))
+        if is_of_note or any(map(environment.is_for_gpus, related)):
             yield finding_of(faults, environment)
 
 
@@ -100,7 +102,10 @@ def meeting(
 
 
 def _conflict(one: Stated, other: Stated) -> bool:
-    return any(a.pin and not b.allows(a.pin) for a, b in ((one, other), (other, one)))
+    """Two ranges that meet do so at a bound, or just above one."""
+    bounds = re.findall(r"\d+(?:\.\d+)*", f"{one.versions} {other.versions} 0")
+    tried = (version for each in bounds for version in (each, f"{each}.0.0.1"))
+    return not any(one.allows(each) and other.allows(each) for each in tried)
 
 
 def cpu_build(package: Package, environment: Environment) -> Finding | None:

@@ -1,5 +1,6 @@
 """A package's files, and the part of them that a program would load."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,8 @@ from gpuobj.inventory.records import FileRecord
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.distributions import Distribution
 from gpuobj.packages.library_search import Library
+
+_PYTHON_TAG = re.compile(r"\.cpython-3(\d+)[a-z]*-")
 
 
 @dataclass(eq=False)
@@ -57,6 +60,11 @@ def kernels_in(files: Iterable[CodeFile]) -> int:
 
 def is_module(library: Library) -> bool:
     return library.dynamic is not None and library.dynamic.is_python_module
+
+
+def is_for_other_python(library: Library, python: str | None) -> bool:
+    tag = _PYTHON_TAG.search(library.path.name)
+    return bool(python and tag and f"3.{tag[1]}" != python)
 
 
 def needs_of(library: Library) -> list[str]:

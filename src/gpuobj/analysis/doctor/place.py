@@ -1,6 +1,7 @@
 """What is examined: the inputs, and the other folders from which their Pythons import."""
 
 import os
+import re
 from typing import NamedTuple
 
 from gpuobj.engine.sources import Input, Inputs, as_list
@@ -14,7 +15,18 @@ from gpuobj.packages.interpreters import (
     named_python,
     usual_python,
 )
+from gpuobj.remote.addresses import IMAGE_SCHEME, is_address
 from gpuobj.system.files import Roots, is_inside, shown_path
+
+NEW_ENVIRONMENT = "(new environment)"
+_LOCK_FILE = re.compile(r"uv\.lock|pylock(?:\.[^.]+)?\.toml")
+
+
+def is_to_install(given: Input) -> bool:
+    """A lock file, or a wheel's address."""
+    path = os.fspath(given) if isinstance(given, str | os.PathLike) else ""
+    is_wheel = is_address(path) and not path.startswith(IMAGE_SCHEME)
+    return is_wheel or _LOCK_FILE.fullmatch(os.path.basename(path)) is not None
 
 
 class Interpreter(NamedTuple):

@@ -20,6 +20,8 @@ class Presence:
     def __init__(self, roots: Roots, keeps: PathFilter, *, is_on_disk: bool) -> None:
         """Without `is_on_disk`, the records come from an index, which may have been moved."""
         self.roots, self._keeps, self.is_on_disk = roots, keeps, is_on_disk
+        self.changed: set[str] = set()
+        """The paths that an install would write or remove."""
         self._sizes: dict[str, int | None] = {}
         self._names: set[str] = set()
         self._unread: set[NestedPath] = set()
@@ -33,7 +35,7 @@ class Presence:
     def look(self, path: NestedPath) -> Found | None:
         if not self._keeps(path.shown):
             return _UNKNOWN
-        if self.is_on_disk and not path.members:
+        if self.is_on_disk and not path.members and path.unpacked not in self.changed:
             return self._on_disk(str(path))
         if path.unpacked in self._sizes:
             return Found(self._sizes[path.unpacked])

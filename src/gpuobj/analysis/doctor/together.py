@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from gpuobj.analysis.doctor.diagnosis import Case
-from gpuobj.analysis.doctor.finding import Finding
+from gpuobj.analysis.doctor.finding import Finding, System
 from gpuobj.analysis.doctor.package import Package, kernels_in, needs_of
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.libraries import vendor_of_driver, vendor_of_library
@@ -12,14 +12,16 @@ from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.code_files import CodeFile
 from gpuobj.model.kinds import MACHINE_CODE_KINDS
 from gpuobj.model.wording import counted, listed
+from gpuobj.packages.commands import command_line, is_plain
 
 _WITH_KERNELS = ("native", "jit", "specialised")
 # CUB puts this one into every library, and never launches it.
 _NEVER_LAUNCHED = "11EmptyKernel"
 
 
-def reconcile(cases: Sequence[Case], gpu: Gpu) -> None:
+def reconcile(cases: Sequence[Case], system: System) -> None:
     """They are those of one environment."""
+    gpu = system.gpu
     served = [each for each in cases if _is_served(each) and not each.package.is_platform]
     users = {helper: case for case in served for helper in helpers_of(case, cases)}
     for helper, user in users.items():
@@ -32,7 +34,7 @@ def reconcile(cases: Sequence[Case], gpu: Gpu) -> None:
     for case, finding in list(_clashes([each for each in cases if _is_served(each)], gpu)):
         case.revise([*case.findings, finding])
     for case in cases:
-        case.revise([_with_pins(each, case) for each in case.findings])
+        case.revise([_with_pins(_with_search(each, case, system), case) for each in case.findings])
     if not any(each.findings and not each.package.is_platform for each in cases):
         for case in (each for each in cases if not each.findings):
             case.revise(list(_calling_libraries(case, gpu)))
@@ -75,6 +77,17 @@ def _needs_gpu_build(user: Case, package: Package) -> bool:
     """Whoever asks for a package with `cpu` in its name means that."""
     needed = user.environment.linked_by(user.package) | user.environment.required_by(user.package)
     return package in needed and not package.name.endswith("-cpu")
+
+
+def _with_search(finding: Finding, case: Case, system: System) -> Finding:
+    """The search starts from the package that pins this one, so that the two still fit."""
+    wanted = [case.package, *case.environment.pinning(case.package)][-1]
+    is_of_an_index = wanted.distributions and not wanted.distributions[0].is_conda
+    if not (finding.wants_other_build and finding.status == "fail" and is_of_an_index):
+        return finding
+    words = ["gpuobj", "suggest", wanted.name, "--gpu", str(system.gpu.target)]
+    words += ["--driver", str(system.software.driver)] if system.software.driver else []
+    return finding._replace(command=command_line(*words) if is_plain(wanted.name) else None)
 
 
 def _with_pins(finding: Finding, case: Case) -> Finding:

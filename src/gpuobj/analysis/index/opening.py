@@ -10,6 +10,7 @@ from gpuobj.engine.sources import Input, Inputs, as_list
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
 from gpuobj.inventory.scope import RecordScope
 from gpuobj.model.errors import RequestError
+from gpuobj.remote.addresses import is_address, shown_address
 from gpuobj.system.files import shown_path
 
 
@@ -38,4 +39,5 @@ def named_paths(inputs: list[Input]) -> list[str]:
         from gpuobj.analysis.index.layout import read_manifest
 
         return read_manifest(folder).anchors
-    return [shown_path(os.fspath(each)) for each in inputs if isinstance(each, str | os.PathLike)]
+    paths = (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike))
+    return [shown_address(each) if is_address(each) else shown_path(each) for each in paths]

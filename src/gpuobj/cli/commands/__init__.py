@@ -2,6 +2,7 @@
 
 COMMANDS = (
     "doctor",
+    "suggest",
     "targets",
     "check",
     "kernels",

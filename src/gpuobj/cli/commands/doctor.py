@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from gpuobj.analysis.doctor.api import doctor
+from gpuobj.analysis.doctor.place import is_to_install
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render.doctor_page import print_answer
@@ -37,9 +38,12 @@ def command(
       gpuobj doctor
       gpuobj doctor .venv --gpu rtx5090 --driver 575
       gpuobj doctor --package torch
+      gpuobj doctor --install torch==2.14.1 --gpu t4
       gpuobj doctor image.tar --gpu mi300x --rocm 6.4
       gpuobj doctor /opt/modules --gpu b200 --depth 2 --format csv
     """
+    if question["install"] or question["requirements"] or any(map(is_to_install, paths)):
+        out.show_downloads()
     answer = doctor(paths or None, **question, **options)
     print_answer(out, answer, paths, all_packages=all_packages)
     status = out.report_coverage(answer.files, answer.counts, answer.limitations)

@@ -13,6 +13,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import parse_target
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.wording import counted, listed
+from gpuobj.remote.addresses import shown_address
 
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 _COUNTED = {"fail": "fail", "warn": "with a warning", "ok": "ok"}
@@ -46,7 +47,7 @@ def _print_page(
     if answer.environment:
         also = f", and {listed(others)}" if others else ""
         out.line(f"Examined the environment {answer.environment}{also}")
-    elif set(others) - set(named):
+    elif set(others) - set(map(shown_address, named)):
         out.line(f"Examined {listed(others)}")
     in_full = all_packages or bool(answer.supports)
     for number, gpu in enumerate(answer.gpus):

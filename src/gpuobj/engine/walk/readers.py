@@ -131,8 +131,9 @@ def drop_impossible(size: int, findings: ReaderOutput) -> None:
             fault = failure(MalformedError("the entry lies outside its container"))
             findings.children[position] = replace(child, offset=0, size=0, limitations=[fault])
             continue
-        # Platforms of one image may share a layer, which is charged each time.
-        room -= 0 if child.kind in CODE_KINDS or child.kind == "layer" else child.size
+        # Platforms may share a layer, and equal files their blocks. Those are charged each time.
+        is_charged = child.kind in CODE_KINDS or child.kind == "layer" or child.blocks
+        room -= 0 if is_charged else child.size
         if room < 0:
             del findings.children[position:]
             findings.fail(MalformedError(f"from number {position} on, its entries overlap"))

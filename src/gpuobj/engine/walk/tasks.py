@@ -32,6 +32,8 @@ class Task(Struct):
     @property
     def decoded_size(self) -> int | None:
         encoding = self.child.encoding
+        if self.child.blocks:
+            return self.child.blocks.decoded_size
         return encoding.decoded_size if encoding else self.child.size
 
     def row(self) -> GpuObject:
@@ -49,7 +51,7 @@ class Task(Struct):
             target=child.target,
             bundle_id=child.bundle_id,
             raw_flags=child.raw_flags,
-            compression=encoding.codec if encoding else "none",
+            compression=packing.codec if (packing := encoding or child.blocks) else "none",
             compression_id=encoding.marker if encoding else None,
             encoded_size=child.size,
             decoded_size=self.decoded_size,
@@ -82,7 +84,12 @@ def tasks_for(
     for position, child in enumerate(children):
         if is_scanned:
             child.found_by = "scan"
-        at_hand = region.holds(child.offset, child.size)
+        if child.blocks:
+            stored = child.blocks.region(region)
+        elif region.holds(child.offset, child.size):
+            stored = region.sub(child.offset, child.size, "an entry")
+        else:
+            stored = Region.of(b"")
         relocatable = inherited if child.relocatable is None else child.relocatable
         object_id = f"{prefix}{position}"
         tasks.append(
@@ -90,7 +97,7 @@ def tasks_for(
                 object_id,
                 parent_id,
                 child,
-                region.sub(child.offset, child.size, "an entry") if at_hand else Region.of(b""),
+                stored,
                 depth + 1,
                 owner.path,
                 named,

@@ -155,7 +155,10 @@ class Walk:
         with ReaderOutput(list(child.limitations)) as findings:
             self._limits.check("depth", task.depth, "levels of nesting")
             reader = reader_of(child, region, info, self._context)
-            if info and not (reader and child.encoding):
+            if reader and child.blocks:
+                self._limits.check("container_bytes", region.size, "decoded bytes")
+                self.budget.charge(region.size)
+            elif info and not (reader and child.encoding):
                 self.budget.charge(decoded_so_far(region) or (child.kind == "layer") * child.size)
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
             if listing and not self._needs_bytes(task, region, listing):

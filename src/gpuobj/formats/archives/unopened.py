@@ -3,7 +3,6 @@
 Recognising them keeps "could not read" from passing for "nothing there".
 """
 
-import re
 from collections.abc import Iterator
 
 from msgspec import Struct
@@ -29,7 +28,7 @@ class Refusal(Struct, frozen=True):
         raise UnsupportedError(self.message)
 
 
-class _Signature(Struct, frozen=True):
+class Signature(Struct, frozen=True):
     """Bytes at offsets, all of which must match."""
 
     parts: dict[int, tuple[bytes, ...]]
@@ -37,13 +36,6 @@ class _Signature(Struct, frozen=True):
     def __call__(self, region: Region) -> bool:
         head = region.head
         return all(map(head.startswith, self.parts.values(), self.parts))
-
-
-def _is_cpio(region: Region) -> bool:
-    head = region.head
-    return head.startswith(b"07070") and bool(
-        re.match(rb"07070(?:[12][\dA-Fa-f]{104}|7[0-7]{70})", head)
-    )
 
 
 def _is_mach_o(region: Region) -> bool:
@@ -57,15 +49,14 @@ def _packed(
     name: str, what: str, tool: str, sign: dict[int, tuple[bytes, ...]] | Sniffer
 ) -> FileFormat:
     message = f"this is {what}, which gpuobj does not open; unpack it with `{tool}` first"
-    sniff = _Signature(sign) if isinstance(sign, dict) else sign
+    sniff = Signature(sign) if isinstance(sign, dict) else sign
     return FileFormat(name, sniff, Refusal(message), is_archive=True)
 
 
 UNOPENED_TEXT = (
-    _packed("cpio", "a cpio archive", "cpio -i", _is_cpio),
     FileFormat(
         "git-lfs-pointer",
-        _Signature({0: (b"version https://git-lfs.github.com/spec/v1",)}),
+        Signature({0: (b"version https://git-lfs.github.com/spec/v1",)}),
         Refusal("this is a Git LFS pointer, not the file itself; run `git lfs pull` to fetch it"),
         is_archive=True,
     ),
@@ -73,9 +64,6 @@ UNOPENED_TEXT = (
 UNOPENED = (
     _packed("7z", "a 7z archive", "7z x", {0: (b"7z\xbc\xaf\x27\x1c",)}),
     _packed("rar", "a RAR archive", "unrar x", {0: (b"Rar!\x1a\x07",)}),
-    _packed("rpm", "an RPM package", "bsdtar -xf", {0: (b"\xed\xab\xee\xdb",)}),
-    _packed("squashfs", "a SquashFS image", "unsquashfs", {0: (b"hsqs",), 28: (b"\4\0", b"\3\0")}),
-    _packed("sif", "a SIF container image", "apptainer build --sandbox", {32: (b"SIF_MAGIC\0",)}),
     _packed("cab", "a Windows cabinet (CAB)", "cabextract", {0: (b"MSCF\0\0\0\0",)}),
     _packed("lz4", "an LZ4 frame", "lz4 -d", {0: (b"\x04\x22\x4d\x18", b"\x02\x21\x4c\x18")}),
     _packed("lzip", "an lzip file", "lzip -d", {0: (b"LZIP\1",)}),

@@ -1,0 +1,1 @@
+"""Which release of a package works on this GPU?"""

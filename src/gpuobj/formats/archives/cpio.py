@@ -1,0 +1,67 @@
+"""cpio archives, with headers of text. rpm has a form that leaves the names to its own header."""
+
+import re
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from gpuobj.binary.region import Region, align_up
+from gpuobj.formats.archives.members import LONGEST_NAME, cut_short, member_name, stored_member
+from gpuobj.formats.base import Context, Observation
+from gpuobj.model.errors import MalformedError
+
+_NEW = re.compile(rb"07070[12]%s" % (rb"([\dA-Fa-f]{8})" * 13))
+_OLD = re.compile(rb"070707[0-7]{12}([0-7]{6})[0-7]{12}([0-7]{6})[0-7]{17}([0-7]{6})([0-7]{11})")
+_NUMBERED = re.compile(rb"07070X([\dA-Fa-f]{8})")
+_LONGEST_HEADER, _END = 110, b"TRAILER!!!"
+
+
+class CpioFile(NamedTuple):
+    name: bytes
+    mode: int
+    size: int
+    """Of the bytes that are stored. Of several hard links, only one has any."""
+    is_linked: bool
+
+
+def is_cpio(region: Region) -> bool:
+    head = region.head
+    return head.startswith(b"07070") and bool(_NEW.match(head) or _OLD.match(head))
+
+
+class CpioReader(Struct, frozen=True):
+    numbered: tuple[CpioFile, ...] = ()
+
+    def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
+        offset = count = 0
+        while region.holds(offset, len(_END)):
+            count += 1
+            context.limits.check("entries", count, "cpio members")
+            file, start, alignment = self._header(region, offset)
+            if file.name == _END:
+                return
+            if start > region.size:
+                break
+            if stat.S_ISREG(file.mode) and (file.size or not file.is_linked):
+                header = region.location(offset, start - offset)
+                yield stored_member(region, member_name(file.name), start, file.size, header)
+            offset = align_up(start + file.size, alignment)
+        yield cut_short("cpio", "without its end marker")
+
+    def _header(self, region: Region, offset: int) -> tuple[CpioFile, int, int]:
+        """Also where its bytes start, and their alignment."""
+        head = region.peek(offset, _LONGEST_HEADER)
+        if (match := _NUMBERED.match(head)) and int(match[1], 16) < len(self.numbered):
+            return self.numbered[int(match[1], 16)], align_up(offset + match.end(), 4), 4
+        if match := _NEW.match(head):
+            mode, links, size, length = (int(each, 16) for each in match.group(2, 5, 7, 12))
+        elif match := _OLD.match(head):
+            mode, links, length, size = (int(each, 8) for each in match.groups())
+        else:
+            raise MalformedError(f"the cpio header at offset {offset:,} is corrupt or cut short")
+        alignment = 4 if match.re is _NEW else 1
+        name = region.read(offset + match.end(), min(length, LONGEST_NAME + 2), "a cpio name")
+        start = align_up(offset + match.end() + length, alignment)
+        return CpioFile(name.rstrip(b"\0"), mode, size, links > 1), start, alignment

@@ -1,0 +1,102 @@
+"""The releases of a package that the indexes offer, and what stands behind one without a wheel."""
+
+import io
+import logging
+import ssl
+import tarfile
+import tomllib
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from gpuobj.model.limits import MIB
+from gpuobj.remote.addresses import without_secrets
+from gpuobj.remote.indexes import Indexes
+from gpuobj.remote.platforms import InstallTarget
+from gpuobj.remote.wheels import network_error
+
+if TYPE_CHECKING:
+    from unearth import PackageFinder
+
+_LARGEST_STUB = MIB
+
+
+class Offer(NamedTuple):
+    version: Version
+    has_wheel: bool
+    sdist: str | None
+    """Its address."""
+
+
+class Offers:
+    def __init__(self, indexes: Indexes, target: InstallTarget) -> None:
+        self._finder = _finder(indexes, target)
+
+    def of(self, requirement: Requirement) -> list[Offer]:
+        """The newest first, less those that are yanked or for another Python."""
+        import httpx2
+
+        found: dict[Version, Offer] = {}
+        try:
+            matches = list(self._finder.find_matches(f"{requirement.name}{requirement.specifier}"))
+        except (httpx2.HTTPError, OSError) as error:
+            raise network_error(
+                f"cannot list the releases of {requirement.name}", str(error)
+            ) from error
+        for each in matches:
+            version = Version(each.version or "0")
+            offer = found.get(version, Offer(version, False, None))
+            is_wheel = each.link.is_wheel
+            sdist = offer.sdist if is_wheel else each.link.url
+            found[version] = Offer(version, offer.has_wheel or is_wheel, sdist)
+        return sorted(found.values(), key=lambda each: each.version, reverse=True)
+
+    def why_no_wheel(self, requirement: Requirement) -> str:
+        for offer in self.of(requirement)[:1]:
+            if offer.sdist and (index := self._index_behind(offer.sdist)):
+                return f"is a stub, which fetches its wheel from {index} as it is built"
+        return "has no wheel here, only source code, which gpuobj never builds"
+
+    def _index_behind(self, address: str) -> str | None:
+        import httpx2
+
+        with suppress(
+            httpx2.HTTPError, OSError, EOFError, tarfile.TarError, ValueError, LookupError
+        ):
+            with self._finder.session.get_stream(address) as reply:
+                start = next(iter(reply.iter_bytes(_LARGEST_STUB)), b"")
+            with tarfile.open(fileobj=io.BytesIO(start), mode="r|gz") as sdist:
+                for member in sdist:
+                    if member.size > _LARGEST_STUB:
+                        break
+                    is_own = member.isfile() and member.name.partition("/")[2] == "pyproject.toml"
+                    if is_own and (file := sdist.extractfile(member)):
+                        settings = tomllib.load(file)["tool"]["wheel_stub"]
+                        return without_secrets(str(settings["index_url"]))
+        return None
+
+
+def _finder(indexes: Indexes, target: InstallTarget) -> "PackageFinder":
+    from unearth import PackageFinder, TargetPython
+    from unearth.auth import MultiDomainBasicAuth
+    from unearth.fetchers import PyPIClient
+
+    logging.getLogger("unearth").addHandler(logging.NullHandler())
+    python = TargetPython(target.python, impl="cp", platforms=target.platforms)
+    # Without any address, it gives that of the public index.
+    main = indexes.main or PackageFinder().sources[0]["url"]
+    urls = [] if indexes.is_set("no-index") else [main, *indexes.others]
+    session: Any = PyPIClient(
+        trusted_hosts=indexes.listed("trusted-host"),
+        verify=ssl.create_default_context(cafile=indexes.pip.get("cert")),
+        proxy=indexes.pip.get("proxy"),
+        follow_redirects=True,
+        timeout=60,
+    )
+    session.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+    links = indexes.listed("find-links")
+    finder = PackageFinder(session, index_urls=urls, find_links=links, target_python=python)
+    finder.sources = finder.sources if urls or links else []
+    return finder

@@ -1,0 +1,125 @@
+"""Has pip download one wheel, and checks its hash."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, Self
+
+from packaging.utils import InvalidWheelFilename, parse_wheel_filename
+
+from gpuobj.model.errors import (
+    AccessDeniedError,
+    ChangedError,
+    GpuobjError,
+    NotFoundError,
+    UnsupportedError,
+)
+from gpuobj.remote.addresses import file_name_of, without_secrets
+from gpuobj.remote.indexes import PIP, Indexes
+from gpuobj.remote.meter import DownloadMeter
+
+_PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
+_REFUSED = re.compile(r"\b40[13]\b|[Uu]nauthorized|Forbidden|authentication|credentials")
+_LONGEST_COMPLAINT = 600
+
+
+class Wheel(NamedTuple):
+    address: str
+    """A URL, or a path."""
+    sha256: str | None = None
+    size: int | None = None
+
+    @classmethod
+    def at(cls, url: str) -> Self:
+        address, _, fragment = url.partition("#")
+        stated = re.search(r"sha256=(\w+)", fragment)
+        _accepting(file_name_of(address))
+        return cls(address, stated[1].lower() if stated else None)
+
+    @property
+    def file_name(self) -> str:
+        return file_name_of(self.address.replace(os.sep, "/"))
+
+    @property
+    def is_remote(self) -> bool:
+        return self.address.startswith(("http://", "https://"))
+
+
+def network_error(what: str, complaint: str) -> GpuobjError:
+    text = without_secrets(" ".join(complaint.split()))
+    if len(text) > _LONGEST_COMPLAINT:
+        text = f"{text[: _LONGEST_COMPLAINT // 2]} … {text[-_LONGEST_COMPLAINT // 2 :]}"
+    if _REFUSED.search(text):
+        return AccessDeniedError(f"{what}, because the login was refused or is missing: {text}")
+    return NotFoundError(f"{what}: {text}")
+
+
+@contextmanager
+def fetched(wheel: Wheel, indexes: Indexes, meter: DownloadMeter) -> Iterator[str]:
+    """Its path, until the block ends."""
+    with tempfile.TemporaryDirectory(prefix="gpuobj-") as folder:
+        path = _download(wheel, folder, indexes, meter) if wheel.is_remote else wheel.address
+        if wheel.sha256:
+            with open(path, "rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            if found != wheel.sha256:
+                raise ChangedError(
+                    f"{wheel.file_name} has the hash {found}, where {wheel.sha256} is stated"
+                )
+        yield path
+
+
+def _download(wheel: Wheel, folder: str, indexes: Indexes, meter: DownloadMeter) -> str:
+    listed, output = os.path.join(folder, "requirements.txt"), os.path.join(folder, "wheel")
+    with open(listed, "w", encoding="utf-8") as file:
+        file.write(re.sub(r"\s|\$", lambda match: f"%{ord(match[0]):02X}", wheel.address))
+    options = ["--no-deps", "--no-cache-dir", "--only-binary=:all:", "--ignore-requires-python"]
+    options += ["--progress-bar=raw", "--retries=1", *_accepting(wheel.file_name)]
+    # pip's own temporary files go with this folder, even if it is killed.
+    variables = os.environ | indexes.variables_for_pip() | {"TMPDIR": folder, "TEMP": folder}
+    command = [*PIP, "download", *options, "--dest", output, "--requirement", listed]
+    complaints, counted = [], 0
+    with subprocess.Popen(
+        command,
+        env=variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as pip:
+        try:
+            for line in pip.stdout or ():
+                if match := _PROGRESS.match(line):
+                    if wheel.size is None and match[1] == "0":
+                        meter.expect(wheel.file_name, int(match[2]))
+                    meter.advance(max(0, int(match[1]) - counted))
+                    counted = max(counted, int(match[1]))
+                elif line.lstrip().startswith(("ERROR", "error")):
+                    complaints.append(line.partition(":")[2])
+        except BaseException:
+            pip.kill()
+            raise
+    if pip.returncode or not os.listdir(output):
+        raise network_error(f"cannot download {wheel.file_name}", "".join(complaints[:1]))
+    path = os.path.join(output, os.listdir(output)[0])
+    meter.advance(max(0, os.path.getsize(path) - counted))
+    return path
+
+
+def _accepting(file_name: str) -> list[str]:
+    """The options with which pip takes a wheel for any Python and platform."""
+    try:
+        tag = min(parse_wheel_filename(file_name)[3], key=str)
+    except InvalidWheelFilename as error:
+        raise UnsupportedError(
+            f"{file_name!r} is not the name of a wheel; download other files first"
+        ) from error
+    version = re.search(r"\d*\Z", tag.interpreter)
+    python = version[0] if version and len(version[0]) > 1 else "312"
+    options = [f"--implementation={tag.interpreter[:2]}", f"--python-version={python}"]
+    return [*options, f"--abi={tag.abi}", f"--platform={tag.platform}"]
