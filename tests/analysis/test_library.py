@@ -34,6 +34,8 @@ INTERFACES = [
     (gpuobj.build_index, "index", None),
 ]
 
+NOT_OFFERED = {"html", "force", "cache", "install", "requirements", "python_version", "platform"}
+
 
 @pytest.mark.parametrize(("function", "command", "tool"), INTERFACES)
 def test_every_keyword_is_a_flag_and_an_argument_of_the_tool(function, command, tool):
@@ -45,8 +47,8 @@ def test_every_keyword_is_a_flag_and_an_argument_of_the_tool(function, command, 
         offered = {
             each.removeprefix("source_") for each in TOOLS[tool].input_schema()["properties"]
         }
-        assert keywords - offered <= {"html", "force", "cache"}
-        assert not offered & {"html", "force", "cache"}
+        assert keywords - offered <= NOT_OFFERED
+        assert not offered & NOT_OFFERED
 
 
 def test_an_open_file_is_one_input_and_keeps_its_name(tmp_path):

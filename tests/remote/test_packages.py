@@ -176,8 +176,7 @@ def test_lock_files(index, tmp_path):
     own = ["--python", sys.executable, "--default-index", f"{index.url}/simple"]
     subprocess.run([*uv, "lock", *own], check=True)
     subprocess.run([*uv, "export", "--frozen", "-o", "pylock.toml"], check=True)
-    assert rows("uv.lock") == NEWEST
-    assert rows("pylock.toml") == [("app", None, "not-judged"), *NEWEST]
+    assert rows("uv.lock") == rows("pylock.toml") == NEWEST
 
 
 def test_another_python_and_platform(index):

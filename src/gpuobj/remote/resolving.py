@@ -29,7 +29,7 @@ from gpuobj.system.files import read_file, shown_path
 
 _WITHOUT_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
 _ADDED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
-_AS_LOCK = ("--format", "pylock.toml", "--quiet")
+_AS_LOCK = ("--format", "pylock.toml")
 _OF_SOURCE = "is source code, which gpuobj never builds"
 
 
