@@ -6,7 +6,8 @@ import ssl
 import tarfile
 import tomllib
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -33,18 +34,27 @@ class Offer(NamedTuple):
 class Offers:
     def __init__(self, indexes: Indexes, target: InstallTarget) -> None:
         self._finder = _finder(indexes, target)
+        # The finder takes an index that refuses for one that has nothing.
+        self._refused_by: list[str] = []
+        cast(Any, self._finder.session).event_hooks["response"].append(self._note_refusal)
+
+    def _note_refusal(self, response: Any) -> None:
+        if response.status_code == HTTPStatus.UNAUTHORIZED:
+            self._refused_by.append(str(response.url))
 
     def of(self, requirement: Requirement) -> list[Offer]:
         """The newest first, less those that are yanked or for another Python."""
         import httpx2
 
         found: dict[Version, Offer] = {}
+        failure = f"cannot list the releases of {requirement.name}"
+        self._refused_by.clear()
         try:
             matches = list(self._finder.find_matches(f"{requirement.name}{requirement.specifier}"))
         except (httpx2.HTTPError, OSError) as error:
-            raise network_error(
-                f"cannot list the releases of {requirement.name}", str(error)
-            ) from error
+            raise network_error(failure, str(error)) from error
+        if self._refused_by and not matches:
+            raise network_error(failure, f"401 from {self._refused_by[0]}")
         for each in matches:
             version = Version(each.version or "0")
             offer = found.get(version, Offer(version, False, None))

@@ -28,6 +28,7 @@ from gpuobj.remote.wheels import Wheel, network_error
 from gpuobj.system.files import read_file, shown_path
 
 _WITHOUT_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
+_NOT_FOUND = re.compile(r"([\w.-]+)\s+was\s+not\s+found\s+in\s+the\s+package")
 _ADDED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
 _AS_LOCK = ("--format", "pylock.toml")
 _OF_SOURCE = "is source code, which gpuobj never builds"
@@ -84,15 +85,18 @@ class Resolver:
         )
         options += ["--no-index"] * self.indexes.is_set("no-index")
         while True:
+            left_out = [name for name in not_judged if re.fullmatch(r"\w[\w.-]*", name)]
             with open(excluded, "w", encoding="utf-8") as file:
-                file.write(
-                    "\n".join(name for name in not_judged if re.fullmatch(r"\w[\w.-]*", name))
-                )
-            done = self._run(["pip", *action, "-", *options, "--excludes", excluded], lines)
+                file.write("\n".join(left_out))
+            excludes = ["--excludes", excluded] if left_out else []
+            done = self._run(["pip", *action, "-", *options, *excludes], lines)
             if not done.returncode:
                 return done
             names = (each for each in _WITHOUT_WHEEL.findall(done.stderr) if each not in not_judged)
             if (name := next(names, None)) is None:
+                for missing in _NOT_FOUND.findall(done.stderr):
+                    # uv says the same of a refused login, which this raises as such.
+                    self.offers.of(Requirement(missing))
                 raise network_error(
                     "cannot resolve the requirements", done.stderr.removeprefix("error:")
                 )
