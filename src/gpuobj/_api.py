@@ -28,6 +28,8 @@ from gpuobj.analysis.doctor.answer import (
     PackageFinding,
 )
 from gpuobj.analysis.doctor.api import doctor
+from gpuobj.analysis.gate.answer import GateAnswer, GateViolation
+from gpuobj.analysis.gate.api import gate
 from gpuobj.analysis.index.answer import IndexSummary, QueryAnswer
 from gpuobj.analysis.index.api import build_index, query_index
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail, OccupancyDetail
@@ -93,6 +95,8 @@ __all__ = [
     "FileCounts",
     "FileStatus",
     "FileVerdict",
+    "GateAnswer",
+    "GateViolation",
     "GpuDiagnosis",
     "GpuFile",
     "GpuObject",
@@ -145,6 +149,7 @@ __all__ = [
     "doctor",
     "extract",
     "find_kernel",
+    "gate",
     "inspect",
     "list_kernels",
     "list_objects",

@@ -3,7 +3,7 @@
 import pytest
 
 import gpuobj
-from gpuobj.formats.debug_info import main_source
+from gpuobj.formats.dwarf.facts import main_source
 from tests import fixtures
 from tests.builders import nvidia
 from tests.command import run

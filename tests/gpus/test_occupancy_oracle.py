@@ -9,6 +9,7 @@ from math import ceil
 
 import pytest
 
+from gpuobj.gpus.launching import launchability
 from gpuobj.gpus.occupancy import Usage, occupancy
 from gpuobj.gpus.residency import HARDWARE
 
@@ -93,6 +94,22 @@ def cuda_cases(rng):
             dynamic = rng.randint(0, rng.choice((0, 0, 8192, kib * 1100)))
             block = rng.choice((rng.randint(1, 1024), 32 << rng.randint(0, 5)))
             yield sm, threads, kib, registers, shared, dynamic, rng.choice((0, 1, 1, 3, 16)), block
+
+
+def test_the_largest_launch_is_the_last_that_the_header_lets_in(tmp_path):
+    program = tmp_path / "calculator"
+    run("g++", "-xc++", "-", "-I", header_folder(), "-o", program, text=CALCULATOR)
+    cases, fits = [], []
+    for sm, threads, kib, registers, shared, _, barriers, _ in cuda_cases(random.Random(2)):
+        found = launchability(f"sm_{sm}", Usage(registers, shared, barriers))
+        block, dynamic = found.max_block_size, found.max_dynamic_shared_bytes
+        start = sm, threads, kib, registers, shared
+        cases += [(*start, dynamic, barriers, block), (*start, dynamic + 1, barriers, block)]
+        cases.append((*start, 0, barriers, block + 1))
+        fits += [True, False, False]
+    answers = run(program, text="\n".join(" ".join(map(str, case)) for case in cases)).stdout
+    for case, fit, answer in zip(cases, fits, answers.splitlines(), strict=True):
+        assert (answer.split()[0] != "0") == fit, case
 
 
 def test_nvidia_matches_cuda_occupancy_h(tmp_path):

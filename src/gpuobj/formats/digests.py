@@ -49,9 +49,13 @@ class Digests(NamedTuple):
         # A PAL kernel's symbol is that of a plain function.
         code = self.kernels.get(kernel.name) or self.functions.get(kernel.name)
         launch = kernel.launch
-        modes = kernel.descriptor and kernel.descriptor.rsrc1 & _FLOAT_MODES
+        modes = float_modes(kernel)
         facts = launch.required_block, launch.cluster_shape, launch.max_cluster_blocks, modes
         return digest_of(code.encode(), facts).hex() if code and any(facts) else code
+
+
+def float_modes(kernel: Kernel) -> int | None:
+    return kernel.descriptor.rsrc1 & _FLOAT_MODES if kernel.descriptor else None
 
 
 def read_digests(kind: str, region: Region, limits: Limits, only: Only = None) -> Digests:

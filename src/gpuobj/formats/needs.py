@@ -34,6 +34,8 @@ class Needs(Struct, frozen=True):
     """Without it, `details` may leave `parameters` empty and `constant_banks` unknown."""
     any_feature: frozenset[str] = frozenset()
     """With `features`: a kernel that is known to have none of these may be left out."""
+    dynamic_shared: bool = False
+    """With `details`, whether a cubin's kernel uses shared memory of which it declares none."""
     whole_search: bool = False
     """Search all of a file in no known format, and not only its start."""
 

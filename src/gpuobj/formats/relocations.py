@@ -24,15 +24,20 @@ class Relocation(NamedTuple):
         return bool(self.section or not self.name)
 
 
-def relocations_by_section(elf: ElfFile, budget: RecordBudget) -> dict[int, list[Relocation]]:
-    """Those that change loaded bytes. The loader's, whose offsets are addresses, are under 0."""
+def relocations_by_section(
+    elf: ElfFile, budget: RecordBudget, only: int | None = None
+) -> dict[int, list[Relocation]]:
+    """Those that change loaded bytes, or `only` one section.
+
+    The loader's, whose offsets are addresses, are under 0.
+    """
     sections, found = elf.sections, dict[int, list[Relocation]]()
     symbols: dict[int, _Symbols] = {}
     for kind, layout in _LAYOUTS.items():
         for table in map(sections.__getitem__, elf.indices_of_type(kind)):
             if table.info >= len(sections) or table.link >= len(sections):
                 raise MalformedError("a relocation table points outside the section table")
-            if table.info and not sections[table.info].is_loaded:
+            if table.info != only if only else table.info and not sections[table.info].is_loaded:
                 continue
             if not elf.is_64:
                 raise UnsupportedError("the relocations of 32-bit code are not read")

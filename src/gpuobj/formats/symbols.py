@@ -9,15 +9,18 @@ from msgspec import Struct
 from gpuobj.binary.region import Region
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.model.kernel import Location
+from gpuobj.model.kinds import KINDS
+from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
 
 SymbolKind = Literal["kernel", "function", "global", "constant", "managed"]
-_READERS = {
-    "cubin": "gpuobj.formats.nvidia.cubin.symbols:read",
-    "ptx": "gpuobj.formats.nvidia.ptx.symbols:ptx_symbols",
-    "amdgpu": "gpuobj.formats.amd.symbols:read",
-}
-"""Imported on first use, so that one vendor's code never loads the other's readers."""
+NO_LINE = "[no line]"
+"""Stands for the source of code that has no line information."""
+NO_LINES = limitation(
+    "not-recorded",
+    "code without line information has no source lines; build with -lineinfo (nvcc) or"
+    " -gline-tables-only (clang)",
+)
 
 
 class DeviceSymbol(Struct, gc=False):
@@ -40,9 +43,9 @@ class DeviceSymbol(Struct, gc=False):
 
 def read_symbols(kind: str, region: Region, limits: Limits) -> Iterator[DeviceSymbol]:
     """Those of a decoded code object, in its own order. A fault keeps what came before it."""
-    if kind not in _READERS:
+    if not (reader := KINDS[kind].symbols):
         raise UnsupportedError(f"{kind} is listed; its symbols cannot be read")
-    symbols: Iterator[DeviceSymbol] = resolve_name(_READERS[kind])(region, limits)
+    symbols: Iterator[DeviceSymbol] = resolve_name(reader)(region, limits)
     return symbols
 
 

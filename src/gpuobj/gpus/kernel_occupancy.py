@@ -1,10 +1,14 @@
 """A kernel's occupancy, from the facts that a reading with `Needs.details` gives."""
 
 from math import prod
+from typing import Literal
 
+from gpuobj.gpus.launching import launchability
 from gpuobj.gpus.occupancy import NextStep, Occupancy, Usage, next_step, occupancy
 from gpuobj.model.kernel import Kernel
 
+RegisterCap = Literal["launch-bounds", "flag", "hardware"]
+_MOST_REGISTERS = 255
 _NOT_COMPILED = Occupancy(None, limitation="PTX gets its registers only when it is compiled")
 _NO_TARGET = Occupancy(None, limitation="the kernel's target is unknown")
 
@@ -47,4 +51,21 @@ def next_step_of(
 ) -> NextStep | None:
     """The smallest change that raises `occupancy_of`. Slow for each new usage, then cached."""
     target = target or kernel.target
-    return next_step(target, usage_of(kernel), block_size, dynamic_shared) if target else None
+    if not target:
+        return None
+    usage, spills = usage_of(kernel), bool(kernel.spills)
+    return next_step(target, usage, block_size, dynamic_shared, spills=spills)
+
+
+def register_cap(kernel: Kernel) -> RegisterCap | None:
+    """What keeps a compiled kernel from taking more registers, as far as its code tells."""
+    launch, usage = kernel.launch, usage_of(kernel)
+    if usage.registers is None or kernel.target is None:
+        return None
+    if bound := usage.required_block_size or usage.max_block_size:
+        more = usage._replace(registers=usage.registers + 1)
+        if launch.max_registers or launchability(kernel.target, more, bound).launch == "fails":
+            return "launch-bounds" if usage.registers < _MOST_REGISTERS else "hardware"
+    if launch.max_registers:
+        return "flag"
+    return "hardware" if usage.registers >= _MOST_REGISTERS else None

@@ -115,18 +115,23 @@ def occupancy(
 
 @lru_cache(maxsize=16384)
 def next_step(
-    target: str, usage: Usage, block_size: int | None = None, dynamic_shared: int = 0
+    target: str,
+    usage: Usage,
+    block_size: int | None = None,
+    dynamic_shared: int = 0,
+    *,
+    spills: bool = False,
 ) -> NextStep | None:
     """The smallest saving that raises `occupancy`, such as `8 fewer registers gives 75%`.
 
     None where occupancy is full or unknown, or nothing raises it. It costs a search, so ask
-    only for kernels that are shown.
+    only for kernels that are shown. A kernel that `spills` has no registers to spare.
     """
     now = occupancy(target, usage, block_size, dynamic_shared)
     launch = _launch(target, usage, block_size, dynamic_shared)
     if isinstance(launch, str) or now.warps is None or now.limiter == "none":
         return None
-    if now.limiter != "launch-bounds" and (lean := _least_saving(launch, now.warps)):
+    if now.limiter != "launch-bounds" and (lean := _least_saving(launch, now.warps, spills)):
         size = lean.best_size()
         savings = _savings(launch.demand, lean.demand)
         return NextStep(savings, lean.fraction(), size if size != now.block_size else None)
@@ -149,7 +154,7 @@ def _launch(target: str, usage: Usage, block_size: int | None, dynamic: int) -> 
     check_launch(block_size, dynamic)
     if any(value is not None and value < 0 for value in usage):
         return "the kernel records a negative size"
-    hardware = _hardware(target, usage)
+    hardware = hardware_for(target, usage)
     if isinstance(hardware, str):
         return hardware
     needed = {"register count": usage.registers, "shared memory size": usage.shared_bytes}
@@ -170,7 +175,7 @@ def _launch(target: str, usage: Usage, block_size: int | None, dynamic: int) -> 
     return _Launch(hardware, demand, _allowed_sizes(usage, hardware.lanes), "best")
 
 
-def _hardware(target: str, usage: Usage) -> CudaSm | AmdSimd | str:
+def hardware_for(target: str, usage: Usage) -> CudaSm | AmdSimd | str:
     parsed = parse_target(target)
     name = f"sm_{parsed.sm}" if isinstance(parsed, CudaTarget) else parsed and parsed.processor
     hardware = HARDWARE.get(name or "")
@@ -198,9 +203,10 @@ def _allowed_sizes(usage: Usage, lanes: int) -> range:
     return range(largest // lanes * lanes or largest, 0, -lanes)
 
 
-def _least_saving(launch: _Launch, warps: int) -> _Launch | None:
+def _least_saving(launch: _Launch, warps: int, spills: bool) -> _Launch | None:
     """Cut every resource to nothing, then give each back as far as occupancy stays higher."""
-    lean = launch._replace(demand=Demand(0, 0, 0, 0))
+    least = launch.demand._replace(shared_bytes=0, barriers=0) if spills else Demand(0, 0, 0, 0)
+    lean = launch._replace(demand=least)
     if not lean.exceeds(warps):
         return None
     # Registers come last, so that they are what is cut when there is a choice.

@@ -14,6 +14,8 @@ Limiter = Literal[
 
 MAX_BLOCK_SIZE = 1024
 _KIB = 1024
+WITHOUT_OPT_IN = 48 * _KIB
+"""The shared memory that a CUDA block gets unless the program asks for more."""
 
 
 class Demand(NamedTuple):
@@ -46,13 +48,17 @@ class CudaSm(NamedTuple):
     partitions: int = 4
     lanes: int = 32
 
+    @property
+    def shared_per_block(self) -> int:
+        return self.shared_kib * _KIB - self.reserve if self.shared_opt_in else WITHOUT_OPT_IN
+
     def limits(self, demand: Demand, block_size: int) -> dict[Limiter, int]:
         warps = _groups(block_size, self.lanes)
         blocks: dict[Limiter, int] = {}
         if demand.registers:
             blocks["registers"] = self._blocks_by_registers(demand.registers, warps)
         if shared := _round_up(demand.shared_bytes + self.reserve, self.shared_unit):
-            fits = self.shared_opt_in or shared <= 48 * _KIB
+            fits = self.shared_opt_in or shared <= WITHOUT_OPT_IN
             blocks["shared-memory"] = self.shared_kib * _KIB // shared if fits else 0
         if self.barriers and demand.barriers:
             blocks["barriers"] = self.barriers // demand.barriers
@@ -85,6 +91,10 @@ class AmdSimd(NamedTuple):
     def limited_by_sgprs(self) -> bool:
         return self.lanes == 64 and not self.has_wgp_mode
 
+    @property
+    def shared_per_block(self) -> int:
+        return self.lds_kib_per_block * _KIB
+
     def in_mode(self, wavefront_size: int, wgp_mode: bool) -> "AmdSimd":
         wider = wavefront_size // self.lanes
         simd = self._replace(
@@ -110,7 +120,7 @@ class AmdSimd(NamedTuple):
             if waves < self.capacity
         }
         if demand.shared_bytes:
-            fits = demand.shared_bytes <= self.lds_kib_per_block * _KIB
+            fits = demand.shared_bytes <= self.shared_per_block
             blocks["shared-memory"] = self.lds_kib * _KIB // demand.shared_bytes if fits else 0
         by_slots = self.capacity * self.simds // per_block
         # A workgroup of one wave needs no barrier, and barriers are what caps their number.

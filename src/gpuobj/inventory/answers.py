@@ -1,6 +1,5 @@
 """What the answers about many files share: the selection going in, the coverage coming out."""
 
-import re
 from collections.abc import Collection, Iterable
 from itertools import chain
 from typing import Any, Generic, TypeVar
@@ -79,13 +78,6 @@ def selection_of(targets: Words = (), kinds: Words = (), object_ids: Words = ())
 
         selectors = selectors_of(selectors)
     return Selection(tuple(selectors), tuple(wanted), frozenset(split_list(object_ids)))
-
-
-def name_pattern(name: str | None) -> re.Pattern[str] | None:
-    try:
-        return None if name is None else re.compile(name)
-    except (re.error, OverflowError, RecursionError) as error:
-        raise RequestError(f"{name!r} is no regular expression: {error}") from error
 
 
 def file_statuses(tracker: CoverageTracker) -> list[FileStatus]:

@@ -22,10 +22,10 @@ Relocatable = Annotated[
 LoadedBy = Annotated[Words, Option(f"Only the code that these GPUs load, {GPU_NAMES}.", "NAME")]
 BlockSize = Annotated[
     int | None,
-    Option("Threads per block, for occupancy. By default, the launch bounds or the best.", "N"),
+    Option("Threads per block. By default, the launch bounds or the best.", "N"),
 ]
 DynamicShared = Annotated[
-    Quantity, Option("Dynamic shared memory per block, such as 48K, for occupancy.", "BYTES")
+    Quantity, Option("Dynamic shared memory per block, such as 48K.", "BYTES")
 ]
 Driver = Annotated[
     int | str | None, Option("The NVIDIA driver, such as 535 or 535.104.05.", "VERSION")

@@ -89,7 +89,9 @@ class ChangedLines(Struct):
     name: str
     demangled_name: str | None
     changed: list[str]
-    """The targets on which the kernel differs, perhaps only in a callee or a literal."""
+    """The targets on which the kernel differs."""
+    causes: list[str]
+    """What changed that `lines` do not show, such as a callee or a string."""
     unchanged: list[str]
     only_old: list[str]
     only_new: list[str]
@@ -106,6 +108,7 @@ def changed_lines(old: Inputs, new: Inputs, **request: Any) -> ChangedLines:
         found.name,
         found.demangled_name,
         [each.target for each in found.targets if each.changed],
+        [f"{each.target}: {cause}" for each in found.targets for cause in each.causes],
         [each.target for each in found.targets if not each.changed],
         found.only_old,
         found.only_new,

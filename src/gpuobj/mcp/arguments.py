@@ -17,7 +17,7 @@ from gpuobj.model.options import Keyword, keywords_of
 
 _PLACE = "a binary, an archive such as a wheel, or a folder"
 _SIDE = f"Absolute path of {_PLACE}; or of a saved report or baseline."
-_PATH_FIELDS = ("path", "paths", "old", "new")
+_PATH_FIELDS = ("path", "paths", "old", "new", "policy")
 
 Path = Annotated[str, Meta(description=f"Absolute path of {_PLACE}.")]
 Paths = Annotated[list[str], Meta(min_length=1, description=f"Absolute paths, each of {_PLACE}.")]
@@ -64,6 +64,10 @@ class PagedArguments(Arguments, frozen=True, kw_only=True):
 
 class OnPaths(PagedArguments, frozen=True, kw_only=True):
     paths: Paths
+
+
+class OnPolicy(PagedArguments, frozen=True, kw_only=True):
+    policy: Annotated[str, Meta(description="Absolute path of a pyproject.toml or a gpuobj.toml.")]
 
 
 class OnOneName(PagedArguments, frozen=True, kw_only=True):

@@ -15,6 +15,8 @@ from gpuobj.analysis.diff.api import diff
 from gpuobj.analysis.diff.instructions import diff_code
 from gpuobj.analysis.doctor.answer import DoctorAnswer
 from gpuobj.analysis.doctor.api import doctor
+from gpuobj.analysis.gate.answer import GateAnswer
+from gpuobj.analysis.gate.api import gate
 from gpuobj.analysis.listing.answer import KernelAnswer, OccupancyDetail
 from gpuobj.analysis.listing.api import find_kernel, list_kernels, list_symbols
 from gpuobj.analysis.report.answer import Summary
@@ -242,6 +244,14 @@ TOOLS = {
         takes.with_options(takes.OnTwoBuilds, diff),
         (Diff, PageReply),
         _paged(diff, ("changes", "gained", "lost")),
+    ),
+    "gate_gpu_code": Tool(
+        "Apply a project's policy",
+        "Does this project's build meet its own policy for GPUs, targets, size, baseline and"
+        " kernels' limits? Gives the violations that no exception accepts." + _PAGING,
+        takes.OnPolicy,
+        (GateAnswer, PageReply),
+        _paged(lambda policy, **how: gate(config=policy, **how), ("violations",), is_kept=False),
     ),
     "diff_gpu_instructions": Tool(
         "Compare one kernel's instructions",

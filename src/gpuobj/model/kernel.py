@@ -132,6 +132,8 @@ class Launch(Struct, frozen=True, gc=False):
     wavefront_size: int | None = None
     dynamic_stack: bool | None = None
     """True when the stack can grow past `private_bytes`."""
+    dynamic_shared: bool | None = None
+    """True when it is known to use shared memory whose size the launch gives."""
 
 
 class Kernel(Struct, gc=False):
@@ -192,3 +194,7 @@ class Kernel(Struct, gc=False):
     """True if it only exits or traps."""
     instruction_mix: dict[str, int] | None = None
     """How often each mnemonic occurs, the commonest first. `unknown` counts the rest."""
+    spill_store_bytes: int | None = None
+    """As ptxas counts them."""
+    spill_load_bytes: int | None = None
+    """As ptxas counts them."""

@@ -35,6 +35,12 @@ class CodeKind(Struct, frozen=True):
     """With full debug information, even an empty kernel sets up a frame."""
     digests: str | None = None
     """`module:function` that gives the digests of its code and data."""
+    symbols: str | None = None
+    """`module:function` that gives its functions and variables."""
+    references: str | None = None
+    """`module:class` that tells what each of those refers to."""
+    spill_places: str | None = None
+    """`module:function` that finds a kernel's spill instructions. Such code may have DWARF."""
     has_vgprs: bool = False
     """Its kernels count vector, scalar and accumulator registers apart."""
 
@@ -47,6 +53,9 @@ KINDS: Final = {
         "gpuobj.formats.nvidia.cubin.usage:cubin_usage",
         "nvdisasm",
         digests="gpuobj.formats.nvidia.cubin.digests:cubin_digests",
+        symbols="gpuobj.formats.nvidia.cubin.symbols:read",
+        references="gpuobj.formats.nvidia.cubin.references:CubinReferences",
+        spill_places="gpuobj.formats.nvidia.cubin.kernels:spill_places",
         versioned_by="toolkit",
         debug_hides_stubs=True,
     ),
@@ -57,6 +66,8 @@ KINDS: Final = {
         "gpuobj.formats.nvidia.ptx.usage:ptx_usage",
         "text",
         digests="gpuobj.formats.nvidia.ptx.digests:ptx_digests",
+        symbols="gpuobj.formats.nvidia.ptx.symbols:ptx_symbols",
+        references="gpuobj.formats.nvidia.ptx.references:PtxReferences",
         debug_hides_stubs=True,
     ),
     "amdgpu": CodeKind(
@@ -66,6 +77,9 @@ KINDS: Final = {
         "gpuobj.formats.amd.usage:amdgpu_usage",
         "llvm-objdump",
         digests="gpuobj.formats.amd.digests:amdgpu_digests",
+        symbols="gpuobj.formats.amd.symbols:read",
+        references="gpuobj.formats.amd.references:AmdReferences",
+        spill_places="gpuobj.formats.amd.spills:spill_places",
         versioned_by="code object",
         features_in_arguments=True,
         has_vgprs=True,

@@ -29,11 +29,6 @@ def best_name(kernel: Kernel) -> str:
     return kernel.demangled_name or kernel.name
 
 
-def name_matches(pattern: re.Pattern[str], name: str, demangled: str | None) -> bool:
-    """What a pattern means everywhere: it is found in the raw or the demangled name."""
-    return bool(pattern.search(name) or (demangled and pattern.search(demangled)))
-
-
 def split_signature(demangled: str) -> Signature:
     text = demangled.removeprefix("void ")
     if clone := _CLONE_SUFFIX.search(text, max(0, len(text) - 200)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Annotated, Unpack
 
 from gpuobj.analysis.check.answer import CheckAnswer
@@ -12,6 +13,7 @@ from gpuobj.analysis.check.judging import judge_files
 from gpuobj.analysis.check.kernel_names import add_readable_names
 from gpuobj.analysis.check.question import Question, Tolerance
 from gpuobj.analysis.index.opening import named_paths, open_inventory
+from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Inputs, as_list
 from gpuobj.gpus.build_lists import built_targets
@@ -19,7 +21,8 @@ from gpuobj.gpus.rocm import spelled
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.answers import file_counts, file_statuses, raise_if_nothing_read
 from gpuobj.inventory.candidates import Candidates
-from gpuobj.inventory.code_files import code_files, with_moved_code_found
+from gpuobj.inventory.code_files import CodeFile, code_files, with_moved_code_found
+from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.keywords import GPU_NAMES, Driver, ForwardCompat, Ignore, Rocm
 from gpuobj.inventory.scope import RecordScope, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
@@ -79,6 +82,19 @@ def check(
     with open_inventory(inputs, scope, options, ignored.keeps) as (records, tracker):
         files, deletions = code_files(records)
     raise_if_nothing_read(tracker)
+    return answer_of(files, deletions, tracker, question, expected, ignored, deep=deep)
+
+
+def answer_of(
+    files: list[CodeFile],
+    deletions: Sequence[Deletion],
+    tracker: CoverageTracker,
+    question: Question,
+    expected: Sequence[str] | None,
+    ignored: Ignored,
+    *,
+    deep: bool = False,
+) -> CheckAnswer:
     software = with_system_rocm(question.software, files, tracker)
     named = frozenset(file.info.path for file in tracker.files if file.info.named)
     question = question._replace(software=software, named=named)
@@ -98,7 +114,7 @@ def check(
             *ignored.unmatched(),
             *question.notes,
             *tracker.notes,
-            *warnings(verdicts, gate),
+            *warnings(verdicts, question.gate),
         ],
         rocm=spelled(software.rocm) if software.rocm else None,
         deep=deep,

@@ -67,7 +67,7 @@ class Disassembly(KernelAnswer):
 class DisassembledSymbol(SymbolRow, gc=False):
     """One copy of a kernel or device function, with its instructions."""
 
-    text: str | None = None
+    text: str | None
     """Null if the tool could not read its code object; a limitation of its file says why."""
     tool: str | None = None
     """The disassembler's path; null for PTX."""

@@ -5,6 +5,7 @@ from contextlib import closing
 
 from msgspec.structs import astuple
 
+from gpuobj.analysis.code.annotation import annotated, quoted
 from gpuobj.analysis.code.answer import Disassembly
 from gpuobj.analysis.code.disassemblers import Instructions, disassemble_amdgpu, disassemble_cubin
 from gpuobj.analysis.listing.answer import KernelDetail
@@ -12,23 +13,19 @@ from gpuobj.analysis.listing.finding import Holder, Search, read_again
 from gpuobj.analysis.rows.symbols import SymbolRow
 from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region, text_of
-from gpuobj.formats.debug_info import debug_facts, unloaded_sections
+from gpuobj.formats.dwarf.facts import debug_facts
+from gpuobj.formats.dwarf.sections import unloaded_sections
+from gpuobj.formats.symbols import NO_LINES
 from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.model.errors import CapacityError, naming
 from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import KINDS
-from gpuobj.model.limitations import limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.options import option
 from gpuobj.model.paths import NestedPath
 
 _TOOLS = {"nvdisasm": disassemble_cubin, "llvm-objdump": disassemble_amdgpu}
 _BYTES_PER_LINE = 16
-NO_LINES = limitation(
-    "not-recorded",
-    "code without line information has no source lines; build with -lineinfo (nvcc) or"
-    " -gline-tables-only (clang)",
-)
 
 
 def disassemble_one(search: Search[bytes], name: str, *, lines: bool, symbols: bool) -> Disassembly:
@@ -60,7 +57,9 @@ def disassemble_one(search: Search[bytes], name: str, *, lines: bool, symbols: b
             raise CapacityError(
                 f"the object {chosen.object_id} is over a limit; see {option('limits')}"
             )
-        [answer.text], answer.tool = instructions_of(kind, [chosen], data, limits, lines=lines)
+        [answer.text], answer.tool = named_instructions_of(
+            kind, [chosen], data, limits, lines=lines
+        )
     if lines and answer.tool and lacks_lines(data, limits):
         answer.limitations.append(NO_LINES)
     others = {selector_for(kind, target) for kind, target, _ in copies}
@@ -82,6 +81,16 @@ def _preference(kind: str, target: str | None, relocatable: bool) -> tuple[objec
     is_specific = group < 2
     rank = KINDS[kind].is_machine_code, -list(KINDS).index(kind)
     return rank, not relocatable, is_specific, number, suffix
+
+
+def named_instructions_of(
+    kind: str, rows: Sequence[KernelDetail | SymbolRow], data: bytes, limits: Limits, *, lines: bool
+) -> Instructions:
+    """With comments that say what the numbers stand for."""
+    texts, tool = instructions_of(kind, rows, data, limits, lines=lines)
+    if KINDS[kind].is_machine_code:
+        texts = annotated(kind, [each.name for each in rows], texts, data, limits)
+    return Instructions(texts, tool)
 
 
 def instructions_of(
@@ -118,4 +127,5 @@ def _initial_value(variable: SymbolRow, data: bytes) -> str:
         f"  {offset:08x}  {value[offset : offset + _BYTES_PER_LINE].hex(' ')}\n"
         for offset in range(0, len(value), _BYTES_PER_LINE)
     )
-    return f"{variable.name}:\n{''.join(rows)}"
+    text = f"  {quoted(variable.text)}\n" if variable.text else ""
+    return f"{variable.name}:\n{text}{''.join(rows)}"

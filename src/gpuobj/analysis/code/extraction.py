@@ -14,11 +14,11 @@ from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import NOTHING_EXTRA, ReadOptions, Request, Selection, Visit
 from gpuobj.engine.sources import Inputs, Source, pinned
 from gpuobj.engine.walk.decoding import sha256_of
-from gpuobj.inventory.answers import Listing, listing_of, name_pattern
+from gpuobj.inventory.answers import Listing, listing_of
 from gpuobj.model.errors import RequestError, naming
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limitations import limitation
-from gpuobj.model.names import name_matches
+from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import Words
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject
@@ -120,7 +120,7 @@ class Extraction:
         return node
 
     def _is_named(self, kernel: Kernel) -> bool:
-        return not self._pattern or name_matches(self._pattern, kernel.name, kernel.demangled_name)
+        return not self._pattern or self._pattern.matches(kernel.name, kernel.demangled_name)
 
     def listing(self, rows: list[Row]) -> Listing[Row]:
         answer = listing_of(rows, self._tracker, self._selection)

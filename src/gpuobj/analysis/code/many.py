@@ -1,12 +1,11 @@
 """The instructions of every function whose name matches, with one run of the tool per object."""
 
-import re
 from collections.abc import Generator
 
 from msgspec.structs import asdict
 
 from gpuobj.analysis.code.answer import DisassembledSymbol
-from gpuobj.analysis.code.disassembly import NO_LINES, instructions_of, lacks_lines
+from gpuobj.analysis.code.disassembly import lacks_lines, named_instructions_of
 from gpuobj.analysis.code.extraction import payload_of
 from gpuobj.analysis.listing.finding import Place, read_again
 from gpuobj.analysis.listing.kernel_query import on_gpus
@@ -14,11 +13,12 @@ from gpuobj.analysis.rows.symbols import SymbolRow, SymbolSearch
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs
-from gpuobj.inventory.answers import Listing, listing_of, name_pattern, selection_of
+from gpuobj.formats.symbols import NO_LINES
+from gpuobj.inventory.answers import Listing, listing_of, selection_of
 from gpuobj.model.errors import GpuobjError, MalformedError, NotFoundError, UnsupportedError
 from gpuobj.model.limitations import Limitation, failure, limitation
 from gpuobj.model.limits import Limits
-from gpuobj.model.names import name_matches
+from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import Words
 
 
@@ -34,7 +34,7 @@ class ManyDisassemblies:
         include_relocatable: bool,
         lines: bool,
     ) -> None:
-        self._pattern = name_pattern(pattern) or re.compile("")
+        self._pattern = name_pattern(pattern)
         self._selection = selection_of(targets, kinds)
         self._gpus = on_gpus(gpus, None, 0)
         self._include_relocatable, self._lines = include_relocatable, lines
@@ -50,6 +50,7 @@ class ManyDisassemblies:
             ("kernel", "function"),
             include_relocatable=self._include_relocatable,
             loader=self._gpus,
+            with_users=False,
         )
         with Reading(search.request, options) as reading:
             self._tracker, sources = reading.tracker, reading.find(inputs)
@@ -75,7 +76,8 @@ class ManyDisassemblies:
 
     def _matches(self, rows: list[SymbolRow]) -> list[SymbolRow]:
         """Without the functions that are printed as part of a kernel that matches too."""
-        matches = [r for r in rows if name_matches(self._pattern, r.name, r.demangled_name)]
+        pattern = self._pattern
+        matches = [r for r in rows if pattern and pattern.matches(r.name, r.demangled_name)]
         kernels = {r.location.section_name for r in matches if r.kind == "kernel" and r.location}
         return [
             row
@@ -87,7 +89,9 @@ class ManyDisassemblies:
         ]
 
     def _fill_in(self, rows: list[DisassembledSymbol], data: bytes, limits: Limits) -> None:
-        texts, tool = instructions_of(rows[0].object_kind, rows, data, limits, lines=self._lines)
+        texts, tool = named_instructions_of(
+            rows[0].object_kind, rows, data, limits, lines=self._lines
+        )
         for row, text in zip(rows, texts, strict=True):
             row.text, row.tool = text, tool
         if self._lines and tool and lacks_lines(data, limits):

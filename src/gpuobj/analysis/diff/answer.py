@@ -19,6 +19,12 @@ Resource = Literal[
     "agpr",
     "max_threads",
     "dynamic_stack",
+    "stub",
+    "wavefront",
+    "wgp_mode",
+    "barriers",
+    "allocated_vgprs",
+    "spill_bytes",
 ]
 
 
@@ -102,7 +108,7 @@ class BuildChange(Struct, frozen=True):
     """Flags or values that only one side's code records."""
 
     field: str
-    """`options`, `debug`, `source` or `toolkit`."""
+    """`options`, `debug`, `source`, `toolkit`, or a fact of the image such as `ptx_version`."""
     removed: list[str]
     added: list[str]
     targets: list[str]
@@ -202,6 +208,10 @@ class Diff(Passing, kw_only=True):
     """The compiler options and toolkits that changed."""
     code_not_compared: int
     """How many kernels' instructions one side does not record."""
+    passed_over: list[str] = []
+    """The gates of `regressions` that had nothing to compare."""
+    copies_changed: list[KernelName] = []
+    """The kernels of which a file holds more or fewer equal copies than before."""
 
     @property
     def is_empty(self) -> bool:
@@ -212,7 +222,7 @@ class Diff(Passing, kw_only=True):
             *(self.gpus.gained, self.gpus.lost, self.min_driver, self.min_rocm),
             *(kernels.added, kernels.removed, kernels.signature_changed, kernels.changed),
             *(kernels.code_changed, kernels.renamed, self.data_changed, self.functions_changed),
-            *(self.symbols.added, self.symbols.removed, self.builds),
+            *(self.symbols.added, self.symbols.removed, self.builds, self.copies_changed),
         )
         return not any(lists)
 
@@ -233,7 +243,9 @@ class TargetCodeDiff(Struct, frozen=True):
     target: str
     changed: bool
     text: str
-    """A unified diff. Empty although `changed` if only a callee, literal or setting differs."""
+    """A unified diff. Empty although `changed` if the instructions read the same."""
+    causes: list[str] = []
+    """What changed that the diff does not show, or shows only as numbers."""
 
 
 class CodeDiff(Struct, frozen=True):

@@ -13,7 +13,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
 
 MAGIC = "gpuobj-baseline"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 UNKNOWN, EMPTY = "?", '""'
 _IMAGE_FIELDS = (
     "ptx_version",
@@ -74,6 +74,8 @@ def baseline_lines(snapshot: Snapshot) -> Iterator[str]:
         yield f"only name {_word(snapshot.filter.name)}"
     if snapshot.has_relocatable:
         yield "with relocatable"
+    if "stubs" in snapshot.lacks:
+        yield "without stubs"
     for path in sorted(snapshot.files):
         yield from _file_lines(path, snapshot.files[path])
     yield "end"
@@ -85,6 +87,8 @@ def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
         yield f"  bytes {file.size}"
     if file.is_loose:
         yield "  loose"
+    if file.is_bare:
+        yield "  bare"
     yield from sorted(f"  unread {_word(gap.code)}" for gap in file.gaps if gap.slot is None)
     gaps = ((gap.slot, _spelled({"code": gap.code})) for gap in file.gaps if gap.slot)
     yield from _slot_lines("  unread ", gaps)
@@ -110,6 +114,7 @@ def _file_lines(path: str, file: FileFacts) -> Iterator[str]:
         yield from _slot_lines("    ", builds)
         yield from _slot_lines("    absent ", ((slot, "") for slot in kernel.absent))
         yield from _digest_lines(kernel.code)
+        yield from _slot_lines("    uses ", ((slot, f" {uses}") for slot, uses in kernel.uses))
 
 
 def _digest_lines(code: Iterable[tuple[ImageKey, str]]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache, partial
+from sys import intern
 from typing import Any
 from urllib.parse import unquote
 
@@ -26,7 +27,7 @@ from gpuobj.model.kinds import KERNEL_KINDS
 
 _BUILD_FIELDS = ("options", "source", "debug", "toolkit")
 _TEXT_FIELDS = frozenset(
-    {"layout", "ptx_version", "toolkit", "compression", "own_target", *_BUILD_FIELDS}
+    {"layout", "cluster", "ptx_version", "toolkit", "compression", "own_target", *_BUILD_FIELDS}
 )
 _LOOSE_ENDINGS = (".co", ".hsaco", ".kpack")
 
@@ -53,13 +54,16 @@ def parse_baseline(text: str) -> Snapshot:
         raise MalformedError(message) from error
     if any(not k.builds for file in parser.snapshot.files.values() for k in file.kernels.values()):
         raise MalformedError("the baseline names a kernel without its code; save it again")
+    if version in ("1", "2"):
+        parser.snapshot.lacks = frozenset({"stubs", "clusters"})
+        parser.snapshot.filter = replace(parser.snapshot.filter, exact_case=True)
     if version == "1":
         _upgrade_format_1(parser.snapshot)
     return parser.snapshot
 
 
 def _upgrade_format_1(snapshot: Snapshot) -> None:
-    snapshot.lacks = frozenset({"code", "dynamic stacks", "image needs", "stand-ins", "pools"})
+    snapshot.lacks |= frozenset({"code", "dynamic stacks", "image needs", "stand-ins", "pools"})
     for path, file in snapshot.files.items():
         file.is_loose = _looks_loose(path, file)
         file.undigested = set(file.stored)
@@ -106,6 +110,9 @@ class _Parser:
         self._handlers: dict[str, Callable[..., None]] = {
             "only": self._only,
             "with": self._with,
+            "without": self._without,
+            "bare": self._bare,
+            "uses": self._uses,
             "file": self._begin_file,
             "bytes": self._bytes,
             "loose": self._loose,
@@ -134,7 +141,7 @@ class _Parser:
         copies = fields.pop("copies", 1)
         if copies < 1 or slots[0].kind not in KERNEL_KINDS:
             raise ValueError(line)
-        fields["dynamic_stack"] = bool(fields.get("dynamic_stack"))
+        fields |= {flag: bool(fields.get(flag)) for flag in ("dynamic_stack", "stub")}
         build = KernelResources(**fields)
         self._known[line] = {(slot, build): copies for slot in slots}
         return self._known[line]
@@ -149,6 +156,17 @@ class _Parser:
 
     def _with(self, word: str) -> None:
         self.snapshot.has_relocatable = {"relocatable": True}[word]
+
+    def _without(self, word: str) -> None:
+        if word != "stubs":
+            raise ValueError(word)
+        self.snapshot.lacks = frozenset({"stubs"})
+
+    def _bare(self) -> None:
+        self._file[0].is_bare = True
+
+    def _uses(self, *words: str) -> None:
+        self._kernel[0].uses.update((slot, intern(words[-1])) for slot in _slots(words[:-1]))
 
     def _begin_file(self, word: str) -> None:
         self._file, self._kernel, self._digests = [FileFacts()], [], []

@@ -1,11 +1,13 @@
 """Makes a snapshot of the records of binaries, or of a saved report."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from sys import intern
 from typing import NamedTuple
 
 from gpuobj.analysis.diff.fingerprints import Fingerprints, build_facts, shortened
 from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import (
+    NO_FEATURES,
     FileFacts,
     ImageKey,
     KernelFacts,
@@ -17,7 +19,7 @@ from gpuobj.analysis.diff.snapshot import (
 )
 from gpuobj.engine.nodes import FileInfo, KernelNames, Node
 from gpuobj.inventory.alternatives import EXTERNAL, Sorted, image_of, sort_code
-from gpuobj.inventory.code_files import is_loose, moved_code_found, units_of
+from gpuobj.inventory.code_files import HOST_FORMATS, is_loose, moved_code_found, units_of
 from gpuobj.inventory.records import (
     FileRecord,
     file_records,
@@ -27,7 +29,7 @@ from gpuobj.inventory.records import (
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS, KERNEL_KINDS, is_foreign
-from gpuobj.model.limitations import PROBLEMS, Limitations, problems_in
+from gpuobj.model.limitations import PROBLEMS, Limitations, codes_of, problems_in
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.report import GpuObject, Report
 from gpuobj.model.stable_names import stable_name
@@ -36,9 +38,11 @@ from gpuobj.model.stable_names import stable_name
 class _Kept(NamedTuple):
     """Of one code object."""
 
-    kernels: Sequence[tuple[str, KernelResources]] = ()
+    kernels: Sequence[tuple[str, KernelResources, str | None]] = ()
+    """Each with its features."""
     digests: Sequence[str | None] = ()
     symbols: Sequence[tuple[SymbolKey, str]] | None = None
+    first_lines: Mapping[str, str] = {}
 
 
 _NOTHING = _Kept()
@@ -59,12 +63,18 @@ class _Compactor:
             return _Kept(compact, *probed)
         return _Kept(compact, [shortened(k.code_sha256) for k in kernels]) if kernels else None
 
-    def _compact(self, kernel: Kernel) -> tuple[str, KernelResources]:
+    def _compact(self, kernel: Kernel) -> tuple[str, KernelResources, str | None]:
         name = self._names.get(kernel.name)
         if name is None:
             name = self._names[kernel.name] = stable_name(kernel.name)
         build = build_of(kernel)
-        return name, self._builds.setdefault(build, build)
+        return name, self._builds.setdefault(build, build), _features(kernel)
+
+
+def _features(kernel: Kernel) -> str | None:
+    if kernel.uses is None or "instructions-unknown" in codes_of(kernel.limitations):
+        return None
+    return intern(",".join(kernel.uses)) or NO_FEATURES
 
 
 def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: bool) -> FileFacts:
@@ -77,6 +87,7 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
     facts.gaps.update(Unread(text.code) for text in record.problems[:1])
     facts.units = [Unit(unit.images, unit.count, unit.is_pool) for unit in units_of(code)]
     facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
+    facts.is_bare = record.format not in HOST_FORMATS
     for row in readable:
         _enter_object(facts, _key(row), record.kept.get(row.id) or _NOTHING)
         facts.build.update((_key(row), fact) for fact in build_facts(row.producer))
@@ -85,12 +96,16 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
 
 
 def _enter_object(facts: FileFacts, key: ImageKey, kept: _Kept) -> None:
-    for (name, build), digest in zip(kept.kernels, kept.digests, strict=True):
+    for (name, build, uses), digest in zip(kept.kernels, kept.digests, strict=True):
         if (kernel := facts.kernels.get(name)) is None:
             kernel = facts.kernels[name] = KernelFacts()
         kernel.builds[key, build] = kernel.builds.get((key, build), 0) + 1
         if digest:
             kernel.code.add((key, digest))
+        if uses:
+            kernel.uses.add((key, uses))
+    for name, line in kept.first_lines.items():
+        facts.first_lines.setdefault(name, line)
     if kept.symbols is None:
         facts.undigested.add(key)
     for symbol, digest in kept.symbols or ():
@@ -103,7 +118,7 @@ def _note_absences(facts: FileFacts, code: Sorted, record: FileRecord) -> None:
         rows = [member.row for member in members if member.row]
         keys = frozenset(_key(row) for row in rows if row.inspection == "complete")
         kept = (record.kept.get(row.id) or _NOTHING for row in rows)
-        for name in {name for each in kept for name, _ in each.kernels if name in slots}:
+        for name in {name for each in kept for name, _, _ in each.kernels if name in slots}:
             facts.kernels[name].absent |= keys - slots[name]
 
 
@@ -145,7 +160,7 @@ def _first_problem(limitations: Limitations) -> str | None:
     return next((each.code for each in limitations if each.is_problem), None)
 
 
-def _snapshot(
+def of_records(
     found: Iterable[FileRecord], paths: RelativePaths, *, include_relocatable: bool
 ) -> Snapshot:
     snapshot = Snapshot(has_relocatable=include_relocatable)
@@ -166,18 +181,16 @@ def _snapshot(
     return snapshot
 
 
-def of_binaries(
-    nodes: Iterable[Node[Fingerprints]], paths: RelativePaths, *, include_relocatable: bool
-) -> Snapshot:
+def records_of(nodes: Iterable[Node[Fingerprints]]) -> list[FileRecord]:
     compact = _Compactor()
-    records = file_records(nodes, lambda node: compact(node.kernels, node.probed))
-    return _snapshot(records, paths, include_relocatable=include_relocatable)
+    return list(file_records(nodes, lambda node: compact(node.kernels, node.probed)))
 
 
 def of_report(report: Report, *, include_relocatable: bool) -> Snapshot:
     name = NestedPath(report.artifact.path).name
     records = _records_of(report, name)
-    snapshot = _snapshot(records, RelativePaths([name]), include_relocatable=include_relocatable)
+    snapshot = of_records(records, RelativePaths([name]), include_relocatable=include_relocatable)
+    snapshot.lacks = frozenset({"stubs"})
     explained = any(gap.slot is None for file in snapshot.files.values() for gap in file.gaps)
     explained = explained or any(map(_is_foreign, report.objects))
     if report.coverage.discovery == "partial" and not explained:

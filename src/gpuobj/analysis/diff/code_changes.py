@@ -10,6 +10,13 @@ from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, by_slot, labels_of
 from gpuobj.system.demangle import Demangler
 
+_IMAGE_FACTS = (
+    "ptx_version",
+    "compression",
+    "code_object_version",
+    "generic_version",
+    "ccob_version",
+)
 _Pair = tuple[KernelInFile, KernelInFile]
 
 
@@ -72,7 +79,12 @@ class CodeComparison:
     def _changed(
         self, entry: KernelInFile, old: KernelFacts, new: KernelFacts, scope: Scope
     ) -> list[ImageKey]:
-        if old.code == new.code and len(old.code) == len(old.builds) and old == new:
+        if (
+            old.code == new.code
+            and len(old.code) == len(old.builds)
+            and old.builds == new.builds
+            and old.absent == new.absent
+        ):
             self.compared += 1
             return []
         before, after = by_slot(old.code), by_slot(new.code)
@@ -150,6 +162,11 @@ def _by_field(file: FileFacts) -> Mapping[tuple[ImageKey, str], set[str]]:
     values: dict[tuple[ImageKey, str], set[str]] = {}
     for slot, (field, value) in file.build:
         values.setdefault((slot, field), set()).add(value)
+    for image in (image for unit in file.units for image in unit.images):
+        slot = ImageKey(image.kind, image.target, image.relocatable)
+        for field in _IMAGE_FACTS:
+            if (fact := getattr(image, field)) is not None:
+                values.setdefault((slot, field), set()).add(str(fact))
     return values
 
 

@@ -1,10 +1,12 @@
 """What `diff` keeps of a code object besides resources: digests, and how it was built."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from gpuobj.analysis.diff.snapshot import DIGEST_LENGTH, BuildFact, SymbolKey
+from gpuobj.analysis.listing.costly_lines import has_lines
 from gpuobj.engine.request import Visit
 from gpuobj.formats.digests import read_digests
 from gpuobj.model.errors import CONTENT_ERRORS
@@ -21,6 +23,7 @@ class Fingerprints(NamedTuple):
     kernels: list[str | None]
     """In the order of the object's kernels."""
     symbols: list[tuple[SymbolKey, str]]
+    first_lines: Mapping[str, str] = {}
 
 
 def fingerprints_of(visit: Visit) -> Fingerprints | None:
@@ -37,6 +40,17 @@ def fingerprints_of(visit: Visit) -> Fingerprints | None:
         for name, digest in listed.items()
     ]
     return Fingerprints([shortened(digests.of_kernel(k)) for k in visit.kernels], symbols)
+
+
+def fingerprints_with_lines(visit: Visit) -> Fingerprints | None:
+    found = fingerprints_of(visit)
+    if found and visit.object and visit.decoded and has_lines(visit):
+        from gpuobj.formats.source_lines import first_lines, source_ranges
+
+        with suppress(*CONTENT_ERRORS):
+            lines = first_lines(source_ranges(visit.object.kind, visit.decoded, visit.limits))
+            return found._replace(first_lines={stable_name(k): at for k, at in lines.items()})
+    return found
 
 
 def shortened(digest: str | None) -> str | None:

@@ -16,6 +16,21 @@ _PYTHON_TAG = re.compile(r"\.(?:cpython-|cp\d|pypy\d|abi3)[\w-]*(?=\.)")
 _VERSION = re.compile(r"(?<=\.so)(?:\.\d+)+|[-_.]\d+(?:\.\d+)*(?=\.(?:so|dll|dylib)\b)")
 
 
+_NUMBERED = re.compile(r"Ul.*?E\d*_|Ut\d*_|__nv_h?dl_|\$_\d")
+_NUMBER = re.compile(r"(?<='lambda)\d+|(?<='unnamed)\d+|(?<=#)\d+(?=\})|(?<=\$_)\d+")
+_WRAPPER_NUMBER = re.compile(r"\d+u(?=>)")
+
+
+def is_numbered(name: str) -> bool:
+    """Whether a raw name holds a lambda or an unnamed type, which the compiler counts."""
+    return name.startswith("_Z") and bool(_NUMBERED.search(name))
+
+
+def without_numbers(demangled: str) -> str:
+    text = _NUMBER.sub("", demangled)
+    return _WRAPPER_NUMBER.sub("", text) if "__nv_" in text else text
+
+
 def without_build_namespaces(demangled: str) -> str:
     """So that renaming a source file or adding a target renames no kernel."""
     return _BUILD_NAMESPACE.sub("", demangled)

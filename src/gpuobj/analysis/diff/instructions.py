@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from gpuobj.analysis.code.disassembly import instructions_of
 from gpuobj.analysis.code.extraction import payload_of
 from gpuobj.analysis.diff.answer import CodeDiff, Side, TargetCodeDiff
+from gpuobj.analysis.diff.causes import Listed, causes
 from gpuobj.analysis.diff.sides import require_binaries, require_one_standard_input
 from gpuobj.analysis.diff.snapshot import ImageKey, labels_of
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail
@@ -38,6 +39,7 @@ _NO_INSTRUCTION = {
     "text": re.compile(r"\.loc\b|\$?L_*(?:tmp|func_begin|func_end)\d+:"),
 }
 _ADDRESS = re.compile(r"/\*[0-9a-f]{4,}\*/|// [0-9A-F]+:.*")
+_OFFSET = re.compile(r"/\*([0-9a-f]{4,})\*/")
 # Each of these counts what lies before it, and so changes with any insertion.
 _PLACE = re.compile(
     r"(\.L_x_|\.L_|\$L__BB|__local_depot|^s_c?branch\w* |c\[0x4\]\["
@@ -130,15 +132,23 @@ def _compare(
         next((each for each in side if each.row.code_sha256 not in others), side[0])
         for side, others in ((old, digests[1]), (new, digests[0]))
     ]
-    exact = [list(_lines(each, limits)) for each in shown]
+    placed = [list(_lines(each, limits)) for each in shown]
+    exact = [[line for _, line in lines] for lines in placed]
     placeless = [[_PLACE.sub(r"\1N", line) for line in lines] for lines in exact]
     before, after = placeless if placeless[0] != placeless[1] else exact
     lines = unified_diff(before, after, f"OLD {was.label}", f"NEW {now.label}", lineterm="")
     text = "".join(f"{line}\n" for line in lines)
-    return TargetCodeDiff(now.label, bool(text) or None not in digests[0] | digests[1], text)
+    changed = bool(text) or None not in digests[0] | digests[1]
+    first, second = (
+        Listed(each.row, each.data or b"", its) for each, its in zip(shown, placed, strict=True)
+    )
+    return TargetCodeDiff(
+        now.label, changed, text, causes(first, second, limits) if changed else []
+    )
 
 
-def _lines(copy: _Copy, limits: Limits) -> Iterator[str]:
+def _lines(copy: _Copy, limits: Limits) -> Iterator[tuple[int | None, str]]:
+    """Each with its offset, where it is a cubin's instruction."""
     row, tool = copy.row, KINDS[copy.row.kind].disassembler or ""
     if copy.data is None:
         raise CapacityError(f"the object {row.object_id} is over a limit; see {option('limits')}")
@@ -149,4 +159,5 @@ def _lines(copy: _Copy, limits: Limits) -> Iterator[str]:
     for line in (text.replace(row.name, "KERNEL") if is_mangled(row.name) else text).splitlines():
         words = " ".join(_ADDRESS.sub("", line).split())
         if words and words != "NOP;" and not _NO_INSTRUCTION[tool].match(words):
-            yield words
+            offset = _OFFSET.search(line)
+            yield int(offset[1], 16) if offset else None, words

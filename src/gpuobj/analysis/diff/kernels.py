@@ -14,6 +14,7 @@ from gpuobj.analysis.diff.answer import (
     SignatureChange,
 )
 from gpuobj.analysis.diff.code_changes import Named, lost_namesakes
+from gpuobj.analysis.diff.identity import is_numbered
 from gpuobj.analysis.diff.pairing import (
     KernelInFile,
     Pairing,
@@ -65,6 +66,9 @@ class KernelComparison:
         self.new_spills: list[NewSpill] = []
         self.new_dynamic_stacks: list[tuple[KernelInFile, ImageKey]] = []
         self.layouts_become_unknown: list[KernelInFile] = []
+        self.without_stack: set[tuple[KernelInFile, str | None]] = set()
+        """Changed code, with its target, whose spills can only go to other registers."""
+        self._copies = Named()
         self.unknown = Counter[str]()
         """For each gated value, the kernels for which neither side knows it on some target."""
         self.compared = Counter[str]()
@@ -74,6 +78,7 @@ class KernelComparison:
         self.renames = {old.name: new.name for old, new in pairing.pairs if old.name != new.name}
         pairs, removed, added = self._in_scope(pairing)
         self.pairs = pairs
+        same_code |= {pair for pair in pairs if _is_renumbered(sides, *pair)}
         self.old_count, self.new_count = len(pairs) + len(removed), len(pairs) + len(added)
         self.new_kernels = [
             sides.new[at].kernels[name] for at, name in [*dict(pairs).values(), *added]
@@ -86,6 +91,7 @@ class KernelComparison:
         come = _surely_missing(
             added, sides.new, sides.old, {b: a for a, b in files.pairs}, files.old
         )
+        self.copies_changed = self._copies.rows(demangler)
         self.unsure = len(removed) + len(added) - len(gone) - len(come)
         """The kernels seen on one side only, where the other side could not be read."""
         for entry in come:
@@ -129,25 +135,41 @@ class KernelComparison:
         if (old.builds, old.absent) == (new.builds, new.absent) and not renamed and not self._gated:
             return
         before, after = builds_in(old), builds_in(new)
-        found = list(matches(old, new, self._scope.gpus))
+        found = list(matches(old, new, self._scope.gpus, self._scope.launch_of(entry.name)))
         layouts: list[tuple[str | None, str | None]] = []
         for match in found:
             if match.new is None:
                 self._note_missing_code(entry, match)
                 continue
-            self._count_compared(match, before[match.old], after[match.new])
-            builds = differing_builds(before[match.old], after[match.new])
-            if match.old.kind != match.new.kind and not builds:
-                builds = [(build, build) for build in before[match.old]]
-            layouts += [(was.layout, now.layout) for was, now in builds]
-            for changes in dict.fromkeys(deltas(match, was, now) for was, now in builds):
-                if changes:
-                    self._record(entry, match, list(changes))
+            layouts += self._compare_builds(entry, match, before[match.old], after[match.new])
         if not any(match.new for match in found) and _layouts(old).isdisjoint(_layouts(new)):
             layouts.append((_one_layout(old), _one_layout(new)))
         retyped = renamed and self._texts[old_entry.name] != self._texts[entry.name]
+        retyped = retyped and not is_numbered(entry.name)
         self._compare_layouts(old_entry, entry, layouts, retyped=retyped)
         self._note_new_code(entry, new, old, found)
+
+    def _compare_builds(
+        self,
+        entry: KernelInFile,
+        match: Match,
+        old: dict[KernelResources, int],
+        new: dict[KernelResources, int],
+    ) -> list[tuple[str | None, str | None]]:
+        """Returns the layouts of those that differ."""
+        assert match.new is not None
+        self._count_compared(match, old, new)
+        builds = differing_builds(old, new)
+        if match.old.kind != match.new.kind and not builds:
+            builds = [(build, build) for build in old]
+        for changes in dict.fromkeys(deltas(match, was, now) for was, now in builds):
+            if changes:
+                self._record(entry, match, list(changes))
+                if all(each.private == 0 for each in new):
+                    self.without_stack.add((entry, match.new.label))
+        if match.old == match.new and old != new and old.keys() == new.keys():
+            self._copies.add(entry.name, entry.path, [match.new])
+        return [(was.layout, now.layout) for was, now in builds]
 
     def _count_compared(
         self, match: Match, old: Iterable[KernelResources], new: Iterable[KernelResources]
@@ -208,6 +230,8 @@ class KernelComparison:
                 continue
             if (spills := build.spills or 0) > had:
                 self.new_spills.append(NewSpill(entry, slot, spills))
+                if build.private == 0:
+                    self.without_stack.add((entry, slot.label))
             if build.dynamic_stack and not was_dynamic:
                 self.new_dynamic_stacks.append((entry, slot))
 
@@ -262,6 +286,13 @@ class KernelComparison:
         for change, text in zip(with_old_name, old_texts, strict=True):
             change.old_demangled_name = text
         return KernelChanges(added, removed, signatures, self._changed, [], list(renames.values()))
+
+
+def _is_renumbered(sides: Sides, old: KernelInFile, new: KernelInFile) -> bool:
+    if old.name == new.name or not is_numbered(new.name):
+        return False
+    before, after = sides.facts(old, new)
+    return before.code == after.code and before.builds == after.builds
 
 
 def _layouts(kernel: KernelFacts) -> set[str]:

@@ -4,11 +4,16 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
 from functools import partial
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
-from gpuobj.analysis.diff.identity import FILE_KEYS, without_build_namespaces
-from gpuobj.analysis.diff.snapshot import FileFacts, KernelFacts
-from gpuobj.model.names import parameter_types, split_signature
+from gpuobj.analysis.diff.identity import (
+    FILE_KEYS,
+    is_numbered,
+    without_build_namespaces,
+    without_numbers,
+)
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts
+from gpuobj.model.names import family, parameter_types, split_signature
 from gpuobj.system.demangle import Demangler
 
 Item = TypeVar("Item", bound=Hashable)
@@ -45,7 +50,9 @@ class Pairing(Generic[Item]):
         for item in self.new:
             if group := groups.get(new_key(item)):
                 group[1].append(item)
-        found = [pair for old, new in groups.values() if new for pair in match(old, new)]
+        self.accept([pair for old, new in groups.values() if new for pair in match(old, new)])
+
+    def accept(self, found: list[tuple[Item, Item]]) -> None:
         self.pairs += found
         paired_old, paired_new = {old for old, _ in found}, {new for _, new in found}
         self.old = [item for item in self.old if item not in paired_old]
@@ -75,6 +82,7 @@ class Sides(NamedTuple):
 def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pairing[KernelInFile]:
     """By raw name, by demangled name, then by name without parameters.
 
+    A lambda's number moves when another is added, so such kernels first pair by what they are.
     Each way is tried within paired files, and then across files, for kernels that moved.
     """
     kernels = Pairing(_entries(sides.old), _entries(sides.new))
@@ -88,6 +96,12 @@ def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pai
         )
         kernels.join(lambda old: key(old.name), lambda new: key(new.name), match)
 
+    kernels.join(
+        lambda old: (partner.get(old.path), old.name),
+        lambda new: (new.path, new.name),
+        lambda old, new: (pair for pair in zip(old, new, strict=False) if _is_sure(sides, *pair)),
+    )
+    _pair_numbered(sides, kernels, partner, demangler)
     join(str)
     if kernels.old and kernels.new:
         texts = comparable_names((entry.name for entry in kernels.old + kernels.new), demangler)
@@ -99,19 +113,76 @@ def pair_kernels(sides: Sides, files: Pairing[str], demangler: Demangler) -> Pai
     return kernels
 
 
+def _is_sure(sides: Sides, old: KernelInFile, new: KernelInFile) -> bool:
+    before, after = sides.facts(old, new)
+    return bool(before.code and before.code == after.code) or not is_numbered(old.name)
+
+
+def _pair_numbered(
+    sides: Sides, kernels: Pairing[KernelInFile], partner: Mapping[str, str], demangler: Demangler
+) -> None:
+    old, new = ([x for x in side if is_numbered(x.name)] for side in (kernels.old, kernels.new))
+    if not (old and new):
+        return
+    numbered, shared = Pairing(old, new), _shared_slots(sides)
+    texts = comparable_names((entry.name for entry in old + new), demangler)
+    spellings: dict[str, Callable[[str], str]] = {
+        "raw": str,
+        "unnumbered": lambda name: without_numbers(texts[name]),
+        "template": lambda name: family(texts[name]),
+    }
+
+    def key(
+        files: Mapping[str, FileFacts], spelling: str, by: str, entry: KernelInFile
+    ) -> Hashable:
+        code, layouts = _substance(files, entry, shared)
+        path = partner.get(entry.path) if files is sides.old else entry.path
+        return (
+            path,
+            spellings[spelling](entry.name),
+            by and layouts,
+            by == "code" and (code or entry),
+        )
+
+    for spelling, by, match in (
+        ("raw", "code", zip),
+        ("unnumbered", "code", zip),
+        ("template", "code", zip),
+        ("unnumbered", "arguments", _if_as_many),
+        ("raw", "arguments", zip),
+        ("unnumbered", "", _if_as_many),
+        ("raw", "", zip),
+        ("template", "arguments", _if_one_name),
+    ):
+        keys = (partial(key, files, spelling, by) for files in sides)
+        numbered.join(next(keys), next(keys), cast(Matcher[KernelInFile], match))
+    kernels.accept(numbered.pairs)
+
+
+def _shared_slots(sides: Sides) -> set[ImageKey]:
+    old, new = ({slot for file in side.values() for slot in file.stored} for side in sides)
+    return old & new
+
+
+def _substance(
+    files: Mapping[str, FileFacts], entry: KernelInFile, slots: set[ImageKey]
+) -> tuple[Hashable, Hashable]:
+    """Its code and its layouts."""
+    kernel = files[entry.path].kernels[entry.name]
+    code = frozenset(each for each in kernel.code if each[0] in slots)
+    return code, frozenset(build.layout for slot, build in kernel.builds if slot in slots)
+
+
 def pair_by_code(
     sides: Sides, kernels: Pairing[KernelInFile], demangler: Demangler
 ) -> set[tuple[KernelInFile, KernelInFile]]:
     """Of the kernels that are still single, pair those that differ in nothing but their name."""
     if not (kernels.old and kernels.new):
         return set()
-    old_slots, new_slots = ({s for f in side.values() for s in f.stored} for side in sides)
-    shared = old_slots & new_slots
+    shared = _shared_slots(sides)
 
     def key(files: Mapping[str, FileFacts], entry: KernelInFile) -> Hashable:
-        kernel = files[entry.path].kernels[entry.name]
-        code = frozenset(each for each in kernel.code if each[0] in shared)
-        layouts = frozenset(build.layout for slot, build in kernel.builds if slot in shared)
+        code, layouts = _substance(files, entry, shared)
         return (code, layouts) if code else object()
 
     known = len(kernels.pairs)

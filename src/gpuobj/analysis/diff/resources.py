@@ -11,12 +11,15 @@ from gpuobj.analysis.diff.answer import Delta, Resource, ResourceChange
 from gpuobj.analysis.diff.scope import loaded_slots
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.launching import GivenLaunch
 from gpuobj.gpus.modes import modes_of
+from gpuobj.gpus.residency import MAX_BLOCK_SIZE
 from gpuobj.gpus.targets import parse_target
 from gpuobj.model.kinds import KINDS
 
 _RESOURCES: tuple[Resource, ...] = get_args(Resource)
-_MAX_THREADS = 1024
+_MINOR = ("barriers", "allocated_vgprs", "spill_bytes")
+_ANY_LAUNCH = GivenLaunch()
 
 
 class Match(NamedTuple):
@@ -25,13 +28,28 @@ class Match(NamedTuple):
     old: ImageKey
     new: ImageKey | None
     gpu: Gpu | None = None
+    launch: GivenLaunch = GivenLaunch()
 
     @property
     def device(self) -> str | None:
         return str(self.gpu.target) if self.gpu else self.old.target
 
 
-def matches(old: KernelFacts, new: KernelFacts, gpus: Sequence[Gpu]) -> Iterator[Match]:
+def matches(
+    old: KernelFacts, new: KernelFacts, gpus: Sequence[Gpu], launch: GivenLaunch | None = None
+) -> Iterator[Match]:
+    found = _matches(old, new, gpus)
+    return (each._replace(launch=launch) for each in found) if launch and any(launch) else found
+
+
+def matches_of_added_targets(old: KernelFacts, new: KernelFacts) -> Iterator[Match]:
+    """New code that takes the place of what such a GPU loaded before."""
+    for slot in sorted(new.slots - old.slots, key=repr):
+        if KINDS[slot.kind].is_machine_code and (device := _device_of(slot.target)):
+            yield from (Match(was, slot, device) for was in loaded_slots(device, old)[:1])
+
+
+def _matches(old: KernelFacts, new: KernelFacts, gpus: Sequence[Gpu]) -> Iterator[Match]:
     if gpus:
         for gpu in gpus:
             yield from _matches_on(gpu, old, new)
@@ -80,19 +98,23 @@ def differing_builds(
 
 
 def _order(build: KernelResources) -> tuple[object, ...]:
-    *numbers, layout = astuple(build)
-    return *(-1 if value is None else value for value in numbers), layout or ""
+    *numbers, cluster, layout = astuple(build)
+    return *(-1 if value is None else value for value in numbers), cluster or "", layout or ""
 
 
 def value_of(
-    field: Resource, build: KernelResources, kind: str, device: str | None
+    field: Resource,
+    build: KernelResources,
+    kind: str,
+    device: str | None,
+    launch: GivenLaunch = _ANY_LAUNCH,
 ) -> int | float | None:
     if field == "occupancy":
-        return build.occupancy(kind, device)
+        return build.occupancy(kind, device, launch)
     if field == "max_threads":
-        return build.required_threads or build.max_threads or _MAX_THREADS
-    if field == "dynamic_stack":
-        return int(build.dynamic_stack)
+        return build.required_threads or build.max_threads or MAX_BLOCK_SIZE
+    if field in ("dynamic_stack", "stub"):
+        return int(getattr(build, field))
     value: int | None = getattr(build, field)
     return value
 
@@ -103,11 +125,14 @@ def deltas(match: Match, old: KernelResources, new: KernelResources) -> tuple[De
     assert match.new is not None
     found = []
     for field in _RESOURCES:
-        before = value_of(field, old, match.old.kind, match.device)
-        after = value_of(field, new, match.new.kind, match.device)
+        if field in _MINOR and match.old != match.new:
+            continue
+        before = value_of(field, old, match.old.kind, match.device, match.launch)
+        after = value_of(field, new, match.new.kind, match.device, match.launch)
         if before != after and (before is not None or (field == "spills" and after)):
             found.append(Delta(field, before, after))
-    return tuple(found)
+    # These follow from the others, and are told only where they alone differ.
+    return tuple([each for each in found if each.field not in _MINOR] or found)
 
 
 def worsening(delta: Delta) -> float | None:

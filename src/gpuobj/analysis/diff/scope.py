@@ -1,6 +1,5 @@
 """The filters, applied alike to both sides."""
 
-import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from functools import cache, lru_cache
@@ -10,12 +9,12 @@ from gpuobj.engine.request import Selection
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.image import Image
+from gpuobj.gpus.launching import GivenLaunch
 from gpuobj.gpus.loading import loading
-from gpuobj.inventory.answers import name_pattern
 from gpuobj.inventory.units import Unit
 from gpuobj.model.errors import CapacityError
 from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
-from gpuobj.model.names import name_matches
+from gpuobj.model.name_patterns import NamePattern
 from gpuobj.system.demangle import Demangler
 from gpuobj.system.worker import NoWorkerError, Worker, WorkerLostError, WorkerTimeoutError
 
@@ -26,12 +25,17 @@ class Scope:
     """The caller's filter together with those that the baselines were saved with."""
 
     def __init__(
-        self, filters: Iterable[Filter], gpus: Sequence[Gpu], *, include_relocatable: bool
+        self,
+        filters: Iterable[Filter],
+        gpus: Sequence[Gpu],
+        *,
+        include_relocatable: bool,
+        launch_of: Callable[[str], GivenLaunch] = lambda _: GivenLaunch(),
     ) -> None:
         filters = list(filters)
-        self.gpus = gpus
+        self.gpus, self.launch_of = gpus, launch_of
         self._selections = [Selection(f.targets, f.kinds) for f in filters if f.targets or f.kinds]
-        self._patterns = [pattern for f in filters if (pattern := name_pattern(f.name))]
+        self._patterns = [pattern for each in filters if (pattern := each.pattern)]
         self._include_relocatable = include_relocatable
         self._covers = cache(self._decide)
 
@@ -74,6 +78,7 @@ class Scope:
             {key: kept for key, code in file.symbols.items() if (kept := _narrow(code, keeps))},
             set(filter(keeps, file.undigested)),
             _narrow(file.build, keeps),
+            file.is_bare,
         )
 
     def _narrow_unit(self, unit: Unit) -> Unit:
@@ -109,17 +114,16 @@ class Scope:
         return not self.gpus or any(loaded_slots(gpu, kernel) for gpu in self.gpus)
 
 
-def _matching(patterns: list[re.Pattern[str]], names: list[tuple[str, str | None]]) -> set[str]:
+def _matching(patterns: list[NamePattern], names: list[tuple[str, str | None]]) -> set[str]:
     return {
-        name
-        for name, demangled in names
-        if all(name_matches(each, name, demangled) for each in patterns)
+        name for name, demangled in names if all(each.matches(name, demangled) for each in patterns)
     }
 
 
 def _narrow_kernel(kernel: KernelFacts, keeps: Callable[[ImageKey], bool]) -> KernelFacts:
     builds = {key: copies for key, copies in kernel.builds.items() if keeps(key[0])}
-    return KernelFacts(builds, frozenset(filter(keeps, kernel.absent)), _narrow(kernel.code, keeps))
+    absent = frozenset(filter(keeps, kernel.absent))
+    return KernelFacts(builds, absent, _narrow(kernel.code, keeps), _narrow(kernel.uses, keeps))
 
 
 def _narrow(

@@ -4,11 +4,13 @@ import json
 import os
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from gpuobj.analysis.diff import capture
 from gpuobj.analysis.diff.answer import Form
 from gpuobj.analysis.diff.baseline import MAGIC
 from gpuobj.analysis.diff.baseline_parser import parse_baseline
-from gpuobj.analysis.diff.fingerprints import fingerprints_of
+from gpuobj.analysis.diff.fingerprints import Fingerprints, fingerprints_of
 from gpuobj.analysis.diff.identity import RelativePaths
 from gpuobj.analysis.diff.snapshot import Snapshot
 from gpuobj.analysis.report.storage import load_report
@@ -22,15 +24,18 @@ from gpuobj.inventory.answers import (
     FileStatus,
     file_counts,
     file_statuses,
-    name_pattern,
     raise_if_nothing_read,
 )
+from gpuobj.inventory.records import FileRecord
 from gpuobj.model.errors import MalformedError, RequestError, naming
 from gpuobj.model.limits import Limits
+from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import option
 from gpuobj.system.files import shown_path
 
-_NEEDS = Needs(sources=False, digests=False, ptx_text=False, demangling=False, whole_search=True)
+_NEEDS = Needs(
+    sources=False, digests=False, ptx_text=False, demangling=False, stubs=True, whole_search=True
+)
 _HEAD_BYTES = 256
 
 
@@ -41,12 +46,21 @@ class Opened(NamedTuple):
     counts: FileCounts
 
 
+def request_for(selection: Selection, *, features: bool) -> Request[Fingerprints]:
+    """Features cost a look at every instruction, and for AMD's a run of llvm-objdump."""
+    needs = replace(_NEEDS, features=features)
+    return Request("kernels", selection, needs, probe=fingerprints_of, linkage="of-gpu-code")
+
+
 def open_side(
-    inputs: list[Input], selection: Selection, options: ReadOptions, *, include_relocatable: bool
+    inputs: list[Input],
+    request: Request[Fingerprints],
+    options: ReadOptions,
+    *,
+    include_relocatable: bool = False,
 ) -> Opened:
     if not inputs:
         raise RequestError("no input is given")
-    request = Request("kernels", selection, _NEEDS, probe=fingerprints_of, linkage="of-gpu-code")
     with Reading(request, options) as reading:
         sources = reading.find(inputs)
         if len(inputs) == 1 and len(sources) == 1 and sources[0].named and not sources[0].error:
@@ -54,13 +68,21 @@ def open_side(
                 saved = _open_saved(contents, reading.plan.limits, include_relocatable)
             if saved:
                 return saved
-        paths = RelativePaths([_shown(each) for each in inputs])
-        snapshot = capture.of_binaries(
-            reading.nodes(sources), paths, include_relocatable=include_relocatable
-        )
-    tracker = reading.tracker
+        return read_binaries(reading, inputs, sources, include_relocatable=include_relocatable)[0]
+
+
+def read_binaries(
+    reading: Reading[Fingerprints],
+    inputs: list[Input],
+    sources: list[Source],
+    *,
+    include_relocatable: bool = False,
+) -> tuple[Opened, list[FileRecord]]:
+    records, tracker = capture.records_of(reading.nodes(sources)), reading.tracker
     raise_if_nothing_read(tracker)
-    return Opened(snapshot, "binaries", file_statuses(tracker), file_counts(tracker))
+    paths = RelativePaths([_shown(each) for each in inputs])
+    snapshot = capture.of_records(records, paths, include_relocatable=include_relocatable)
+    return Opened(snapshot, "binaries", file_statuses(tracker), file_counts(tracker)), records
 
 
 def require_one_standard_input(old: Inputs, new: Inputs) -> None:

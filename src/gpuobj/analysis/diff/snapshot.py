@@ -6,17 +6,21 @@ from typing import Literal, NamedTuple, TypeVar
 from msgspec import Struct
 
 from gpuobj.gpus.kernel_occupancy import usage_of
+from gpuobj.gpus.launching import GivenLaunch
 from gpuobj.gpus.occupancy import Usage, occupancy
 from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
+from gpuobj.model.name_patterns import NamePattern, name_pattern
 
-NO_ARGUMENTS = "none"
+NO_ARGUMENTS = NO_FEATURES = "none"
 DIGEST_LENGTH = 16
 """Hexadecimal digits: enough against chance, and short enough for a baseline."""
 Value = TypeVar("Value")
-Recordable = Literal["code", "dynamic stacks", "image needs", "stand-ins", "pools"]
+Recordable = Literal[
+    "code", "dynamic stacks", "image needs", "stand-ins", "pools", "stubs", "clusters"
+]
 """What a snapshot may lack. An image needs a ROCm release and an address size. Stand-ins are the
 images of a device link or an emptied container."""
 
@@ -72,13 +76,21 @@ class KernelResources(Struct, frozen=True, gc=False):
     max_threads: int | None = None
     required_threads: int | None = None
     dynamic_stack: bool = False
+    stub: bool = False
+    spill_bytes: int | None = None
+    """Stored and loaded. Only where it spills."""
+    cluster: str | None = None
+    """Its shape, such as `2x1x1`."""
     layout: str | None = None
     """`size@offset` for each argument that the caller passes."""
 
-    def occupancy(self, kind: str, target: str | None) -> float | None:
+    def occupancy(self, kind: str, target: str | None, launch: GivenLaunch) -> float | None:
         if not KINDS[kind].is_machine_code or target is None:
             return None
-        usage = Usage(
+        return occupancy(target, self.usage(kind), *launch).fraction
+
+    def usage(self, kind: str) -> Usage:
+        return Usage(
             registers=self.allocated_vgprs if KINDS[kind].has_vgprs else self.registers,
             shared_bytes=self.shared,
             barriers=self.barriers,
@@ -88,7 +100,6 @@ class KernelResources(Struct, frozen=True, gc=False):
             max_block_size=self.max_threads,
             required_block_size=self.required_threads,
         )
-        return occupancy(target, usage).fraction
 
 
 class KernelFacts(Struct, gc=False):
@@ -98,6 +109,8 @@ class KernelFacts(Struct, gc=False):
     """The images of its fatbins or bundles that lack it. A GPU may prefer one of those."""
     code: set[tuple[ImageKey, str]] = set()
     """The digests of its copies, where they are known."""
+    uses: set[tuple[ImageKey, str]] = set()
+    """The features of its copies, where they are known: joined by commas, or `NO_FEATURES`."""
 
     @property
     def slots(self) -> frozenset[ImageKey]:
@@ -127,12 +140,22 @@ class FileFacts(Struct):
     undigested: set[ImageKey] = set()
     """Where `symbols` may lack some."""
     build: set[tuple[ImageKey, BuildFact]] = set()
+    is_bare: bool = False
+    """It has no host, so a program elsewhere launches its kernels by name."""
+    first_lines: dict[str, str] = {}
+    """By kernel, `file:line`, where that was asked for. A baseline does not keep them."""
 
 
 class Filter(Struct, frozen=True):
     targets: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
     name: str | None = None
+    exact_case: bool = False
+    """Before format 3, a pattern in lower case heeded case too."""
+
+    @property
+    def pattern(self) -> NamePattern | None:
+        return name_pattern(self.name, exact_case=self.exact_case)
 
 
 class Snapshot(Struct):
@@ -143,7 +166,7 @@ class Snapshot(Struct):
     has_relocatable: bool = False
     """Whether relocatable copies of linked code were kept."""
     lacks: frozenset[Recordable] = frozenset()
-    """What an old baseline does not record."""
+    """What an old baseline or a report does not record."""
 
 
 def build_of(kernel: Kernel) -> KernelResources:
@@ -163,6 +186,9 @@ def build_of(kernel: Kernel) -> KernelResources:
         usage.max_block_size,
         usage.required_block_size,
         bool(kernel.launch.dynamic_stack),
+        bool(kernel.stub),
+        (kernel.spill_store_bytes or 0) + (kernel.spill_load_bytes or 0) or None,
+        "x".join(map(str, shape)) if (shape := kernel.launch.cluster_shape) else None,
         _layout(kernel),
     )
 

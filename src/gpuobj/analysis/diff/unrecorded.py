@@ -3,7 +3,9 @@
 What it lacks is no change that could be listed, but neither does a gate pass on it.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from functools import cache
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -11,28 +13,52 @@ from gpuobj.analysis.diff.answer import GpuChanges, Violation
 from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides
 from gpuobj.analysis.diff.scope import Scope
-from gpuobj.analysis.diff.snapshot import FileFacts, Snapshot
+from gpuobj.analysis.diff.snapshot import FileFacts, Recordable, Snapshot
 from gpuobj.gpus.unrecorded import Fact
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.system.demangle import Demangler
 
-NOTE = limitation(
+_FORMAT_1 = limitation(
     "not-recorded",
     "a baseline of format 1 lacks the minimum ROCm, address sizes, device links and dynamic stacks,"
     " so changes in them are unknown; save the baseline again",
 )
+_WITHOUT_STUBS = limitation(
+    "not-recorded",
+    "a report, or a baseline made from one, does not tell which kernels are empty or what features"
+    " they use; compare the binary or its baseline",
+)
+_FORMAT_2 = limitation(
+    "not-recorded",
+    "a baseline of format 1 or 2 lacks empty kernels, features and cluster shapes, so those were"
+    " not compared; save the baseline again",
+)
+_DEFAULTS: dict[Recordable, dict[str, Any]] = {
+    "dynamic stacks": {"dynamic_stack": False},
+    "stubs": {"stub": False, "spill_bytes": None},
+    "clusters": {"cluster": None},
+}
 NO_CODE = "a baseline of format 1 does not record it; save the baseline again"
 _CAUSE = "which a baseline of format 1 cannot tell; save it again"
 _IMAGE_NEEDS: tuple[Fact, ...] = ("address size", "bundle version", "code object version")
 
 
-def forget_dynamic_stacks(*snapshots: Snapshot) -> None:
-    """Against a side that lacks them, every one would look new."""
-    files = (file for snapshot in snapshots for file in snapshot.files.values())
+def notes(lacking: Collection[Recordable], *, is_gated: bool) -> Iterator[Limitation]:
+    """Without a gate, a changed digest tells of what format 2 lacks."""
+    if "code" in lacking:
+        yield _FORMAT_1
+    if is_gated and "stubs" in lacking:
+        yield _FORMAT_2 if "clusters" in lacking else _WITHOUT_STUBS
+
+
+def forget(facts: Collection[Recordable], *snapshots: Snapshot) -> None:
+    """Against a side that lacks them, each would look new."""
+    defaults = {key: value for fact in facts for key, value in _DEFAULTS.get(fact, {}).items()}
+    plain = cache(lambda build: replace(build, **defaults))
+    files = (file for snapshot in snapshots for file in snapshot.files.values() if defaults)
     for kernel in (each for file in files for each in file.kernels.values()):
-        for slot, build in [key for key in kernel.builds if key[1].dynamic_stack]:
-            copies = kernel.builds.pop((slot, build))
-            key = slot, replace(build, dynamic_stack=False)
+        for slot, build in [key for key in kernel.builds if key[1] != plain(key[1])]:
+            copies, key = kernel.builds.pop((slot, build)), (slot, plain(build))
             kernel.builds[key] = kernel.builds.get(key, 0) + copies
 
 

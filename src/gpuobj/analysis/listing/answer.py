@@ -18,6 +18,17 @@ class Candidate(Struct, frozen=True):
     demangled_name: str | None
 
 
+class SourceLine(Struct, frozen=True):
+    """What one line of the source costs a kernel."""
+
+    line: str
+    """As `file:line`."""
+    function: str
+    """The function that the line belongs to, even if it was inlined."""
+    code_bytes: int
+    spill_instructions: int
+
+
 class KernelDetail(Kernel, kw_only=True, gc=False):
     """A kernel with its place, and with argument types joined from its demangled signature."""
 
@@ -26,6 +37,12 @@ class KernelDetail(Kernel, kw_only=True, gc=False):
     relocatable: bool
     producer: Producer | None
     """That of its code object."""
+    register_cap: str | None = None
+    """Why a kernel that spills has no more registers: `launch-bounds`, `flag` or `hardware`."""
+    lines: list[SourceLine] | None = None
+    """The costliest first. Null without line information."""
+    host_stubs: list[int] | None = None
+    """Where the host's functions that launch it start. Null if that cannot be told."""
 
 
 class OccupancyDetail(KernelDetail, kw_only=True, gc=False):
@@ -39,6 +56,14 @@ class OccupancyDetail(KernelDetail, kw_only=True, gc=False):
     occupancy_limitation: str | None
     next_step: str | None
     dynamic_shared_bytes: int
+    launch_outcome: str | None
+    """`ok`, `needs-opt-in` or `fails`, as `launch` is in a listing."""
+    launch_reason: str | None
+    """Why it is not `ok`."""
+    max_block_size: int | None
+    """The most threads that a block can have."""
+    max_dynamic_shared_bytes: int | None
+    """The most that a block can get, with the opt-in."""
 
 
 class KernelAnswer(Listing[KernelDetail]):

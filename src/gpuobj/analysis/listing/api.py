@@ -6,7 +6,9 @@ from typing import Annotated, Unpack
 
 from gpuobj.analysis.index.opening import open_inventory
 from gpuobj.analysis.listing.answer import KernelAnswer
+from gpuobj.analysis.listing.costly_lines import add_lines, code_with_lines
 from gpuobj.analysis.listing.finding import Search
+from gpuobj.analysis.listing.host_names import add_host_stubs
 from gpuobj.analysis.listing.kernel_query import KernelQuery, on_gpus
 from gpuobj.analysis.listing.symbol_query import SymbolQuery
 from gpuobj.analysis.rows.kernels import (
@@ -37,6 +39,9 @@ from gpuobj.model.kernel import FEATURES
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.options import Option, Words
 
+_Sort = Annotated[
+    str | None, Option("Sort by a field or a column's title, the largest numbers first.", "FIELD")
+]
 _FIELDS_HELP = (
     f"`all`, or some of {', '.join(KERNEL_FIELDS)}; with a GPU also {', '.join(GPU_FIELDS)}."
     f" Only computed when named: {', '.join(CODE_FIELDS)}."
@@ -92,9 +97,7 @@ def list_kernels(
     block_size: BlockSize = None,
     dynamic_shared: DynamicShared = 0,
     fields: Annotated[Words, Option(_FIELDS_HELP, "A,B")] = (),
-    sort: Annotated[
-        str | None, Option("Sort by a field, the largest numbers first.", "FIELD")
-    ] = None,
+    sort: _Sort = None,
     reverse: Annotated[bool, Option("Reverse the order of sorting.")] = False,
     limit: Annotated[int | None, Option("At most this many rows.", "N")] = None,
     include_relocatable: Relocatable = False,
@@ -133,6 +136,7 @@ _DETAILS = Needs(
     features=True,
     mix=True,
     code_digests=True,
+    dynamic_shared=True,
 )
 
 
@@ -151,15 +155,18 @@ def find_kernel(
 ) -> KernelAnswer:
     """Look a kernel up by its plain, demangled or mangled name, or by its id.
 
-    `name` may also be a host address such as `0x4ccf`, or the name of a host stub. A device
+    `name` may also be the name of a host stub, or an address in one such as `0x4ccf`. A device
     function or variable comes back in `symbols` rather than `rows`; `symbols=False` finds none.
     With `gpus`, there is an `OccupancyDetail` for each GPU.
     """
-    request = Request[None]("kernels", selection_of(targets, kinds), _DETAILS)
+    request = Request("kernels", selection_of(targets, kinds), _DETAILS, probe=code_with_lines)
     on = on_gpus(gpus, block_size, dynamic_shared)
     with Reading(request, options) as reading:
         search = Search(reading.find(inputs), request, options, include_relocatable, on)
-        return search.find(name, list, symbols=symbols)[0]
+        answer, payloads = search.find(name, list, symbols=symbols)
+        add_lines(answer, payloads, reading.plan.limits)
+        add_host_stubs(answer.rows, search.sources, options)
+        return answer
 
 
 def list_symbols(
@@ -177,8 +184,10 @@ def list_symbols(
         ),
     ] = None,
     include_relocatable: Relocatable = False,
+    gpus: LoadedBy = (),
+    sort: _Sort = None,
     **options: Unpack[ReadOptions],
 ) -> Listing[SymbolRow]:
     """One row for each kernel, device function and variable in each code object."""
-    query = SymbolQuery(targets, kinds, name, include_relocatable=include_relocatable)
+    query = SymbolQuery(targets, kinds, name, gpus, sort, include_relocatable=include_relocatable)
     return query.listing([row for rows in query.run(inputs, options) for row in rows])

@@ -7,7 +7,12 @@ from msgspec import Struct
 from msgspec.structs import asdict, astuple, replace
 
 from gpuobj.analysis.listing.answer import Candidate, KernelAnswer, KernelDetail, OccupancyDetail
-from gpuobj.analysis.listing.host_names import is_address, registered_kernels, stub_spellings
+from gpuobj.analysis.listing.host_names import (
+    holding,
+    is_address,
+    registered_kernels,
+    stub_spellings,
+)
 from gpuobj.analysis.listing.lookup import Lookup, raw_name_part
 from gpuobj.analysis.rows.kernels import kernel_batches
 from gpuobj.analysis.rows.symbols import SYMBOL_KINDS, SymbolRow, SymbolSearch
@@ -224,8 +229,7 @@ def read_again(
 ) -> Generator[tuple[Place, Node[Probed]], None, None]:
     """Just these code objects, which an earlier pass found."""
     missing = set(places)
-    paths = {path for path, _ in missing}
-    inputs = [each for each in sources if _holds_any(each.shown, paths)]
+    inputs = holding(sources, {path for path, _ in missing})
     selection = replace(request.selection, object_ids=frozenset(each for _, each in missing))
     with Reading(replace(request, selection=selection), options) as reading:
         for node in reading.nodes(inputs):
@@ -237,10 +241,6 @@ def read_again(
         raise ChangedError(
             f"{NestedPath.parse(path)}: the code was found, and then could not be read"
         )
-
-
-def _holds_any(shown: str | None, paths: set[str | None]) -> bool:
-    return any(NestedPath.parse(path, shown).input == shown for path in paths)
 
 
 def _rows(
@@ -255,10 +255,16 @@ def _rows(
     )
     detail.demangled_name = match.demangled_name
     detail.parameters = with_types(kernel.parameters, match.demangled_name)
+    if kernel.spills:
+        from gpuobj.gpus.kernel_occupancy import register_cap
+
+        detail.register_cap = register_cap(kernel)
     if on is None:
         yield detail
         return
     for gpu in holder.gpus:
         rating = on.rating(kernel, gpu, relocatable=detail.relocatable, path=holder.path)
         step = None if rating.occupancy is None else on.next_step(kernel, gpu, holder.path)
-        yield OccupancyDetail(**asdict(detail), **rating._asdict(), next_step=step)
+        rated = rating._asdict()
+        rated["launch_outcome"] = rated.pop("launch")
+        yield OccupancyDetail(**asdict(detail), **rated, next_step=step)

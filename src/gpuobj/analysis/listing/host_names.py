@@ -1,11 +1,14 @@
 """From what the host calls a kernel, an address or a stub's name, to the kernel's own name."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from gpuobj.analysis.listing.answer import KernelDetail
 from gpuobj.analysis.rows.symbols import NO_HOST_ADDRESSES
+from gpuobj.binary.region import Region
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Visit
 from gpuobj.engine.sources import Source
@@ -57,9 +60,9 @@ class _HostProbe(Struct, frozen=True):
         """None for a file whose registrations cannot be told."""
         from gpuobj.formats.hosts.elf.linked import addresses_of
         from gpuobj.formats.hosts.elf.registration import read_registrations
+        from gpuobj.formats.hosts.elf.stubs import kernels_around
 
-        region, row = visit.decoded, visit.object
-        if region is None or not visit.children or (row and row.kind not in FILE_KINDS):
+        if (region := _host_of(visit)) is None:
             return None
         typed = self.typed
         wanted = {int(typed, 16)} if is_address(typed) else addresses_of(region, self.limits, typed)
@@ -67,7 +70,46 @@ class _HostProbe(Struct, frozen=True):
         if registrations is None:
             return None
         by_name = registrations.by_name.items()
-        return [name for name, found in by_name if any(each.address in wanted for each in found)]
+        names = [name for name, found in by_name if any(each.address in wanted for each in found)]
+        return names or kernels_around(region, self.limits, min(wanted), registrations)
+
+
+def _host_of(visit: Visit) -> Region | None:
+    is_file = visit.object is None or visit.object.kind in FILE_KINDS
+    return visit.decoded if is_file and visit.children else None
+
+
+class _StubProbe(Struct, frozen=True):
+    names: frozenset[str]
+    limits: Limits
+
+    def __call__(self, visit: Visit) -> dict[str, list[int]] | None:
+        from gpuobj.formats.hosts.elf.stubs import stubs_of
+
+        region = _host_of(visit)
+        return stubs_of(region, self.limits, self.names) if region else None
+
+
+def holding(sources: list[Source], paths: set[str | None]) -> list[Source]:
+    """The inputs in which these files are."""
+    return [
+        each
+        for each in sources
+        if any(NestedPath.parse(path, each.shown).input == each.shown for path in paths)
+    ]
+
+
+def add_host_stubs(
+    rows: Sequence[KernelDetail], sources: list[Source], options: ReadOptions
+) -> None:
+    if not rows:
+        return
+    probe = _StubProbe(frozenset(row.name for row in rows), options.get("limits") or Limits())
+    with Reading(Request(probe=probe), options | {"scan": False}) as reading:
+        nodes = reading.nodes(holding(sources, {row.path for row in rows}))
+        stubs = {node.holder.path.shown: node.probed for node in nodes if node.probed}
+    for row in rows:
+        row.host_stubs = stubs.get(row.path, {}).get(row.name)
 
 
 def registered_kernels(sources: list[Source], typed: str, options: ReadOptions) -> Registered:

@@ -28,13 +28,13 @@ from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs, Source
 from gpuobj.formats.instructions import declared_features
 from gpuobj.gpus.targets import features_lacking_on
-from gpuobj.inventory.answers import Listing, listing_of, name_pattern, selection_of
+from gpuobj.inventory.answers import Listing, listing_of, selection_of
 from gpuobj.model.amounts import Quantity, amount_of
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limitations import Limitation, Limitations, codes_of, limitation
-from gpuobj.model.names import name_matches
+from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import Words, option
 from gpuobj.model.paths import NestedPath
 from gpuobj.model.wording import counted
@@ -109,6 +109,8 @@ class KernelQuery:
         """What each row's `next_step` says, as data."""
         self.matched = 0
         """How many rows there were before the limit."""
+        self.failed_launches = 0
+        """How many of those cannot have the launch that the caller gave."""
         self.matched_paths: set[str | None] = set()
         """The files that those rows are from."""
         self.name_unmatched = name is not None
@@ -126,6 +128,7 @@ class KernelQuery:
             "spills": self._only_spilling,
             "demangled_name": self._pattern,
             "uses": self._features,
+            "launch": self._gpus and self._gpus.has_given_launch,
         }
         needs = needs_of({*self.fields, *self._sort, *filter(picked_by.get, picked_by)})
         if self._gpus:
@@ -192,7 +195,7 @@ class KernelQuery:
     def _named(self, kernels: list[_Listed]) -> list[_Listed]:
         if not (pattern := self._pattern):
             return kernels
-        named = [each for each in kernels if name_matches(pattern, each.name, each.demangled_name)]
+        named = [each for each in kernels if pattern.matches(each.name, each.demangled_name)]
         if named:
             self.name_unmatched = False
         return named
@@ -222,6 +225,7 @@ class KernelQuery:
             for gpu in gpus:
                 rating = on.rating(kernel, gpu, relocatable=plain.relocatable, path=batch.path)
                 row = OccupancyRow(**asdict(plain), **rating._asdict(), next_step=None)
+                self.failed_launches += on.has_given_launch and row.launch == "fails"
                 if wants_step and row.occupancy not in (None, 1):
                     self._awaiting_step[_key(row)] = kernel, gpu, batch.path
                 yield row

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from gpuobj.analysis.listing.answer import Candidate
+from gpuobj.model.name_patterns import has_tag, tag_in
 from gpuobj.model.names import family, split_signature
 
 _MOST_SUGGESTIONS = 8
@@ -26,6 +27,8 @@ class Named(Protocol):
 
 def raw_name_part(typed: str) -> str:
     """Text that the raw name of every match holds; empty if there is none to rely on."""
+    if tag_in(typed):
+        return ""
     plain = family(_squeezed(typed)).rpartition("::")[2]
     return plain if _IDENTIFIER.fullmatch(plain) else ""
 
@@ -37,6 +40,7 @@ class Lookup:
         """With None, all that it sees matches."""
         self._matches_all = typed is None
         self._typed = typed or ""
+        self._tag = tag_in(self._typed)
         self._wanted = _squeezed(self._typed)
         self._rank_by_name: dict[str, int | None] = {}
         self._families: dict[str, Candidate] = {}
@@ -55,6 +59,8 @@ class Lookup:
     def _rank(self, kernel: Named) -> int | None:
         if self._matches_all or self._typed in (kernel.name, kernel.symbol):
             return 0
+        if self._tag:
+            return 0 if has_tag(self._tag, kernel.name, kernel.demangled_name) else None
         if kernel.demangled_name is None:
             return None
         base = family(kernel.demangled_name)

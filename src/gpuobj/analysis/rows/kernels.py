@@ -40,7 +40,7 @@ class KernelRow(Struct, gc=False):
     code_bytes: int | None
     """The size of its machine code."""
     parameter_count: int | None
-    """How many arguments it takes."""
+    """How many arguments it has in the source, without those that AMD's runtime adds."""
     parameter_bytes: int | None
     """The size of its argument area."""
     spills: int | None
@@ -62,6 +62,12 @@ class KernelRow(Struct, gc=False):
     """How many it has."""
     code_sha256: str | None
     """Of its instructions and those of the functions it calls, without addresses."""
+    spill_store_bytes: int | None
+    """As ptxas counts them."""
+    spill_load_bytes: int | None
+    """As ptxas counts them."""
+    register_cap: str | None
+    """Why a kernel that spills has no more registers: `launch-bounds`, `flag` or `hardware`."""
 
 
 class OccupancyRow(KernelRow, gc=False):
@@ -75,6 +81,14 @@ class OccupancyRow(KernelRow, gc=False):
     occupancy_limitation: str | None
     next_step: str | None
     dynamic_shared_bytes: int
+    launch: str | None
+    """`ok`, `needs-opt-in` or `fails`."""
+    launch_reason: str | None
+    """Why it is not `ok`."""
+    max_block_size: int | None
+    """The most threads that a block can have."""
+    max_dynamic_shared_bytes: int | None
+    """The most that a block can get, with the opt-in."""
 
 
 KERNEL_FIELDS: tuple[str, ...] = KernelRow.__struct_fields__
@@ -115,7 +129,7 @@ def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> _Cells:
             kernel.static_shared_bytes,
             kernel.private_bytes,
             kernel.code_bytes,
-            kernel.parameter_count,
+            kernel.parameter_count and kernel.parameter_count - _hidden(kernel),
             kernel.parameter_bytes,
             kernel.spills,
             row.relocatable,
@@ -127,9 +141,24 @@ def _cells(row: GpuObject, kernels: Sequence[Kernel]) -> _Cells:
             kernel.stub,
             kernel.instructions,
             kernel.code_sha256,
+            kernel.spill_store_bytes,
+            kernel.spill_load_bytes,
+            _register_cap(kernel) if kernel.spills else None,
         )
         for kernel in kernels
     ]
+
+
+def _hidden(kernel: Kernel) -> int:
+    """They come last."""
+    parameters = kernel.parameters
+    return sum(each.hidden for each in parameters) if parameters and parameters[-1].hidden else 0
+
+
+def _register_cap(kernel: Kernel) -> str | None:
+    from gpuobj.gpus.kernel_occupancy import register_cap
+
+    return register_cap(kernel)
 
 
 def _spills_to(kernel: Kernel) -> str | None:

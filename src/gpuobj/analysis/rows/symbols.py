@@ -1,6 +1,7 @@
 """A reading's functions and variables as rows, joined with what their host says of them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
 from msgspec import Struct
@@ -9,6 +10,7 @@ from gpuobj.analysis.rows.relocatable import without_linked_copies
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Request, Selection, Visit
 from gpuobj.formats.others import OTHER_VENDOR
+from gpuobj.formats.references import Reach, read_references
 from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, source_name
 from gpuobj.inventory.answers import FileStatus
 from gpuobj.model.errors import CONTENT_ERRORS
@@ -52,6 +54,10 @@ class SymbolRow(Struct, gc=False):
     relocatable: bool
     location: Location | None
     """Its instructions, its initial value, or its PTX text. Null if it starts out as zeros."""
+    used_by: list[str] | None
+    """The kernels of its code object that refer to it, be it through other symbols."""
+    text: str | None
+    """The value of a string."""
 
 
 class _Host(Struct):
@@ -78,12 +84,15 @@ class _Found(NamedTuple):
     fault: Limitation | None = None
     """Why the rest of them could not be read."""
     host: _Host | None = None
+    users: Mapping[str, list[str]] | None = None
+    texts: Mapping[str, str | None] = {}
 
 
 class _Probe(Struct, frozen=True):
     limits: Limits
     kinds: tuple[str, ...]
     name_part: bytes
+    with_users: bool
 
     def __call__(self, visit: Visit) -> _Found | None:
         row, region = visit.object, visit.decoded
@@ -105,7 +114,13 @@ class _Probe(Struct, frozen=True):
             if not symbols:
                 raise
             return _Found(symbols, limitation(error.code, f"{error.message} (object {row.id})"))
-        return _Found(symbols, None)
+        if self.with_users and any(each.kind != "kernel" for each in symbols):
+            # The symbols stand, even where what refers to them cannot be told.
+            with suppress(*CONTENT_ERRORS):
+                references = read_references(row.kind, region, self.limits)
+                texts = {each.name: references.text_of(each) for each in symbols}
+                return _Found(symbols, users=Reach(references, self.limits).users(), texts=texts)
+        return _Found(symbols)
 
     def _host(self, visit: Visit) -> _Host:
         from gpuobj.formats.hosts.elf.linked import exported_names
@@ -130,9 +145,10 @@ class SymbolSearch:
         name_part: str = "",
         include_relocatable: bool = False,
         loader: "Loader | None" = None,
+        with_users: bool = True,
     ) -> None:
         """A code object without `name_part` in its bytes is passed over."""
-        self._probe = _Probe(limits, tuple(kinds), name_part.encode())
+        self._probe = _Probe(limits, tuple(kinds), name_part.encode(), with_users)
         self._include_relocatable, self._loader = include_relocatable, loader
         self.request: Request[_Found] = Request(
             # What a GPU loads depends on which objects have kernels.
@@ -157,7 +173,7 @@ class SymbolSearch:
             found = ((each.holder.path, each.object, each.probed) for each in kept if each.object)
         for path, row, probed in found:
             if probed and probed.symbols:
-                yield self._rows(path, row, probed.symbols)
+                yield self._rows(path, row, probed)
 
     def _observed(self, node: Node[_Found]) -> Node[_Found]:
         path, row = node.holder.path, node.object
@@ -170,9 +186,8 @@ class SymbolSearch:
             self._hosts[path].place(row)
         return node
 
-    def _rows(
-        self, path: NestedPath, row: GpuObject, symbols: Sequence[DeviceSymbol]
-    ) -> list[SymbolRow]:
+    def _rows(self, path: NestedPath, row: GpuObject, found: _Found) -> list[SymbolRow]:
+        symbols, users = found.symbols, self._readable(found.users)
         host = self._hosts.get(path, _Host())
         exports, registrations = host.exports, host.registrations
         container = host.container_offsets.get(row.id)
@@ -199,9 +214,18 @@ class SymbolSearch:
                 row.kind,
                 row.relocatable,
                 symbol.location,
+                None if users is None or symbol.kind == "kernel" else users.get(symbol.name, []),
+                found.texts.get(symbol.name),
             )
             for symbol, name, demangled in zip(symbols, names, demangled_names, strict=True)
         ]
+
+    def _readable(self, users: Mapping[str, list[str]] | None) -> Mapping[str, list[str]] | None:
+        if not users:
+            return users
+        kernels = list({name for listed in users.values() for name in listed})
+        texts = dict(zip(kernels, self._demangler.demangle(kernels), strict=True))
+        return {name: [texts[each] or each for each in listed] for name, listed in users.items()}
 
     def remark(self, path: NestedPath, remark: Limitation) -> None:
         """Keep a limitation of one file, for `add_remarks`."""

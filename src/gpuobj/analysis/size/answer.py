@@ -9,7 +9,17 @@ from gpuobj.model.limitations import Limitations
 from gpuobj.model.verdicts import Passing
 
 Dimension = Literal[
-    "package", "file", "section", "target", "kind", "category", "family", "kernel", "symbol"
+    "package",
+    "file",
+    "section",
+    "target",
+    "kind",
+    "category",
+    "family",
+    "kernel",
+    "symbol",
+    "line",
+    "function",
 ]
 Measure = Literal["stored", "packed"]
 
@@ -29,7 +39,7 @@ class SizeRow(Struct, gc=False):
     instances: int | None = None
     """How many different kernels the row covers, when grouping by family or kernel."""
     demangled_name: str | None = None
-    """The kernel's when grouping by kernel, and else the symbol's when grouping by symbol."""
+    """Of the first that the rows are grouped by: the kernel, the symbol or the function."""
     folded_rows: int = 0
     """How many rows beyond the limit this one stands for."""
 

@@ -12,7 +12,13 @@ from gpuobj.analysis.size.answer import Dimension, Measure, SizeAnswer, SizeBudg
 from gpuobj.analysis.size.attribution import ByteAttribution
 from gpuobj.analysis.size.contents import Detail
 from gpuobj.analysis.size.duplicates import DuplicateFinder
-from gpuobj.analysis.size.grouping import BY_KERNEL, Demangled, dimensions_of, rows_of
+from gpuobj.analysis.size.grouping import (
+    BY_SOURCE,
+    INSIDE_CODE,
+    Demangled,
+    dimensions_of,
+    rows_of,
+)
 from gpuobj.analysis.size.probe import Measured, SizeProbe
 from gpuobj.analysis.size.tally import Share, total_of
 from gpuobj.engine.nodes import FileInfo, Node
@@ -20,6 +26,7 @@ from gpuobj.engine.parallel.schedule import usable_cores
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request, Selection
 from gpuobj.engine.sources import Inputs, Source, as_list
+from gpuobj.formats.symbols import NO_LINES
 from gpuobj.gpus.build_lists import selectors_of
 from gpuobj.gpus.targets import split_list
 from gpuobj.inventory.answers import (
@@ -87,12 +94,16 @@ def size(
         overwriting = Overwriting(inputs, force=force, is_own=is_page)
         require_writable(html, overwriting)
     by_symbol = "symbol" in dimensions
-    named = duplicates or by_symbol or html is not None or not BY_KERNEL.isdisjoint(dimensions)
+    by_source = not BY_SOURCE.isdisjoint(dimensions)
+    named = (
+        duplicates or html is not None or not (INSIDE_CODE - {"category"}).isdisjoint(dimensions)
+    )
     detail = Detail(
         categories="category" in dimensions,
         kernels=named or bool(dropped.targets),
         functions=by_symbol,
         data=by_symbol or duplicates,
+        lines=by_source,
     )
     limits = options.get("limits") or Limits()
     threads = min(options.get("jobs") or usable_cores(), _MOST_THREADS)
@@ -123,8 +134,10 @@ def size(
         counts=file_counts(reading.tracker),
         limitations=unmatched_selectors(reading.tracker, dropped.targets) + attribution.limitations,
         ordered_by=measure,
-        budget=None if most is None else _budget(most, sources, files),
+        budget=None if most is None else budget_of(most, sources, files),
     )
+    if by_source and not any(part.symbol and part.symbol.line for part in parts):
+        answer.limitations.append(NO_LINES)
     if reading.names_gap:
         answer.limitations.append(reading.names_gap)
     if answer.drop:
@@ -143,7 +156,7 @@ def _measure(reading: Reading[object], sources: list[Source]) -> Measure:
     return "packed" if zipped == len(sources) > 0 else "stored"
 
 
-def _budget(limit: int, sources: list[Source], files: list[FileStatus]) -> SizeBudget:
+def budget_of(limit: int, sources: list[Source], files: list[FileStatus]) -> SizeBudget:
     """A file that is cut short fits into a budget that the whole one may not."""
     used = sum(each.size for each in sources)
     unknown = any(each.error for each in sources) or met_damage(files)

@@ -1,7 +1,7 @@
 """Cuts a code object's bytes as finely as the question needs."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from pkgutil import resolve_name
@@ -42,13 +42,16 @@ class Detail(Struct, frozen=True):
     kernels: bool = False
     functions: bool = False
     data: bool = False
+    lines: bool = False
 
 
 def contents_of(kind: str, decoded: Region, limits: Limits, detail: Detail) -> Contents:
     usage = _attribution(kind)(decoded, limits)
     names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
-    if detail.functions or detail.data:
+    if detail.functions or detail.data or detail.lines:
         claims, fault = _claims(kind, decoded, limits, usage, detail)
+        if detail.lines:
+            fault = _claim_lines(claims, kind, decoded, limits, usage) or fault
         categories, kernels, sizes, symbols = zip(*_pieces(names, amounts, claims), strict=True)
         return Contents(categories, kernels, sizes, symbols, fault)
     if not detail.categories:
@@ -115,6 +118,25 @@ def _claims(
         symbol = Symbol(source_name(each.name), _fingerprint(each.name, each.size, value))
         claims[kernel_of.get(id(owner)), category].append((symbol, size))
     return claims, fault
+
+
+def _claim_lines(
+    claims: _Claims, kind: str, decoded: Region, limits: Limits, usage: Usage
+) -> Limitation | None:
+    from gpuobj.formats.source_lines import source_ranges
+
+    sizes = Counter[tuple[str | None, Symbol]]()
+    try:
+        for each in source_ranges(kind, decoded, limits):
+            sizes[each.kernel, Symbol(each.function, None, each.line)] += each.end - each.start
+    except CONTENT_ERRORS as error:
+        return failure(error)
+    for (kernel, symbol), size in sizes.items():
+        owner = usage.kernels.get(kernel or "", usage.shared)
+        if size <= owner[CODE]:
+            owner[CODE] -= size
+            claims[None if owner is usage.shared else kernel, CODE].append((symbol, size))
+    return None
 
 
 def _fingerprint(name: str, size: int | None, value: bytes | None) -> bytes | None:

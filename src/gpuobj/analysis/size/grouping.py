@@ -8,6 +8,7 @@ from typing import cast, get_args
 
 from gpuobj.analysis.size.answer import Dimension, Measure, SizeRow
 from gpuobj.analysis.size.tally import LEFTOVERS, UNREADABLE, Share, total_of
+from gpuobj.formats.symbols import NO_LINE
 from gpuobj.gpus.targets import split_list
 from gpuobj.model.errors import RequestError
 from gpuobj.model.names import family
@@ -15,7 +16,8 @@ from gpuobj.model.options import Words
 
 DIMENSIONS: tuple[Dimension, ...] = get_args(Dimension)
 BY_KERNEL = frozenset({"family", "kernel"})
-INSIDE_CODE = BY_KERNEL | {"category", "symbol"}
+BY_SOURCE = frozenset({"line", "function"})
+INSIDE_CODE = BY_KERNEL | BY_SOURCE | {"category", "symbol"}
 """The dimensions that look into code objects."""
 SHARED = "[shared]"
 NO_PACKAGE = "[no package]"
@@ -29,6 +31,8 @@ def dimensions_of(by: Words) -> list[Dimension]:
     wanted = list(dict.fromkeys(word.lower() for word in split_list(by))) or ["target"]
     if unknown := [word for word in wanted if word not in DIMENSIONS]:
         raise RequestError(f"cannot group by {unknown[0]!r}; use {', '.join(DIMENSIONS)}")
+    if "symbol" in wanted and BY_SOURCE.intersection(wanted):
+        raise RequestError("cannot group by symbol and by line or function at once")
     return cast(list[Dimension], wanted)
 
 
@@ -49,6 +53,14 @@ def symbol_label(part: Share) -> str:
     return f"[shared {part.category}]" if label == SHARED and part.kernel is None else label
 
 
+def _without_source(part: Share) -> str:
+    if part.category == "code":
+        return NO_LINE
+    return LEFTOVERS.get(
+        UNREADABLE if part.category == UNREADABLE else part.place.kind, "[not code]"
+    )
+
+
 def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Share], RowKey]:
     family_of = cache(lambda name: family(demangled.get(name) or name))
     values: dict[Dimension, Callable[[Share], str | None]] = {
@@ -61,6 +73,8 @@ def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Sha
         "family": lambda part: family_of(part.kernel) if part.kernel else kernel_label(part),
         "kernel": kernel_label,
         "symbol": symbol_label,
+        "line": lambda part: (part.symbol and part.symbol.line) or _without_source(part),
+        "function": lambda part: part.symbol.name if part.symbol else _without_source(part),
     }
     chosen = [values[dimension] for dimension in by]
     return lambda part: tuple([value(part) for value in chosen])
@@ -68,7 +82,8 @@ def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Sha
 
 def named_dimension(by: Sequence[Dimension]) -> Dimension | None:
     """The one that a row's `demangled_name` is for."""
-    return "kernel" if "kernel" in by else "symbol" if "symbol" in by else None
+    named: tuple[Dimension, ...] = ("kernel", "symbol", "function")
+    return next((each for each in named if each in by), None)
 
 
 def rows_of(

@@ -92,11 +92,12 @@ class Place(NamedTuple):
 
 
 class Symbol(NamedTuple):
-    """A device function or variable."""
+    """A device function or variable, or the code of one line of a function."""
 
     name: str
     fingerprint: bytes | None
     """Equal for copies of the same data. None for code, and for data with no initial value."""
+    line: str | None = None
 
 
 class Share(Struct, gc=False):

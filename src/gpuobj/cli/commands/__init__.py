@@ -11,6 +11,7 @@ COMMANDS = (
     "size",
     "prune",
     "diff",
+    "gate",
     "objects",
     "extract",
     "disasm",

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import click
 
-from gpuobj.analysis.diff.answer import Diff, Side
+from gpuobj.analysis.diff.answer import CodeDiff, Diff, Side
 from gpuobj.analysis.diff.api import diff, save_baseline
+from gpuobj.analysis.diff.identity import is_numbered
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import Exit, Output
 from gpuobj.cli.render import diff_page
 from gpuobj.cli.render.diff_markdown import markdown_lines
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.errors import RequestError
+from gpuobj.model.errors import MalformedError, NotFoundError, RequestError, UnsupportedError
 from gpuobj.model.limitations import Limitations
+from gpuobj.model.options import option
 from gpuobj.model.wording import counted
 from gpuobj.system.writing import standard_stream
 
 _ROWS = 10
+_MOST_FOLDED = 5
 _LABEL_WIDTH = 17
 _LINES_PER_ROW = 4
 
@@ -58,7 +62,6 @@ def command(
     gpus: Sequence[str],
     limit: int,
     code: str | None,
-    rocm: str | None,
     **filters: Any,
 ) -> Exit:
     """Show what changed from OLD to NEW: GPUs, driver, size, kernels, resources and code.
@@ -67,9 +70,17 @@ def command(
 
     \b
     Gates for --fail-on:
+      regressions     the recommended set: it catches harm, and passes an ordinary edit
       gpu-lost        a GPU lost a kernel that others keep, or is no longer served
       kernel-removed  a kernel is gone, or is gone for one target
       layout          a kernel's parameter types or argument layout changed
+      launch          fewer threads allowed, another wave size or cluster shape, or a
+                      launch given by --block-size and --dynamic-shared that no longer works
+      stub            a kernel is now empty
+      features        tensor cores or asynchronous copies lost; fp64, printf or local memory gained
+      debug           full debug information, as with -G
+      driver          a later driver or ROCm is needed
+      jit             a GPU that had machine code must compile PTX
       spills          spills that OLD did not have
       occupancy       occupancy fell; occupancy:10% allows 10 points
       registers       any increase, or more than in registers:8 or registers:10%
@@ -85,34 +96,54 @@ def command(
     Examples:
       gpuobj diff foo-1.0.whl foo-1.1.whl
       gpuobj diff --save-baseline gpu.baseline build/libfoo.so
-      gpuobj diff gpu.baseline build/libfoo.so --fail-on gpu-lost,spills,registers:8
+      gpuobj diff gpu.baseline build/libfoo.so --fail-on regressions
       gpuobj diff old/ new/ --gpu h100 --format markdown
       gpuobj diff old/libfoo.so new/libfoo.so --code saxpy --target sm_90
     """
+    judging = {key: filters.pop(key) for key in ("rocm", "driver", "block_size", "dynamic_shared")}
+    given = [
+        key for key, value in (judging | {"fail_on": fail_on}).items() if value and value != "0"
+    ]
     if baseline is not None:
-        if fail_on or gpus or rocm or code is not None:
-            raise RequestError(
-                "--fail-on, --gpu, --rocm and --code apply when comparing, not to --save-baseline"
-            )
+        if flags := [*given, *["gpus"] * bool(gpus), *["code"] * (code is not None)]:
+            raise RequestError(f"{option(flags[0])} applies when comparing, not to --save-baseline")
         return _save(out, paths, baseline, {"force": force, **filters, **options})
     if force:
         raise RequestError("--force applies only to --save-baseline")
     if len(paths) != 2:
         raise RequestError("give two paths, OLD and NEW, or use --save-baseline FILE PATH...")
     if code is not None:
-        if fail_on or rocm or filters.pop("name") is not None:
-            raise RequestError("--code shows one kernel, and takes no --fail-on, --rocm or --name")
+        if flags := [*given, *["name"] * (filters.pop("name") is not None)]:
+            raise RequestError(f"--code shows one kernel, and takes no {option(flags[0])}")
         return _show_code(out, paths, code, {"gpus": gpus, **filters, **options})
-    answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, rocm=rocm, **filters, **options)
+    answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, **judging, **filters, **options)
     if out.format == "json":
         out.json(answer)
     elif out.format == "markdown":
-        out.lines(markdown_lines(answer))
+        selected = {key: value for key, value in filters.items() if key != "name"}
+        folded = _changed_code(answer, paths, {"gpus": gpus, **selected, **options})
+        out.lines(markdown_lines(answer, folded))
     else:
         _print(out, answer, limit)
     status = _report_coverage(out, [answer.old, answer.new], answer.limitations)
     name_unmatched = _name_unmatched(filters["name"], answer.old, answer.new)
     return status or (Exit.NO if answer.violations or name_unmatched else Exit.ANSWERED)
+
+
+def _changed_code(
+    answer: Diff, paths: Sequence[str], keywords: dict[str, Any]
+) -> Iterator[CodeDiff]:
+    """The comment stands without them, as where there is no disassembler."""
+    from gpuobj.analysis.diff.instructions import diff_code
+
+    if "-" in paths or not answer.old.form == answer.new.form == "binaries":
+        return
+    faulty = {each.name for each in answer.violations}
+    # A lambda's name may stand for another on the other side.
+    changed = [each for each in answer.kernels.code_changed if not is_numbered(each.name)]
+    for each in sorted(changed, key=lambda each: each.name not in faulty)[:_MOST_FOLDED]:
+        with suppress(NotFoundError, RequestError, UnsupportedError, MalformedError):
+            yield diff_code(paths[0], paths[1], each.demangled_name or each.name, **keywords)
 
 
 def _name_unmatched(name: str | None, *sides: Side) -> bool:

@@ -9,8 +9,9 @@ import click
 from msgspec.structs import replace
 
 from gpuobj.analysis.listing.api import list_kernels
+from gpuobj.analysis.listing.kernel_fields import checked_fields
 from gpuobj.analysis.listing.kernel_query import KernelQuery
-from gpuobj.analysis.rows.kernels import KernelRow
+from gpuobj.analysis.rows.kernels import GPU_FIELDS, KERNEL_FIELDS, KernelRow
 from gpuobj.cli import options as shared
 from gpuobj.cli.output import SCREENFUL, Exit, Output
 from gpuobj.engine.request import ReadOptions
@@ -34,6 +35,8 @@ def command(
     **filters: Any,
 ) -> Exit:
     """List kernels, one row for each code object that holds one.
+
+    The exit status is 1 if a launch that --block-size or --dynamic-shared gives would fail.
 
     \b
     Examples:
@@ -77,7 +80,8 @@ def command(
         out.more(query.matched - len(rows), "see --limit, --sort, --name and --target")
     else:
         out.nothing_found(answer, _sought(filters))
-    return out.finish(answer, name_unmatched=query.name_unmatched)
+    status = out.finish(answer, name_unmatched=query.name_unmatched)
+    return status or (Exit.NO if query.failed_launches else Exit.ANSWERED)
 
 
 def _joined(batches: Iterable[Sequence[KernelRow]]) -> Iterator[list[KernelRow]]:
@@ -102,11 +106,11 @@ def _table_fields(filters: dict[str, Any]) -> list[str]:
     from gpuobj.cli.render.kernel_table import GPU_TABLE_FIELDS, TABLE_FIELDS
 
     *first, last = GPU_TABLE_FIELDS if filters["gpus"] else TABLE_FIELDS
-    sorted_by = [each for each in split_list(filters["sort"] or ()) if each not in ("name", "path")]
-    picked_by = ["spills", "spills_to"] if filters["spills"] else []
+    sorted_by = checked_fields(filters["sort"] or (), (*KERNEL_FIELDS, *GPU_FIELDS))
+    picked_by = ["spills", "spills_to", "register_cap"] if filters["spills"] else []
     if filters["uses"]:
         picked_by.append("uses")
-    added = [each for each in picked_by + sorted_by if each != last]
+    added = [each for each in picked_by + sorted_by if each not in (last, "name", "path")]
     if picked_by and not filters["gpus"]:
         first.remove("parameter_count")
     if filters["gpus"] and not set(first).issuperset(added):

@@ -17,18 +17,21 @@ from gpuobj.cli.render.text import and_more
 from gpuobj.engine.request import ReadOptions
 
 
-@click.command("show", short_help="Show one kernel: its arguments, resources and source bytes.")
+@click.command("show", short_help="Show one kernel: its arguments, resources and costly lines.")
 @shared.path_argument
 @click.argument("name")
 @shared.options_of(find_kernel)
+@click.option("--offsets", is_flag=True, help="Add the bytes that each fact was read from.")
 @shared.answers(*shared.ROW_FORMATS)
 @shared.reads_binaries
-def command(out: Output, options: ReadOptions, path: str, name: str, **filters: Any) -> Exit:
-    """Show one kernel: its signature, argument layout, resources per target, and source bytes.
+def command(
+    out: Output, options: ReadOptions, path: str, name: str, offsets: bool, **filters: Any
+) -> Exit:
+    """Show one kernel: its signature, arguments, resources per target, and costliest lines.
 
-    NAME is plain, demangled or mangled. It may also be a kernel's id, its host address, its host
-    stub's name, or the name of a device function or variable. An ambiguous name lists the
-    candidates.
+    NAME is plain, demangled or mangled. It may also be one as a table shortened it, a kernel's id,
+    its host stub's name or an address in that, or the name of a device function or variable. An
+    ambiguous name lists the candidates. The exit status is 1 if a launch that you give would fail.
 
     \b
     Examples:
@@ -43,10 +46,13 @@ def command(out: Output, options: ReadOptions, path: str, name: str, **filters: 
     elif out.format != "table":
         out.listing(answer, OccupancyDetail if filters["gpus"] else KernelDetail)
     elif answer.rows:
-        print_kernel(out, answer.rows)
+        print_kernel(out, answer.rows, offsets=offsets)
     elif answer.symbols:
         print_symbol(out, answer.symbols)
-    return conclude(out, answer, name, filters)
+    is_given = filters["block_size"] or filters["dynamic_shared"]
+    outcomes = (each.launch_outcome for each in answer.rows if isinstance(each, OccupancyDetail))
+    fails = is_given and "fails" in outcomes
+    return conclude(out, answer, name, filters) or (Exit.NO if fails else Exit.ANSWERED)
 
 
 def conclude(out: Output, answer: KernelAnswer, name: str, filters: dict[str, Any]) -> Exit:

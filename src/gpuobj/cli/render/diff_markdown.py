@@ -1,10 +1,12 @@
 """A comparison as a pull-request comment."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from gpuobj.analysis.diff.answer import Diff
+from gpuobj.analysis.diff.answer import CodeDiff, Diff
 from gpuobj.cli.render import diff_page
+from gpuobj.cli.render.diff_code import fenced, sentences
 from gpuobj.cli.render.diff_page import Section
 from gpuobj.cli.render.table import fitted_cells
 from gpuobj.cli.render.text import and_more, cut_end, escape_controls
@@ -16,9 +18,10 @@ _MOST_FACTS = 40
 _LINE_WIDTH = 300
 _CELL_WIDTH = 160
 _OPEN_ROWS = 10
+_MOST_DIFF_LINES, _MOST_SENTENCES, _DIFF_WIDTH = 30, 3, 110
 
 
-def markdown_lines(answer: Diff) -> Iterator[str]:
+def markdown_lines(answer: Diff, code: Iterable[CodeDiff] = ()) -> Iterator[str]:
     yield "### GPU code changes"
     for sentence in (diff_page.verdict(answer), diff_page.conclusion(answer)):
         if sentence:
@@ -28,10 +31,25 @@ def markdown_lines(answer: Diff) -> Iterator[str]:
     if facts:
         yield ""
     for label, value in facts[:_MOST_FACTS]:
-        yield f"- **{label}:** {_code(cut_end(escape_controls(value), _LINE_WIDTH))}"
-    sections = [x for x in (diff_page.violations(answer), *diff_page.sections(answer)) if x.rows]
+        yield f"- **{label}:** {code_span(cut_end(escape_controls(value), _LINE_WIDTH))}"
+    violations = diff_page.violations(answer, with_files=True)
+    sections = [x for x in (violations, *diff_page.sections(answer, with_files=True)) if x.rows]
     for section in sections:
-        yield from _table(section, _BYTES_OF_TABLES // max(len(sections), 5))
+        yield from markdown_table(section, _BYTES_OF_TABLES // max(len(sections), 5))
+    for each in code:
+        yield from _folded(each)
+
+
+def _folded(code: CodeDiff) -> Iterator[str]:
+    """Of one target, and only if it is short."""
+    texts = (each.text.splitlines() for each in code.targets if each.text)
+    lines = next((each for each in texts if len(each) <= _MOST_DIFF_LINES), [])
+    if lines := [*lines, *islice(sentences(code), _MOST_SENTENCES)]:
+        name = cut_end(escape_controls(code.demangled_name or code.name), _CELL_WIDTH)
+        yield from ("", "<details><summary>Changed instructions</summary>", "", code_span(name), "")
+        ascii_lines = (each.encode("ascii", "backslashreplace").decode() for each in lines)
+        yield from fenced([cut_end(escape_controls(each), _DIFF_WIDTH) for each in ascii_lines])
+        yield from ("", "</details>")
 
 
 def _grouped(section: Section) -> list[list[str]]:
@@ -61,7 +79,7 @@ def _joined(title: str, cells: list[str]) -> str:
     return cells[0] if len(set(cells)) == 1 else f"such as {cells[0]}"
 
 
-def _table(section: Section, room: int) -> Iterator[str]:
+def markdown_table(section: Section, room: int = _BYTES_OF_TABLES) -> Iterator[str]:
     rows = _grouped(section)
     state = " open" if len(rows) <= _OPEN_ROWS else ""
     yield from (
@@ -91,10 +109,10 @@ def _table(section: Section, room: int) -> Iterator[str]:
 
 def _cell(text: str) -> str:
     """A table splits at bars even inside code, and a backslash could cancel their escape."""
-    return _code(re.sub(r"\\(?=\|)", r"\\x5c", text).replace("|", "\\|"))
+    return code_span(re.sub(r"\\(?=\|)", r"\\x5c", text).replace("|", "\\|"))
 
 
-def _code(text: str) -> str:
+def code_span(text: str) -> str:
     """In a code span nothing is markup, a link or a mention. Non-ASCII is spelled out."""
     spelled = text.encode("ascii", "backslashreplace").decode().replace("`", "\\x60")
     return f"`{cut_end(spelled, 2 * _LINE_WIDTH)}`" if text else ""

@@ -14,10 +14,10 @@ from gpuobj.analysis.diff.answer import (
     SignatureChange,
     Violation,
 )
-from gpuobj.analysis.diff.gates import describe
+from gpuobj.analysis.diff.violations import describe
 from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.name_labels import name_column
-from gpuobj.cli.render.table import Column
+from gpuobj.cli.render.table import Column, drop_column
 from gpuobj.cli.render.text import cut_end, cut_start, human_size
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.paths import last_name
@@ -31,6 +31,11 @@ _BUILD_LABELS = {
     "debug": "Debug level",
     "source": "Sources",
     "toolkit": "Toolkit",
+    "ptx_version": "PTX version",
+    "compression": "Compression",
+    "code_object_version": "Object version",
+    "generic_version": "Generic version",
+    "ccob_version": "Bundle version",
 }
 _DEBUG_LEVELS = {"lines": "line information", "full": "full debug information"}
 
@@ -133,6 +138,8 @@ def conclusion(answer: Diff) -> str | None:
     kernels = counted(answer.new.kernel_count, "kernel")
     if answer.code_not_compared:
         return f"Targets, GPUs and the resources of {kernels} are the same; code was not compared."
+    if any(each.old != each.new for each in (answer.size.code_bytes, answer.size.file_bytes)):
+        return f"Only sizes differ; targets, GPUs and {kernels} are the same."
     return f"No changes in targets, GPUs or {kernels}."
 
 
@@ -140,17 +147,22 @@ def verdict(answer: Diff) -> str | None:
     if not answer.gates:
         return None
     if not answer.violations:
-        return f"Passed: {', '.join(answer.gates)}"
+        skipped = ", ".join(answer.passed_over)
+        return f"Passed: {', '.join(answer.gates)}" + (
+            skipped and f"; nothing to compare for {skipped}"
+        )
     return f"Failed: {', '.join(dict.fromkeys(each.gate for each in answer.violations))}"
 
 
-def sections(answer: Diff) -> Iterator[Section]:
+def sections(answer: Diff, *, with_files: bool = False) -> Iterator[Section]:
     kernels = answer.kernels
     code = [*kernels.code_changed, *answer.functions_changed, *answer.data_changed]
     paths = {path for each in (*kernels.added, *code) for path in each.paths}
     paths |= {path for each in kernels.signature_changed for path in each.paths}
     paths |= {change.path for change in kernels.changed}
-    several = len(paths) > 1 or len({p for each in kernels.removed for p in each.paths}) > 1
+    several = (
+        with_files or len(paths) > 1 or len({p for each in kernels.removed for p in each.paths}) > 1
+    )
 
     def section(title: str, columns: list[Column], rows: list[list[str]]) -> Section:
         """Each row ends in its files, which are shown only if there are several."""
@@ -158,10 +170,16 @@ def sections(answer: Diff) -> Iterator[Section]:
             return Section(title, [*columns, _FILE], rows)
         return Section(title, columns, [row[:-1] for row in rows])
 
+    def names(title: str, listed: list[KernelName]) -> Section:
+        columns, rows = [_KERNEL, Column("NOTE")], list(map(_name_row, listed))
+        if not any(each.namesakes for each in listed):
+            drop_column("NOTE", columns, rows)
+        return section(title, columns, rows)
+
     change = Column("CHANGE", shorten=cut_end)
     found = [
-        section("Removed kernels", [_KERNEL], list(map(_name_row, kernels.removed))),
-        section("Added kernels", [_KERNEL], list(map(_name_row, kernels.added))),
+        names("Removed kernels", kernels.removed),
+        names("Added kernels", kernels.added),
         section(
             "Renamed kernels",
             [_KERNEL, name_column("WAS")],
@@ -183,21 +201,25 @@ def sections(answer: Diff) -> Iterator[Section]:
                 ("Changed code", "KERNEL", kernels.code_changed),
                 ("Changed device functions", "FUNCTION", answer.functions_changed),
                 ("Changed data", "VARIABLE", answer.data_changed),
+                ("More or fewer equal copies", "KERNEL", answer.copies_changed),
             )
         ),
     ]
     return (each for each in found if each.rows)
 
 
-def violations(answer: Diff) -> Section:
+def violations(answer: Diff, *, with_files: bool = False) -> Section:
     """The gates take turns, so that a cut list still shows each one."""
     rows = _merged([_violation_row(each) for each in answer.violations if each.name], 2)
     ranked = [
         (rank, row) for _, same in groupby(rows, lambda r: r[0]) for rank, row in enumerate(same)
     ]
     ranked.sort(key=lambda each: each[0] // 3)
-    columns = [Column("GATE"), _KERNEL, _TARGETS, Column("WHY", shorten=cut_end)]
-    return Section("Violations", columns, [row for _, row in ranked])
+    columns = [Column("GATE"), _KERNEL, _TARGETS, _FILE, Column("WHY", wrap=True)]
+    rows = [row for _, row in ranked]
+    if not with_files and len({row[3] for row in rows}) < 2:
+        drop_column("FILE", columns, rows)
+    return Section("Violations", columns, rows)
 
 
 def general_violations(answer: Diff) -> list[tuple[str, str]]:
@@ -227,8 +249,8 @@ def _files(paths: Sequence[str]) -> str:
 
 
 def _name_row(each: KernelName) -> list[str]:
-    others = f" (beside {each.namesakes:,} of this name)" if each.namesakes else ""
-    return [_name(each) + others, _files(each.paths)]
+    others = f"beside {each.namesakes:,} of this name" if each.namesakes else ""
+    return [_name(each), others, _files(each.paths)]
 
 
 def _targets_row(each: KernelName) -> list[str]:
@@ -241,7 +263,7 @@ def _rename_row(each: Rename) -> list[str]:
 
 
 def _violation_row(each: Violation) -> list[str]:
-    return [each.gate, _name(each), each.target or "", each.message]
+    return [each.gate, _name(each), each.target or "", last_name(each.path or ""), each.message]
 
 
 def _resource_row(each: ResourceChange) -> list[str]:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from gpuobj.analysis.listing.answer import KernelDetail, OccupancyDetail
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.build_facts import build_facts
+from gpuobj.cli.render.causes import CAPS, spilled
+from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.symbol_table import byte_range
-from gpuobj.cli.render.table import Column, numeric
+from gpuobj.cli.render.table import Column, drop_column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.model.kernel import Parameter
 from gpuobj.model.wording import listed
@@ -20,7 +22,7 @@ _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
     "SPILLS": lambda k: k.spills,
     "CODE": lambda k: k.code_bytes,
 }
-_MOST_MNEMONICS = 8
+_MOST_MNEMONICS = _MOST_LINES = 8
 _AMD_ONLY = ("SGPR", "AGPR")
 _BLOCK_SOURCES = {
     "given": "given",
@@ -30,7 +32,7 @@ _BLOCK_SOURCES = {
 }
 
 
-def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
+def print_kernel(out: Output, rows: Sequence[KernelDetail], *, offsets: bool) -> None:
     # Code that several GPUs load has a row for each.
     images = list({(each.path, each.id): each for each in rows}.values())
     first = images[0]
@@ -38,14 +40,18 @@ def print_kernel(out: Output, rows: Sequence[KernelDetail]) -> None:
     if first.demangled_name:
         out.line(first.name, "dim")
     out.line(f"in {listed(dict.fromkeys(shown(each.path) for each in images), 3)}")
+    if stubs := dict.fromkeys(hex(at) for each in images for at in each.host_stubs or ()):
+        out.line(f"Host stub at {listed(stubs, 6)}")
     _print_layouts(out, images)
     kept = images[:SCREENFUL] if out.is_terminal else images
     out.line()
     _print_resources(out, kept)
     _print_code(out, kept)
     _print_occupancy(out, [each for each in rows if isinstance(each, OccupancyDetail)])
-    out.line()
-    _print_sources(out, kept)
+    _print_lines(out, kept)
+    if offsets:
+        out.line()
+        _print_sources(out, kept)
     out.more(len(images) - len(kept), "narrow it with --target", "more code objects")
     for text in dict.fromkeys(text for each in images for text in each.limitations):
         out.line(f"note ({_labels([k for k in images if text in k.limitations])}): {text}")
@@ -99,6 +105,7 @@ def _print_resources(out: Output, images: Sequence[KernelDetail]) -> None:
     ]
     out.table(columns, lines)
     _print_by_targets(out, "Launch", images, _launch)
+    _print_by_targets(out, "Spills", images, lambda k: CAPS.get(k.register_cap or "", ""))
     _print_by_targets(out, "Build", images, _build)
 
 
@@ -145,17 +152,47 @@ def _print_occupancy(out: Output, rows: Sequence[OccupancyDetail]) -> None:
 
 def _occupancy_lines(row: OccupancyDetail) -> tuple[str, ...]:
     where = f"  {row.gpu}, from {_labels([row])}"
+    if row.launch_outcome == "fails":
+        return (f"{where}: cannot launch; {row.launch_reason}",)
     if row.occupancy is None:
         return (f"{where}: unknown; {row.occupancy_limitation}",)
     source = _BLOCK_SOURCES[row.block_size_source or ""]
     limited = "" if row.occupancy_limiter == "none" else f", limited by {row.occupancy_limiter}"
     first = f"{where}: {row.occupancy:.0%} at block size {row.block_size} ({source}){limited}"
     shared = row.dynamic_shared_bytes and f"with {row.dynamic_shared_bytes:,} dynamic shared bytes"
-    return first, *(f"    {text}" for text in (shared, row.next_step) if text)
+    largest = (
+        f"it takes up to {number(row.max_block_size)} threads"
+        f" and {number(row.max_dynamic_shared_bytes)} dynamic shared bytes"
+    )
+    notes = shared, row.launch_reason, row.next_step, largest
+    return first, *(f"    {text}" for text in notes if text)
+
+
+def _print_lines(out: Output, images: Sequence[KernelDetail]) -> None:
+    """Of the image that spills most, or else of the newest."""
+    known = [each for each in reversed(images) if each.lines]
+    if not known:
+        return
+    image = max(known, key=lambda each: each.spills or 0)
+    lines = image.lines or []
+    out.line()
+    out.line(f"Costliest lines ({_labels([image])})")
+    columns = [*numeric("CODE", "SPILL INSTRUCTIONS"), Column("LINE", shorten=cut_start)]
+    rows = [
+        [number(each.code_bytes), number(each.spill_instructions), each.line, each.function]
+        for each in lines[:_MOST_LINES]
+    ]
+    columns.append(name_column("FUNCTION"))
+    if not image.spills:
+        drop_column("SPILL INSTRUCTIONS", columns, rows)
+    out.table(columns, rows)
+    out.more(len(lines) - _MOST_LINES, "--json lists all")
 
 
 def _resource(image: KernelDetail, title: str) -> str:
     value = _RESOURCES[title](image)
+    if title == "SPILLS" and value:
+        return spilled(image)
     applies = title not in _AMD_ONLY and (image.kind != "ptx" or title == "SHARED")
     return "-" if value is None and not applies else number(value)
 
@@ -171,6 +208,7 @@ def _launch(image: KernelDetail) -> str:
         "barriers {}": launch.barriers,
         "wave{}": launch.wavefront_size,
         "dynamic stack": launch.dynamic_stack,
+        "dynamic shared memory": launch.dynamic_shared,
         "relocatable": image.relocatable,
     }
     return ", ".join(text.format(value) for text, value in facts.items() if value)

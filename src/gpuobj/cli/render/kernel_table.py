@@ -5,9 +5,11 @@ from collections.abc import Mapping, Sequence
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
+from gpuobj.analysis.listing.kernel_fields import title_of
 from gpuobj.analysis.rows.kernels import GPU_FIELDS, KernelRow, OccupancyRow
 from gpuobj.cli.output import Output
-from gpuobj.cli.render.name_labels import name_column
+from gpuobj.cli.render.causes import CAPS, LAUNCHES, spilled
+from gpuobj.cli.render.name_labels import name_column, shorten_apart
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.model.kinds import KINDS
@@ -37,37 +39,26 @@ GPU_TABLE_FIELDS = (
     "next_step",
     "demangled_name",
 )
-_COLUMNS = {
-    "path": Column("FILE", shorten=cut_start),
-    "object_id": Column("OBJECT"),
-    "kind": Column("KIND"),
-    "target": Column("TARGET", shorten=cut_end),
-    "name": name_column("NAME"),
-    "demangled_name": name_column("KERNEL"),
-    "registers": Column("REGS", right=True),
-    "shared_bytes": Column("SHARED+RESERVE", right=True),
-    "static_shared_bytes": Column("SHARED", right=True),
-    "private_bytes": Column("STACK", right=True),
-    "code_bytes": Column("CODE", right=True),
-    "parameter_count": Column("ARGS", right=True),
-    "parameter_bytes": Column("ARG BYTES", right=True),
-    "dynamic_stack": Column("DYN STACK", right=True),
-    "vgpr_spills": Column("VGPR SPILLS", right=True),
-    "sgpr_spills": Column("SGPR SPILLS", right=True),
-    "spills_to": Column("TO"),
-    "uses": Column("USES", shorten=cut_end),
-    "code_sha256": Column("CODE SHA-256", shorten=cut_end),
-    "dynamic_shared_bytes": Column("DYNAMIC", right=True),
-    "gpu": Column("GPU", shorten=cut_end),
-    "occupancy": Column("OCC", right=True),
-    "occupancy_limiter": Column("LIMITER"),
-    "block_size": Column("BLOCK", right=True),
-    "block_size_source": Column("BLOCK FROM"),
-    "occupancy_limitation": Column("WHY UNKNOWN", shorten=cut_end),
-    "next_step": Column("NEXT STEP", shorten=cut_end),
-}
+_TEXTS = frozenset(
+    {
+        "object_id",
+        "kind",
+        "spills_to",
+        "register_cap",
+        "occupancy_limiter",
+        "block_size_source",
+        "launch",
+    }
+)
+_LONG_TEXTS = frozenset(
+    {"target", "uses", "code_sha256", "gpu", "occupancy_limitation", "next_step", "launch_reason"}
+)
+_MOST_SENTENCES = 5
 _LONGEST_FILE_LABEL = 12
-_ONLY_COMPILED = frozenset({"registers", "private_bytes", "code_bytes", "spills", "dynamic_stack"})
+_ONLY_COMPILED = frozenset(
+    {"registers", "private_bytes", "code_bytes", "spills", "dynamic_stack"}
+    | {"spill_store_bytes", "spill_load_bytes"}
+)
 _ONLY_WITH_VGPRS = frozenset({"sgpr", "agpr", "vgpr_spills", "sgpr_spills"})
 _SHORT_NOUNS = {
     "registers": "regs",
@@ -91,19 +82,55 @@ def print_kernels(
     fields = list(fields)
     if rated and not asked:
         _lift_out(out, fields, rated)
-    columns = [_COLUMNS.get(field) or Column(field.upper(), right=True) for field in fields]
+    columns = [_column(field, is_whole=asked) for field in fields]
     short_steps = {text: _short_step(step) for text, step in steps.items() if step}
     texts = [_cells(rows, field, short_steps) for field in fields]
+    spilling = [] if asked or "spills" not in fields else [row for row in rows if row.spills]
+    if spilling:
+        texts[fields.index("spills")] = [
+            spilled(row) if row.spills else _cell(row, "spills", {}) for row in rows
+        ]
     if rows and several_files and not asked:
         _add_files(out, columns, texts, rows)
     else:
         out.table_of_columns(columns, texts)
+    if any(row.spill_store_bytes for row in spilling):
+        out.line("SPILLS: bytes stored + bytes loaded, as ptxas counts them.", "dim")
+    if "register_cap" in fields and not asked:
+        for cap in filter(None, dict.fromkeys(row.register_cap for row in rows)):
+            out.paragraph(f"CAP {cap}: {CAPS[cap]}.", style="dim")
     if "block_size" in fields:
         _explain_block_sizes(out, rated)
     if "occupancy" in fields:
         for reason, count in Counter(row.occupancy_limitation for row in rated).items():
             if reason:
                 out.line(f"Occupancy is unknown for {count:,}: {reason}.", "dim")
+    _explain_launches(out, rated)
+
+
+def _column(field: str, *, is_whole: bool) -> Column:
+    title = title_of(field)
+    if field in ("name", "demangled_name"):
+        return Column(title) if is_whole else name_column(title)
+    if field in (*_LONG_TEXTS, "path"):
+        shorten = cut_start if field == "path" else cut_end
+        return Column(title, shorten=None if is_whole else shorten)
+    return Column(title, right=field not in _TEXTS)
+
+
+def _explain_launches(out: Output, rows: Sequence[OccupancyRow]) -> None:
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for row in rows:
+        # Triton opts in by itself.
+        if row.launch_reason and (row.launch == "fails" or row.block_size_source != "triton"):
+            key = row.launch or "", row.gpu, row.launch_reason
+            alike.setdefault(key, []).append(row.demangled_name or row.name)
+    for (launch, gpu, reason), names in sorted(alike.items())[:_MOST_SENTENCES]:
+        [who] = shorten_apart(names[:1], out.width // 2, brief=True).values()
+        who += f" and {len(names) - 1:,} more" * (len(names) > 1)
+        style = "red" if launch == "fails" else None
+        out.paragraph(f"{LAUNCHES[launch]} on {gpu}: {who}; {reason}.", style=style)
+    out.more(len(alike) - _MOST_SENTENCES, "see --fields launch,launch_reason", "more causes")
 
 
 def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> None:
@@ -169,12 +196,12 @@ def _explain_block_sizes(out: Output, rows: Sequence[OccupancyRow]) -> None:
 
 
 def _occupancy_cell(row: OccupancyRow, field: str) -> str | None:
-    if field == "occupancy_limitation" and row.occupancy_limitation is None:
+    if field in ("occupancy_limitation", "launch_reason") and getattr(row, field) is None:
         return "-"
     if row.occupancy is None:
         return None
     if field == "occupancy":
-        return f"{row.occupancy:.0%}"
+        return "fails" if row.launch == "fails" else f"{row.occupancy:.0%}"
     if field == "block_size":
         return f"{row.block_size}{'*' if row.block_size_source == 'best' else ' '}"
     return None
@@ -221,6 +248,7 @@ def _cell(row: KernelRow, field: str, short_steps: Mapping[str | None, str]) -> 
         (field in _ONLY_COMPILED and not kind.is_machine_code)
         or (field in _ONLY_WITH_VGPRS and not kind.has_vgprs)
         or (field == "spills_to" and not row.spills)
+        or field == "register_cap"
         or field == "path"
     )
     return "-" if does_not_apply else number(value)

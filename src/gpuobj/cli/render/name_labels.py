@@ -7,15 +7,18 @@ from functools import lru_cache
 
 from gpuobj.cli.render.table import Column
 from gpuobj.cli.render.text import cut_end
-from gpuobj.model.names import family, shorten, without_qualifiers
+from gpuobj.model.name_patterns import tag_of
+from gpuobj.model.names import family, shorten, split_signature, without_qualifiers
 
 _ARGUMENT = re.compile(r"[^<>,()]*.?")
-_ARGUMENT_START = re.compile(r"\w*\Z")
+# A type's name may have several words, as `unsigned short` has.
+_ARGUMENT_START = re.compile(r"[\w *&]*\Z")
 # A name that is not demangled has no arguments, but often has parts between underscores.
 _PART = re.compile(r"[^_]*.?")
 _PART_START = re.compile(r"[^\W_]{0,12}\Z")
 _LONGEST_MARK = 32
-_SHORTEST_MARK = 12
+_SHORTEST_MARK = 14
+_NARROWEST = 8
 # Instances of a template share their family.
 _unqualified = lru_cache(maxsize=1024)(without_qualifiers)
 
@@ -25,21 +28,35 @@ def name_column(title: str) -> Column:
 
 
 def shorten_apart(names: Iterable[str], width: int, *, brief: bool = False) -> dict[str, str]:
-    """Distinct labels: whole if all fit and not `brief`, else short or its difference."""
+    """Distinct labels, each of which finds its name again.
+
+    They are whole if all fit and not `brief`. One that lacks more than its parameters has a tag.
+    """
     whole = {name: name.removeprefix("void ") for name in names}
     if not brief and all(len(text) <= width for text in whole.values()):
-        return _numbered(whole, width)
-    labels = {name: cut_end(shorten(name, width), width) for name in whole}
+        return whole
+    plain = {name: split_signature(name).name for name in whole}
+    uses, labels = Counter(plain.values()), {}
+    for name, text in plain.items():
+        fitting = text if uses[text] == 1 else whole[name]
+        if len(fitting) <= width:
+            labels[name] = fitting
+    long = [name for name in whole if name not in labels]
+    short = _told_apart(long, max(_NARROWEST, width - len(f" {tag_of('')}")))
+    labels |= {name: f"{short[name]} {tag_of(name)}" for name in long}
+    return {name: labels[name] for name in whole}
+
+
+def _told_apart(names: list[str], width: int) -> dict[str, str]:
+    labels = {name: cut_end(shorten(name, width), width) for name in names}
     uses = Counter(labels.values())
     families: dict[str, list[str]] = {}
     for name, label in labels.items():
         if uses[label] > 1:
             families.setdefault(_unqualified(family(name))[:width], []).append(name)
     for head, group in families.items():
-        for name, marks in _differences(group):
-            fits = len(whole[name]) <= width
-            labels[name] = whole[name] if fits else _with_marks(head, marks, width)
-    return _numbered(labels, width)
+        labels |= {name: _with_marks(head, marks, width) for name, marks in _differences(group)}
+    return labels
 
 
 def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -53,7 +70,7 @@ def _differences(names: list[str]) -> Iterator[tuple[str, list[str]]]:
         first, last = min(group), max(group)
         at = _first_difference(first, last, agreed)
         piece, before = (_ARGUMENT, _ARGUMENT_START) if "(" in last else (_PART, _PART_START)
-        word = before.search(first, max(agreed, at - _LONGEST_MARK // 2), at)
+        word = before.search(first, max(agreed, at - _LONGEST_MARK), at)
         start = word.start() if word else at
         branches: dict[str, list[str]] = {}
         for name in group:
@@ -88,27 +105,16 @@ def _with_marks(head: str, marks: list[str], width: int) -> str:
     """Such as `copy...float, LayoutLeft, 2`. Long marks are cut, then early ones go."""
     room = width - 3 - min(len(head), width // 4)
     # Where even the shortest marks do not fit, longer ones need not be tried.
-    if len(tail := _joined(marks, _SHORTEST_MARK)) <= room:
+    if len(tail := _joined(marks)) <= room:
         tails = (_joined(marks, each) for each in range(_LONGEST_MARK, _SHORTEST_MARK, -4))
         tail = next((each for each in tails if len(each) <= room), tail)
     if len(tail) > room:
-        tail = tail[-room:].split(", ", 1)[-1]
+        kept = next((at for at in range(len(marks)) if len(_joined(marks[at:])) <= room), None)
+        tail = _joined(marks[-1:], room) if kept is None else _joined(marks[kept:])
     return f"{head[: width - 3 - len(tail)]}...{tail}"
 
 
-def _joined(marks: list[str], longest: int) -> str:
+def _joined(marks: list[str], longest: int = _SHORTEST_MARK) -> str:
     return ", ".join(
         [mark if len(mark) <= longest else f"{mark[: longest - 1]}~" for mark in marks]
     )
-
-
-def _numbered(labels: dict[str, str], width: int) -> dict[str, str]:
-    """The last resort, where there is no room to show a difference."""
-    uses, seen = Counter(labels.values()), Counter[str]()
-    numbered = {}
-    for name, label in labels.items():
-        if uses[label] > 1:
-            stem = label[: max(0, width - 2 - len(str(len(labels))))]
-            seen[stem] += 1
-            numbered[name] = f"{stem} #{seen[stem]}"
-    return labels | numbered

@@ -18,6 +18,7 @@ from gpuobj.model.wording import counted
 _SHORTENERS: dict[str, Callable[[str, int], str]] = {
     "package": cut_end,
     "file": cut_start,
+    "line": cut_start,
     "section": cut_end,
     "target": cut_end,
 }
@@ -104,7 +105,7 @@ def _print_rows(out: Output, answer: SizeAnswer) -> None:
 
 
 def _column(dimension: str) -> Column:
-    if dimension in ("family", "kernel", "symbol"):
+    if dimension in ("family", "kernel", "symbol", "function"):
         return name_column(dimension.upper())
     return Column(dimension.upper(), shorten=_SHORTENERS.get(dimension))
 

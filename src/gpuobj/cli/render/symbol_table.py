@@ -23,6 +23,11 @@ def _size(row: SymbolRow) -> str:
     return "-" if is_text else number(row.size)
 
 
+def _users(row: SymbolRow) -> str:
+    users = row.used_by or []
+    return f"{len(users):,} kernels" if len(users) > 1 else "".join(users)
+
+
 _FILE: _Cell = Column("FILE", shorten=cut_start), lambda row: shown(row.path)
 _TARGET: _Cell = (
     Column("TARGET", shorten=cut_end),
@@ -36,6 +41,8 @@ _HOST: _Cell = (
 )
 _EXPORTED: _Cell = Column("EXPORTED"), lambda row: "yes" if row.exported else ""
 _NAME: _Cell = name_column("NAME"), lambda row: row.demangled_name or row.name
+_TEXT: _Cell = Column("TEXT", shorten=cut_end), lambda row: f'"{row.text}"' if row.text else ""
+_USED_BY: _Cell = name_column("USED BY"), _users
 _OBJECT: _Cell = Column("OBJECT", shorten=cut_start), lambda row: row.object_id
 _BYTES: _Cell = Column("BYTES"), lambda row: byte_range(row.location)
 _SECTION: _Cell = (
@@ -45,7 +52,7 @@ _SECTION: _Cell = (
 
 
 def print_symbols(out: Output, rows: Sequence[SymbolRow]) -> None:
-    cells = [_TARGET, _KIND, _SIZE, _HOST, _EXPORTED, _NAME]
+    cells = [_TARGET, _KIND, _SIZE, _HOST, _EXPORTED, _NAME, _USED_BY, _TEXT]
     if len({row.path for row in rows}) > 1:
         cells.insert(0, _FILE)
     _print(out, cells, rows)
@@ -60,6 +67,12 @@ def print_symbol(out: Output, rows: Sequence[SymbolRow]) -> None:
     kept = rows[:SCREENFUL] if out.is_terminal else rows
     _print(out, [_TARGET, _KIND, _SIZE, _EXPORTED, _OBJECT, _BYTES, _SECTION], kept)
     out.more(len(rows) - len(kept), "narrow it with --target", "more copies")
+    for text in dict.fromkeys(row.text for row in rows if row.text):
+        out.line(f'Text: "{text}"')
+    if users := list(dict.fromkeys(name for row in rows for name in row.used_by or ())):
+        out.line()
+        out.table([name_column("USED BY")], [[name] for name in users[:SCREENFUL]])
+        out.more(len(users) - SCREENFUL, "--json lists all")
 
 
 def _print(out: Output, cells: Sequence[_Cell], rows: Sequence[SymbolRow]) -> None:

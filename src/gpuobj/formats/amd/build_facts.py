@@ -5,7 +5,8 @@ from msgspec.structs import replace
 from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import text_of
 from gpuobj.formats.build_facts import options_of
-from gpuobj.formats.debug_info import debug_facts, unloaded_sections
+from gpuobj.formats.dwarf.facts import debug_facts
+from gpuobj.formats.dwarf.sections import unloaded_sections
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.report import Producer
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct, defstruct, field
 from msgspec.msgpack import Decoder
+from msgspec.structs import replace
 
 from gpuobj.formats.amd.messages import Count, bounded, decode, refuse_extensions
 from gpuobj.formats.parameters import layout_fault, with_padding
@@ -126,6 +127,8 @@ def kernel_from(record: KernelRecord, location: Location) -> Kernel:
         kernel.limitations.append(_NO_SPILLS)
     else:
         kernel.spills = sgpr_spills + vgpr_spills
+        if not kernel.spills:
+            kernel.spill_store_bytes = kernel.spill_load_bytes = 0
     if sgpr is None or vgpr is None or shared is None or private is None or area is None:
         missing = ", ".join(f".{key}" for key in _REQUIRED_KEYS if getattr(record, key) is None)
         kernel.limitations.append(limitation("metadata-missing", f"the kernel has no {missing}"))
@@ -165,6 +168,8 @@ def add_arguments(kernel: Kernel, record: KernelRecord, budget: RecordBudget) ->
         return
     budget.spend(len(layout.parameters))
     set_arguments(kernel, layout)
+    if b"hidden_dynamic_lds_size" in encoded:
+        kernel.launch = replace(kernel.launch, dynamic_shared=True)
 
 
 def set_arguments(kernel: Kernel, layout: ArgumentLayout) -> None:

@@ -47,16 +47,16 @@ class Program:
 
     def __init__(self, elf: ElfFile, budget: RecordBudget) -> None:
         self.elf, self.budget = elf, budget
-        self.symbols = {self._place_of(each): each for each in self.all_symbols}
-        self.functions = {x.name: self._place_of(x) for x in self.all_symbols if x.is_code}
-        self.kernels = {x.name: self._place_of(x) for x in self.all_symbols if x.kind == "kernel"}
+        self.symbols = {self.place_of(each): each for each in self.all_symbols}
+        self.functions = {x.name: self.place_of(x) for x in self.all_symbols if x.is_code}
+        self.kernels = {x.name: self.place_of(x) for x in self.all_symbols if x.kind == "kernel"}
         self._contents: dict[int, bytes] = {}
 
     @cached_property
     def all_symbols(self) -> list[DeviceSymbol]:
         return list(amdgpu_symbols(self.elf))
 
-    def _place_of(self, symbol: DeviceSymbol) -> Place:
+    def place_of(self, symbol: DeviceSymbol) -> Place:
         section = self.elf.sections[symbol.section_index or 0]
         if symbol.location:
             offset = symbol.location.offset - self.elf.region.offset - section.offset

@@ -41,7 +41,7 @@ def _text(data: bytes, offset: int, size: int) -> str | None:
 
 def with_ptx_facts(identity: Identity, text: bytes) -> Identity:
     """Adds what only the module's whole text tells."""
-    from gpuobj.formats.debug_info import main_source
+    from gpuobj.formats.dwarf.facts import main_source
 
     files = [
         text_of(found[1]).replace("\\\\", "\\")

@@ -67,6 +67,11 @@ def addresses_of(region: Region, limits: Limits, wanted: str) -> set[int]:
     return addresses
 
 
+def names_at(elf: ElfFile, address: int) -> set[str]:
+    tables = (_defined(elf, table_type) for table_type in (SHT_SYMTAB, SHT_DYNSYM))
+    return {name for table in tables for name, row in table if row[4] == address}
+
+
 def _defined(elf: ElfFile, table_type: int) -> Iterator[tuple[str, Symbol]]:
     table = elf.first_of_type(table_type)
     if table is None:

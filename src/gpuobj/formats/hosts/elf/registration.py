@@ -6,7 +6,7 @@ runtime that is linked statically makes no difference.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from heapq import merge
 
 from msgspec import Struct
@@ -25,6 +25,7 @@ _BEFORE, _AFTER = 160, 96
 _WRAPPER_SECTIONS = (".nvFatBinSegment", ".hipFatBinSegment")
 _WRAPPER_POINTER = 8
 _WRAPPER_REFERENCE = re.compile(rb"(?=\x48\x8d[\x05\x3d](....)|[\xb8\xbf](....))", re.DOTALL)
+_ADDRESS_LOAD = re.compile(rb"\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](....)", re.DOTALL)
 _FARTHEST_CONSTRUCTOR = 1 << 14
 _NAME = re.compile(rb"[\w$.]++(?=\0)")
 _WHOLE_NAME = re.compile(rb"(?<![\w$.])" + _NAME.pattern)
@@ -58,14 +59,17 @@ class Registrations(Struct, frozen=True):
 
 
 def read_registrations(
-    region: Region, limits: Limits, *, other_names: bool = False
+    region: Region, limits: Limits, *, other_names: bool = False, only: Iterable[str] = ()
 ) -> Registrations | None:
-    """None means that it cannot be told: this is another sort of host, or no call was found."""
+    """None means that it cannot be told: this is another sort of host, or no call was found.
+
+    With `only`, the calls that name other kernels may be left out, and containers be unknown.
+    """
     elf = linked_host(region, limits)
     if elf is None or elf.machine != EM_X86_64 or not elf.is_64:
         return None
     try:
-        finder = _Finder(elf, limits)
+        finder = _Finder(elf, limits, only)
         by_name = finder.registrations()
         if not by_name:
             return None
@@ -85,8 +89,15 @@ class _Run(Struct):
 
 
 class _Finder:
-    def __init__(self, elf: ElfFile, limits: Limits) -> None:
+    def __init__(self, elf: ElfFile, limits: Limits, only: Iterable[str]) -> None:
         self._elf, self._memory = elf, AddressSpace(elf, limits)
+        self._wanted = {
+            section.address + offset
+            for name in only
+            for section in self._constants()
+            for offset in _occurrences(elf.contents(section), name.encode() + b"\0")
+        }
+        self._wants_all = not only
         self._budget = RecordBudget(limits, "calls in the host")
         self._wrappers = [
             range(each.address, each.address + each.size)
@@ -119,7 +130,9 @@ class _Finder:
             last_end = runs[-1].end if runs else section.address
             base = max(site - _BEFORE, last_end)
             code = contents.peek(base - section.address, site - base + _AFTER)
-            if site < base or not any(self._calls(code, site - base, base)):
+            if site < base or not self._may_name(code, base):
+                continue
+            if not any(self._calls(code, site - base, base)):
                 continue
             for start in range(site - base + 1):
                 if run := self._registration(code, start, base, site - base):
@@ -130,6 +143,15 @@ class _Finder:
                         runs.append(run)
                     break
         return runs
+
+    def _may_name(self, code: bytes, base: int) -> bool:
+        if self._wants_all:
+            return True
+        loads = _ADDRESS_LOAD.finditer(code)
+        return any(
+            base + each.end() + int.from_bytes(each[1], "little", signed=True) in self._wanted
+            for each in loads
+        ) or any(address.to_bytes(8, "little")[:4] in code for address in self._wanted)
 
     def _calls(self, code: bytes, start: int, base: int) -> Iterator[Call]:
         return calls_from(code, start, base, self._memory.pointer_at)
@@ -167,16 +189,17 @@ class _Finder:
         matches = (_NAME.match(self._memory.peek(address, size)) for size in _NAME_LENGTHS)
         return next((text_of(found[0]) for found in matches if found), None)
 
+    def _constants(self) -> Iterator[Section]:
+        named = ((each, self._elf.name_of(each) or "") for each in self._memory.sections)
+        return (each for each, name in named if name.startswith((".rodata", ".lrodata")))
+
     def names(self) -> Iterator[str]:
-        for section in self._memory.sections:
-            if (self._elf.name_of(section) or "").startswith((".rodata", ".lrodata")):
-                contents, step = self._elf.contents(section), 16 * MIB
-                for offset in range(0, section.size, step):
-                    found = set(
-                        _WHOLE_NAME.findall(contents.peek(offset, step + _NAME_LENGTHS[-1]))
-                    )
-                    self._budget.spend(len(found) // 16)
-                    yield from map(text_of, found)
+        for section in self._constants():
+            contents, step = self._elf.contents(section), 16 * MIB
+            for offset in range(0, section.size, step):
+                found = set(_WHOLE_NAME.findall(contents.peek(offset, step + _NAME_LENGTHS[-1])))
+                self._budget.spend(len(found) // 16)
+                yield from map(text_of, found)
 
 
 def _occurrences(code: Region, needle: bytes) -> Iterator[int]:

@@ -10,7 +10,8 @@ from gpuobj.binary.elf import ET_REL, SHT_NOTE, ElfFile, notes_in
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.base import Identity
 from gpuobj.formats.build_facts import options_of
-from gpuobj.formats.debug_info import debug_facts, may_have_dwarf, unloaded_sections
+from gpuobj.formats.dwarf.facts import debug_facts
+from gpuobj.formats.dwarf.sections import may_have_dwarf, unloaded_sections
 from gpuobj.formats.nvidia.cubin.nvinfo import small_value, split_records
 from gpuobj.gpus.targets import CudaTarget
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError

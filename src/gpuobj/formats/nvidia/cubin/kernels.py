@@ -12,12 +12,13 @@ from gpuobj.formats.instructions import reached
 from gpuobj.formats.needs import Needs
 from gpuobj.formats.nvidia.cubin import nvinfo
 from gpuobj.formats.nvidia.cubin.identity import Origin, identity_of, read_origin, uses_new_abi
+from gpuobj.formats.nvidia.cubin.opcodes import INSTRUCTION_BYTES, SHARED_MEMORY, table_for
 from gpuobj.formats.nvidia.cubin.symbol_values import Run, values_of
 from gpuobj.formats.nvidia.cubin.tables import CubinTables, KernelSymbol
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.kernel import Kernel, Launch, Location, Registers, Sources
 from gpuobj.model.limitations import Limitation, Limitations, failure, limitation
-from gpuobj.model.limits import RecordBudget
+from gpuobj.model.limits import Limits, RecordBudget
 
 _RESERVED_SHARED = 1024
 _FIRST_SM_WITH_RESERVE = 90
@@ -92,6 +93,7 @@ class _KernelReader:
         self._budget = budget
         self._needs = needs
         self._columns = elf.columns
+        self._sm = origin.target.sm if origin.target else 0
         self._shared_sections = tables.shared
         # Keyed by range, so that section headers which alias one table read it once.
         self._infos: dict[tuple[int, int], nvinfo.FunctionInfo | MalformedError] = {}
@@ -242,14 +244,42 @@ class _KernelReader:
             kernel.parameters = parameters.copy()
         kernel.limitations += faults
         kernel.launch = self._launch(info.launch, symbol)
-        marks = info.spill_marks
+        if self._needs.dynamic_shared and self._uses_undeclared_shared(kernel, symbol.text_index):
+            kernel.launch = replace(kernel.launch, dynamic_shared=True)
+        marks = len(info.spill_marks)
         if kernel.private_bytes != 0:
             marks += self._marks_in_callees(symbol.text_index)
         if marks or kernel.private_bytes == 0 or self._marks_spills:
             kernel.spills = marks
+            moved = self._spill_bytes(symbol.text_index, info, marks) if marks else (0, 0)
+            kernel.spill_store_bytes, kernel.spill_load_bytes = moved or (None, None)
         else:
             message = "the kernel may use its stack for spills, which this toolkit does not mark"
             kernel.limitations.append(limitation("spills-unknown", message))
+
+    def _code(self, text_index: int) -> bytes:
+        code = self._elf.region.peek(
+            self._columns.offset[text_index], self._columns.size[text_index]
+        )
+        self._budget.spend(len(code) >> 12)
+        return code
+
+    def _uses_undeclared_shared(self, kernel: Kernel, text_index: int) -> bool:
+        opcodes = table_for(self._sm)
+        if kernel.static_shared_bytes != 0 or opcodes is None:
+            return False
+        code = self._code(text_index)
+        return bool(opcodes.features(code, 0, len(code), SHARED_MEMORY))
+
+    def _spill_bytes(
+        self, text_index: int, info: nvinfo.FunctionInfo, marks: int
+    ) -> tuple[int, int] | None:
+        """None where a function that it calls spills too, since ptxas counts each on its own."""
+        offsets, opcodes = info.spill_marks, table_for(self._sm)
+        if opcodes is None or len(offsets) < marks:
+            return None
+        code = self._code(text_index)[: self._tables.first_inner_function.get(text_index)]
+        return opcodes.stack_traffic(code[at : at + INSTRUCTION_BYTES] for at in offsets)
 
     def _marks_in_callees(self, text_index: int) -> int:
         """After a device link, a called function's spills are marked in its own records."""
@@ -261,7 +291,7 @@ class _KernelReader:
             for index in self._tables.function_info.get(callee, ())[:1]:
                 info = self._info(index)
                 if not isinstance(info, MalformedError):
-                    marks += info.spill_marks
+                    marks += len(info.spill_marks)
         return marks
 
     def _launch(self, launch: Launch, symbol: KernelSymbol) -> Launch:
@@ -314,3 +344,9 @@ def _shared_reserve(elf: ElfFile, origin: Origin) -> int | None:
 
 # One shared record per count makes the way back from a worker cheaper.
 _registers = lru_cache(maxsize=512)(Registers)
+
+
+def spill_places(region: Region, kernel: Kernel, limits: Limits) -> tuple[int, ...]:
+    records = kernel.sources.parameters
+    data = region.peek(records.offset, records.size) if records else b""
+    return nvinfo.read_function_info(data, RecordBudget(limits)).spill_marks

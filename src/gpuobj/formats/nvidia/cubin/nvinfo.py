@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from math import prod
-from operator import countOf
 from struct import Struct as Layout
 from typing import Any, NamedTuple
 
@@ -40,7 +39,7 @@ _BANK_START = bytes([_HAS_PAYLOAD, _PARAMETER_BANK, 8, 0, 0, 0, 0, 0])
 _TRIPLE = Layout("<4xIII")
 _WORD = Layout("<4xI")
 _INDEX = Layout("<I")
-_MARK = Layout("<I4x")
+_MARK = Layout("<II")
 
 
 def _record_end(data: bytes, offset: int) -> int:
@@ -109,6 +108,12 @@ def external_symbols(data: bytes, budget: RecordBudget) -> Iterator[int]:
             yield from (index for (index,) in _INDEX.iter_unpack(record[4 : len(record) & ~3]))
 
 
+def parameter_base(data: bytes, budget: RecordBudget) -> int | None:
+    """Where the arguments start in constant bank 0."""
+    banks = (each for each in split_records(data, budget) if each[1] == _PARAMETER_BANK)
+    return next((int.from_bytes(each[8:10], "little") for each in banks), None)
+
+
 class ParameterList(NamedTuple):
     number: int | None
     area_size: int | None
@@ -121,7 +126,8 @@ class FunctionInfo(Struct, gc=False):
 
     parameters: ParameterList
     launch: Launch
-    spill_marks: int
+    spill_marks: tuple[int, ...]
+    """The offsets of its spill instructions."""
 
 
 def read_function_info(data: bytes, budget: RecordBudget) -> FunctionInfo:
@@ -150,7 +156,7 @@ def _function_info(
     read_parameters: Callable[[tuple[bytes, ...]], ParameterList],
     read_launch: Callable[[tuple[bytes, ...]], Launch],
 ) -> FunctionInfo:
-    parameters, launch, marks = [], [], 0
+    parameters, launch, marks = [], [], list[int]()
     for record in records:
         attribute = record[1]
         if attribute in _PARAMETER_ATTRIBUTES:
@@ -159,8 +165,10 @@ def _function_info(
             launch.append(record)
         elif attribute == _ANNOTATIONS:
             pairs = record[_HEAD_SIZE : len(record) - (len(record) - _HEAD_SIZE) % _MARK.size]
-            marks += countOf(_MARK.iter_unpack(pairs), (_SPILL_MARK,))
-    return FunctionInfo(read_parameters(tuple(parameters)), read_launch(tuple(launch)), marks)
+            marks += (offset for kind, offset in _MARK.iter_unpack(pairs) if kind == _SPILL_MARK)
+    return FunctionInfo(
+        read_parameters(tuple(parameters)), read_launch(tuple(launch)), tuple(marks)
+    )
 
 
 @cache

@@ -1,6 +1,7 @@
 """Names the instructions of sm_70 and later, which are 16 bytes long, by their low 12 bits."""
 
 from collections import Counter
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -18,13 +19,18 @@ _MNEMONICS_BY_FEATURE = {
     "async-copy": "LDGSTS",
     "local-memory": "LDL STL",
     "texture": "TEX TLD TLD4 TXD TXQ TMML SULD SUST SUATOM SURED SUQUERY",
+    "shared-memory": "LDS STS LDSM STSM ATOMS",
 }
-_ALL_FEATURES = frozenset(_MNEMONICS_BY_FEATURE)
+SHARED_MEMORY = frozenset({"shared-memory"})
+_ALL_FEATURES = frozenset(_MNEMONICS_BY_FEATURE) - SHARED_MEMORY
+_ACCESS_BYTES = (1, 1, 2, 2, 4, 8, 16, 0)
+"""By bits 73 to 75 of a load or a store."""
 _PROLOGUE = frozenset({"MOV", "IMAD", "LDC", "NOP"})
 """What sets up the stack pointer, which even an empty kernel does."""
 _ENDINGS = frozenset({"EXIT", "BPT"})
 _LONGEST_PROLOGUE = 4
 _ALWAYS = 7
+_FIRST_SCHEDULING_BIT = 105
 _LOW_NIBBLE = bytes(value & 15 for value in range(256))
 
 _Condition = tuple[int, int]
@@ -34,6 +40,12 @@ _Condition = tuple[int, int]
 def features_of(mnemonic: str) -> frozenset[str]:
     listed = _MNEMONICS_BY_FEATURE.items()
     return frozenset(feature for feature, names in listed if mnemonic in names.split())
+
+
+def is_rescheduled(old: bytes, new: bytes) -> bool:
+    """Whether two instructions differ, and only in their stalls, barriers and reuse flags."""
+    difference = int.from_bytes(old, "little") ^ int.from_bytes(new, "little")
+    return difference > 0 and not difference % (1 << _FIRST_SCHEDULING_BIT)
 
 
 def opcodes_of(code: bytes, start: int, end: int) -> str:
@@ -110,6 +122,15 @@ class OpcodeTable:
                     if opcode in opcodes:
                         found |= self._features[opcode]
         return found
+
+    def stack_traffic(self, instructions: Iterable[bytes]) -> tuple[int, int] | None:
+        """The bytes that they store and load. None if one of them does neither."""
+        moved = {"STL": 0, "LDL": 0}
+        for each in instructions:
+            if len(each) < INSTRUCTION_BYTES or (mnemonic := self.mnemonic(each)) not in moved:
+                return None
+            moved[mnemonic] += _ACCESS_BYTES[each[9] >> 1 & 7]
+        return moved["STL"], moved["LDL"]
 
     def is_stub(self, code: bytes, start: int, end: int) -> bool:
         """Whether every thread exits or traps before it does anything."""

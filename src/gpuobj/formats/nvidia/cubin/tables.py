@@ -187,6 +187,12 @@ class CubinTables:
         return list(self._elf.symbols(self._elf.section(self.symbol_table)))
 
     @cached_property
+    def first_inner_function(self) -> dict[int, int]:
+        """By section, where the functions start that ptxas copied in behind a kernel."""
+        inner = (each for each in self._symbols if each[4] and each[1] & 0xF == STT_FUNC)
+        return dict(sorted(((each[3], each[4]) for each in inner), reverse=True))
+
+    @cached_property
     def _strings(self) -> StringTable | None:
         return self._elf.string_table(self._columns.link[self.symbol_table or 0])
 

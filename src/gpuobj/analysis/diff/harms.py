@@ -1,0 +1,168 @@
+"""What got worse in a kernel's launch, body and features, and which GPUs must now compile it."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from gpuobj.analysis.diff.pairing import KernelInFile, Sides
+from gpuobj.analysis.diff.resources import (
+    Match,
+    builds_in,
+    differing_builds,
+    matches,
+    matches_of_added_targets,
+)
+from gpuobj.analysis.diff.scope import Scope, loaded_slots
+from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
+from gpuobj.gpus.catalogue import Gpu
+from gpuobj.gpus.launching import launchability
+from gpuobj.gpus.residency import MAX_BLOCK_SIZE
+from gpuobj.model.kinds import KINDS
+
+Pair = tuple[KernelInFile, KernelInFile]
+_BENEFITS = (("tensor",), ("async-copy", "tma"))
+"""A kernel may exchange one for another of its group."""
+_COSTS = ("fp64", "printf", "local-memory")
+
+
+class Harm(NamedTuple):
+    entry: KernelInFile
+    message: str
+    target: str | None
+
+
+class Harms:
+    def __init__(self, sides: Sides, pairs: Sequence[Pair], scope: Scope) -> None:
+        self._sides, self._pairs, self._scope = sides, pairs, scope
+        self.features = Counter[str]()
+        """How many kernels were `compared`, and how many changed ones are `unknown`."""
+
+    def _changed(
+        self, more: Iterable[Pair] = ()
+    ) -> Iterator[tuple[KernelInFile, KernelFacts, KernelFacts]]:
+        for pair in (*self._pairs, *more):
+            old, new = self._sides.facts(*pair)
+            if old != new:
+                yield pair[1], old, new
+            elif old.uses:
+                self.features["compared"] += 1
+
+    def _matches(
+        self, entry: KernelInFile, old: KernelFacts, new: KernelFacts
+    ) -> Iterator[tuple[Match, ImageKey]]:
+        launch, gpus = self._scope.launch_of(entry.name), self._scope.gpus
+        added = () if gpus else matches_of_added_targets(old, new)
+        found = (*matches(old, new, gpus), *added)
+        return ((each._replace(launch=launch), each.new) for each in found if each.new)
+
+    def _builds(
+        self, more: Iterable[Pair] = ()
+    ) -> Iterator[tuple[KernelInFile, Match, KernelResources, KernelResources]]:
+        for entry, old, new in self._changed(more):
+            before, after = builds_in(old), builds_in(new)
+            for match, slot in self._matches(entry, old, new):
+                for was, now in differing_builds(before[match.old], after[slot]):
+                    yield entry, match, was, now
+
+    def of_launch(self) -> Iterator[Harm]:
+        for entry, match, old, new in self._builds():
+            for message in _launch_harms(match, old, new):
+                yield Harm(entry, message, _label(match))
+
+    def of_body(self, successors: Iterable[Pair]) -> Iterator[Harm]:
+        for entry, match, old, new in self._builds(successors):
+            if new.stub and not old.stub:
+                yield Harm(entry, "it is now empty", _label(match))
+
+    def of_features(self, successors: Iterable[Pair]) -> Iterator[Harm]:
+        for entry, old, new in self._changed(successors):
+            outcomes = set()
+            for match, slot in self._matches(entry, old, new):
+                was, now = _uses(old, match.old), _uses(new, slot)
+                if was is not None and now is not None:
+                    outcomes.add("compared")
+                    if message := _feature_change(was, now, match.old.kind == slot.kind):
+                        yield Harm(entry, message, _label(match))
+                elif not _has_same_code(old, new, match):
+                    outcomes.add("unknown")
+                    if was is not None and match.old == slot:
+                        yield Harm(entry, "its features became unknown", _label(match))
+            self.features.update(outcomes)
+
+    def compiled_at_load(self, gpus: Sequence[Gpu]) -> dict[KernelInFile, frozenset[Gpu]]:
+        """For each kernel, the GPUs that had machine code for it and now have only PTX."""
+
+        @cache
+        def affected(*shapes: frozenset[ImageKey]) -> frozenset[Gpu]:
+            old, new = (
+                KernelFacts({(slot, KernelResources()): 1 for slot in slots}, absent)
+                for slots, absent in (shapes[:2], shapes[2:])
+            )
+            return frozenset(
+                g for g in gpus if (_is_native(g, old), _is_native(g, new)) == (True, False)
+            )
+
+        found = (
+            (entry, affected(old.slots, old.absent, new.slots, new.absent))
+            for entry, old, new in self._changed()
+        )
+        return {entry: lost for entry, lost in found if lost}
+
+
+def _label(match: Match) -> str | None:
+    return match.gpu.name if match.gpu else match.old.label
+
+
+def _is_native(gpu: Gpu, kernel: KernelFacts) -> bool | None:
+    slots = loaded_slots(gpu, kernel, surely=True)
+    return KINDS[slots[0].kind].is_machine_code if slots else None
+
+
+def _launch_harms(match: Match, old: KernelResources, new: KernelResources) -> Iterator[str]:
+    """A launch that the user gave settles whether fewer threads matter."""
+    assert match.new is not None
+    before, after = (
+        launchability(match.device or "", build.usage(slot.kind), *match.launch)
+        for build, slot in ((old, match.old), (new, match.new))
+    )
+    is_alike = match.old.kind == match.new.kind
+    was, now = (
+        (is_alike and found.max_block_size)
+        or build.required_threads
+        or build.max_threads
+        or MAX_BLOCK_SIZE
+        for found, build in ((before, old), (after, new))
+    )
+    if after.launch_reason and before.launch not in (after.launch, "fails"):
+        verb = "fails" if after.launch == "fails" else "needs the opt-in"
+        yield f"the launch now {verb}: {after.launch_reason}"
+    elif match.launch.block_size is None and now < was:
+        yield f"a launch of {was:,} threads no longer works; {now:,} is the most"
+    elif match.launch.block_size is None and new.required_threads not in (
+        None,
+        old.required_threads,
+    ):
+        yield f"it must now be launched with exactly {new.required_threads:,} threads"
+    if match.old == match.new and old.wavefront != new.wavefront:
+        yield f"the wave size changed from {old.wavefront} to {new.wavefront}"
+    if match.old == match.new and old.cluster != new.cluster:
+        yield f"the cluster shape changed from {old.cluster or 'none'} to {new.cluster or 'none'}"
+
+
+def _uses(kernel: KernelFacts, slot: ImageKey) -> set[str] | None:
+    known = [text for at, text in kernel.uses if at == slot]
+    return {feature for text in known for feature in text.split(",")} if known else None
+
+
+def _has_same_code(old: KernelFacts, new: KernelFacts, match: Match) -> bool:
+    was = {digest for slot, digest in old.code if slot == match.old}
+    return bool(was) and was == {digest for slot, digest in new.code if slot == match.new}
+
+
+def _feature_change(old: set[str], new: set[str], is_same_kind: bool) -> str:
+    """PTX has local memory that ptxas may do away with, and the reverse."""
+    lost = [each for group in _BENEFITS if new.isdisjoint(group) for each in group if each in old]
+    gained = [x for x in _COSTS if x in new - old and (is_same_kind or x != "local-memory")]
+    parts = (("lost", lost), ("gained", gained))
+    return "; ".join(f"{verb} {', '.join(features)}" for verb, features in parts if features)

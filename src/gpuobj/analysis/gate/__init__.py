@@ -1,0 +1,1 @@
+"""A project's whole policy for its GPU code, as one gate."""

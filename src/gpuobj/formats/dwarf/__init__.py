@@ -1,0 +1,1 @@
+"""The DWARF of a code object: how it was built, and where its code came from."""

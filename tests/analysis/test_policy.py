@@ -1,0 +1,160 @@
+"""`gate`, on a project whose build goes from old.cubin to new.cubin."""
+
+import json
+import shutil
+import zipfile
+
+import pytest
+
+import gpuobj
+from tests import fixtures
+from tests.command import run
+from tests.corpus import packages
+
+BASE = '[tool.gpuobj]\npaths = ["build/*.cubin"]\n'
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    (tmp_path / "build").mkdir()
+    monkeypatch.chdir(tmp_path)
+
+    def set_up(policy, build="old"):
+        (tmp_path / "pyproject.toml").write_text(BASE + policy)
+        shutil.copy(fixtures.path(f"gates/{build}.cubin"), tmp_path / "build/k.cubin")
+
+    return set_up
+
+
+def found():
+    return [(each.gate, (each.kernel or "").partition("(")[0]) for each in gpuobj.gate().violations]
+
+
+def test_the_baseline_is_written_and_then_holds(project, monkeypatch):
+    policy = 'gpus = ["a100"]\nexpect = "8.0"\nbudget = "1MB"\nbaseline = "gpu.baseline"\n'
+    project(policy)
+    missing = run("gate")
+    assert (missing.status, "--update-baseline" in missing.stderr) == (3, True)
+    assert run("gate", "--update-baseline").status == 0
+    assert run("gate").stdout == "Passed: gpus, expect, budget, regressions\n"
+    project(policy + '[[tool.gpuobj.kernels]]\nname = "^larger_"\nblock-size = 128\n', "new")
+    monkeypatch.chdir("build")
+    assert sorted(found()) == [
+        ("features", "double_literal"),
+        ("features", "without_mma"),
+        ("launch", "fewer_threads"),
+        ("occupancy", "larger_tile"),
+        ("stub", "guarded_away"),
+    ]
+    for form in ("table", "markdown", "json", "sarif"):
+        result = run("gate", "--format", form)
+        assert (result.status, "it is now empty" in result.stdout) == (1, True)
+
+
+def test_gpus_targets_and_budget(project):
+    project('gpus = "a100,h100"\nexpect = "8.0;9.0"\nbudget = 1000\n')
+    rows = [(each.gate, each.targets) for each in gpuobj.gate().violations]
+    assert rows == [("gpus", ["H100"]), ("expect", ["sm_90"]), ("budget", [])]
+
+
+@pytest.mark.parametrize(
+    ("name", "rule", "gate"),
+    [
+        ("hungry", "block-size = 1024", "launch"),
+        ("hungry", "block-size = 256", None),
+        ("staged", 'dynamic-shared = "228K"', "launch"),
+        ("staged", 'dynamic-shared = "64K"', None),
+        ("hungry", "max-registers = 64", "registers"),
+        ("bounded", "max-registers = 64", None),
+        ("bounded", "max-spill-bytes = 0", "spills"),
+        ("bounded", 'max-spill-bytes = "1MB"', None),
+        ("bounded", 'min-occupancy = "51%"', "occupancy"),
+        ("bounded", 'min-occupancy = "50%"', None),
+        ("hungry", 'uses = ["tensor"]', "features"),
+        ("bounded", 'never-uses = ["local-memory"]', "features"),
+        ("hungry", 'never-uses = ["fp64", "printf"]', None),
+    ],
+)
+@pytest.mark.parametrize("gpus", ["", 'gpus = "h100"\n'])
+def test_a_kernels_limits(project, gpus, name, rule, gate):
+    project(f'{gpus}[[tool.gpuobj.kernels]]\nname = "^{name}"\n{rule}\n', "launches")
+    assert found() == [(gate, name)] * bool(gate)
+
+
+EXCEPTIONS = """
+[[tool.gpuobj.kernels]]
+name = "."
+max-spill-bytes = 0
+max-registers = 64
+[[tool.gpuobj.accept]]
+name = "^bounded"
+gate = "spills"
+reason = "only the tests launch it"
+[[tool.gpuobj.accept]]
+name = "^staged"
+gate = "registers"
+reason = "it was large once"
+"""
+
+
+def test_exceptions(project):
+    project(EXCEPTIONS, "launches")
+    answer = gpuobj.gate()
+    assert (bool(answer), found()) == (False, [("registers", "hungry")])
+    assert [each.reason for each in answer.accepted] == ["only the tests launch it"]
+    assert "the exception for registers in ^staged is no longer needed" in run("gate").stderr
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        ('gpu = "h100"', "unknown key `gpu`"),
+        ('[[tool.gpuobj.kernels]]\nname = "."\nmax_registers = 1', "unknown key `max_registers`"),
+        ('[[tool.gpuobj.kernels]]\nname = "nothing_like_it"', "matches no kernel"),
+        ('budget = 1\n[[tool.gpuobj.accept]]\ngate = "budget"', "reason"),
+        ('budget = 1\n[[tool.gpuobj.accept]]\ngate = "unreadable"\nreason = "x"', "cannot accept"),
+        ('gpus = "a100"\nfail-on = ["spills"]', "needs a baseline"),
+        ("gpus = []", "GPU"),
+        ("", "checks nothing"),
+        ("budget = ", "not TOML"),
+    ],
+)
+def test_a_wrong_policy_is_refused(project, policy, words):
+    project(policy)
+    result = run("gate")
+    assert (result.status, "pyproject.toml" in result.stderr) == (2, True)
+    assert words in result.stderr
+
+
+def test_a_file_of_its_own_as_windows_saves_it(tmp_path):
+    config = tmp_path / "gpuobj.toml"
+    config.write_text('gpus = ["a100"]\n', "utf-8-sig", newline="\r\n")
+    assert gpuobj.gate(fixtures.path("gates/old.cubin"), config=config)
+
+
+def test_damage_passes_no_policy(project, tmp_path):
+    project("budget = 1000000")
+    (tmp_path / "build/cut.cubin").write_bytes(fixtures.read("gates/new.cubin")[:3000])
+    assert run("gate").status in (1, 3)
+    assert not gpuobj.gate()
+
+
+def test_sarif_points_at_the_source(project):
+    project(EXCEPTIONS, "launches")
+    results = run("gate", "--format=sarif").json["runs"][0]["results"]
+    places = (each["locations"][0]["physicalLocation"] for each in results)
+    assert [(x["artifactLocation"]["uri"], x["region"]["startLine"]) for x in places] == [
+        ("launches.cu", 3),
+        ("launches.cu", 4),
+        ("pyproject.toml", 1),
+    ]
+
+
+@pytest.mark.corpus
+def test_sarif_follows_its_schema(project):
+    jsonschema = pytest.importorskip("jsonschema")
+    with zipfile.ZipFile(packages.download("sarif-schema")) as wheel:
+        schema = json.loads(wheel.read("sarif-schema.json"))
+    assert "2.1.0" in schema["title"]
+    project(EXCEPTIONS, "launches")
+    jsonschema.validate(run("gate", "--format=sarif").json, schema)
