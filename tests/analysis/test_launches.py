@@ -7,6 +7,7 @@ import pytest
 import gpuobj
 from tests import fixtures, oracles
 from tests.command import run
+from tests.corpus import packages
 
 CUBIN, HSACO = (fixtures.path(f"gates/launches.{ending}") for ending in ("cubin", "hsaco"))
 LOG = fixtures.read("gates/launches.ptxas.txt").decode()
@@ -99,8 +100,10 @@ def test_code_without_lines_says_how_to_get_them():
 
 
 def test_a_shortened_name_is_true_and_finds_its_kernel(tmp_path):
-    table = run("kernels", CUBIN, "--name=gatherinterleaved", "--gpu=h100").stdout
-    labels = re.findall(r"gather.*", table)
+    table = run(
+        "kernels", CUBIN, "--name=gatherinterleaved", "--gpu=h100,gh200", "--sort=code"
+    ).stdout
+    labels = sorted(set(re.findall(r"gather.*", table)))
     found = {}
     for label in labels:
         [row] = gpuobj.find_kernel(CUBIN, label).rows
@@ -148,9 +151,16 @@ def test_instructions_name_arguments_and_variables():
 
 
 def test_an_address_inside_a_stub_finds_its_kernel():
-    """The example holds a stub of nvcc's and one of clang's."""
-    stubs = gpuobj.find_kernel(fixtures.EXAMPLE, "matmul").rows[0].host_stubs
-    assert len(stubs) == 2
-    for address in stubs:
-        [name] = {row.name for row in gpuobj.find_kernel(fixtures.EXAMPLE, hex(address + 9)).rows}
-        assert "matmul" in name
+    path = fixtures.path("amd/libtwo_bundles.so")
+    [address] = gpuobj.find_kernel(path, "add_one").rows[0].host_stubs
+    [found] = {row.name for row in gpuobj.find_kernel(path, hex(address + 9)).rows}
+    assert "add_one" in found
+    assert f"Host stub at {address:#x}" in run("show", path, "add_one").stdout
+
+
+@pytest.mark.corpus
+def test_so_does_one_in_a_stripped_library():
+    [path] = packages.libraries("nvjpeg13")
+    row = gpuobj.list_symbols(path, kinds="kernel", targets="sm_90").rows[0]
+    assert gpuobj.find_kernel(path, row.name).rows[0].host_stubs == [row.host_address]
+    assert gpuobj.find_kernel(path, hex(row.host_address + 9)).rows[0].name == row.name

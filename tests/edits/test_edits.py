@@ -11,8 +11,9 @@ from tests.command import run
 pytestmark = [pytest.mark.oracle, pytest.mark.large]
 SOURCES = Path(__file__).parent / "sources"
 SM_80, SM_90 = (f"-gencode=arch=compute_{n},code=sm_{n}" for n in (80, 90))
+PTX = "-gencode=arch=compute_80,code=compute_80"
 COMMANDS = {
-    "cub": f"nvcc -c --extended-lambda -O3 {SM_80} {SM_90} -gencode=arch=compute_80,code=compute_80",
+    "cub": f"nvcc -c --extended-lambda -O3 {SM_80} {SM_90} {PTX}",
     "hip": "clang -x hip -c -nogpuinc -nogpulib -O2 --offload-arch=gfx942 --offload-arch=gfx1100",
 }
 LAMBDA = (
@@ -70,7 +71,7 @@ def build(folder, library, before="", after=""):
         source, command = source.replace(before, after), command.replace(before, after)
     (folder / "library.cu").write_text(source)
     program, *options = command.split()
-    headers = fixtures.FOLDER.parent / "sources"
+    headers = fixtures.FOLDER / "sources"
     oracles.run(program, *options, f"-I{headers}", "library.cu", "-o", "library.o", cwd=folder)
     return folder / "library.o"
 

@@ -1,6 +1,7 @@
 """Spill bytes and lines of source, against the compilers and their disassemblers."""
 
 import re
+import shlex
 import subprocess
 from collections import Counter
 from os.path import basename
@@ -11,7 +12,7 @@ import gpuobj
 from tests import fixtures, oracles
 
 pytestmark = pytest.mark.oracle
-SOURCES = fixtures.FOLDER.parent / "sources"
+SOURCES = fixtures.FOLDER / "sources"
 PRESSURE = """
 #include "portable.h"
 template <class T, int N> __device__ inline void churn(T* data, int rounds) {
@@ -29,7 +30,7 @@ template <class T, int N> __global__ void __launch_bounds__(1024) kernel(T* data
   churn<T, N>(data, rounds);
 }
 """
-HIP = "-x hip -c --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -O2".split()
+HIP = shlex.split("-x hip -c --cuda-device-only --no-gpu-bundle-output -nogpuinc -nogpulib -O2")
 
 
 def source_with(folder, counts, types=("float", "double", "short", "long long")):
@@ -70,8 +71,8 @@ def test_lines_are_those_of_nvdisasm(tmp_path, source, options):
     for text in oracles.run("nvdisasm", "-g", "-c", cubin).splitlines():
         if place := re.search(r'//## File "(.*?)", line (\d+)', text):
             line = f"{basename(place[1])}:{place[2]}"
-        elif text.startswith("//-----"):
-            line = None
+        elif re.match(r"//-+ \.text\.(?!_Z)", text):
+            line = None  # One of ptxas's own functions, which have no source.
         elif line and re.match(r"\s+/\*[0-9a-f]{4,}\*/", text):
             expected[line] += 16
     assert bytes_by_line(cubin) == expected != {}
@@ -105,7 +106,11 @@ def test_lines_and_functions_are_those_of_llvm(tmp_path, processor, options):
     "processor", ["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"]
 )
 def test_amd_spill_instructions_are_those_that_clang_marks(tmp_path, processor):
-    source, path = source_with(tmp_path, [150], ["double"]), tmp_path / "k.hsaco"
+    source, path = tmp_path / "k.cu", tmp_path / "k.hsaco"
+    source.write_text(
+        '#include "pressure.h"\n'
+        "__global__ void kernel(float* data) { reverse<250>(data); reverse<200>(data); }"
+    )
     command = [*HIP, "-gline-tables-only", f"--offload-arch={processor}", f"-I{SOURCES}", source]
     oracles.run("clang", *command, "-o", path)
     marked = len(re.findall("Folded (?:Spill|Reload)", oracles.run("clang", *command, "-S", "-o-")))

@@ -35,7 +35,7 @@ class Needs(Struct, frozen=True):
     any_feature: frozenset[str] = frozenset()
     """With `features`: a kernel that is known to have none of these may be left out."""
     dynamic_shared: bool = False
-    """With `details`, whether a cubin's kernel uses shared memory of which it declares none."""
+    """With `details`, whether a kernel uses shared memory of which it declares none."""
     whole_search: bool = False
     """Search all of a file in no known format, and not only its start."""
 

@@ -19,6 +19,7 @@ def add_code_facts(
     kernels = [each for each in kernels if needs.covers(each.name)]
     for wanted, add in (
         (needs.reads_instructions, partial(_describe, kind, target)),
+        (needs.dynamic_shared and KINDS[kind].has_vgprs, partial(_mark_dynamic_shared, target)),
         (needs.code_digests, partial(_add_digests, kind)),
     ):
         try:
@@ -42,6 +43,14 @@ def _describe(
 
             disassemble = partial(_disassemble, target, allowed=context.needs.disassembler)
             describe_amdgpu(region, kernels, context.needs, context.limits, disassemble)
+
+
+def _mark_dynamic_shared(
+    target: str | None, region: Region, kernels: Sequence[Kernel], context: Context
+) -> None:
+    from gpuobj.formats.amd.code import mark_dynamic_shared
+
+    mark_dynamic_shared(region, kernels, target, context.limits)
 
 
 def _disassemble(target: str | None, data: bytes, *, allowed: bool) -> str:

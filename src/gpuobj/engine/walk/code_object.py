@@ -161,7 +161,9 @@ class CodeReading:
 
     def _add_code_facts(self, findings: ReaderOutput) -> None:
         needs, row = self._context.needs, self._row
-        if findings.kernels and (needs.reads_instructions or needs.code_digests):
+        if findings.kernels and (
+            needs.reads_instructions or needs.code_digests or needs.dynamic_shared
+        ):
             from gpuobj.engine.walk.code_facts import add_code_facts
 
             target = row.target or (findings.identity.target if findings.identity else None)

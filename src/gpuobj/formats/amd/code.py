@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache
 from itertools import accumulate
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from gpuobj.binary.elf import (
     ET_REL,
@@ -21,6 +21,7 @@ from gpuobj.binary.elf import (
     Header,
 )
 from gpuobj.binary.region import Region
+from gpuobj.formats.amd.accesses import uses_shared_memory
 from gpuobj.formats.amd.program import Place, Program
 from gpuobj.formats.instructions import (
     UNKNOWN,
@@ -104,6 +105,17 @@ def describe_amdgpu(
             if UNKNOWN in mnemonics:
                 mark_unknown([kernel], "llvm-objdump is too old for some of the instructions")
             kernel.uses = in_order([*calls, *_features(kernel, mnemonics)])
+
+
+def mark_dynamic_shared(
+    region: Region, kernels: Sequence[Kernel], target: str | None, limits: Limits
+) -> None:
+    """Those that use shared memory, and declare none."""
+    program = Program(ElfFile(region.in_memory(), limits), RecordBudget(limits, "references"))
+    for kernel in (each for each in kernels if each.static_shared_bytes == 0):
+        place = program.functions.get(kernel.name)
+        if place and uses_shared_memory(program.bytes_at(place), target):
+            kernel.launch = replace(kernel.launch, dynamic_shared=True)
 
 
 def _features(kernel: Kernel, mnemonics: set[str]) -> set[str]:

@@ -67,9 +67,12 @@ def addresses_of(region: Region, limits: Limits, wanted: str) -> set[int]:
     return addresses
 
 
-def names_at(elf: ElfFile, address: int) -> set[str]:
+def symbols_around(elf: ElfFile, address: int) -> dict[str, int]:
+    """Those that have this address in them, each with its start."""
     tables = (_defined(elf, table_type) for table_type in (SHT_SYMTAB, SHT_DYNSYM))
-    return {name for table in tables for name, row in table if row[4] == address}
+    return {
+        name: row[4] for table in tables for name, row in table if 0 <= address - row[4] < row[5]
+    }
 
 
 def _defined(elf: ElfFile, table_type: int) -> Iterator[tuple[str, Symbol]]:

@@ -9,7 +9,7 @@ from struct import Struct as Layout
 
 from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile
 from gpuobj.binary.region import Region
-from gpuobj.formats.hosts.elf.linked import AddressSpace, linked_host, names_at
+from gpuobj.formats.hosts.elf.linked import AddressSpace, linked_host, symbols_around
 from gpuobj.formats.hosts.elf.registration import Registrations, read_registrations
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.limits import Limits
@@ -43,9 +43,10 @@ def kernels_around(region: Region, limits: Limits, address: int, found: Registra
     with suppress(*CONTENT_ERRORS):
         if elf := linked_host(region, limits):
             memory = AddressSpace(elf, limits)
-            start = _function_start(elf, memory, address) or address
+            around = symbols_around(elf, address)
+            start = max(around.values(), default=0) or _function_start(elf, memory, address)
             # nvcc's stub may call a second one, whose name holds the kernel's.
-            inner = {each.partition("__device_stub_")[2] for each in names_at(elf, start)}
+            inner = {each.partition("__device_stub_")[2] for each in around}
             return [
                 name
                 for name, listed in found.by_name.items()

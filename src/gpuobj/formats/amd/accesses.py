@@ -1,8 +1,6 @@
-"""Finds the spill instructions of an AMD kernel, which nothing marks.
+"""Finds an AMD kernel's accesses to its stack and to shared memory, by their encodings."""
 
-They are its accesses to the stack at a fixed offset, so those of a local array count too.
-"""
-
+import re
 from collections.abc import Iterator
 from struct import iter_unpack
 
@@ -10,7 +8,8 @@ from gpuobj.binary.region import Region
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.limits import Limits
 
-_FLAT, _BUFFER, _SCRATCH_OF_GFX12 = 0x37, 0x38, 0xED
+_SHARED_START = re.compile(rb"[\xd8-\xdb]")
+_SHARED, _FLAT, _BUFFER, _SCRATCH_OF_GFX12 = 0x36, 0x37, 0x38, 0xED
 _LONG_IN_GFX12 = (0xC4, 0xEC, _SCRATCH_OF_GFX12, 0xEE)
 _LITERAL = 0xFF
 _SECOND_WORD = (_LITERAL, 0xE9, 0xEA, 0xF9, 0xFA)
@@ -18,16 +17,32 @@ _SECOND_WORD = (_LITERAL, 0xE9, 0xEA, 0xF9, 0xFA)
 
 
 def spill_places(region: Region, kernel: Kernel, limits: Limits) -> Iterator[int]:
-    place = kernel.code_location
-    if not (place and kernel.vgpr_spills and kernel.private_bytes):
-        return
-    code = region.peek(place.offset, place.size & ~3)
-    words = [word for (word,) in iter_unpack("<I", code[: len(code) & ~3])]
-    family = next((n for n in (10, 11, 12) if (kernel.target or "").startswith(f"gfx{n}")), 9)
-    at = 0
+    """Nothing marks them. Accesses to a local array at a fixed offset look the same, and count."""
+    if (place := kernel.code_location) and kernel.vgpr_spills and kernel.private_bytes:
+        family = _family(kernel.target)
+        for at, first, second in _instructions(region.peek(place.offset, place.size), family):
+            if _is_fixed_stack_access(first, second, family):
+                yield at
+
+
+def uses_shared_memory(code: bytes, target: str | None) -> bool:
+    family = _family(target)
+    if not _SHARED_START.search(code[3::4]):
+        return False
+    shift, between_lanes = (17, (61, 62, 63)) if family == 9 else (18, (53, 178, 179, 205))
+    words = (first for _, first, _ in _instructions(code, family))
+    return any(x >> 26 == _SHARED and x >> shift & 0xFF not in between_lanes for x in words)
+
+
+def _family(target: str | None) -> int:
+    return next((n for n in (10, 11, 12) if (target or "").startswith(f"gfx{n}")), 9)
+
+
+def _instructions(code: bytes, family: int) -> Iterator[tuple[int, int, int]]:
+    """The offset of each, and the two words from there."""
+    words, at = [word for (word,) in iter_unpack("<I", code[: len(code) & ~3])], 0
     while at + 1 < len(words):
-        if _is_fixed_stack_access(words[at], words[at + 1], family):
-            yield 4 * at
+        yield 4 * at, words[at], words[at + 1]
         at += _length(words[at], family)
 
 
