@@ -1,4 +1,4 @@
-"""Code that is listed and not decoded: SPIR-V, zebins, Tile IR and bare LTO-IR."""
+"""Vulkan's SPIR-V, zebins, Tile IR and bare LTO-IR."""
 
 import struct
 
@@ -32,11 +32,17 @@ def spirv(functions=1):
     return b"".join(parts)
 
 
-def zebin():
+def zebin(version=(20, 1, 0), *, with_spirv=False):
+    major, minor, revision = version
+    note = struct.pack("<III8sI", 8, 4, 6, b"IntelGT", major << 22 | minor << 14 | revision)
+    info = b"kernels:\n  - name: add_one\n    execution_env:\n      has_dpas: true\n"
+    info += b"      spill_size: 96\n"
     sections = [
         elf.Section(".text.add_one", b"\x61" * 32, flags=6),
-        elf.Section(".ze_info", b"kernels:\n  - name: add_one\n"),
-        elf.Section(".spv", spirv()),
+        elf.Section(".text.Intel_Symbol_Table_Void_Program", b"\x61" * 16, flags=6),
+        elf.Section(".ze_info", info, type=0xFF000011),
+        elf.Section(".note.intelgt.compat", note, type=7),
+        *[elf.Section(".spv", spirv(), type=0xFF000009)] * with_spirv,
     ]
     return elf.elf(sections, machine=EM_INTELGT, type=elf.ET_REL)
 

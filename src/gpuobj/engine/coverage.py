@@ -3,8 +3,8 @@
 from typing import Any
 
 from gpuobj.engine.nodes import Failure, FileInfo, Node
-from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.formats.scan.opaque import SKIMMED
+from gpuobj.formats.spirv import OTHER_VENDOR
 from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitation, Limitations, limitation, problems_in
 from gpuobj.model.report import Analysis, Coverage, GpuObject, PayloadCoverage

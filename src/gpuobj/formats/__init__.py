@@ -14,14 +14,15 @@ from gpuobj.formats.bitcode import BITCODE
 from gpuobj.formats.hosts.cupy_cache import CUPY_CACHE
 from gpuobj.formats.hosts.elf.reader import ELF
 from gpuobj.formats.hosts.pe.reader import COFF, PE
+from gpuobj.formats.intel.ocloc import OCLOC
+from gpuobj.formats.intel.zebin import ZEBIN
 from gpuobj.formats.nvidia.cubin.reader import CUBIN
 from gpuobj.formats.nvidia.engine import TENSORRT_ENGINE
 from gpuobj.formats.nvidia.fatbin import FATBIN
 from gpuobj.formats.nvidia.lto_ir import LTO_IR
 from gpuobj.formats.nvidia.ptx import PTX
 from gpuobj.formats.nvidia.tile_ir import TILE_IR
-from gpuobj.formats.others.spirv import SPIRV
-from gpuobj.formats.others.zebin import ZEBIN
+from gpuobj.formats.spirv.reader import SPIRV
 
 FORMATS: tuple[Format, ...] = (
     # GPU code that is itself an ELF file comes before the ELF host.
@@ -41,6 +42,7 @@ FORMATS: tuple[Format, ...] = (
     LTO_IR,
     CUPY_CACHE,
     TENSORRT_ENGINE,
+    OCLOC,
     *ARCHIVES,
     # These have the weakest signatures.
     PE,
@@ -48,5 +50,5 @@ FORMATS: tuple[Format, ...] = (
     PTX,
 )
 """In the order in which they are tried."""
-TEXT_FORMATS: tuple[Format, ...] = (CUPY_CACHE, AR, CPIO, *UNOPENED_TEXT, PTX)
+TEXT_FORMATS: tuple[Format, ...] = (CUPY_CACHE, OCLOC, AR, CPIO, *UNOPENED_TEXT, PTX)
 """Those whose first bytes may all be text."""

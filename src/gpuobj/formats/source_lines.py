@@ -27,6 +27,8 @@ class SourceRange(NamedTuple):
     kernel: str | None
     """The one whose code it is part of."""
     is_inlined: bool
+    symbol: str
+    """The kernel or device function that it was compiled into."""
 
 
 def source_ranges(kind: str, region: Region, limits: Limits) -> list[SourceRange]:
@@ -54,7 +56,9 @@ def source_ranges(kind: str, region: Region, limits: Limits) -> list[SourceRange
     edges = sorted({at for layer in layers for span, _ in layer for at in (span.start, span.stop)})
     painted = [_painted(edges, layer, budget) for layer in layers]
     return [
-        SourceRange(span[0], span[1], line or NO_LINE, inlined or function, kernel, bool(inlined))
+        SourceRange(
+            span[0], span[1], line or NO_LINE, inlined or function, kernel, bool(inlined), function
+        )
         for span, line, function, kernel, inlined in zip(pairwise(edges), *painted, strict=False)
         if function
     ]

@@ -8,8 +8,8 @@ from gpuobj.gpus.targets import (
     REAL,
     CudaTarget,
     is_for_ptx,
-    parse_amd,
     parse_cuda,
+    parse_target,
     selector_for,
     split_list,
 )
@@ -59,8 +59,8 @@ def _built_for(word: str) -> list[str]:
     text, suffix = _split(word)
     if target := parse_cuda(text):
         return _cuda_forms(text, suffix, target)
-    if suffix is None and (amd := parse_amd(text)):
-        return [str(amd)]
+    if suffix is None and (other := parse_target(text)):
+        return [str(other)]
     for name, members in catalogue().architectures.items():
         if name.lower() == text:
             # PyTorch adds PTX for the last member of each name, but for the Tegra and Tesla ones.

@@ -79,7 +79,7 @@ def features_of(processor: str) -> list[str] | None:
 
 
 def well_known_gpus() -> list[Gpu]:
-    """One GPU for each common architecture, oldest first, NVIDIA before AMD."""
+    """One GPU for each common architecture, by vendor, the oldest first."""
     return [product_gpus()[name] for name in catalogue().well_known]
 
 

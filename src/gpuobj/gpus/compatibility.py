@@ -141,6 +141,6 @@ def _why_none(gpu: Gpu, images: tuple[Image, ...], software: Software) -> Fit:
         easiest = min(held_back, key=lambda i: need.at_least if (need := minimum_driver(i)) else 0)
         return judge(gpu, easiest, software)
     fitting = [i for i in ours if not i.absence and vendor_of(gpu).fit(gpu, i).verdict != "no"]
-    if fitting or len(set(ours)) == 1:
+    if fitting or len({judge(gpu, each).reason for each in ours}) == 1:
         return judge(gpu, (fitting or ours)[0], software)
     return Fit("no", f"no image runs on or compiles for {gpu.target}")

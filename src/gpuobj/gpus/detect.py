@@ -55,4 +55,7 @@ def detect_gpus() -> Devices:
             failures.append(str(failure))
     if not answers:
         raise NotFoundError(f"no GPU found: {'; '.join(failures)}. Name the GPU, such as h100")
-    return reduce(Devices.joined, answers)
+    found = reduce(Devices.joined, answers)
+    idle = (g for g in found.gpus if vendor_of(g).comes_with_cpus and vendor_of(g).is_integrated(g))
+    unused = set(idle)
+    return found._replace(gpus=tuple(g for g in found.gpus if g not in unused) or found.gpus)

@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 Verdict = Literal["native", "jit", "partial", "no", "unknown"]
 SERVING: tuple[Verdict, ...] = ("native", "jit")
 
-Cause = Literal["target", "driver", "runtime", "cpu", "unread", "open"]
-"""What stands in the way: the code's targets, NVIDIA's driver, ROCm, the host's CPU, bytes that
-could not be read, or a rule that the vendor leaves open."""
+Cause = Literal["target", "driver", "runtime", "cpu", "feature", "unread", "open"]
+"""What stands in the way: the code's targets, NVIDIA's driver, ROCm, the host's CPU, a feature
+that the GPU lacks, bytes that could not be read, or a rule that the vendor leaves open."""
 
 
 class Fit(NamedTuple):

@@ -6,13 +6,15 @@ from gpuobj.gpus.targets import parse_cuda, parse_target
 from gpuobj.gpus.unrecorded import Fact
 from gpuobj.model.kinds import KINDS, Maker
 
-SYCL = "sycl"
-"""The target of SYCL code, which is for neither NVIDIA's GPUs nor AMD's."""
-
 Absence = Literal["unlisted", "emptied", "absent"]
 """Why there is no image: it is unreadable or elsewhere, was taken out, or was never there."""
 # Baselines store these.
-_STAND_IN_SUFFIXES: dict[Maker | None, str] = {"nvidia": "-cuda", "amd": "-hip", None: ""}
+_STAND_IN_SUFFIXES: dict[Maker | None, str] = {
+    "nvidia": "-cuda",
+    "amd": "-hip",
+    "intel": "-sycl",
+    None: "",
+}
 _STAND_INS: dict[str, tuple[Absence, Maker | None]] = {
     absence + suffix: (absence, maker)
     for absence in get_args(Absence)
@@ -44,6 +46,13 @@ class Image(NamedTuple):
     """Where the code is for fewer GPUs than its container says. The container's target decides
     which image a GPU takes, and this one whether it then runs."""
     unrecorded: tuple[Fact, ...] = ()
+    needs_fp64: bool = False
+    sub_group_size: int | None = None
+    """The one that its kernels require."""
+    has_spirv: bool = False
+    """It holds SPIR-V too, for the GPUs that its machine code does not fit."""
+    is_picked_by_version: bool = False
+    """Its archive names it by an IP version, which no other GPU asks for."""
 
     @classmethod
     def stand_in(cls, absence: Absence, vendor: Maker | None) -> "Image":
@@ -55,9 +64,10 @@ class Image(NamedTuple):
 
     @property
     def is_specialised(self) -> bool:
-        """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack."""
+        """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack, as is
+        a SYCL image with fp64."""
         target = parse_cuda(self.built_for or "")
-        return target is not None and bool(target.suffix)
+        return self.needs_fp64 or (target is not None and bool(target.suffix))
 
     @property
     def is_generic(self) -> bool:
@@ -72,8 +82,6 @@ class Image(NamedTuple):
         """Whose GPUs the image is for; None if neither its kind nor its target says."""
         if self.kind in _STAND_INS:
             return _STAND_INS[self.kind][1]
-        if self.target == SYCL:
-            return "other"
         by_kind = KINDS[self.kind].vendor if self.kind in KINDS else None
         target = parse_target(self.target) if self.target else None
         return target.maker if target and by_kind in (None, "other") else by_kind

@@ -11,7 +11,11 @@ from gpuobj.model.kinds import Maker
 
 _LONGEST_VALUE = 1000
 _FUTURE_SM = range(130, 200)
-_BRANDS: dict[Maker, str] = {"nvidia": "nvidia|geforce|tesla", "amd": "amd|radeon|instinct"}
+_BRANDS: dict[Maker, str] = {
+    "nvidia": "nvidia|geforce|tesla",
+    "amd": "amd|radeon|instinct",
+    "intel": "intel|arc|datacentergpu",
+}
 _BRAND = re.compile(f"(?:{'|'.join(_BRANDS.values())})*")
 _SERIES = re.compile("quadro|jetson|grid|rtx|gtx|gt|rx|aipro|pro")
 _ASIDE = re.compile(
@@ -76,7 +80,9 @@ def _architecture(word: str) -> list[Gpu]:
         device = CudaTarget(target.sm)
         known = str(device) in catalogue().products or device.sm in _FUTURE_SM
         return [Gpu(str(device), device)] if known else []
-    if target is None or features_of(target.processor) is None:
+    if not isinstance(target, AmdTarget):
+        return [Gpu(str(target), target)] if target and str(target) in catalogue().products else []
+    if features_of(target.processor) is None:
         return []
     return [Gpu(str(target), _with_checked_modes(target))]
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from gpuobj.gpus.residency import HARDWARE, MAX_BLOCK_SIZE, AmdSimd, CudaSm, Demand, Limiter
-from gpuobj.gpus.targets import CudaTarget, parse_target
+from gpuobj.gpus.targets import parse_target
 from gpuobj.model.errors import RequestError
 
 BlockSizeSource = Literal["given", "launch-bounds", "best", "triton"]
@@ -177,8 +177,9 @@ def _launch(target: str, usage: Usage, block_size: int | None, dynamic: int) -> 
 
 def hardware_for(target: str, usage: Usage) -> CudaSm | AmdSimd | str:
     parsed = parse_target(target)
-    name = f"sm_{parsed.sm}" if isinstance(parsed, CudaTarget) else parsed and parsed.processor
-    hardware = HARDWARE.get(name or "")
+    hardware = HARDWARE.get(parsed.architecture) if parsed else None
+    if parsed and parsed.maker == "intel":
+        return "gpuobj does not rate Intel's GPUs"
     if hardware is None:
         return f"the limits of {target} are not known"
     if isinstance(hardware, CudaSm) or hardware.lanes == 64:

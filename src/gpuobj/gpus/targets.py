@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Literal, NamedTuple, TypeAlias
 
+from gpuobj.gpus.intel_targets import IntelTarget, parse_intel
 from gpuobj.model.kinds import Maker
 
 _CUDA = re.compile(r"(?:sm|compute|lto)_?(\d{2,4})([af]?)", re.ASCII)
@@ -113,7 +114,7 @@ class AmdTarget(NamedTuple):
         return AmdTarget(self.processor, tuple(sorted(features.items())))
 
 
-Target: TypeAlias = CudaTarget | AmdTarget
+Target: TypeAlias = CudaTarget | AmdTarget | IntelTarget
 
 
 def parse_cuda(text: str) -> CudaTarget | None:
@@ -137,7 +138,7 @@ def parse_amd(text: str) -> AmdTarget | None:
 
 @lru_cache(maxsize=512)
 def parse_target(text: str) -> Target | None:
-    return parse_cuda(text) or parse_amd(text)
+    return parse_cuda(text) or parse_amd(text) or parse_intel(text)
 
 
 def architecture_of(text: str | None) -> str | None:

@@ -15,7 +15,8 @@ from msgspec.structs import replace
 from gpuobj.engine.nodes import KernelNames
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
-from gpuobj.gpus.image import SYCL, Image
+from gpuobj.gpus.image import Image
+from gpuobj.gpus.intel_targets import SPIR64
 from gpuobj.gpus.targets import architecture_of, narrowed
 from gpuobj.gpus.unrecorded import unrecorded_in
 from gpuobj.gpus.vendors import maker_of_container
@@ -171,7 +172,7 @@ def _members(
 def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool = False) -> Image:
     """`shared` stands in for what the object would tell if it were decoded."""
     producer, codes = row.producer or _NO_PRODUCER, codes_of(row.limitations)
-    is_sycl = row.target is None and (row.bundle_id or "").startswith(SYCL)
+    is_sycl = row.target is None and (row.bundle_id or "").startswith("sycl-spir")
     has_kernels, kind = row.kind in KERNEL_KINDS, KINDS[row.kind]
     unread = row.compression == "unsupported" or why_kernels_may_be_missing(row) not in (
         None,
@@ -182,7 +183,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
     version = producer.code_object_version or shared.code_object_version or None
     return _image(
         row.kind,
-        SYCL if is_sycl else row.target,
+        SPIR64 if is_sycl else row.target,
         producer.ptx_isa,
         (producer.toolkit or shared.toolkit) if kind.versioned_by == "toolkit" else None,
         row.compression if is_fatbin_entry else "none",
@@ -197,6 +198,10 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         "string-table-missing" in codes,
         own_target=narrowed(row.target, row.payload_target),
         unrecorded=unrecorded_in(row.limitations) if codes else (),
+        needs_fp64=producer.needs_fp64 and not (kind.is_machine_code and producer.aspects is None),
+        sub_group_size=producer.sub_group_size,
+        has_spirv=bool(producer.has_spirv),
+        is_picked_by_version=(row.name or "").count(".") > 1,
     )
 
 

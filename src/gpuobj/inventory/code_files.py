@@ -51,7 +51,7 @@ class CodeFile(Struct):
     problems: Limitations = []
     """What could not be read."""
     targets: set[str] = set()
-    """The selectors of all its code for NVIDIA's and AMD's GPUs."""
+    """The selectors of all its code that names a GPU."""
     linkage: Linkage | None = None
     has_moved_code: bool = False
     """Its units are those of the kpack archives that it refers to."""
@@ -327,7 +327,7 @@ def _path_of(joined: JoinedCode) -> NestedPath:
 
 
 def targets_of(images: Iterable[Image]) -> set[str]:
-    """Those of the code for NVIDIA's and AMD's GPUs."""
+    """Those of the code that names a GPU."""
     ours = (image for image in images if image.target and image.vendor in VENDORS)
     return {selector_for(image.kind, image.built_for) for image in ours}
 

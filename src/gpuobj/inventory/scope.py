@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from gpuobj.engine.request import NOTHING_EXTRA, LinkageScope, Request, Selection
-from gpuobj.model.kinds import KERNEL_KINDS, KINDS
+from gpuobj.model.kinds import KERNEL_KINDS, KINDS, Maker
 
 if TYPE_CHECKING:
     from gpuobj.inventory.candidates import Candidates
@@ -47,6 +47,10 @@ class RecordScope(Struct, frozen=True):
         )
 
 
-def code_of_vendors(vendors: Iterable[str]) -> Selection:
+def code_of_vendors(vendors: Iterable[Maker]) -> Selection:
+    from gpuobj.gpus.vendors import VENDORS
+
     wanted = set(vendors)
-    return Selection(kinds=tuple(kind for kind in KERNEL_KINDS if KINDS[kind].vendor in wanted))
+    portable = {kind for maker in wanted for kind in VENDORS[maker].portable_kinds}
+    kinds = (kind for kind in KERNEL_KINDS if KINDS[kind].vendor in wanted or kind in portable)
+    return Selection(kinds=tuple(kinds))

@@ -6,7 +6,13 @@ from msgspec import Struct
 
 from gpuobj.model.limitations import Limitations
 
-Representation = Literal["ptx-declarations", "cuda-elf-metadata", "amdgpu-metadata"]
+Representation = Literal[
+    "ptx-declarations",
+    "cuda-elf-metadata",
+    "amdgpu-metadata",
+    "zebin-metadata",
+    "spirv-declarations",
+]
 
 FEATURES = (
     "tensor",
@@ -130,6 +136,7 @@ class Launch(Struct, frozen=True, gc=False):
     max_cluster_blocks: int | None = None
     barriers: int | None = None
     wavefront_size: int | None = None
+    """On Intel's GPUs, the SIMD width."""
     dynamic_stack: bool | None = None
     """True when the stack can grow past `private_bytes`."""
     dynamic_shared: bool | None = None
@@ -168,7 +175,7 @@ class Kernel(Struct, gc=False):
     parameters: list[Parameter] = []
     """Its arguments, in order."""
     spills: int | None = None
-    """Spill instructions in a cubin; spilled registers in AMD code."""
+    """Spill instructions in a cubin; spilled registers in AMD code; bytes in a zebin."""
     vgpr_spills: int | None = None
     """AMD's spilled vector registers."""
     sgpr_spills: int | None = None

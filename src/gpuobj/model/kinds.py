@@ -4,12 +4,12 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-Maker = Literal["nvidia", "amd", "other"]
-"""Whose GPUs some code is for. `other` is Intel's, or any that Vulkan or OpenCL drives."""
+Maker = Literal["nvidia", "amd", "intel", "other"]
+"""Whose GPUs some code is for. `other` is any that Vulkan or OpenCL drives."""
 
 
 def is_foreign(maker: Maker | None) -> bool:
-    """Its code is listed, and no GPU that gpuobj knows loads it."""
+    """Its code names no GPU, and gets no verdict."""
     return maker == "other"
 
 
@@ -41,6 +41,9 @@ class CodeKind(Struct, frozen=True):
     """`module:class` that tells what each of those refers to."""
     spill_places: str | None = None
     """`module:function` that finds a kernel's spill instructions. Such code may have DWARF."""
+    declared_features: tuple[str, ...] = ()
+    """Where its instructions are not read, the features that are known all the same."""
+    spill_unit: str = "instr"
     has_vgprs: bool = False
     """Its kernels count vector, scalar and accumulator registers apart."""
 
@@ -82,6 +85,7 @@ KINDS: Final = {
         spill_places="gpuobj.formats.amd.accesses:spill_places",
         versioned_by="code object",
         features_in_arguments=True,
+        spill_unit="regs",
         has_vgprs=True,
     ),
     "lto-ir": CodeKind(
@@ -91,9 +95,26 @@ KINDS: Final = {
     "bitcode": CodeKind(
         None, "bc", no_proof="bitcode runs only if the program compiles it", is_linker_input=True
     ),
-    # SPIR-V is AMD's only under the target that a HIP bundle gives it.
-    "spirv": CodeKind("other", "spv"),
-    "zebin": CodeKind("other", "zebin", True),
+    # SPIR-V is a vendor's only under the target that a HIP bundle or a SYCL program gives it.
+    "spirv": CodeKind(
+        "other",
+        "spv",
+        False,
+        "gpuobj.formats.spirv.contents:spirv_usage",
+        digests="gpuobj.formats.spirv.contents:spirv_digests",
+        symbols="gpuobj.formats.spirv.contents:spirv_symbols",
+        declared_features=("tensor", "fp64"),
+    ),
+    "zebin": CodeKind(
+        "intel",
+        "zebin",
+        True,
+        "gpuobj.formats.intel.contents:zebin_usage",
+        digests="gpuobj.formats.intel.contents:zebin_digests",
+        symbols="gpuobj.formats.intel.contents:zebin_symbols",
+        declared_features=("tensor", "fp64"),
+        spill_unit="B",
+    ),
     "unknown": CodeKind(None, no_proof="the kind of code is not known"),
 }
 CODE_KINDS: Final = frozenset(KINDS)

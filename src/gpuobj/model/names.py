@@ -78,7 +78,9 @@ def with_types(parameters: list[Parameter], demangled: str | None) -> list[Param
 @lru_cache(4096)  # A kernel comes once for each target.
 def _typed(parameters: tuple[Parameter, ...], demangled: str) -> tuple[Parameter, ...]:
     types = parameter_types(split_signature(demangled).parameters or "")
-    if len(types) != sum(not each.hidden for each in parameters):
+    # A SYCL kernel is named for a type, whose parameters are not the kernel's.
+    is_sycl = any((each.kind or "").startswith("arg_") for each in parameters)
+    if is_sycl or len(types) != sum(not each.hidden for each in parameters):
         return parameters
     left = iter(types)
     return tuple(each if each.hidden else replace(each, type=next(left)) for each in parameters)

@@ -32,6 +32,20 @@ class Producer(Struct, frozen=True, gc=False):
     source: str | None = None
     """The name of the source file."""
     debug: DebugLevel | None = None
+    capabilities: tuple[str, ...] | None = None
+    """Those that its SPIR-V declares."""
+    aspects: tuple[str, ...] | None = None
+    """Which of `fp16` and `fp64` its SYCL image requires."""
+    sub_group_size: int | None = None
+    """The one that its SYCL image requires."""
+    has_spirv: bool | None = None
+    """Whether a zebin holds SPIR-V too."""
+
+    @property
+    def needs_fp64(self) -> bool:
+        if self.aspects is None:
+            return "Float64" in (self.capabilities or ())
+        return "fp64" in self.aspects
 
 
 class CudaTargetHeader(Struct, frozen=True, gc=False):

@@ -29,6 +29,8 @@ def demangle_all(names: list[str], room: int) -> list[str | None]:
             result = demangle(without_static_prefix(name))
         except ValueError:
             result = None
+        # A SYCL kernel is named by the name of its type.
+        result = result and result.removeprefix("typeinfo name for ")
         result = result if result and len(result) <= _LONGEST_RESULT else None
         room -= len(result or "")
         if room < 0:

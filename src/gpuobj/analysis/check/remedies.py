@@ -15,6 +15,8 @@ def remedies(found: Sequence[Portion], gpu: Gpu, software: Software) -> list[str
     listed = [text] if (text := software_remedy(found, gpu, software)) else []
     if "cpu" in causes:
         listed.append("get the aarch64 build")
+    if "feature" in causes:
+        listed.append("if these are needed, use a GPU that has what they require")
     if lacking := lacking_code(found, gpu):
         is_served = any(each.fit.serves for each in found)
         start = f"if these are needed, get them built for {gpu.target}:"
@@ -33,7 +35,7 @@ def remedies(found: Sequence[Portion], gpu: Gpu, software: Software) -> list[str
 
 def lacking_code(found: Sequence[Portion], gpu: Gpu) -> list[Portion]:
     """Those that would be missing under any driver or ROCm."""
-    missing = (each for each in found if each.fit.verdict == "no")
+    missing = (each for each in found if each.fit.verdict == "no" and each.fit.cause != "feature")
     return [each for each in missing if portion_of(each.unit, each.group, gpu).fit.verdict == "no"]
 
 

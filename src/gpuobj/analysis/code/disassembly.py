@@ -17,7 +17,7 @@ from gpuobj.formats.dwarf.facts import debug_facts
 from gpuobj.formats.dwarf.sections import unloaded_sections
 from gpuobj.formats.symbols import NO_LINES
 from gpuobj.gpus.targets import natural_order, selector_for
-from gpuobj.model.errors import CapacityError, naming
+from gpuobj.model.errors import CapacityError, UnsupportedError, naming
 from gpuobj.model.kernel import Location
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.limits import Limits
@@ -102,7 +102,11 @@ def instructions_of(
         return Instructions([text_of(_bytes_at(data, each.location)) + "\n" for each in rows], None)
     if isinstance(first, SymbolRow) and first.kind not in ("kernel", "function"):
         return Instructions([_initial_value(first, data)], None)
-    assert disassembler is not None
+    if disassembler is None:
+        raise UnsupportedError(
+            f"gpuobj does not disassemble {kind} code; `gpuobj extract` writes it out for"
+            " `ocloc disasm` or spirv-dis"
+        )
     elf, names = ElfFile(Region.of(data), limits), [each.name for each in rows]
     texts, tool = _TOOLS[disassembler](elf, names, first.target, lines=lines)
     return Instructions([text.strip("\n") + "\n" for text in texts], tool)

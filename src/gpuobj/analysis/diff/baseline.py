@@ -27,6 +27,10 @@ _IMAGE_FIELDS = (
     "lacks_string_table",
     "linked_at_load",
     "own_target",
+    "needs_fp64",
+    "sub_group_size",
+    "has_spirv",
+    "is_picked_by_version",
 )
 _Fields = Mapping[str, Any]
 

@@ -152,7 +152,7 @@ def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Unread]:
 
 
 def _is_foreign(row: GpuObject) -> bool:
-    """Code for Intel or Vulkan is not read, yet hides no CUDA or HIP kernel."""
+    """A stored report did not read such code, which hides no kernel that gets a verdict."""
     return row.kind in CODE_KINDS and is_foreign(image_of(row).vendor)
 
 

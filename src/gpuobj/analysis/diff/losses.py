@@ -130,12 +130,18 @@ def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[I
     for images in shapes:
         if {_key(each) for each in images if not each.linked_at_load} == keys:
             return tuple(image._replace(damaged=False) for image in images)
-    known = {_key(each): each for images in shapes for each in images if not each.linked_at_load}
+    # Of images for one target, the least demanding stands for all, whatever their order.
+    listed = sorted((each for images in shapes for each in images), key=_demands, reverse=True)
+    known = {_key(each): each for each in listed if not each.linked_at_load}
     plain = (
         known.get(k) or Image(k.kind, k.target, relocatable=k.relocatable)
         for k in sorted(keys, key=repr)
     )
     return tuple(image._replace(damaged=False) for image in plain)
+
+
+def _demands(image: Image) -> tuple[bool, bool, int]:
+    return image.needs_fp64, image.is_picked_by_version, -(image.sub_group_size or 99)
 
 
 def _without(facts: frozenset[Recordable], images: Iterable[Image]) -> Iterable[Image]:

@@ -23,7 +23,7 @@ from gpuobj.analysis.doctor.package import (
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.libraries import hip_major, is_profiler, portable_api, vendor_of_library
 from gpuobj.gpus.rocm import spelled
-from gpuobj.gpus.vendors import vendor_of
+from gpuobj.gpus.vendors import VENDORS, vendor_of
 from gpuobj.inventory.code_files import CodeFile, is_never_loaded, wrong_cpu
 from gpuobj.inventory.serving import needed_images, portions
 from gpuobj.model.kinds import Maker, is_foreign
@@ -259,6 +259,9 @@ class _Examination:
         package, gpu, usable = self._package, self._gpu, self._usable
         if pruned := self._pruned():
             yield pruned
+        others = [VENDORS[each] for each in self._other_makers if each]
+        if package.is_platform and others and all(each.comes_with_cpus for each in others):
+            return
         if self._part.code and not any(each.vendor for each in usable):
             yield of_code.other_vendor(package, gpu, self._other_makers)
         elif usable and (unknown := self._unknown_to(usable)):
@@ -307,6 +310,10 @@ class _Examination:
         """Many libraries name a portable API in code that they never use."""
         code = (f for f in self._package.code if any(is_foreign(i.vendor) for i in f.images))
         with_shaders = {file.path for file in code}
+        makers = {image.vendor for file in self._package.code for image in file.images}
+        # SYCL reaches its own vendor's driver through OpenCL.
+        if any(VENDORS[each].portable_kinds for each in makers if each in VENDORS):
+            return None
         for record in self._part.binaries:
             linkage, name = record.linkage, record.path.name.lower()
             if linkage and not portable_api(name):

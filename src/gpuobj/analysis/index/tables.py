@@ -93,7 +93,7 @@ def _sql_type(kind: inspect.Type) -> str:
     match kind:
         case inspect.UnionType(types=types):
             return _sql_type(next(each for each in types if not isinstance(each, inspect.NoneType)))
-        case inspect.ListType(item_type=item):
+        case inspect.ListType(item_type=item) | inspect.VarTupleType(item_type=item):
             return f"{_sql_type(item)}[]"
         case inspect.StructType(fields=fields):
             return f"""STRUCT({", ".join(f'"{f.name}" {_sql_type(f.type)}' for f in fields)})"""

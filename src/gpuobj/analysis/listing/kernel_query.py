@@ -189,7 +189,7 @@ class KernelQuery:
             notes = (text for each in kernels for text in each.limitations)
             self._unread.update(text for text in notes if text.code == _UNREAD)
         if self._features:
-            kernels = self._using(kernels)
+            kernels = self._using(kernels, KINDS[batch.object.kind].declared_features)
         return batch._replace(kernels=self._spilling(kernels, batch.object.kind))
 
     def _named(self, kernels: list[_Listed]) -> list[_Listed]:
@@ -200,12 +200,15 @@ class KernelQuery:
             self.name_unmatched = False
         return named
 
-    def _using(self, kernels: list[Kernel]) -> list[Kernel]:
+    def _using(self, kernels: list[Kernel], declared: Sequence[str]) -> list[Kernel]:
         kept = []
+        is_beyond = bool(declared and self._features.difference(declared))
         for kernel in kernels:
             if not self._features.isdisjoint(_known_uses(kernel)):
                 kept.append(kernel)
-            elif _may_use(kernel, self._features) and not self._is_ruled_out_by_spills(kernel):
+            elif (
+                is_beyond or _may_use(kernel, self._features)
+            ) and not self._is_ruled_out_by_spills(kernel):
                 self._undecided += 1
         return kept
 

@@ -13,7 +13,8 @@ from gpuobj.gpus.loading import linking, loading
 from gpuobj.gpus.naming import resolve_each
 from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import ALL_PTX, parse_target, selects, split_list
-from gpuobj.gpus.vendors import vendor_of
+from gpuobj.gpus.vendors import VENDORS, vendor_of
+from gpuobj.gpus.vendors.base import Vendor
 from gpuobj.model.errors import RequestError
 from gpuobj.model.kinds import LOADABLE_KINDS, MACHINE_CODE_KINDS
 from gpuobj.model.options import Words, option
@@ -42,6 +43,8 @@ class PruneRequest(Struct, frozen=True):
             raise RequestError(
                 f"{option('keep_ptx')} and {option('drop', 'ptx')} contradict each other"
             )
+        for target in filter(None, map(parse_target, selectors)):
+            _require_prunable(VENDORS[target.maker])
         asked = cls(drop=selectors, keep_ptx=keep_ptx, compress=compress)
         return asked._for_gpus(names) if names else asked
 
@@ -49,6 +52,8 @@ class PruneRequest(Struct, frozen=True):
         selected, words = select_gpus(names), split_list(names)
         named = resolve_each(word for word in words if word.lower() != AUTO)
         vendors = dict.fromkeys(map(vendor_of, selected.gpus))
+        if not any(each.is_pruned for each in vendors):
+            _require_prunable(next(iter(vendors)))
         devices = selected.detected or [g for v in vendors for g in v.detect_as_companions()]
         asked = [_as_taken(gpus, devices) for gpus in named]
         if selected.detected:
@@ -89,6 +94,11 @@ class PruneRequest(Struct, frozen=True):
         return set(images).difference(kept)
 
 
+def _require_prunable(vendor: Vendor) -> None:
+    if not vendor.is_pruned:
+        raise RequestError(f"prune does not cut {vendor.name}'s code; build it for fewer targets")
+
+
 def _as_taken(named: Sequence[Gpu], devices: Sequence[Gpu]) -> tuple[Gpu, ...]:
     taken = (each for gpu in named for each in vendor_of(gpu).as_taken(gpu, devices))
     return tuple(dict.fromkeys((*named, *taken)))
@@ -96,5 +106,6 @@ def _as_taken(named: Sequence[Gpu], devices: Sequence[Gpu]) -> tuple[Gpu, ...]:
 
 def is_understood(image: Image) -> bool:
     """Whether it is known on which GPUs the image runs."""
-    has_target = image.target is not None and parse_target(image.target) is not None
-    return image.kind in LOADABLE_KINDS and has_target and not image.damaged
+    target = parse_target(image.target or "")
+    is_pruned = target is not None and VENDORS[target.maker].is_pruned
+    return image.kind in LOADABLE_KINDS and is_pruned and not image.damaged

@@ -9,13 +9,12 @@ from msgspec import Struct
 from gpuobj.analysis.rows.relocatable import without_linked_copies
 from gpuobj.engine.nodes import Node
 from gpuobj.engine.request import Request, Selection, Visit
-from gpuobj.formats.others import OTHER_VENDOR
 from gpuobj.formats.references import Reach, read_references
 from gpuobj.formats.symbols import DeviceSymbol, SymbolKind, read_symbols, source_name
 from gpuobj.inventory.answers import FileStatus
 from gpuobj.model.errors import CONTENT_ERRORS
 from gpuobj.model.kernel import Location
-from gpuobj.model.kinds import FILE_KINDS, KINDS, is_foreign
+from gpuobj.model.kinds import FILE_KINDS
 from gpuobj.model.limitations import Limitation, limitation
 from gpuobj.model.limits import Limits
 from gpuobj.model.paths import NestedPath
@@ -102,8 +101,6 @@ class _Probe(Struct, frozen=True):
             return _Found(host=self._host(visit)) if visit.children else None
         if not visit.selected or row.inspection == "capacity":
             return None
-        if is_foreign(KINDS[row.kind].vendor):
-            return _Found([], OTHER_VENDOR)
         if self.name_part and self.name_part not in region.read_all():
             return None
         symbols: list[DeviceSymbol] = []

@@ -9,14 +9,14 @@ from msgspec import Struct
 from gpuobj.engine.request import Selection
 from gpuobj.gpus.targets import natural_order
 from gpuobj.inventory.records import FileRecord, stored_bytes
-from gpuobj.model.kinds import CODE_KINDS, KERNEL_KINDS
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.report import GpuObject, PayloadCoverage
 
 _ALL = Selection()
 
 
 class KindCounts(Struct, frozen=True):
-    """Code objects by kind. `unknown` is every kind whose kernels gpuobj does not read."""
+    """Code objects by kind. `unknown` is the sum of all the other kinds."""
 
     ptx: int
     cubin: int
@@ -82,7 +82,11 @@ def _target_row(
 ) -> TargetRow:
     rows = [row for row, _ in members]
     kinds = Counter(row.kind for row in rows)
-    others = {kind: count for kind, count in sorted(kinds.items()) if kind not in KERNEL_KINDS}
+    others = {
+        kind: count
+        for kind, count in sorted(kinds.items())
+        if kind not in KindCounts.__struct_fields__[:-1]
+    }
     statuses = {row.inspection for row in rows}
     kernels = sum(count for _, count in members)
     coverage: PayloadCoverage = "complete" if statuses == {"complete"} else "partial"

@@ -201,7 +201,9 @@ def _name_packages(parts: list[Share], files: dict[str | None, FileInfo]) -> Non
 
 def _demangled(parts: Sequence[Share], reading: Reading[object]) -> Demangled:
     kernels = [part.kernel for part in parts if part.kernel]
-    names = list(dict.fromkeys(kernels + [part.symbol.name for part in parts if part.symbol]))
+    symbols = (part.symbol for part in parts if part.symbol)
+    others = [name for each in symbols for name in (each.name, each.function) if name]
+    names = list(dict.fromkeys(kernels + others))
     demangled: dict[str, str | None] = {}
     for start in range(0, len(names), _NAMES_BETWEEN_TICKS):
         reading.tick()

@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gpuobj.analysis.size.tally import Symbol
 from gpuobj.binary.region import Region
@@ -49,9 +50,12 @@ def contents_of(kind: str, decoded: Region, limits: Limits, detail: Detail) -> C
     usage = _attribution(kind)(decoded, limits)
     names, amounts = [None, *usage.kernels], [usage.shared, *usage.kernels.values()]
     if detail.functions or detail.data or detail.lines:
-        claims, fault = _claims(kind, decoded, limits, usage, detail)
-        if detail.lines:
-            fault = _claim_lines(claims, kind, decoded, limits, usage) or fault
+        claims: _Claims = defaultdict(list)
+        fault = _claim_lines(claims, kind, decoded, limits, usage) if detail.lines else None
+        # The lines have the functions' bytes already, each with its function's name.
+        rest = replace(detail, functions=detail.functions and not claims)
+        if rest.functions or rest.data:
+            fault = _claim_symbols(claims, kind, decoded, limits, usage, rest) or fault
         categories, kernels, sizes, symbols = zip(*_pieces(names, amounts, claims), strict=True)
         return Contents(categories, kernels, sizes, symbols, fault)
     if not detail.categories:
@@ -83,9 +87,9 @@ def _pieces(
                 yield CATEGORIES[category], name, claimed, symbol
 
 
-def _claims(
-    kind: str, decoded: Region, limits: Limits, usage: Usage, detail: Detail
-) -> tuple[_Claims, Limitation | None]:
+def _claim_symbols(
+    claims: _Claims, kind: str, decoded: Region, limits: Limits, usage: Usage, detail: Detail
+) -> Limitation | None:
     """Take each symbol's bytes out of `usage`. Of symbols that overlap, the first has the bytes."""
     from gpuobj.formats.symbols import read_symbols, source_name
 
@@ -99,7 +103,6 @@ def _claims(
         fault = failure(error)
     is_text = KINDS[kind].disassembler == "text"
     kernel_of = {id(amounts): name for name, amounts in usage.kernels.items()}
-    claims: _Claims = defaultdict(list)
     covered = 0
     for start, size, each in sorted(found, key=lambda at: (at[0], at[2].name not in usage.kernels)):
         owner = usage.owner_of_section(each.section_index)
@@ -117,7 +120,7 @@ def _claims(
             value = (initialiser := _INITIALISER.search(value)) and initialiser[1]
         symbol = Symbol(source_name(each.name), _fingerprint(each.name, each.size, value))
         claims[kernel_of.get(id(owner)), category].append((symbol, size))
-    return claims, fault
+    return fault
 
 
 def _claim_lines(
@@ -128,7 +131,9 @@ def _claim_lines(
     sizes = Counter[tuple[str | None, Symbol]]()
     try:
         for each in source_ranges(kind, decoded, limits):
-            sizes[each.kernel, Symbol(each.function, None, each.line)] += each.end - each.start
+            sizes[each.kernel, Symbol(each.symbol, None, each.line, each.function)] += (
+                each.end - each.start
+            )
     except CONTENT_ERRORS as error:
         return failure(error)
     for (kernel, symbol), size in sizes.items():

@@ -31,8 +31,6 @@ def dimensions_of(by: Words) -> list[Dimension]:
     wanted = list(dict.fromkeys(word.lower() for word in split_list(by))) or ["target"]
     if unknown := [word for word in wanted if word not in DIMENSIONS]:
         raise RequestError(f"cannot group by {unknown[0]!r}; use {', '.join(DIMENSIONS)}")
-    if "symbol" in wanted and BY_SOURCE.intersection(wanted):
-        raise RequestError("cannot group by symbol and by line or function at once")
     return cast(list[Dimension], wanted)
 
 
@@ -74,7 +72,7 @@ def key_function(by: Sequence[Dimension], demangled: Demangled) -> Callable[[Sha
         "kernel": kernel_label,
         "symbol": symbol_label,
         "line": lambda part: (part.symbol and part.symbol.line) or _without_source(part),
-        "function": lambda part: part.symbol.name if part.symbol else _without_source(part),
+        "function": lambda part: (part.symbol and part.symbol.function) or _without_source(part),
     }
     chosen = [values[dimension] for dimension in by]
     return lambda part: tuple([value(part) for value in chosen])

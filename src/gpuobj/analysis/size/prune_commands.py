@@ -8,7 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from gpuobj.analysis.size.tally import Share
 from gpuobj.engine.sources import STANDARD_INPUT, Input
+from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selects
+from gpuobj.gpus.vendors import VENDORS
 from gpuobj.inventory.answers import FileStatus
 from gpuobj.model.paths import NestedPath
 from gpuobj.system.files import shown_path
@@ -30,6 +32,10 @@ def prune_commands(
     formats = {file.path: file.format for file in files}
     matched: dict[str, set[str]] = defaultdict(set)
     for place in {part.place for part in parts}:
+        if (maker := Image(place.kind, place.target).vendor) in VENDORS and not VENDORS[
+            maker
+        ].is_pruned:
+            continue
         if found := [each for each in selectors if selects(each, place.target, place.kind)]:
             for holder in _holders(place.path, formats):
                 matched[holder].update(found)

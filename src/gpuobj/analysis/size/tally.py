@@ -98,6 +98,8 @@ class Symbol(NamedTuple):
     fingerprint: bytes | None
     """Equal for copies of the same data. None for code, and for data with no initial value."""
     line: str | None = None
+    function: str | None = None
+    """The one that the line belongs to, which may have been inlined."""
 
 
 class Share(Struct, gc=False):

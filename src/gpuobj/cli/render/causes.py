@@ -2,6 +2,7 @@
 
 from gpuobj.analysis.listing.answer import KernelDetail
 from gpuobj.analysis.rows.kernels import KernelRow
+from gpuobj.model.kinds import KINDS
 
 LAUNCHES = {"fails": "Cannot launch", "needs-opt-in": "Needs the opt-in"}
 CAPS = {
@@ -16,4 +17,4 @@ def spilled(kernel: KernelRow | KernelDetail) -> str:
     """With the unit, which depends on what the code records."""
     if kernel.spill_store_bytes is not None:
         return f"{kernel.spill_store_bytes:,}+{kernel.spill_load_bytes:,} B"
-    return f"{kernel.spills:,} {'instr' if kernel.vgpr_spills is None else 'regs'}"
+    return f"{kernel.spills:,} {KINDS[kernel.kind].spill_unit}"

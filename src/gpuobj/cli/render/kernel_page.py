@@ -11,10 +11,11 @@ from gpuobj.cli.render.symbol_table import byte_range
 from gpuobj.cli.render.table import Column, drop_column, numeric
 from gpuobj.cli.render.text import cut_end, cut_start, number, shown
 from gpuobj.model.kernel import Parameter
+from gpuobj.model.kinds import KINDS
 from gpuobj.model.wording import listed
 
 _RESOURCES: dict[str, Callable[[KernelDetail], int | None]] = {
-    "REGS": lambda k: k.registers.physical if k.kind == "cubin" else k.registers.vgpr,
+    "REGS": lambda k: k.registers.per_thread,
     "SGPR": lambda k: k.registers.sgpr,
     "AGPR": lambda k: k.registers.agpr or None,
     "SHARED": lambda k: k.static_shared_bytes,
@@ -75,10 +76,14 @@ def _print_layouts(out: Output, images: Sequence[KernelDetail]) -> None:
         if best.parameter_count == 0:
             out.line(f"No arguments ({_labels(same)})")
             continue
-        out.line(f"Arguments, {number(best.parameter_bytes)} bytes ({_labels(same)})")
+        size = "" if best.parameter_bytes is None else f", {best.parameter_bytes:,} bytes"
+        out.line(f"Arguments{size}{'' if best.parameters else ' not known'} ({_labels(same)})")
         if best.parameters:
             columns = [*numeric("#", "OFFSET", "SIZE", "PADDING"), Column("TYPE", shorten=cut_end)]
-            out.table(columns, [_parameter_line(each, best) for each in best.parameters])
+            rows = [_parameter_line(each, best) for each in best.parameters]
+            if all(each.padding_after is None for each in best.parameters):
+                drop_column("PADDING", columns, rows)
+            out.table(columns, rows)
 
 
 def _parameter_line(parameter: Parameter, image: KernelDetail) -> list[str]:
@@ -193,7 +198,7 @@ def _resource(image: KernelDetail, title: str) -> str:
     value = _RESOURCES[title](image)
     if title == "SPILLS" and value:
         return spilled(image)
-    applies = title not in _AMD_ONLY and (image.kind != "ptx" or title == "SHARED")
+    applies = title not in _AMD_ONLY and (KINDS[image.kind].is_machine_code or title == "SHARED")
     return "-" if value is None and not applies else number(value)
 
 
@@ -206,7 +211,7 @@ def _launch(image: KernelDetail) -> str:
         "cluster {}": launch.cluster_shape and "x".join(map(str, launch.cluster_shape)),
         "<= {} registers": launch.max_registers,
         "barriers {}": launch.barriers,
-        "wave{}": launch.wavefront_size,
+        "SIMD{}" if KINDS[image.kind].declared_features else "wave{}": launch.wavefront_size,
         "dynamic stack": launch.dynamic_stack,
         "dynamic shared memory": launch.dynamic_shared,
         "relocatable": image.relocatable,

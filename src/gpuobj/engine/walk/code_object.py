@@ -17,9 +17,11 @@ from gpuobj.engine.walk.tasks import Task
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import CodeFormat, Context, Identity, Reader
 from gpuobj.formats.build_facts import merged
+from gpuobj.formats.instructions import in_order, mark_unknown
 from gpuobj.gpus.targets import compare, short_form
 from gpuobj.model.errors import CONTENT_ERRORS, UnsupportedError
-from gpuobj.model.kinds import KINDS
+from gpuobj.model.kernel import Kernel
+from gpuobj.model.kinds import KINDS, is_foreign
 from gpuobj.model.limitations import (
     Inspection,
     Limitation,
@@ -30,7 +32,7 @@ from gpuobj.model.limitations import (
     problems_in,
     status_of,
 )
-from gpuobj.model.report import GpuObject, PtxArtifact
+from gpuobj.model.report import GpuObject, Producer, PtxArtifact
 
 _NAMES_STEP = 1 << 16
 """Small, so that little is decoded past a cubin's names."""
@@ -175,6 +177,8 @@ class CodeReading:
                 self._context,
             )
         producer = findings.identity and findings.identity.producer
+        if needs.features and KINDS[row.kind].declared_features:
+            _add_fp64(findings.kernels, merged(row.producer, producer or None))
         if (
             needs.stubs
             and producer
@@ -213,9 +217,9 @@ class CodeReading:
         row = self._row
         row.target_consistency = compare(row.target, identity.target)
         row.payload_target = identity.target
-        if identity.target is None:
+        if identity.target is None and not is_foreign(KINDS[row.kind].vendor):
             row.target_consistency = "unknown"
-        elif row.target is None:
+        elif row.target is None and identity.target:
             row.target = short_form(identity.target)
         row.cuda_target_header = identity.cuda_header
         row.producer = merged(row.producer, identity.producer)
@@ -236,7 +240,18 @@ class CodeReading:
         )
 
 
+def _add_fp64(kernels: Sequence[Kernel], producer: Producer | None) -> None:
+    """It is declared for a whole image, often by its container."""
+    is_known = producer and (producer.aspects, producer.capabilities) != (None, None)
+    if not is_known:
+        mark_unknown(kernels, "nothing declares whether the kernel uses fp64")
+    for kernel in kernels if producer and producer.needs_fp64 else ():
+        kernel.uses = in_order([*(kernel.uses or ()), "fp64"])
+
+
 def _target_remark(row: GpuObject) -> Limitation | None:
+    if is_foreign(KINDS[row.kind].vendor):
+        return None
     both = f"the container says {row.target}, the payload {row.payload_target}"
     if row.payload_target is None:
         return limitation("target-unknown", "the payload's target is in a form that is not known")

@@ -4,8 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import Any
 
-from msgspec.structs import replace
-
 from gpuobj.binary.lazy import decoded_lazily, decoded_so_far
 from gpuobj.binary.region import Region
 from gpuobj.engine.nodes import Failure, FileInfo, KernelNames, Node
@@ -31,7 +29,7 @@ from gpuobj.engine.walk.readers import (
 from gpuobj.engine.walk.tasks import Task, tasks_for
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import Child, Context, Reader
-from gpuobj.formats.others import OTHER_VENDOR, is_for_other_vendor
+from gpuobj.formats.spirv import OTHER_VENDOR, is_for_other_vendor
 from gpuobj.model.errors import CONTENT_ERRORS, CancelledError, GpuobjError
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import condensed, status_of
@@ -129,8 +127,6 @@ class Walk:
             if not self._probes_everything:
                 return node
         else:
-            if notes or OTHER_VENDOR in child.limitations:
-                request = replace(request, analysis="inventory")
             reading = CodeReading(task, request, self._context, self._decoder())
             with ReaderOutput([*child.limitations, *notes]) as findings:
                 reading.read(findings)

@@ -8,11 +8,10 @@ from gpuobj.binary.region import Region
 from gpuobj.formats.amd.bundle import entry_for
 from gpuobj.formats.amd.kpack import describe_reference
 from gpuobj.formats.base import Child, Context, Listed, Observation, SectionCount
-from gpuobj.formats.others import OTHER_VENDOR, SYCL
 from gpuobj.formats.scan.search import scan
 from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.kernel import Location
-from gpuobj.model.limitations import limitation
+from gpuobj.model.limitations import failure, limitation
 
 # A PE image cuts section names to eight bytes.
 _LINKED = frozenset({".nv_fatbin", ".nv_fatb", ".hip_fatbin", ".hip_fat"})
@@ -21,7 +20,7 @@ _OFFLOADING = frozenset({".llvm.offloading", ".llvm.of"})
 HIP_WRAPPERS = frozenset({".hipFatBinSegment", ".hipFatB"})
 KPACK_REFERENCE = frozenset({".rocm_kpack_ref", ".kpackrf"})
 _BUNDLE_PREFIX = "__CLANG_OFFLOAD_BUNDLE__"
-_MERGED_SYCL = _BUNDLE_PREFIX[:8]
+_ONLY_SYCL = (_BUNDLE_PREFIX[:8], "OFFLOAD_DEVICE_CODE")
 MOVED_OUT_MAGIC = b"HIPK"
 _REMNANT = 512
 """What a DLL keeps of its section when the code is moved out."""
@@ -98,7 +97,7 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
     moved_out = wrappers is not None and region.peek(wrappers.offset, 4) == MOVED_OUT_MAGIC
     for section in host.sections:
         name = section.name or ""
-        is_bundle = name.startswith(_BUNDLE_PREFIX) or name == _MERGED_SYCL
+        is_bundle = name.startswith(_BUNDLE_PREFIX) or name in _ONLY_SYCL
         if not (is_bundle or name in _LINKED or name in _RELOCATABLE or name in _OFFLOADING):
             continue
         is_remnant = moved_out and name.startswith(".hip_fat") and section.size <= _REMNANT
@@ -111,7 +110,7 @@ def _declared(region: Region, context: Context, host: Host) -> Iterator[Child]:
             child = _row("native-section", region, section, host)
             child.relocatable = name in _RELOCATABLE or (host.is_object and name not in _LINKED)
             if is_bundle:
-                child.reader = Listed((_bundle_entry(region, child, name, context),))
+                child.reader = Listed(tuple(_bundle_entries(region, child, name, context)))
             yield child
     if wrappers and moved_out and not external:
         yield _external(region, wrappers, host)
@@ -128,18 +127,18 @@ def _row(kind: str, region: Region, section: HostSection, host: Host) -> Child:
     return child
 
 
-def _bundle_entry(region: Region, section: Child, name: str, context: Context) -> Child:
+def _bundle_entries(region: Region, section: Child, name: str, context: Context) -> list[Child]:
     """Such a section has no bundle header: its name is the id, and its bytes are the payload."""
-    bundle_id = name.removeprefix(_BUNDLE_PREFIX)
-    if name != _MERGED_SYCL and not bundle_id.startswith("sycl"):
-        return entry_for(bundle_id, region.sub(section.offset, section.size, name), 0, context)
-    entry = Child("unknown", 0, section.size, target=SYCL)
-    entry.bundle_id = None if name == _MERGED_SYCL else bundle_id
-    if "nvptx" in bundle_id or "amdgcn" in bundle_id:
-        entry.limitations.append(limitation("unsupported", "SYCL code is present and is not read"))
-    else:
-        entry.limitations.append(OTHER_VENDOR)
-    return entry
+    bundle_id = "sycl-spir64" if name in _ONLY_SYCL else name.removeprefix(_BUNDLE_PREFIX)
+    if not bundle_id.startswith("sycl"):
+        return [entry_for(bundle_id, region.sub(section.offset, section.size, name), 0, context)]
+    from gpuobj.formats.hosts.sycl import images_in
+
+    try:
+        return images_in(region, section, bundle_id, context)
+    except CONTENT_ERRORS as error:
+        section.limitations.append(failure(error))
+        return []
 
 
 def _external(region: Region, section: HostSection, host: Host) -> Child:

@@ -3,10 +3,11 @@
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.vendors.amd import Amd
 from gpuobj.gpus.vendors.base import Vendor
+from gpuobj.gpus.vendors.intel import Intel
 from gpuobj.gpus.vendors.nvidia import Nvidia
 from gpuobj.model.kinds import Maker
 
-VENDORS: dict[Maker, Vendor] = {each.maker: each for each in (Nvidia(), Amd())}
+VENDORS: dict[Maker, Vendor] = {each.maker: each for each in (Nvidia(), Amd(), Intel())}
 
 
 def vendor_of(gpu: Gpu) -> Vendor:

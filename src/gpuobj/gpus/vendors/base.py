@@ -41,6 +41,12 @@ class Vendor(ABC):
     """Which GPUs one of those knows follows from the CUDA release that it states."""
     links_at_load: ClassVar[bool] = False
     """Its driver can repeat a device link from intermediate code."""
+    portable_kinds: ClassVar[tuple[str, ...]] = ()
+    """The kinds of code that are not its own, and whose kernels its verdicts need."""
+    is_pruned: ClassVar[bool] = True
+    """Whether `prune` can take its code out."""
+    comes_with_cpus: ClassVar[bool] = False
+    """Its GPUs and its libraries are in many computers that work with another vendor's GPU."""
 
     @abstractmethod
     def fit(self, gpu: Gpu, image: Image) -> Fit:

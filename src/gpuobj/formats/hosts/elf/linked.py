@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
+from struct import Struct as Layout
 
 from gpuobj.binary.elf import (
     EM_AMDGPU,
@@ -27,6 +28,7 @@ from gpuobj.model.errors import CONTENT_ERRORS, MalformedError
 from gpuobj.model.limits import Limits
 
 _ABSOLUTE, _GLOBAL_DATA, _RELATIVE = 1, 6, 8
+_WORD = Layout("<Q")
 
 
 def linked_host(region: Region, limits: Limits) -> ElfFile | None:
@@ -124,6 +126,17 @@ class AddressSpace:
             return addend
         value = self._symbol_addresses.get(symbol)
         return value + addend if kind in (_ABSOLUTE, _GLOBAL_DATA) and value is not None else None
+
+    def slots_pointing_into(self, addresses: range) -> Iterator[int]:
+        """Where nothing is relocated by addend, the pointers stand in the constants as they are."""
+        relocations = self._relocations.items()
+        slots = [at for at, (kind, _, to) in relocations if kind == _RELATIVE and to in addresses]
+        yield from slots
+        for section in () if slots else self.sections:
+            if self._elf.name_of(section) in (".data.rel.ro", ".rodata"):
+                words = self._elf.contents(section).table(_WORD, 0, section.size // 8, "constants")
+                found = (at for at, (word,) in enumerate(words) if word in addresses)
+                yield from (section.address + 8 * at for at in found)
 
     @cached_property
     def _relocations(self) -> dict[int, tuple[int, int, int]]:

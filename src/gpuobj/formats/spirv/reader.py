@@ -1,11 +1,11 @@
-"""SPIR-V modules."""
+"""Recognises a SPIR-V module, and finds its end."""
 
 from collections.abc import Iterator
 from struct import Struct as Layout
 from sys import byteorder
 
 from gpuobj.binary.region import Region
-from gpuobj.formats.base import CodeFormat
+from gpuobj.formats.base import CodeFormat, Context, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
@@ -58,4 +58,10 @@ def _function_ends(region: Region) -> Iterator[int]:
         offset, size = offset + 4 * index, min(2 * size, _LARGEST_READ)
 
 
-SPIRV = CodeFormat("spirv", _sniff, measure=_measure, signature=_MAGIC)
+def _read(region: Region, context: Context) -> Iterator[Observation]:
+    from gpuobj.formats.spirv.contents import read_spirv
+
+    return read_spirv(region, context)
+
+
+SPIRV = CodeFormat("spirv", _sniff, _read, measure=_measure, signature=_MAGIC)
