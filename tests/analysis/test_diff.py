@@ -125,7 +125,13 @@ def test_a_wheel_equals_its_report_and_its_folder(tmp_path):
     for source in (wheel, tmp_path / "tree", tmp_path / "report"):
         save_baseline(source, tmp_path / "baseline")
         # A report records no code.
-        texts.add(re.sub(r" +(un)?digest.*\n", "", (tmp_path / "baseline").read_text()))
+        texts.add(
+            re.sub(
+                r" +((un)?digest|uses).*\n|without stubs\n| stub=1",
+                "",
+                (tmp_path / "baseline").read_text(),
+            )
+        )
     [text] = texts
     assert "file pkg/libb.so\n" in text
 

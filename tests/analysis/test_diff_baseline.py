@@ -27,8 +27,10 @@ def test_format_1_opens_whole():
     """The sample uses every line and field of the format, and must never be edited."""
     snapshot = parse_baseline(STORED)
     header, *lines = baseline_lines(snapshot)
-    assert header == "gpuobj-baseline 2"
-    assert [line for line in lines if "undigested" not in line] == STORED.splitlines()[1:]
+    assert header == "gpuobj-baseline 3"
+    assert [
+        line for line in lines if "undigested" not in line and line != "without stubs"
+    ] == STORED.splitlines()[1:]
     builds = snapshot.files["lib/lib sample.so.1"].kernels["add_one"].builds
     expected = KernelResources(
         registers=14, shared=32, private=0, spills=0, barriers=1, layout="8@0,4@8"
@@ -76,8 +78,8 @@ def test_damage_is_an_error(old, new):
 
 
 def test_a_later_format_is_refused():
-    with pytest.raises(gpuobj.UnsupportedError, match="format 3; upgrade"):
-        diff(STORED.replace("baseline 1", "baseline 3").encode(), OLD)
+    with pytest.raises(gpuobj.UnsupportedError, match="format 4; upgrade"):
+        diff(STORED.replace("baseline 1", "baseline 4").encode(), OLD)
 
 
 @pytest.mark.parametrize("vendor", ["cuda", "amd"])

@@ -166,8 +166,11 @@ def test_amd_spills_say_where_they_go():
         "grows": (None, True),
     }
     assert (rows["to_lanes"].vgpr_spills, rows["to_memory"].sgpr_spills) == (0, 0)
-    table = [line.split()[-2:] for line in run("kernels", path, "--spills").stdout.splitlines()]
-    assert table == [["TO", "KERNEL"], ["memory", "to_memory"], ["registers", "to_lanes"]]
+    table = [line.split()[-4:] for line in run("kernels", path, "--spills").stdout.splitlines()]
+    assert [(unit, to, name) for unit, to, _, name in table[1:3]] == [
+        ("regs", "memory", "to_memory"),
+        ("regs", "registers", "to_lanes"),
+    ]
 
 
 @pytest.fixture

@@ -72,7 +72,7 @@ def test_a_variable_is_shown_also_from_standard_input_and_for_a_gpu():
     data = (FOLDER / "named.fatbin").read_bytes()
     result = run("show", "-", "seeds", stdin=data)
     lines = [line.split()[:3] for line in result.stdout.splitlines()]
-    assert (result.status, lines[-2:]) == (
+    assert (result.status, lines[-5:-3]) == (
         0,
         [["compute_80", "global", "24"], ["sm_90", "global", "24"]],
     )

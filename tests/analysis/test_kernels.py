@@ -89,7 +89,7 @@ def test_relocatable_copies_are_listed_only_alone_or_on_request():
 @pytest.mark.parametrize(
     ("request_", "message"),
     [
-        ({"fields": "regs"}, "unknown field 'regs'"),
+        ({"fields": "rgs"}, "unknown field 'rgs'"),
         ({"sort": "occupancy"}, "needs a GPU"),
         ({"block_size": 128}, "needs a GPU"),
         ({"gpus": "h100", "block_size": 2048}, "1 to 1024"),

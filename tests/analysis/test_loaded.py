@@ -153,7 +153,9 @@ def test_unknown_occupancy_says_why(source, gpu, reason):
 
 def test_next_steps_are_searched_only_for_rows_that_show_one(monkeypatch):
     searched = []
-    monkeypatch.setattr(occupancy, "next_step", lambda _, usage, *__: searched.append(usage[0]))
+    monkeypatch.setattr(
+        occupancy, "next_step", lambda _, usage, *__, **___: searched.append(usage[0])
+    )
     code = nvidia.cubin([nvidia.Kernel(f"k{n}", registers=n) for n in (40, 128, 64)])
     list_kernels(code, gpus="h100", fields="occupancy")
     assert searched == []
@@ -181,4 +183,4 @@ def test_a_link_stub_without_kernels_is_no_gap():
 
 def test_rows_and_details_gain_the_same_fields_from_a_gpu():
     added = OccupancyDetail.__struct_fields__[len(KernelDetail.__struct_fields__) :]
-    assert added == GPU_FIELDS
+    assert [each.removesuffix("_outcome") for each in added] == list(GPU_FIELDS)

@@ -70,6 +70,9 @@ def test_gpus_targets_and_budget(project):
         ("bounded", 'max-spill-bytes = "1MB"', None),
         ("bounded", 'min-occupancy = "51%"', "occupancy"),
         ("bounded", 'min-occupancy = "50%"', None),
+        ("staged", 'min-occupancy = "10%"', "occupancy"),
+        ("staged$", 'min-occupancy = "10%"\ndynamic-shared = "1K"', None),
+        ("gather", "max-registers = 64", None),
         ("hungry", 'uses = ["tensor"]', "features"),
         ("bounded", 'never-uses = ["local-memory"]', "features"),
         ("hungry", 'never-uses = ["fp64", "printf"]', None),
@@ -114,6 +117,7 @@ def test_exceptions(project):
         ('budget = 1\n[[tool.gpuobj.accept]]\ngate = "budget"', "reason"),
         ('budget = 1\n[[tool.gpuobj.accept]]\ngate = "unreadable"\nreason = "x"', "cannot accept"),
         ('gpus = "a100"\nfail-on = ["spills"]', "needs a baseline"),
+        ('[[tool.gpuobj.kernels]]\nname = "."\nmin-occupancy = "0.5"', "a percentage"),
         ("gpus = []", "GPU"),
         ("", "checks nothing"),
         ("budget = ", "not TOML"),
@@ -130,6 +134,26 @@ def test_a_file_of_its_own_as_windows_saves_it(tmp_path):
     config = tmp_path / "gpuobj.toml"
     config.write_text('gpus = ["a100"]\n', "utf-8-sig", newline="\r\n")
     assert gpuobj.gate(fixtures.path("gates/old.cubin"), config=config)
+
+
+def test_keys_of_both_forms_are_not_mixed_in_silence(tmp_path):
+    config = tmp_path / "gpuobj.toml"
+    config.write_text('budget = 1\n[[tool.gpuobj.kernels]]\nname = "."\n')
+    with pytest.raises(gpuobj.RequestError, match="unknown key `tool`"):
+        gpuobj.gate(fixtures.EXAMPLE, config=config)
+
+
+def test_rules_for_one_kernel_share_its_launch(project):
+    rule = '[[tool.gpuobj.kernels]]\nname = "^staged"\n'
+    project(
+        f'{rule}dynamic-shared = "64K"\n{rule}block-size = 64\nmin-occupancy = "50%"', "launches"
+    )
+    assert found() == [("occupancy", "staged")]
+
+
+def test_a_rule_that_no_gpu_meets_with_code_is_no_pass(project):
+    project('gpus = "h100"\n[[tool.gpuobj.kernels]]\nname = "^larger"\nmax-registers = 99')
+    assert ("no-kernels", "") in found()
 
 
 def test_damage_passes_no_policy(project, tmp_path):

@@ -162,3 +162,25 @@ def test_the_comment_names_files_and_folds_in_instructions(tmp_path):
     text = run("diff", OLD, new, "--format=markdown", "--fail-on=regressions").stdout
     assert "| `stub` | `guarded_away(int*)` | `sm_80` | `kernels.cubin` |" in text
     assert "```diff\n--- OLD sm_80" in text
+
+
+def instances(size, **facts):
+    """Of `template <class T, int N> void k()`, in a library."""
+    kernels = [nvidia.Kernel(f"_Z1kI{kind}Li{size}EEvv", **facts) for kind in "fi"]
+    return nvidia.library(nvidia.fatbin(nvidia.cubin_entry(nvidia.cubin(kernels))))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "gates"),
+    [
+        (instances(4), instances(8), set()),
+        (instances(4, spills=20, stack=64), instances(8, spills=10, stack=64), set()),
+        (instances(4), instances(8, spills=10, stack=64), {"spills"}),
+        (instances(4, registers=32), instances(8, registers=64), {"occupancy"}),
+        (instances(4, max_threads=(256, 1, 1)), instances(8, max_threads=(128, 1, 1)), {"launch"}),
+        (instances(256, max_threads=(256, 1, 1)), instances(128, max_threads=(128, 1, 1)), set()),
+    ],
+    ids=range(6),
+)
+def test_a_tuned_instance_is_held_to_the_one_before(old, new, gates):
+    assert dict(violations(old, new)).keys() == gates

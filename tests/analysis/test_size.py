@@ -57,7 +57,8 @@ def test_every_format_adds_up_under_every_dimension(name):
     for data in SAMPLES[name]:
         answers = [size(data, by=by, duplicates=True, jobs=1) for by in (*DIMENSIONS, DIMENSIONS)]
         # An archive counts as its members, whose sizes other tests know.
-        is_archive = name in ("zip", "tar", "ar", "self-extracting", *archives.STREAM_CODECS)
+        packages = ("zip", "tar", "ar", "cpio", "rpm", "squashfs", "sif", "self-extracting")
+        is_archive = name in (*packages, *archives.STREAM_CODECS)
         for answer in answers:
             assert_adds_up(answer, answers[0].file_bytes if is_archive else len(data))
             assert not any("unreadable" in row.key for row in answer.rows)

@@ -178,8 +178,8 @@ def test_a_host_for_another_cpu_has_exports_but_no_addresses():
 
 def test_the_table_names_variables_functions_and_addresses():
     lines = [line.split() for line in run("symbols", FOLDER / "plain.cubin").stdout.splitlines()]
-    assert lines[0] == ["TARGET", "KIND", "SIZE", "NAME"]
-    assert ["sm_90", "managed", "20", "mailbox"] in lines
+    assert lines[0] == ["TARGET", "KIND", "SIZE", "NAME", "USED", "BY"]
+    assert ["sm_90", "managed", "20", "mailbox"] in [line[:4] for line in lines]
     [(_, address, _)] = [row for row in REGISTERED["libhip_O2.so"] if row[2] == "one"]
     printed = run("symbols", FOLDER / "libhip_O2.so", "--name", "^one$").stdout.split()
     assert printed[-3:] == [hex(address), "yes", "one"]

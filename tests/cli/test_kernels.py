@@ -33,6 +33,7 @@ FLAT_FIELDS = [
 
 def test_occupancy_fields_come_only_with_a_gpu():
     fields = [*FLAT_FIELDS, "dynamic_stack", "vgpr_spills", "sgpr_spills", "spills_to"]
+    fields += ["spill_store_bytes", "spill_load_bytes", "register_cap"]
     assert list(run("kernels", fixtures.EXAMPLE, "--json").json["rows"][0]) == fields
     row = run("kernels", fixtures.EXAMPLE, "--gpu", "h100", "--json").json["rows"][0]
     assert set(row) > {*FLAT_FIELDS, "occupancy", "occupancy_limiter", "next_step"}
@@ -88,7 +89,10 @@ def test_long_instances_stay_apart(tmp_path):
     names = [f"_Z30{'k' * 30}IL30{'E' * 30}{value}EEvv" for value in (1, 2)]
     path = tmp_path / "k.cubin"
     path.write_bytes(nvidia.cubin(list(map(nvidia.Kernel, names))))
-    assert [line[-3:] for line in run("kernels", path).stdout.splitlines()[1:]] == ["<1>", "<2>"]
+    assert [line.split()[-2][-3:] for line in run("kernels", path).stdout.splitlines()[1:]] == [
+        "<1>",
+        "<2>",
+    ]
 
 
 def test_unknown_spills_and_an_unserved_gpu_warn():

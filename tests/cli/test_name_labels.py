@@ -24,11 +24,11 @@ def test_overloads_get_their_parameters_where_other_names_do_not_fit():
 
 
 def test_long_names_show_where_they_differ():
-    assert list(shorten_apart(TEMPLATES, 40).values()) == [
+    assert [text.split(" @")[0] for text in shorten_apart(TEMPLATES, 40).values()] == [
         f"launch...{marks}"
         for marks in ("float, Left", "float, Right", "double, Left", "double, Right")
     ]
-    assert [text.split("...")[1] for text in shorten_apart(GENERATED, 40).values()] == [
+    assert [text.split("...")[1].split()[0] for text in shorten_apart(GENERATED, 40).values()] == [
         "MT64",
         "MT128",
     ]

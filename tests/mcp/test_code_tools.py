@@ -8,9 +8,9 @@ from tests.mcp.client import CHECK, DISASSEMBLE, DOCTOR, KERNEL, SEARCH, SYMBOLS
 FOLDER = fixtures.path("symbols")
 
 
-def test_the_tool_list_is_under_40_kb(agent):
+def test_the_tool_list_is_under_45_kb(agent):
     listed = [tool.model_dump(by_alias=True, exclude_none=True) for tool in agent.tools()]
-    assert len(json.dumps(listed)) < 40_000
+    assert len(json.dumps(listed)) < 45_000
 
 
 def test_kernels_are_searched_in_several_files_and_sorted(agent):

@@ -36,7 +36,7 @@ def with_kernels(path, names):
 def test_tools_are_read_only_and_have_schemas(agent):
     tools = {tool.name: tool for tool in agent.tools()}
     usual = [INSPECT, KERNEL, SEARCH, SYMBOLS, DISASSEMBLE, CHECK, DOCTOR, SIZE, DIFF]
-    assert list(tools) == [*usual, "diff_gpu_instructions"]
+    assert list(tools) == [*usual, "gate_gpu_code", "diff_gpu_instructions"]
     for tool in tools.values():
         assert tool.annotations.read_only_hint
         assert tool.input_schema["additionalProperties"] is False

@@ -64,10 +64,11 @@ class Image(NamedTuple):
 
     @property
     def is_specialised(self) -> bool:
-        """Targets such as sm_90a and sm_100f are for instructions that other GPUs lack, as is
-        a SYCL image with fp64."""
+        """It is for what only some GPUs have, as is sm_90a code or a SYCL image with fp64."""
+        if self.needs_fp64 or self.sub_group_size not in (None, 16, 32):
+            return True
         target = parse_cuda(self.built_for or "")
-        return self.needs_fp64 or (target is not None and bool(target.suffix))
+        return target is not None and bool(target.suffix)
 
     @property
     def is_generic(self) -> bool:

@@ -33,25 +33,30 @@ class NamePattern(NamedTuple):
     text: str
     expression: re.Pattern[str] | None
     tag: str | None
+    is_anchored: bool = False
+    """Then it is also tried on the name as tables print it, and on the name without arguments."""
 
     def matches(self, name: str, demangled: str | None) -> bool:
         if self.tag:
             return has_tag(self.tag, name, demangled)
         if self.text in name or (demangled and self.text in demangled):
             return True
-        search = self.expression and self.expression.search
-        return bool(search and (search(name) or (demangled and search(demangled))))
+        forms = [name, demangled] if demangled else [name]
+        if demangled and self.is_anchored:
+            forms += (demangled.removeprefix("void "), family(demangled))
+        return self.expression is not None and any(map(self.expression.search, forms))
 
 
-def name_pattern(text: str | None, *, exact_case: bool = False) -> NamePattern | None:
-    """One that is all in lower case ignores case."""
+def name_pattern(text: str | None, *, as_of_old: bool = False) -> NamePattern | None:
+    """One that is all in lower case ignores case. `as_of_old` is for one that a baseline holds."""
     if text is None:
         return None
     if tag := tag_in(text):
         return NamePattern(text, None, tag)
-    flags = re.IGNORECASE if text == text.lower() and not exact_case else re.NOFLAG
+    flags = re.IGNORECASE if text == text.lower() and not as_of_old else re.NOFLAG
+    is_anchored = not as_of_old and bool(re.search(r"[$^]|\\[AZ]", text))
     try:
-        return NamePattern(text, re.compile(text, flags), None)
+        return NamePattern(text, re.compile(text, flags), None, is_anchored)
     except (re.error, OverflowError, RecursionError) as error:
         if _SIGNATURE.fullmatch(text) and text.count("(") == text.count(")"):
             return NamePattern(text, None, None)

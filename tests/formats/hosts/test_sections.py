@@ -1,6 +1,7 @@
 import pytest
 
 import gpuobj
+from tests import fixtures
 from tests.builders import amd, elf, pe
 from tests.builders import nvidia as nv
 from tests.reports import codes, of_kind, read
@@ -89,11 +90,14 @@ def test_rdc_sections_hold_relocatable_bitcode():
     assert [(row.target, row.relocatable) for row in rows] == [("gfx90a", True), ("gfx1100", True)]
 
 
-@pytest.mark.parametrize(
-    ("triple", "code", "payloads"),
-    [("spir64", "other-vendor", "complete"), ("nvptx64-nvidia-cuda", "unsupported", "partial")],
-)
-def test_sycl_code_is_a_gap_only_if_it_is_for_nvidia_or_amd(triple, code, payloads):
+def test_a_sycl_section_without_descriptors_is_searched():
+    module = fixtures.read("intel/double.spv")
+    report = read(elf.host({"__CLANG_OFFLOAD_BUNDLE__sycl-spir64": module + bytes(16) + module}))
+    assert [(each.name, each.target) for each in report.kernels] == [("halve", "spir64")] * 2
+
+
+@pytest.mark.parametrize("triple", ["spir64", "nvptx64-nvidia-cuda"])
+def test_sycl_code_in_an_unknown_form_is_a_gap(triple):
     report = read(elf.host({f"__CLANG_OFFLOAD_BUNDLE__sycl-{triple}": b"\x28\xb5\x2f\xfd"}))
     [row] = of_kind(report, "unknown")
-    assert (row.target, codes(row), report.coverage.payloads) == ("sycl", [code], payloads)
+    assert (codes(row), report.coverage.payloads) == (["unsupported"], "partial")

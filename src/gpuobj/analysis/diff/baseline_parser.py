@@ -56,7 +56,7 @@ def parse_baseline(text: str) -> Snapshot:
         raise MalformedError("the baseline names a kernel without its code; save it again")
     if version in ("1", "2"):
         parser.snapshot.lacks = frozenset({"stubs", "clusters"})
-        parser.snapshot.filter = replace(parser.snapshot.filter, exact_case=True)
+        parser.snapshot.filter = replace(parser.snapshot.filter, is_old=True)
     if version == "1":
         _upgrade_format_1(parser.snapshot)
     return parser.snapshot

@@ -43,6 +43,7 @@ class _Kept(NamedTuple):
     digests: Sequence[str | None] = ()
     symbols: Sequence[tuple[SymbolKey, str]] | None = None
     first_lines: Mapping[str, str] = {}
+    with_dynamic_shared: Sequence[str] = ()
 
 
 _NOTHING = _Kept()
@@ -106,6 +107,7 @@ def _enter_object(facts: FileFacts, key: ImageKey, kept: _Kept) -> None:
             kernel.uses.add((key, uses))
     for name, line in kept.first_lines.items():
         facts.first_lines.setdefault(name, line)
+    facts.with_dynamic_shared.update(kept.with_dynamic_shared)
     if kept.symbols is None:
         facts.undigested.add(key)
     for symbol, digest in kept.symbols or ():

@@ -37,7 +37,7 @@ class _Reached(NamedTuple):
 
 
 def causes(old: Listed, new: Listed, limits: Limits) -> list[str]:
-    found = [*_settings(old.kernel, new.kernel), *_numbers(old, new)]
+    found = [*changed_settings(old.kernel, new.kernel), *_numbers(old, new)]
     with suppress(*CONTENT_ERRORS):
         found += _references(_reached(old, limits), _reached(new, limits))
     if [text for _, text in old.lines] == [text for _, text in new.lines]:
@@ -46,9 +46,11 @@ def causes(old: Listed, new: Listed, limits: Limits) -> list[str]:
     return found
 
 
-def _settings(old: KernelDetail, new: KernelDetail) -> Iterator[str]:
+def changed_settings(old: KernelDetail, new: KernelDetail) -> Iterator[str]:
     was, now = (
         {
+            "most threads that a block can have": each.launch.max_threads,
+            "wave size": each.launch.wavefront_size,
             "required block": each.launch.required_block,
             "cluster shape": each.launch.cluster_shape,
             "largest cluster": each.launch.max_cluster_blocks,

@@ -1,7 +1,7 @@
 """What `diff` keeps of a code object besides resources: digests, and how it was built."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class Fingerprints(NamedTuple):
     """In the order of the object's kernels."""
     symbols: list[tuple[SymbolKey, str]]
     first_lines: Mapping[str, str] = {}
+    with_dynamic_shared: Sequence[str] = ()
 
 
 def fingerprints_of(visit: Visit) -> Fingerprints | None:
@@ -39,7 +40,10 @@ def fingerprints_of(visit: Visit) -> Fingerprints | None:
         for sort, listed in (("function", digests.functions), ("data", digests.data))
         for name, digest in listed.items()
     ]
-    return Fingerprints([shortened(digests.of_kernel(k)) for k in visit.kernels], symbols)
+    dynamic = [stable_name(each.name) for each in visit.kernels if each.launch.dynamic_shared]
+    return Fingerprints(
+        [shortened(digests.of_kernel(k)) for k in visit.kernels], symbols, {}, dynamic
+    )
 
 
 def fingerprints_with_lines(visit: Visit) -> Fingerprints | None:

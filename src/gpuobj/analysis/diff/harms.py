@@ -1,7 +1,7 @@
 """What got worse in a kernel's launch, body and features, and which GPUs must now compile it."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -33,15 +33,16 @@ class Harm(NamedTuple):
 
 
 class Harms:
-    def __init__(self, sides: Sides, pairs: Sequence[Pair], scope: Scope) -> None:
-        self._sides, self._pairs, self._scope = sides, pairs, scope
+    def __init__(
+        self, sides: Sides, pairs: Sequence[Pair], successors: Sequence[Pair], scope: Scope
+    ) -> None:
+        self._sides, self._pairs, self._scope = sides, [*pairs, *successors], scope
+        self._predecessors = {new: old.name for old, new in successors}
         self.features = Counter[str]()
         """How many kernels were `compared`, and how many changed ones are `unknown`."""
 
-    def _changed(
-        self, more: Iterable[Pair] = ()
-    ) -> Iterator[tuple[KernelInFile, KernelFacts, KernelFacts]]:
-        for pair in (*self._pairs, *more):
+    def _changed(self) -> Iterator[tuple[KernelInFile, KernelFacts, KernelFacts]]:
+        for pair in self._pairs:
             old, new = self._sides.facts(*pair)
             if old != new:
                 yield pair[1], old, new
@@ -56,10 +57,8 @@ class Harms:
         found = (*matches(old, new, gpus), *added)
         return ((each._replace(launch=launch), each.new) for each in found if each.new)
 
-    def _builds(
-        self, more: Iterable[Pair] = ()
-    ) -> Iterator[tuple[KernelInFile, Match, KernelResources, KernelResources]]:
-        for entry, old, new in self._changed(more):
+    def _builds(self) -> Iterator[tuple[KernelInFile, Match, KernelResources, KernelResources]]:
+        for entry, old, new in self._changed():
             before, after = builds_in(old), builds_in(new)
             for match, slot in self._matches(entry, old, new):
                 for was, now in differing_builds(before[match.old], after[slot]):
@@ -67,16 +66,19 @@ class Harms:
 
     def of_launch(self) -> Iterator[Harm]:
         for entry, match, old, new in self._builds():
-            for message in _launch_harms(match, old, new):
-                yield Harm(entry, message, _label(match))
+            # Where the block's size is a parameter of the template, the launch changes with it.
+            names = (self._predecessors.get(entry, ""), entry.name)
+            bounds = (f"{each.max_threads}E" for each in (old, new))
+            if not all(bound in name for bound, name in zip(bounds, names, strict=True)):
+                yield from (Harm(entry, x, _label(match)) for x in _launch_harms(match, old, new))
 
-    def of_body(self, successors: Iterable[Pair]) -> Iterator[Harm]:
-        for entry, match, old, new in self._builds(successors):
+    def of_body(self) -> Iterator[Harm]:
+        for entry, match, old, new in self._builds():
             if new.stub and not old.stub:
                 yield Harm(entry, "it is now empty", _label(match))
 
-    def of_features(self, successors: Iterable[Pair]) -> Iterator[Harm]:
-        for entry, old, new in self._changed(successors):
+    def of_features(self) -> Iterator[Harm]:
+        for entry, old, new in self._changed():
             outcomes = set()
             for match, slot in self._matches(entry, old, new):
                 was, now = _uses(old, match.old), _uses(new, slot)

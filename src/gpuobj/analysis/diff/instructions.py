@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from gpuobj.analysis.code.disassembly import instructions_of
 from gpuobj.analysis.code.extraction import payload_of
 from gpuobj.analysis.diff.answer import CodeDiff, Side, TargetCodeDiff
-from gpuobj.analysis.diff.causes import Listed, causes
+from gpuobj.analysis.diff.causes import Listed, causes, changed_settings
 from gpuobj.analysis.diff.sides import require_binaries, require_one_standard_input
 from gpuobj.analysis.diff.snapshot import ImageKey, labels_of
 from gpuobj.analysis.listing.answer import KernelAnswer, KernelDetail
@@ -127,7 +127,10 @@ def _compare(
     """Of several copies, it shows the first that the other side lacks."""
     digests = [{each.row.code_sha256 for each in side} for side in (old, new)]
     if digests[0] == digests[1] and None not in digests[0]:
-        return TargetCodeDiff(now.label, changed=False, text="")
+        settings = (
+            list(changed_settings(old[0].row, new[0].row)) if len(old) == len(new) == 1 else []
+        )
+        return TargetCodeDiff(now.label, bool(settings), "", settings)
     shown = [
         next((each for each in side if each.row.code_sha256 not in others), side[0])
         for side, others in ((old, digests[1]), (new, digests[0]))

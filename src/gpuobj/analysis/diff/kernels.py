@@ -22,6 +22,7 @@ from gpuobj.analysis.diff.pairing import (
     comparable_names,
     pair_by_code,
     pair_kernels,
+    pair_successors,
 )
 from gpuobj.analysis.diff.resources import (
     Match,
@@ -94,7 +95,10 @@ class KernelComparison:
         self.copies_changed = self._copies.rows(demangler)
         self.unsure = len(removed) + len(added) - len(gone) - len(come)
         """The kernels seen on one side only, where the other side could not be read."""
-        for entry in come:
+        self.successors = pair_successors(sides, gone, come, demangler)
+        self.successor_changes = self._compare_successors()
+        heirs = {new for _, new in self.successors}
+        for entry in (each for each in come if each not in heirs):
             self._note_new_code(entry, sides.new[entry.path].kernels[entry.name])
         self.changes = self._finish(
             self._named(come, sides.new, _namesakes(sides, pairs, lost=False)),
@@ -148,6 +152,20 @@ class KernelComparison:
         retyped = retyped and not is_numbered(entry.name)
         self._compare_layouts(old_entry, entry, layouts, retyped=retyped)
         self._note_new_code(entry, new, old, found)
+
+    def _compare_successors(self) -> list[ResourceChange]:
+        """The gates weigh these. They are listed as removed and added, and not as changed."""
+        listed, self._changed, copies, self._copies = self._changed, [], self._copies, Named()
+        for pair in self.successors if self._gated else ():
+            (old, new), entry = self._sides.facts(*pair), pair[1]
+            before, after = builds_in(old), builds_in(new)
+            found = list(matches(old, new, self._scope.gpus, self._scope.launch_of(entry.name)))
+            for match in found:
+                if match.new:
+                    self._compare_builds(entry, match, before[match.old], after[match.new])
+            self._note_new_code(entry, new, old, found)
+        changes, self._changed, self._copies = self._changed, listed, copies
+        return changes
 
     def _compare_builds(
         self,
@@ -278,7 +296,11 @@ class KernelComparison:
             rename = Rename(new.name, None, old.name, None, [])
             renames.setdefault((old.name, new.name), rename).paths.append(new.path)
         with_old_name: list[SignatureChange | Rename] = [*signatures, *renames.values()]
-        named: list[SignatureChange | Rename | ResourceChange] = [*with_old_name, *self._changed]
+        named: list[SignatureChange | Rename | ResourceChange] = [
+            *with_old_name,
+            *self._changed,
+            *self.successor_changes,
+        ]
         demangle = self._demangler.demangle
         for each, text in zip(named, demangle(each.name for each in named), strict=True):
             each.demangled_name = text

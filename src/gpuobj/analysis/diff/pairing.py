@@ -1,10 +1,11 @@
 """Decides which file and which kernel of one side is which of the other."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from difflib import SequenceMatcher
-from functools import partial
+from functools import cache, partial
 from itertools import product
-from typing import Generic, NamedTuple, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from gpuobj.analysis.diff.identity import (
     FILE_KEYS,
@@ -20,7 +21,8 @@ Item = TypeVar("Item", bound=Hashable)
 Matcher = Callable[[list[Item], list[Item]], Iterable[tuple[Item, Item]]]
 
 _MOST_WEIGHED = 1024
-_MOST_PARAMETERS = 64
+_MOST_PARAMETERS, _MOST_WORDS = 64, 200
+_WORD = re.compile(r"\w+")
 
 
 class KernelInFile(NamedTuple):
@@ -206,6 +208,36 @@ def _if_one_name(
     return _if_as_many(old, new) if is_clear else ()
 
 
+def pair_successors(
+    sides: Sides, removed: list[KernelInFile], added: list[KernelInFile], demangler: Demangler
+) -> list[tuple[KernelInFile, KernelInFile]]:
+    """In a template that lost instances and gained as many, as when a parameter is tuned."""
+    if not (removed and added):
+        return []
+    texts = comparable_names((entry.name for entry in removed + added), demangler)
+
+    def distance(pair: tuple[KernelInFile, KernelInFile]) -> tuple[bool, float]:
+        """A new instance that is empty must not escape the comparison."""
+        first, second = (_WORD.findall(texts[x.name])[:_MOST_WORDS] for x in pair)
+        is_emptied = [any(b.stub for _, b in each.builds) for each in sides.facts(*pair)] == [
+            False,
+            True,
+        ]
+        return not is_emptied, -SequenceMatcher(None, first, second).ratio()
+
+    def match(
+        old: list[KernelInFile], new: list[KernelInFile]
+    ) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+        return _closest(old, new, distance) if len(old) <= len(new) else ()
+
+    def template(entry: KernelInFile) -> Hashable:
+        return family(texts[entry.name]) if "<" in texts[entry.name] else object()
+
+    instances = Pairing(removed, added)
+    instances.join(template, template, match)
+    return instances.pairs
+
+
 def comparable_names(names: Iterable[str], demangler: Demangler) -> dict[str, str]:
     listed = list(dict.fromkeys(names))
     demangled = demangler.demangle(listed)
@@ -223,17 +255,22 @@ def _entries(files: Mapping[str, FileFacts]) -> list[KernelInFile]:
 def _closest_overloads(
     old: list[KernelInFile], new: list[KernelInFile], texts: Mapping[str, str]
 ) -> Iterable[tuple[KernelInFile, KernelInFile]]:
-    if not 1 < len(old) * len(new) <= _MOST_WEIGHED:
-        return zip(old, new, strict=False)
-    types = {
-        entry: parameter_types(split_signature(texts[entry.name]).parameters or "")
-        for entry in old + new
-    }
+    types = cache(lambda name: parameter_types(split_signature(texts[name]).parameters or ""))
 
     def distance(pair: tuple[KernelInFile, KernelInFile]) -> float:
-        first, second = (types[entry][:_MOST_PARAMETERS] for entry in pair)
+        first, second = (types(entry.name)[:_MOST_PARAMETERS] for entry in pair)
         return -SequenceMatcher(None, first, second).ratio()
 
+    return _closest(old, new, distance)
+
+
+def _closest(
+    old: list[KernelInFile],
+    new: list[KernelInFile],
+    distance: Callable[[tuple[KernelInFile, KernelInFile]], Any],
+) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+    if not 1 < len(old) * len(new) <= _MOST_WEIGHED:
+        return zip(old, new, strict=False)
     pairs: dict[KernelInFile, KernelInFile] = {}
     for before, after in sorted(product(old, new), key=distance):
         if before not in pairs and after not in pairs.values():

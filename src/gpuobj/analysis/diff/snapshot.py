@@ -144,18 +144,20 @@ class FileFacts(Struct):
     """It has no host, so a program elsewhere launches its kernels by name."""
     first_lines: dict[str, str] = {}
     """By kernel, `file:line`, where that was asked for. A baseline does not keep them."""
+    with_dynamic_shared: set[str] = set()
+    """Likewise, the kernels that are known to use dynamic shared memory."""
 
 
 class Filter(Struct, frozen=True):
     targets: tuple[str, ...] = ()
     kinds: tuple[str, ...] = ()
     name: str | None = None
-    exact_case: bool = False
-    """Before format 3, a pattern in lower case heeded case too."""
+    is_old: bool = False
+    """Before format 3, a pattern heeded case, and an anchor the return type and parameters."""
 
     @property
     def pattern(self) -> NamePattern | None:
-        return name_pattern(self.name, exact_case=self.exact_case)
+        return name_pattern(self.name, as_of_old=self.is_old)
 
 
 class Snapshot(Struct):

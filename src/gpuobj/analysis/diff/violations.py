@@ -9,15 +9,14 @@ from gpuobj.analysis.diff.answer import (
     Amounts,
     Delta,
     Diff,
-    KernelName,
     ResourceChange,
     SignatureChange,
     Violation,
 )
 from gpuobj.analysis.diff.code_changes import CodeComparison
 from gpuobj.analysis.diff.gates import Gate
-from gpuobj.analysis.diff.harms import Harms, Pair
-from gpuobj.analysis.diff.identity import is_numbered, without_build_namespaces
+from gpuobj.analysis.diff.harms import Harms
+from gpuobj.analysis.diff.identity import is_numbered
 from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked
 from gpuobj.analysis.diff.pairing import KernelInFile, Sides
@@ -26,7 +25,7 @@ from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts
 from gpuobj.gpus.catalogue import Gpu, product_names
 from gpuobj.gpus.rocm import parse_rocm
-from gpuobj.model.names import family
+from gpuobj.model.kinds import KINDS
 from gpuobj.model.paths import last_name
 from gpuobj.model.wording import counted, listed
 from gpuobj.system.demangle import Demangler, is_mangled
@@ -62,7 +61,7 @@ class Judge(Struct, dict=True):
 
     @cached_property
     def harms(self) -> Harms:
-        return Harms(self.sides, self.kernels.pairs, self.scope)
+        return Harms(self.sides, self.kernels.pairs, self.kernels.successors, self.scope)
 
     def violations(self, gate: Gate) -> Iterable[Violation]:
         finders: dict[str, Callable[[Gate], Iterable[Violation]]] = {
@@ -72,8 +71,8 @@ class Judge(Struct, dict=True):
             "code": self._code,
             "size": self._size,
             "launch": lambda _: self._about(gate, self.harms.of_launch()),
-            "stub": lambda _: self._about(gate, self.harms.of_body(self._successors)),
-            "features": lambda _: self._about(gate, self.harms.of_features(self._successors)),
+            "stub": lambda _: self._about(gate, self.harms.of_body()),
+            "features": lambda _: self._about(gate, self.harms.of_features()),
             "debug": self._debug,
             "driver": self._driver,
             "jit": self._jit,
@@ -135,25 +134,6 @@ class Judge(Struct, dict=True):
             message = f"{gpus} must now compile up to {counted(len(found), 'kernel')} at load"
             yield Violation(gate.name, message)
 
-    @cached_property
-    def _replaced(self) -> list[tuple[list[KernelName], list[KernelName]]]:
-        """The templates that lost instances and gained as many, as when a parameter is tuned."""
-        templates: dict[str, tuple[list[KernelName], list[KernelName]]] = {}
-        for side, rows in enumerate((self.kernels.changes.removed, self.kernels.changes.added)):
-            for each in rows:
-                if each.demangled_name and not each.namesakes:
-                    template = family(without_build_namespaces(each.demangled_name))
-                    templates.setdefault(template, ([], []))[side].append(each)
-        return [(old, new) for old, new in templates.values() if 0 < len(old) <= len(new)]
-
-    @cached_property
-    def _successors(self) -> list[Pair]:
-        return [
-            (KernelInFile(old[0].paths[0], old[0].name), KernelInFile(new[0].paths[0], new[0].name))
-            for old, new in self._replaced
-            if len(new) == 1
-        ]
-
     def _is_launched_by_name(self, name: str, paths: Sequence[str]) -> bool:
         """Any other kernel's launches are built again with it."""
         files = (
@@ -163,7 +143,7 @@ class Judge(Struct, dict=True):
         return not is_numbered(name) and (is_bare or not is_mangled(name))
 
     def _removals(self, gate: Gate) -> Iterator[Violation]:
-        replaced = {each.name for old, _ in self._replaced for each in old}
+        replaced = {old.name for old, _ in self.kernels.successors}
         for each in self.kernels.changes.removed:
             is_ordinary = each.name in replaced and not self._is_launched_by_name(
                 each.name, each.paths
@@ -207,7 +187,8 @@ class Judge(Struct, dict=True):
         yield from self._about(gate, [(each, "the code became unknown", None) for each in entries])
 
     def _resources(self, gate: Gate) -> Iterator[Violation]:
-        for change in self.kernels.changes.changed:
+        is_inherited = gate.is_lenient or gate.name == "spills"
+        for change in self.kernels.changes.changed + self.kernels.successor_changes * is_inherited:
             for delta in change.changes:
                 if (gate.name, delta.field, delta.new) == ("private", "dynamic_stack", 1):
                     yield _at(change, gate, describe(delta))
@@ -219,7 +200,11 @@ class Judge(Struct, dict=True):
                     yield _at(change, gate, describe(delta))
         if gate.name == "spills":
             rows = [
-                (entry, f"new code with spills {spills:,}", slot.label)
+                (
+                    entry,
+                    f"new code with spills {spills:,} {KINDS[slot.kind].spill_unit}",
+                    slot.label,
+                )
                 for entry, slot, spills in sorted(self.kernels.new_spills, key=repr)
                 if gate.is_exceeded(spills, 0) and not self._is_free(gate, entry, slot.label)
             ]

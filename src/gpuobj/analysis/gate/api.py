@@ -69,7 +69,8 @@ def gate(
     overwriting = baseline_overwriting(baseline, inputs, force=False) if update_baseline else None
     features = bool(baseline) or any(each.uses or each.never_uses for each in rules)
     request = request_for(Selection(), features=features)
-    with Reading(replace(request, probe=fingerprints_with_lines), options) as reading:
+    needs = replace(request.needs, dynamic_shared=any(each.least_occupancy for each in rules))
+    with Reading(replace(request, needs=needs, probe=fingerprints_with_lines), options) as reading:
         sources = reading.find(inputs)
         side, records = read_binaries(reading, inputs, sources)
     files, deletions = code_files(records)

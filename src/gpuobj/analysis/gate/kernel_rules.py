@@ -32,6 +32,8 @@ class Rule(NamedTuple):
         launch = GivenLaunch(stated.block_size, amount_of(stated.dynamic_shared, "dynamic-shared"))
         check_launch(*launch)
         spills, occupancy = stated.max_spill_bytes, stated.min_occupancy
+        if occupancy is not None and not occupancy.strip().endswith("%"):
+            raise RequestError(f'min-occupancy needs a percentage such as "25%", not {occupancy!r}')
         return cls(
             Scope([Filter(name=stated.name)], (), include_relocatable=False),
             stated.name,
@@ -74,12 +76,20 @@ class RuledKernels:
         )
 
     def violations(self) -> Iterator[Violation]:
+        applied: set[str] = set()
         for path, file in self._files.items():
             for name in sorted(self._rules.keys() & file.kernels.keys()):
-                kernel = file.kernels[name]
+                kernel, needs_shared = file.kernels[name], name in file.with_dynamic_shared
                 for code in self._code_of(kernel):
-                    for gate, message in self._breaches(name, kernel, code):
+                    applied.update(each.pattern for each in self._rules[name])
+                    for gate, message in self._breaches(
+                        name, kernel, code, needs_shared=needs_shared
+                    ):
                         yield Violation(gate, message, name, None, code.label, path)
+        for pattern in sorted(
+            {x.pattern for rules in self._rules.values() for x in rules} - applied
+        ):
+            yield Violation("no-kernels", f"none of the GPUs loads a kernel named {pattern}")
 
     def _code_of(self, kernel: KernelFacts) -> list[_Code]:
         """What the GPUs load, or without them all that is compiled."""
@@ -93,10 +103,17 @@ class RuledKernels:
         every = [_Code(slot, build, slot.target, slot.label) for slot, build in kernel.builds]
         return [each for each in every if KINDS[each.slot.kind].is_machine_code] or every
 
-    def _breaches(self, name: str, kernel: KernelFacts, code: _Code) -> Iterator[tuple[str, str]]:
+    def _breaches(
+        self, name: str, kernel: KernelFacts, code: _Code, *, needs_shared: bool
+    ) -> Iterator[tuple[str, str]]:
         known = [text.split(",") for slot, text in kernel.uses if slot == code.slot]
         for rule in self._rules[name]:
-            launch = rule.launch if any(rule.launch) else self.launch_of(name)
+            own, common = rule.launch, self.launch_of(name)
+            launch = GivenLaunch(
+                own.block_size or common.block_size, own.dynamic_shared or common.dynamic_shared
+            )
+            if rule.least_occupancy and needs_shared and not launch.dynamic_shared:
+                yield "occupancy", "it uses dynamic shared memory; give its size as dynamic-shared"
             yield from _against_limits(rule, code, launch)
             if (rule.uses or rule.never_uses) and not known:
                 yield "features", "its features are unknown"

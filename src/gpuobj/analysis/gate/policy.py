@@ -79,9 +79,11 @@ def _table_in(path: str) -> Any:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise RequestError(f"it is not TOML in UTF-8: {error}") from error
     tools = document.get("tool")
-    if isinstance(tools, dict) and "gpuobj" in tools:
-        return tools["gpuobj"]
-    return None if os.path.basename(path) == "pyproject.toml" else document
+    # Beside the keys of a file of its own, `tool` is an unknown key like any other.
+    is_own = os.path.basename(path) != "pyproject.toml"
+    if is_own and (not tools or document.keys() & set(Policy.__struct_encode_fields__)):
+        return document
+    return tools.get("gpuobj") if isinstance(tools, dict) else None
 
 
 def _checked(table: Any) -> Policy:

@@ -152,7 +152,7 @@ def _print_occupancy(out: Output, rows: Sequence[OccupancyDetail]) -> None:
         out.line("Theoretical occupancy")
     for lines in dict.fromkeys(map(_occupancy_lines, rows)):
         for line in lines:
-            out.line(line)
+            out.paragraph(line, subsequent_indent="      ")
 
 
 def _occupancy_lines(row: OccupancyDetail) -> tuple[str, ...]:

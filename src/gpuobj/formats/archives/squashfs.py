@@ -129,6 +129,9 @@ def read_squashfs(region: Region, context: Context) -> Iterator[Observation]:
     image = _Image(region, context.limits)
     if image.used > region.size:
         yield cut_short("SquashFS", f"after {region.size:,} of its {image.used:,} bytes")
+    elif not any(region.peek(max(0, image.used - 2 * _POINTER.size), 2 * _POINTER.size)):
+        # An image ends with the place of a table.
+        yield cut_short("SquashFS", "and ends in zeros")
     files: list[tuple[str, int]] = []
     yield from _walk(image, files, context.limits)
     cache = CondaCache([Entry(name, "file", "", 0, 0, 0) for name, _ in files])

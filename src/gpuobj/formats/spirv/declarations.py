@@ -62,10 +62,9 @@ def read_declarations(region: Region, limits: Limits) -> Declarations:
 
 def _instructions(region: Region, budget: RecordBudget) -> Iterator[tuple[int, int, bytes]]:
     data, offset = region.peek(0, _FIRST_READ), _HEADER_BYTES
-    is_empty = True
     while offset + 4 <= len(data):
         opcode, words = unpack("<HH", data[offset : offset + 4])
-        if opcode not in _DECLARATIONS:
+        if words and opcode not in _DECLARATIONS:
             return
         end = offset + 4 * words
         if end + 4 > len(data):
@@ -74,6 +73,5 @@ def _instructions(region: Region, budget: RecordBudget) -> Iterator[tuple[int, i
             raise MalformedError("an instruction of the SPIR-V module is cut short")
         budget.spend(1)
         yield opcode, offset, data[offset:end]
-        offset, is_empty = end, is_empty and opcode != _ENTRY_POINT
-    if not is_empty:
-        raise MalformedError("the SPIR-V module ends before the code of its entry points")
+        offset = end
+    raise MalformedError("the SPIR-V module ends within its declarations")
