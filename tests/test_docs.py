@@ -12,20 +12,24 @@ from typing import get_args
 import pytest
 
 import gpuobj
+from docs import generate
 from gpuobj.cli.commands import COMMANDS
 from gpuobj.formats import FORMATS
 from gpuobj.formats.archives.unopened import UNOPENED
+from gpuobj.mcp.tools import TOOLS
 from gpuobj.model import limitations
 from tests.command import GPUOBJ
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(console|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+each_page = pytest.mark.parametrize(
+    "page", PAGES, ids=lambda page: f"{page.parent.name}-{page.stem}"
+)
 
 
 def text_of(name):
-    return (ROOT / "docs" / name).read_text("utf-8")
+    return (ROOT / "docs/reference" / name).read_text("utf-8")
 
 
 def steps(block):
@@ -75,6 +79,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_reference_pages_are_complete():
     groups = limitations.FailureCode, limitations.GapCode, limitations.NoteCode
+    fields = text_of("fields.md")
     wanted = {
         "report.md": [code for group in groups for code in get_args(group)],
         "formats.md": [
@@ -82,7 +87,13 @@ def test_the_reference_pages_are_complete():
             *(each.name for each in FORMATS if each not in UNOPENED),
         ],
         "commands.md": COMMANDS,
-        "python.md": gpuobj.__all__,
+        "python.md": [name for name in gpuobj.__all__ if f"## {name}\n" not in fields],
+        "mcp.md": TOOLS,
     }
     for name, words in wanted.items():
         assert [word for word in words if not re.search(f"`{word}[`(]", text_of(name))] == []
+
+
+def test_the_generated_pages_are_current():
+    stale = [page.name for page, text in generate.pages().items() if text_of(page.name) != text]
+    assert stale == [], "run `python docs/generate.py`"

@@ -20,7 +20,7 @@ from gpuobj.model import limitations
 
 ROOT = Path(__file__).parent.parent
 STORED = ROOT / "tests" / "stored" / "public-interface.txt"
-NOT_FOR_USERS = ("architecture.md", "benchmarks.md")
+NOT_FOR_USERS = ("architecture.md", "benchmarks.md", "confirmed.md")
 
 
 def documented_words():

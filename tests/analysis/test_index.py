@@ -288,6 +288,6 @@ def test_a_query_can_pivot(tree, index, ending):
 
 @pytest.mark.parametrize("table", TABLES)
 def test_every_column_is_documented(table):
-    page = (ROOT / "docs" / "index.md").read_text(encoding="utf-8")
-    section = page.partition(f"### `{table}`")[2].partition("\n#")[0]
+    page = (ROOT / "docs/reference/fields.md").read_text(encoding="utf-8")
+    section = page.partition(f"### Table {table}")[2].partition("\n#")[0]
     assert [name for name in columns_of(table) if f"`{name}`" not in section] == []

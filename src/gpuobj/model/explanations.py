@@ -24,7 +24,7 @@ _USUAL = {
     "demangled_name": "The name as the source has it; None if it is not mangled.",
     "dynamic_shared_bytes": "What the launch is taken to add: as given, or from Triton's record.",
     "files": "How well each input could be read, and each member with GPU code or a problem.",
-    "format": "Such as `elf`, `pe`, `zip` or `fatbin`.",
+    "format": "Such as `elf`, `pe`, `zip` or `cuda-fatbin`.",
     "gpu": "The GPU's name.",
     "id": "What it goes by within its input file, such as `o0.3.1` for an object.",
     "kind": "What it is, such as `cubin`, `ptx` or `amdgpu` for code.",
@@ -49,7 +49,7 @@ _USUAL = {
 
 def explain(public: Any) -> None:
     if inspect.isclass(public):
-        heading, texts = FIELDS_HEADING, _field_texts(public)
+        heading, texts = FIELDS_HEADING, field_texts(public)
     else:
         heading = "\n\nKeywords:\n"
         texts = {each.name: each.explanation for each in keywords_of(public)}
@@ -57,7 +57,7 @@ def explain(public: Any) -> None:
         public.__doc__ = inspect.cleandoc(public.__doc__ or "") + heading + _entries(texts)
 
 
-def _field_texts(kind: type) -> dict[str, str]:
+def field_texts(kind: type) -> dict[str, str]:
     texts: dict[str, str] = {}
     for base in reversed(kind.__mro__):
         if base.__module__.startswith("gpuobj."):

@@ -78,10 +78,15 @@ class Registers(Struct, frozen=True, gc=False):
     """Registers per thread. On gfx90a and later, `vgpr` already includes `agpr`."""
 
     physical: int | None = None
+    """A cubin's or a zebin's."""
     sgpr: int | None = None
+    """AMD's scalar registers."""
     vgpr: int | None = None
+    """AMD's vector registers."""
     agpr: int | None = None
+    """AMD's accumulation registers."""
     virtual: list[VirtualRegisters] | None = None
+    """The declarations in PTX."""
 
     @property
     def per_thread(self) -> int | None:
@@ -110,18 +115,25 @@ class KernelDescriptor(Struct, frozen=True, gc=False):
 
     location: Location
     group_segment_bytes: int
+    """Static shared memory."""
     private_segment_bytes: int
+    """Fixed scratch per thread."""
     kernarg_bytes: int
-    """Some assemblers leave this 0."""
+    """The size of the argument area. Some assemblers leave this 0."""
     allocated_vgprs: int
     """What the hardware sets aside, which can exceed the VGPRs used."""
     workgroup_processor_mode: bool | None
-    """Null before gfx10."""
+    """Whether a block may span a workgroup processor. Null before gfx10."""
     kernarg_preload_length: int
+    """How many words of the arguments are loaded into registers beforehand."""
     rsrc1: int
+    """The raw `COMPUTE_PGM_RSRC1`."""
     rsrc2: int
+    """The raw `COMPUTE_PGM_RSRC2`."""
     rsrc3: int
+    """The raw `COMPUTE_PGM_RSRC3`."""
     properties: int
+    """The raw kernel code properties."""
 
 
 class Launch(Struct, frozen=True, gc=False):
@@ -130,13 +142,17 @@ class Launch(Struct, frozen=True, gc=False):
     max_threads: int | None = None
     """The largest block, in threads."""
     required_block: tuple[int, int, int] | None = None
+    """The only block shape allowed."""
     min_blocks: int | None = None
+    """How many blocks should fit on one multiprocessor."""
     max_registers: int | None = None
+    """The cap on registers per thread."""
     cluster_shape: tuple[int, int, int] | None = None
+    """The blocks in a cluster, in three dimensions."""
     max_cluster_blocks: int | None = None
     barriers: int | None = None
     wavefront_size: int | None = None
-    """On Intel's GPUs, the SIMD width."""
+    """AMD's 32 or 64. On Intel's GPUs, the SIMD width."""
     dynamic_stack: bool | None = None
     """True when the stack can grow past `private_bytes`."""
     dynamic_shared: bool | None = None
@@ -147,6 +163,7 @@ class Kernel(Struct, gc=False):
     """One entry point in one code object. Null is unknown, never zero."""
 
     id: str
+    """Its code object's id with a position, such as `o0.3.1:k7`."""
     object_id: str
     target: str | None
     representation: Representation
@@ -156,7 +173,7 @@ class Kernel(Struct, gc=False):
     """The symbol by which it is launched."""
     location: Location
     registers: Registers
-    """Of each sort; `per_thread` is one figure for every vendor."""
+    """Of each sort. In Python, `per_thread` is one figure for every vendor."""
     shared_bytes: int | None = None
     """Shared memory as compiled, with what the GPU reserves."""
     static_shared_bytes: int | None = None
@@ -167,7 +184,7 @@ class Kernel(Struct, gc=False):
     """The size of its machine code."""
     demangled_name: str | None = None
     parameter_count: int | None = None
-    """How many arguments it takes."""
+    """How many arguments it takes, with those that AMD's runtime adds."""
     parameter_bytes: int | None = None
     """The size of its argument area."""
     parameter_align: int | None = None
@@ -196,12 +213,12 @@ class Kernel(Struct, gc=False):
     instructions: int | None = None
     """How many it has."""
     uses: list[str] | None = None
-    """Its `FEATURES`, with those of the functions it calls."""
+    """Its features, such as `tensor`, with those of the functions it calls."""
     stub: bool | None = None
     """True if it only exits or traps."""
     instruction_mix: dict[str, int] | None = None
     """How often each mnemonic occurs, the commonest first. `unknown` counts the rest."""
     spill_store_bytes: int | None = None
-    """As ptxas counts them."""
+    """The bytes that it spills, as ptxas counts them."""
     spill_load_bytes: int | None = None
-    """As ptxas counts them."""
+    """The bytes that it reloads, as ptxas counts them."""

@@ -22,16 +22,21 @@ class Producer(Struct, frozen=True, gc=False):
     """What a code object records of the tools that made it."""
 
     toolkit: str | None = None
+    """The CUDA release that made a cubin."""
     ptx_isa: str | None = None
+    """The version of a PTX module."""
     code_object_version: int | None = None
+    """That of an AMD code object."""
     generic_version: int | None = None
+    """That of its generic target."""
     ccob_version: int | None = None
     """The format of a compressed bundle, on the bundle's own row."""
     options: str | None = None
-    """The recorded compiler flags. Empty if it is recorded that there were none."""
+    """The compiler flags; `; ` parts those of linked units. Empty if none were given."""
     source: str | None = None
     """The name of the source file."""
     debug: DebugLevel | None = None
+    """`lines` means line tables only."""
     capabilities: tuple[str, ...] | None = None
     """Those that its SPIR-V declares."""
     aspects: tuple[str, ...] | None = None
@@ -67,11 +72,13 @@ class GpuObject(Struct, gc=False):
     metadata_location: Location | None = None
     """The header that declares it."""
     name: str | None = None
+    """A member's path in its archive."""
     target: str | None = None
+    """As its container declares it, or else as its own bytes do, such as `sm_90`."""
     payload_target: str | None = None
     """The target that its own bytes state."""
     target_consistency: TargetConsistency = "unexamined"
-    """Whether that agrees with `target`."""
+    """Whether that agrees with `target`. With `base-only`, the suffix is not confirmed."""
     cuda_target_header: CudaTargetHeader | None = None
     """The raw fields from which a cubin's target is read."""
     bundle_id: str | None = None
@@ -101,6 +108,7 @@ class PtxArtifact(Struct, kw_only=True, gc=False):
     """The text of one PTX module."""
 
     id: str
+    """Its code object's id with `:ptx`."""
     object_id: str
     sha256: str
     media_type: Literal["text/x-ptx"] = "text/x-ptx"
@@ -110,7 +118,7 @@ class PtxArtifact(Struct, kw_only=True, gc=False):
     byte_length: int
     """Of the text in UTF-8."""
     text: str
-    """The whole module."""
+    """The whole module, byte for byte. A fatbin entry loses only its NUL padding."""
     location: Location
 
 
@@ -135,6 +143,7 @@ class Artifact(Struct, frozen=True):
     path: str | None
     file_size: int
     sha256: str
+    """Of the whole file."""
     bytes_read: int
 
 
@@ -161,6 +170,7 @@ class UnverifiedArtifact(Struct, frozen=True):
     path: str | None
     observed_file_size: int | None
     sha256: None = None
+    """Not known."""
     file_identity: Literal["unverified"] = "unverified"
 
 
@@ -168,6 +178,7 @@ class PartialReport(Struct, kw_only=True):
     """What had been read when an error struck."""
 
     kind: Literal["gpu-code-objects-partial"] = "gpu-code-objects-partial"
+    """Always the same."""
     artifact: UnverifiedArtifact
     analysis: Analysis
     objects: list[GpuObject]

@@ -68,6 +68,6 @@ class DisassembledSymbol(SymbolRow, gc=False):
     """One copy of a kernel or device function, with its instructions."""
 
     text: str | None
-    """Null if the tool could not read its code object; a limitation of its file says why."""
+    """Its instructions. Null if the tool could not read them; its file has a limitation then."""
     tool: str | None = None
     """The disassembler's path; null for PTX."""

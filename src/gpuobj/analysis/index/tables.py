@@ -31,21 +31,36 @@ class Opening(Struct):
 class IndexedFile(Struct):
     path: str | None
     package: str | None
+    """`name==version`, for a binary or a file with a problem that belongs to a package."""
     format: str | None
     size: int | None
+    """In bytes."""
     sha256: str | None
+    """Of a binary or an archive. Null for an unrecognised file, which is not read whole."""
     status: Status
+    """How well it was read: `complete`, `partial`, `failed` or `unrecognised`."""
     error_code: str | None
+    """That of the error that made it `failed`."""
     error: str | None
+    """That error's message."""
     limitations: Limitations
+    """Its own, and one for each sort of problem that its objects have."""
     code_objects: int
+    """How many it holds, with those of its members."""
     depth: int
+    """0 on disk, and greater inside archives."""
     file_id: int
+    """Unique in the index. It changes when the file does."""
     input_id: int
+    """The `file_id` of the outermost file that holds it."""
     opening: Opening
+    """What `targets` and `check` need in order to repeat their account of the file."""
     linkage: Linkage | None = None
+    """What an ELF or PE host needs in order to load. Null for other files."""
     cut_list: str | None = None
+    """The file's text, if it is a package's list of cuts."""
     package_note: PackageNote | None = None
+    """What a file of a package's metadata says of its requirements, libraries and installer."""
 
 
 class Declared(Struct):
@@ -61,18 +76,28 @@ class Declared(Struct):
 
 class IndexedObject(ObjectRow, gc=False):
     kernel_count: int | None = None
+    """Null if it was not decoded."""
     kernel_examples: list[str] = []
+    """The first three kernels' raw names."""
     file_id: int = 0
+    """That of the file that holds it."""
     input_id: int = 0
+    """That of the outermost file."""
     position: int = 0
+    """Its place in the order in which the outermost file was read."""
     declared: Declared | None = None
+    """What the container alone says of a code object, for `targets` and `check`."""
     package: str | None = None
+    """Its file's. Null inside an archive with its own package lists, so join `files` there."""
     kernel_names: list[str] | None = None
+    """All its kernels' raw names."""
 
 
 class IndexedKernel(KernelRow, gc=False):
     file_id: int = 0
+    """That of the file that holds it."""
     input_id: int = 0
+    """That of the outermost file."""
 
 
 ROW_TYPES: dict[str, type[Struct]] = {

@@ -21,7 +21,7 @@ class PrunedFile(Struct):
     removed_objects: int = 0
     """How many code objects went."""
     skipped: PrintedLimitation | None = None
-    """Why the file was left as it was: a `SkipCode`, a colon and a sentence."""
+    """Why it was left: `damaged`, `licence`, `signed` or `unsupported`, a colon and a sentence."""
     zeroed_bytes: int = 0
     """Freed, and still in the file as zeros."""
     notes: list[str] = []

@@ -44,7 +44,7 @@ class KernelRow(Struct, gc=False):
     parameter_bytes: int | None
     """The size of its argument area."""
     spills: int | None
-    """Spill instructions in a cubin; spilled registers in AMD code."""
+    """Spill instructions in a cubin; spilled registers in AMD code; bytes in a zebin."""
     relocatable: bool
     dynamic_stack: bool | None
     """Whether the stack can grow past `private_bytes`."""
@@ -63,9 +63,9 @@ class KernelRow(Struct, gc=False):
     code_sha256: str | None
     """Of its instructions and those of the functions it calls, without addresses."""
     spill_store_bytes: int | None
-    """As ptxas counts them."""
+    """The bytes that it spills, as ptxas counts them."""
     spill_load_bytes: int | None
-    """As ptxas counts them."""
+    """The bytes that it reloads, as ptxas counts them."""
     register_cap: str | None
     """Why a kernel that spills has no more registers: `launch-bounds`, `flag` or `hardware`."""
 

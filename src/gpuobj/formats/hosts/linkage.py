@@ -47,17 +47,21 @@ class MovedCode(Struct, frozen=True):
 
 class Linkage(Struct, frozen=True):
     cpu: str | None
+    """Such as `x86-64` or `aarch64`."""
     soname: str | None = None
+    """The name by which other files link it."""
     needed: list[str] = []
     """The libraries without which it does not load."""
     loaded_compilers: list[str] = []
     """Of `nvrtc`, `nvvm` and `hiprtc`, those whose file name it holds, to open it at run time."""
     moved_code: MovedCode | None = None
+    """Its reference to a kpack archive, if its GPU code was moved to one."""
     lacks_device_link: bool = False
     """It imports a function that only a device link of its own objects would define."""
     cut_record: str | None = None
     """The text of the section in which `prune` says what it removed."""
     dynamic: Dynamic | None = None
+    """Its search paths, the symbols that it imports, and checksums of those that it exports."""
     opened: list[str] = []
     """The GPU libraries whose file names it holds, to open them at run time."""
     compiler_version: str | None = None
