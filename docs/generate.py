@@ -15,6 +15,7 @@ from gpuobj.analysis.index.tables import ROW_TYPES, columns_of
 from gpuobj.cli.commands import COMMANDS
 from gpuobj.cli.main import cli
 from gpuobj.formats.hosts.linkage import Linkage
+from gpuobj.mcp.tools import TOOLS
 from gpuobj.model.explanations import FIELDS_HEADING, field_texts
 
 FOLDER = Path(__file__).parent / "reference"
@@ -73,6 +74,16 @@ def _options_page() -> Iterator[str]:
         yield f"```text\ngpuobj {name} {usage}\n```"
         if own := [row for row in options[name] if row not in common]:
             yield _table(("Option", "Meaning"), own)
+    yield "## MCP tools"
+    yield "The [tools](mcp.md) take these arguments. Those in bold are required."
+    yield _table(("Tool", "Arguments"), map(_tool_row, TOOLS))
+
+
+def _tool_row(name: str) -> Row:
+    schema = TOOLS[name].input_schema()
+    required = [f"**`{each}`**" for each in schema["required"]]
+    others = [f"`{each}`" for each in schema["properties"] if each not in schema["required"]]
+    return f"`{name}`", ", ".join(required + others)
 
 
 def _context(name: str) -> click.Context:
