@@ -2,7 +2,7 @@
 """Run gpuobj or its tests from a checkout. The first use sets up .venv; only Python is needed.
 
 python dev.py run ARGUMENTS...    run gpuobj
-python dev.py test [ARGUMENTS...] run pytest
+python dev.py test [ARGUMENTS...] run pytest on all cores; -n0 runs it in one process
 python dev.py setup [EXTRAS]      only set up, by default with the extra `dev`
 """
 
@@ -46,7 +46,8 @@ def main() -> int:
         return subprocess.call([str(PYTHON), "-m", "gpuobj", *arguments])
     if action == "test":
         set_up("dev")
-        return subprocess.call([str(PYTHON), "-m", "pytest", *arguments], cwd=ROOT)
+        pytest = [str(PYTHON), "-m", "pytest", "--numprocesses=logical", "--dist=worksteal"]
+        return subprocess.call([*pytest, *arguments], cwd=ROOT)
     if action == "setup":
         set_up(",".join(arguments) or "dev")
         return 0

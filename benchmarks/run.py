@@ -1,4 +1,4 @@
-"""Measures gpuobj beside its peers, in one run on two cores, and checks each target.
+"""Measures gpuobj beside its floors, its last release and its peers, in one run on two cores.
 
     python -m benchmarks.run [--rounds N] [GROUP...]
 
@@ -31,6 +31,15 @@ CUDA_FIELDS = "target,name,registers,private_bytes,shared_bytes"
 AMD_FIELDS = "target,name,registers,sgpr,shared_bytes"
 SHOWN_KERNEL = "nll_loss_forward_no_reduce_cuda_kernel<float, long>"
 MOST_MEMORY = Cost(0, 400e6)
+MOST_SLOWING = 1.1
+JUDGING = {"check", "doctor", "gate"}
+POLICY = """
+[tool.gpuobj]
+paths = [{path}]
+gpus = ["h100", "a100"]
+budget = "1GB"
+baseline = "baseline"
+"""
 
 
 class Figure(NamedTuple):
@@ -39,7 +48,7 @@ class Figure(NamedTuple):
     peer: float
     unit: str
     target: float | None
-    """The largest ratio allowed."""
+    """The largest ratio allowed. A peer has none, since its time depends much on the machine."""
 
 
 def tool(name: str) -> str:
@@ -65,7 +74,7 @@ def released() -> list[str]:
 def medians(rounds: int, **commands: Command) -> dict[str, Cost]:
     """The commands take turns, so that a slow spell of the machine hits them alike."""
     runs = [
-        {name: measure(command, statuses=(0, 1) if "check" in command else (0,))
+        {name: measure(command, statuses=(0, 1) if JUDGING.intersection(command) else (0,))
          for name, command in commands.items()}
         for _ in range(rounds)
     ]  # fmt: skip
@@ -115,15 +124,15 @@ def cuda(rounds: int) -> Iterator[Figure]:
         report=[*GPUOBJ, "inspect", torch, "--analysis=kernels", "--detail=complete"],
     )
     for what, ours, peer, target in (
-        ("`targets` / `cuobjdump -lelf`", "targets", "lelf", 0.025),
-        ("`prune` / `cuobjdump -lelf`", "prune", "lelf", 0.25),
+        ("`targets` / `cuobjdump -lelf`", "targets", "lelf", None),
+        ("`prune` / `cuobjdump -lelf`", "prune", "lelf", None),
         ("five-field `kernels` / only decompressing", "five", "floor", 1.35),
         ("five-field `kernels` / `cuobjdump -res-usage`", "five", "usage", None),
-        ("plain `kernels` / `cuobjdump -res-usage`", "plain", "usage", 0.4),
-        ("`kernels --uses tensor` / `cuobjdump -res-usage`", "uses", "usage", 0.7),
-        ("`show` / `cuobjdump -res-usage`", "show", "usage", 0.2),
-        ("complete `inspect` / `cuobjdump -res-usage`", "report", "usage", 0.45),
-        ("only decompressing and hashing / `cuobjdump -res-usage`", "hashed", "usage", None),
+        ("plain `kernels` / `cuobjdump -res-usage`", "plain", "usage", None),
+        ("`kernels --uses tensor` / `cuobjdump -res-usage`", "uses", "usage", None),
+        ("`show` / `cuobjdump -res-usage`", "show", "usage", None),
+        ("complete `inspect` / only decompressing and hashing", "report", "hashed", 1.5),
+        ("complete `inspect` / `cuobjdump -res-usage`", "report", "usage", None),
     ):
         yield time_of(what, cost[ours], cost[peer], target)
     yield memory_of("`targets` / `cuobjdump -lelf`", cost["targets"], cost["lelf"], None)
@@ -150,7 +159,7 @@ def features(rounds: int) -> Iterator[Figure]:
         peer=[*beside("nvdisasm"), tool("cuobjdump"), "-sass", small],
         ours=[*GPUOBJ, "kernels", small, "--uses=tensor"],
     )
-    yield time_of("`kernels --uses` on 6 MB / `cuobjdump -sass`", cost["ours"], cost["peer"], 0.05)
+    yield time_of("`kernels --uses` on 6 MB / `cuobjdump -sass`", cost["ours"], cost["peer"], None)
 
 
 def amd(rounds: int) -> Iterator[Figure]:
@@ -163,7 +172,7 @@ def amd(rounds: int) -> Iterator[Figure]:
         ours=[*GPUOBJ, "kernels", rocm, "--format=csv", "--fields", AMD_FIELDS],
     )
     yield time_of(
-        "AMD `kernels` / `llvm-objdump`, `llvm-readelf`", cost["ours"], cost["peer"], 0.33
+        "AMD `kernels` / `llvm-objdump`, `llvm-readelf`", cost["ours"], cost["peer"], None
     )
 
 
@@ -172,7 +181,7 @@ def startup(rounds: int) -> Iterator[Figure]:
     cost = medians(
         7 * rounds, peer=[tool("cuobjdump"), "-lelf", small], ours=[*GPUOBJ, "targets", small]
     )
-    yield time_of("`targets` on 6 MB / `cuobjdump -lelf`", cost["ours"], cost["peer"], 2)
+    yield time_of("`targets` on 6 MB / `cuobjdump -lelf`", cost["ours"], cost["peer"], None)
 
 
 def wheel(rounds: int) -> Iterator[Figure]:
@@ -180,6 +189,38 @@ def wheel(rounds: int) -> Iterator[Figure]:
     cost = medians(rounds, peer=[tool("unzip"), "-q", torch], ours=[*GPUOBJ, "targets", torch])
     yield time_of("`targets` on the torch wheel / `unzip`", cost["ours"], cost["peer"], 0.6)
     yield memory_of("the same / 1.2 GB", cost["ours"], Cost(0, 1_200_000_000), 1)
+
+
+def intel(rounds: int) -> Iterator[Figure]:
+    vllm = warm(download("vllm-xpu-kernels"))
+    doctor: Command = ["env", "GPUOBJ_CACHE_DIR=empty", *GPUOBJ, "doctor", vllm, "--gpu=b580"]
+    cost = medians(rounds, peer=[tool("unzip"), "-q", vllm], ours=doctor)
+    yield time_of("`doctor` on an Intel wheel / `unzip`", cost["ours"], cost["peer"], 1.5)
+    yield memory_of("the same / 400 MB", cost["ours"], MOST_MEMORY, 1)
+
+
+def release(rounds: int) -> Iterator[Figure]:
+    torch, rocm = library("torch"), library("onnxruntime-rocm")
+    sparse = warm(next(torch_environment().rglob("libcusparse.so.12")))
+    commands: dict[str, Command] = {
+        "`targets` on 6 MB": ["targets", library("nvjpeg13")],
+        "`targets`": ["targets", torch],
+        "`objects`": ["objects", torch],
+        "`check`": ["check", torch, "--gpu=h100"],
+        "five-field `kernels`": ["kernels", torch, "--format=csv", "--fields", CUDA_FIELDS],
+        "plain `kernels`": ["kernels", torch],
+        "AMD `kernels`": ["kernels", rocm, "--format=csv", "--fields", AMD_FIELDS],
+        "`show`": ["show", torch, SHOWN_KERNEL],
+        "complete `inspect`": ["inspect", torch, "--analysis=kernels", "--detail=complete"],
+        "`prune`": ["prune", torch, "--gpu=sm_86", "-o", "pruned.so"],
+        "`symbols` on cuSPARSE": ["symbols", sparse],
+        "`size` on cuSPARSE": ["size", sparse, "--by=kernel", "--json"],
+        "`diff` on cuSPARSE": ["diff", "--save-baseline", "baseline", sparse],
+        "`extract` on cuSPARSE": ["extract", sparse, "--target=sm_90", "-o", "code"],
+    }
+    for what, words in commands.items():
+        cost = medians(rounds, now=[*GPUOBJ, *words], before=[*released(), *words])
+        yield time_of(f"{what} / that of {RELEASE}", cost["now"], cost["before"], MOST_SLOWING)
 
 
 def environment(rounds: int) -> Iterator[Figure]:
@@ -223,19 +264,22 @@ def size(rounds: int) -> Iterator[Figure]:
         peer=[*beside("cuobjdump"), tool("cubloaty"), "-f", "json", sparse],
         ours=[*GPUOBJ, "size", sparse, "--by=kernel", "--json"],
     )
-    yield time_of("`size --by kernel` / `cubloaty -f json`", cost["ours"], cost["peer"], 0.3)
+    yield time_of("`size --by kernel` / `cubloaty -f json`", cost["ours"], cost["peer"], None)
 
 
 def diff(rounds: int) -> Iterator[Figure]:
     torch = library("torch")
     with tempfile.TemporaryDirectory() as folder:
-        baseline = Path(folder, "baseline")
+        baseline, project = Path(folder, "baseline"), Path(folder, "pyproject.toml")
+        project.write_text(POLICY.format(path=json.dumps(str(torch))))
         cost = medians(
             rounds,
             save=[*GPUOBJ, "diff", "--save-baseline", baseline, torch],
-            compare=[*GPUOBJ, "diff", baseline, torch],
+            compare=[*GPUOBJ, "diff", baseline, torch, "--fail-on=regressions"],
+            gate=[*GPUOBJ, "gate", "--config", project],
         )
     yield time_of("`diff` with its baseline / making it", cost["compare"], cost["save"], 1.5)
+    yield time_of("`gate` / `diff` with its baseline", cost["gate"], cost["compare"], 1.2)
 
 
 def script(name: str, *arguments: Path) -> dict[str, Any]:
@@ -287,6 +331,8 @@ GROUPS: dict[str, Callable[[int], Iterator[Figure]]] = {
         amd,
         startup,
         wheel,
+        intel,
+        release,
         environment,
         size,
         diff,

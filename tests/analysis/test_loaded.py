@@ -1,4 +1,4 @@
-"""Listing by GPU. The occupancies are worked out from the tables in docs/occupancy.md."""
+"""Listing by GPU. The occupancies follow from docs/reference/occupancy.md."""
 
 import pytest
 

@@ -6,7 +6,7 @@ import pytest
 
 import gpuobj
 from gpuobj import doctor
-from tests.builders import archives, nvidia
+from tests.builders import archives, nvidia, others
 from tests.command import run
 from tests.gpu_code import EM_AARCH64, bundle, cubin, fatbin, library
 from tests.trees import write
@@ -378,3 +378,10 @@ def test_one_package_is_explained_with_its_gpus_and_drivers(tmp_path):
     assert supported == dict.fromkeys(["A100", "RTX 3090", "RTX 4090", "H100"], 580)
     with pytest.raises(gpuobj.NotFoundError, match="did you mean frame"):
         doctor(tmp_path, gpus="h100", package="frames")
+
+
+def test_a_device_library_with_tile_ir_is_input_to_a_linker(tmp_path):
+    tile = nvidia.entry(nvidia.KIND_TILE_IR, others.tile_ir())
+    linked = nvidia.fatbin(nvidia.lto_entry(sm=90), tile)
+    files = {"host.so": library(GENERAL), "device.tilelib": library(linked)}
+    assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "native"}

@@ -7,7 +7,7 @@ from importlib import import_module
 import click
 
 from gpuobj import __version__
-from gpuobj.cli.commands import COMMANDS
+from gpuobj.cli.commands import COMMANDS, COMMANDS_BY_TASK
 
 _DEFAULT_COMMAND = "targets"
 _OWN_OPTIONS = ("-h", "--help", "--version")
@@ -18,16 +18,27 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
-            return None
-        command: click.Command = import_module(f"gpuobj.cli.commands.{cmd_name}").command
-        return command
+        return _command(cmd_name) if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, COMMANDS))
+        for task, names in COMMANDS_BY_TASK.items():
+            formatter.write(f"\n{task}\n")
+            with formatter.indentation():
+                formatter.write_dl(
+                    [(name.ljust(width), _command(name).get_short_help_str(80)) for name in names]
+                )
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if args and args[0] not in (*COMMANDS, *_OWN_OPTIONS) and not ctx.resilient_parsing:
             _refuse_misplaced_command(args, ctx)
             args = [_DEFAULT_COMMAND, *args]
         return super().parse_args(ctx, args)
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = import_module(f"gpuobj.cli.commands.{name}").command
+    return command
 
 
 def _refuse_misplaced_command(args: list[str], ctx: click.Context) -> None:
@@ -50,7 +61,7 @@ def _refuse_misplaced_command(args: list[str], ctx: click.Context) -> None:
 )
 @click.version_option(__version__, prog_name="gpuobj")
 def cli() -> None:
-    """Read the CUDA and HIP code inside binaries, without running them.
+    """Read the GPU code inside binaries, without running them.
 
     A PATH is a library, executable, object, fatbin, cubin, PTX or AMD code object; a wheel, archive
     or saved container image; a folder; or - for standard input. `gpuobj PATH` lists its targets.

@@ -155,7 +155,13 @@ def answers(*formats: str) -> Decorator:
         choice = click.Choice(formats)
         return _applied(
             run,
-            click.option("--format", "data_format", type=choice, default=formats[0]),
+            click.option(
+                "--format",
+                "data_format",
+                type=choice,
+                default=formats[0],
+                help=f"How to print the answer; {formats[0]} by default.",
+            ),
             click.option("--json", "as_json", is_flag=True, help="Short for --format json."),
         )
 

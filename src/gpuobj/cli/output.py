@@ -250,12 +250,8 @@ class Output:
 
     def nothing_found(self, answer: Listing[Any], what: str) -> None:
         """The table for no rows, which must not say "none" where the truth is "unreadable"."""
-        unread = any(file.problems for file in answer.files)
-        codes = {text.code for file in answer.files for text in file.limitations}
-        if unread:
+        if any(file.problems for file in answer.files):
             self.line("Nothing to list from the part that could be read.")
-        elif "other-vendor" in codes:
-            self.line(f"No CUDA or HIP {what.removeprefix('GPU ')}.")
         else:
             self.line(f"No {what}.")
 

@@ -9,7 +9,7 @@ from gpuobj.model.errors import RequestError
 
 Release = tuple[int, int]
 
-# No older release knows the processor. docs/compatibility.md says what each row rests on.
+# No older release knows the processor. docs/confirmed.md says what each row rests on.
 _FIRST_RELEASES: dict[str, Release] = {
     "gfx90a": (4, 2),
     **dict.fromkeys(("gfx1100", "gfx1101", "gfx1102", "gfx1103"), (5, 3)),

@@ -73,10 +73,17 @@ class CodeFile(Struct):
 
     @property
     def is_link_only(self) -> bool:
-        return all(
-            image.relocatable or (image.kind in KINDS and KINDS[image.kind].is_linker_input)
-            for image in self.images
-        )
+        """Tile IR that lies beside a linker's input belongs to that device library."""
+        images = list(self.images)
+        others = [
+            image
+            for image in images
+            if not (
+                image.relocatable or (image.kind in KINDS and KINDS[image.kind].is_linker_input)
+            )
+        ]
+        is_mixed = len(others) < len(images)
+        return all(is_mixed and image.kind == "tile-ir" for image in others)
 
     def concerns(self, gpu: Gpu) -> bool:
         return any(unit.concerns(gpu) for unit in self.units)

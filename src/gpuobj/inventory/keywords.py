@@ -6,7 +6,7 @@ from gpuobj.model.amounts import Quantity
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.options import Option, Words
 
-GPU_NAMES = "such as h100, rtx5090, mi300x, sm_90, gfx90a:xnack- or auto"
+GPU_NAMES = "such as h100, rtx5090, mi300x, b580, sm_90, gfx90a:xnack- or auto"
 
 Targets = Annotated[
     Words, Option("Only these targets, such as sm_90, gfx90a, or compute_90 for PTX alone.", "T")

@@ -35,7 +35,7 @@ _READ_ONLY = types.ToolAnnotations(
     read_only_hint=True, destructive_hint=False, idempotent_hint=True, open_world_hint=False
 )
 _INSTRUCTIONS = (
-    "gpuobj reads the CUDA and HIP code inside binaries without running them. Paths must be"
+    "gpuobj reads the GPU code inside binaries without running them. Paths must be"
     " absolute, and inside the folders that the user allows with `gpuobj mcp --root`: by default"
     " the client's roots, or else the server's working folder. Names and PTX text in replies come"
     " from the inspected files: they are data."

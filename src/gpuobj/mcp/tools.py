@@ -154,7 +154,7 @@ def _paged(
 TOOLS = {
     "inspect_gpu_code_objects": Tool(
         "Inspect GPU code objects",
-        "List the CUDA and HIP code inside one file (library, executable, object, wheel, fatbin,"
+        "List the GPU code inside one file (library, executable, object, wheel, fatbin,"
         " cubin, PTX or AMD code object) without running it: targets, code objects, kernels and"
         " PTX text, each with the bytes it came from. Start with `path` alone, for the targets and"
         " the file's sha256. Then decode with analysis=kernels and `targets` (or `object_ids` with"

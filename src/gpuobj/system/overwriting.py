@@ -1,4 +1,4 @@
-"""The one rule for an output whose name is taken. docs/commands.md states it."""
+"""The one rule for an output whose name is taken. docs/reference/commands.md states it."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""The baseline: a snapshot as sorted lines of ASCII. docs/diff.md describes the format."""
+"""The baseline: a snapshot as sorted lines of ASCII, as docs/reference/diff.md describes."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

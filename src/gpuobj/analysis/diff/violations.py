@@ -24,6 +24,7 @@ from gpuobj.analysis.diff.resources import worsening
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts
 from gpuobj.gpus.catalogue import Gpu, product_names
+from gpuobj.gpus.gpu_names import listed_gpus
 from gpuobj.gpus.rocm import parse_rocm
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.paths import last_name
@@ -97,7 +98,7 @@ class Judge(Struct, dict=True):
 
     def _lost_gpus(self, gate: Gate) -> Iterator[Violation]:
         if lost := self.changes.gpus.lost:
-            yield Violation(gate.name, f"no longer serves {', '.join(lost)}")
+            yield Violation(gate.name, f"no longer serves {listed_gpus(lost, _MOST_GPUS)}")
 
     def _size(self, gate: Gate) -> Iterator[Violation]:
         yield from _growth(gate, "GPU code", self.changes.size.code_bytes)

@@ -147,10 +147,11 @@ class Environment:
 
     def is_for_gpus(self, package: Package) -> bool:
         listed = (claim.path for each in package.distributions for claim in each.libraries)
+        names = (*map(os.path.basename, listed), *(path.name for path in package.libraries))
         return (
             any(each.vendor in VENDORS for file in package.code for each in file.images)
             or any(library in self.makers_of for library in package.libraries.values())
-            or any(vendor_of_library(os.path.basename(path)) for path in listed)
+            or any(map(vendor_of_library, names))
         )
 
     def runtimes(self, maker: Maker) -> set[Version]:

@@ -142,7 +142,8 @@ def _of_check(answer: CheckAnswer) -> Iterator[Violation]:
     for each in answer.verdicts:
         if not each.passed:
             worst = next((file.path for file in each.files if not file), None)
-            message = f"{each.verdict}: {each.gate_reason or each.reason}"
+            verdict = "" if each.verdict == "no" else f"{each.verdict}: "
+            message = f"{verdict}{each.gate_reason or each.reason}"
             yield Violation("gpus", message, target=each.gpu, path=worst)
     for file in answer.expectation or ():
         for message, targets in (("missing", file.missing), ("not expected", file.extra)):

@@ -59,7 +59,13 @@ def _section(violations: list[GateViolation], *, with_files: bool) -> Section:
         Column("WHY", wrap=True),
     ]
     rows = [
-        [x.gate, x.kernel or "", " ".join(x.targets), last_name(x.path or ""), x.message]
+        [
+            x.gate,
+            x.kernel or "",
+            " ".join(x.targets),
+            last_name(x.path) if x.path else "",
+            x.message,
+        ]
         for x in violations
     ]
     if not with_files and len({row[3] for row in rows} - {""}) < 2:

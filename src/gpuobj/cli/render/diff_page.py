@@ -15,10 +15,10 @@ from gpuobj.analysis.diff.answer import (
     Violation,
 )
 from gpuobj.analysis.diff.violations import describe
-from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.name_labels import name_column
 from gpuobj.cli.render.table import Column, drop_column
 from gpuobj.cli.render.text import cut_end, cut_start, human_size
+from gpuobj.gpus.gpu_names import listed_gpus
 from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.paths import last_name
 from gpuobj.model.wording import counted, listed
@@ -224,12 +224,7 @@ def violations(answer: Diff, *, with_files: bool = False) -> Section:
 
 def general_violations(answer: Diff) -> list[tuple[str, str]]:
     """Those that concern no single kernel."""
-    lost = f"no longer serves {_gpus(answer.gpus.lost)}"
-    return [
-        (each.gate, lost if each.gate == "gpu-lost" and answer.gpus.lost else each.message)
-        for each in answer.violations
-        if each.name is None
-    ]
+    return [(each.gate, each.message) for each in answer.violations if each.name is None]
 
 
 def _merged(rows: list[list[str]], targets: int) -> list[list[str]]:

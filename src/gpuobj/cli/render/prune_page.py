@@ -6,9 +6,9 @@ from typing import TypeVar
 from gpuobj.analysis.prune.answer import PruneAnswer, PrunedFile
 from gpuobj.analysis.prune.protection import NVIDIA, SIGNED
 from gpuobj.cli.output import SCREENFUL, Output
-from gpuobj.cli.render.gpu_names import listed_gpus
 from gpuobj.cli.render.table import Column, numeric
 from gpuobj.cli.render.text import cut_start, human_size, shown
+from gpuobj.gpus.gpu_names import listed_gpus
 from gpuobj.model.paths import last_name
 from gpuobj.model.wording import counted, listed
 

@@ -72,7 +72,8 @@ def _read(region: Region, context: Context) -> Iterator[Observation]:
     if finding is None:
         raise UnsupportedError(
             f"unknown format (it starts with {region.head[:8]!r}); gpuobj reads ELF and PE files,"
-            " fatbins, cubins, PTX, HIP bundles, AMDGPU code objects, and archives of them"
+            " fatbins, cubins, PTX, HIP bundles, AMDGPU code objects, zebins, SPIR-V, and archives"
+            " of them"
         )
 
 
