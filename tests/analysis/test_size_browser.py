@@ -1,5 +1,6 @@
 """The page of `size --html`, driven in a browser."""
 
+import itertools
 import re
 import shutil
 
@@ -32,6 +33,28 @@ LIBRARIES = {
     "pkg/libbuilt.so": nvidia.library(FATBIN),
     "pkg/__init__.py": b"pass\n",
 }
+# As in Thrust, the instances of a family part at several places of one long name.
+TEMPLATES = nvidia.library(
+    nvidia.fatbin(
+        *(
+            nvidia.cubin_entry(
+                nvidia.cubin(
+                    [
+                        nvidia.Kernel(f"_ZN3lib4{family}I4pairI{key}E4lessI{value}ELi{block}EEEvv")
+                        for family, key, value, block in itertools.product(
+                            ("sort", "scan"), "ifd", "sl", (64, 128)
+                        )
+                    ],
+                    sm=sm,
+                ),
+                sm=sm,
+            )
+            for sm in (80, 90)
+        )
+    )
+)
+LONG_STEM = "N" * 3000
+LONG_RAW, LONG_NAME = f"_Z1kI3000{LONG_STEM}fEvv", f"void k<{LONG_STEM}, float>()"
 BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -64,6 +87,7 @@ def show(browser, tmp_path):
     def opened(data, address="", width=1400, **keywords):
         size(data, html=path, **keywords)
         page.set_viewport_size({"width": width, "height": 1000})
+        page.goto("about:blank")
         page.goto(path.as_uri() + address)
         page.locator("#trail strong").wait_for()
         return page
@@ -94,6 +118,32 @@ def kernels_in(page):
     return page.locator("#kernels summary").all_text_contents()
 
 
+def shown_kernels(page):
+    script = """all => all.map(name => [...name.childNodes].map(part =>
+        part.className === "middle"
+            && getComputedStyle(part).fontSize === "0px" ? "…" : part.textContent).join(""))"""
+    return page.locator("#kernels summary").evaluate_all(script)
+
+
+def pasted(page):
+    page.fill("#search", "")
+    page.keyboard.press("ControlOrMeta+v")
+    return page.input_value("#search")
+
+
+def copied(page, what):
+    page.get_by_text(f"Copied the {what}.").wait_for()
+    return pasted(page)
+
+
+def tab_to(page, text):
+    for _ in range(40):
+        page.keyboard.press("Tab")
+        if page.evaluate("document.activeElement.textContent") == text:
+            return
+    pytest.fail(f"Tab does not reach {text}")
+
+
 def boxes(page, which=".box"):
     labels = page.locator(which).evaluate_all("boxes => boxes.map(box => box.ariaLabel)")
     return [label.rpartition(", ")[0] for label in labels]
@@ -111,7 +161,7 @@ def zoom_into(page, name):
 def test_the_totals_of_a_wheels_targets_are_the_commands(show, wheel):
     page = show(wheel)
     printed = printed_rows(wheel)
-    assert rows_of(page, "targets") == printed
+    assert [row[:5] for row in rows_of(page, "targets")] == printed
     titles = page.locator("#targets tbody [title]").evaluate_all("all => all.map(c => c.title)")
     assert titles == [
         f"{row[measure]:,} bytes"
@@ -138,7 +188,10 @@ def test_sizes_that_end_in_a_half_are_rounded_as_the_command_rounds_them(show, t
 
 def test_files_go_by_their_paths(show, wheel):
     page = show(wheel)
-    assert {row[0] for row in rows_of(page, "files")} == {f"{wheel}!{name}" for name in LIBRARIES}
+    assert {row[0] for row in rows_of(page, "files")} == set(LIBRARIES)
+    page.click("#files-tab")
+    assert page.inner_text("#root") == f"within {wheel}"
+    assert page.locator("#files tbody tr").last.bounding_box()["y"] < 1000
     page.locator("#files a", has_text="pkg/a/").click()
     arrive(page, "pkg/a/libsame.so")
     assert "gfx90a" in boxes(page, ".outer")
@@ -230,7 +283,7 @@ def test_names_are_whole_and_differ(show):
     clipped = "all => all.filter(e => e.scrollWidth > e.clientWidth).length"
     assert page.locator("summary").evaluate_all(clipped) == 0
     page.check("#brief")
-    brief = kernels_in(page)
+    brief = shown_kernels(page)
     assert len(set(brief)) == len(names)
     assert max(map(len, brief)) < 100
     page.fill("#search", shown := max(brief, key=len))
@@ -241,7 +294,7 @@ def test_the_keyboard_alone(show):
     page = show(FATBIN)
     for key in ("Tab", "Tab", "Tab"):
         page.keyboard.press(key)
-    assert page.text_content("#pointed").startswith("sm_80: ")
+    assert page.text_content("#pointed-name") == "sm_80"
     page.keyboard.press("Enter")
     arrive(page, "sm_80")
     for key in ("Tab", "Tab", "Enter"):
@@ -251,13 +304,13 @@ def test_the_keyboard_alone(show):
     arrive(page, "sm_80")
     page.keyboard.type("/float")
     assert kernels_in(page) == [FILL_FLOAT]
-    for key in (*["Tab"] * 7, "Enter"):
-        page.keyboard.press(key)
+    tab_to(page, FILL_FLOAT)
+    page.keyboard.press("Enter")
     assert page.get_by_text("Raw name: _Z4fillIfEvPT_").is_visible()
 
 
 def test_a_narrow_window_needs_no_scrolling_sideways(show, wheel):
-    page = show(wheel, width=390, drop="sm_80")
+    page = show(wheel, width=390, drop="sm_80", duplicates=True, budget="1kB")
     for name in ("sm_90", "libbuilt.so"):
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
         zoom_into(page, name)
@@ -290,7 +343,9 @@ def test_every_leftover_is_explained(show):
 
 
 def test_names_stay_text(show):
-    page = show(archives.zip_archive({"<u>a\u202e.so": FATBIN, "<i>b.so": FATBIN[:200]}))
+    files = {"<u>a\u202e.so": nvidia.library(FATBIN, FATBIN), "<i>b.so": FATBIN[:200]}
+    page = show(archives.zip_archive(files), duplicates=True)
+    assert MARKUP in page.text_content("#duplicates")
     page.select_option("#measure", "stored")
     assert "<i>b.so" in page.text_content("#warnings")
     assert "<u>a\\u202e.so" in page.text_content("#files")
@@ -300,3 +355,192 @@ def test_names_stay_text(show):
     assert page.evaluate("window.hacked") is None
     assert page.locator("script").count() == 2
     assert page.locator("body :is(img, u, i, [href='#x'])").count() == 0
+
+
+# Visits every zoom, and searches for each caption in it. A kernel's caption must find that kernel.
+SEARCH_EVERY_CAPTION = """async () => {
+  const all = (selector) => [...document.querySelectorAll(selector)];
+  const search = document.getElementById("search");
+  const type = (text) => { search.value = text; search.dispatchEvent(new Event("input")); };
+  const addresses = new Set(["#/"]), captions = [], missed = [];
+  for (const address of addresses) {
+    const arrived = new Promise((done) => addEventListener("hashchange", done, { once: true }));
+    location.hash = address;
+    await arrived;
+    for (const box of all(".box")) {
+      if (box.matches(".outer")) addresses.add(box.hash);
+      const caption = box.querySelector(".name")?.textContent;
+      if (!caption) continue;
+      captions.push(caption);
+      type(caption);
+      const names = all("#kernels summary").map((each) => each.textContent);
+      const isKernel = /label\\.\\d+$/.test(box.hash);
+      if (isKernel ? !names.includes(box.dataset.name) : !all("#files a").length) {
+        missed.push(caption);
+      }
+    }
+  }
+  return { captions, missed };
+}"""
+
+
+def test_every_caption_is_found(show):
+    files = {"a/libt.so": TEMPLATES, "b/libt.so": nvidia.library(FATBIN), "notes": bytes(9000)}
+    result = show(archives.tar(files)).evaluate(SEARCH_EVERY_CAPTION)
+    assert result["missed"] == []
+    captions = result["captions"]
+    assert {"sm_90", "a/libt.so", "sort", "[shared]", "[host]"} <= set(captions)
+    assert sum(", " in each and "<" not in each for each in captions) >= 48
+    assert any(each.endswith(" more]") for each in captions)
+
+
+def test_the_kernel_with_a_common_caption_comes_first(show):
+    larger = [nvidia.Kernel(f"print_{number}", code_bytes=9000) for number in range(30)]
+    fills = [nvidia.Kernel(f"_Z4fillI{each}EvPT_", code_bytes=8000) for each in "if"]
+    page = show(nvidia.cubin([*larger, *fills]))
+    page.fill("#search", "int")
+    assert kernels_in(page)[0] == FILL_INT
+
+
+def test_a_whole_name_finds_that_kernel_alone(show):
+    names = ["_Z1kILi1ELi2EEvv", "_Z1kILi16ELi2EEvv"]
+    page = show(nvidia.cubin(list(map(nvidia.Kernel, names))))
+    page.fill("#search", "void k<1, 2>()")
+    assert kernels_in(page) == ["void k<1, 2>()"]
+
+
+def test_a_search_in_a_zoom_leads_to_the_matches_outside(show):
+    page = show(FATBIN)
+    zoom_into(page, "sm_80")
+    page.fill("#search", "small_1")
+    assert page.inner_text("#findings").startswith(
+        "Found in this zoom: nothing. Outside it: 10 names, 1 file, 1 target."
+    )
+    page.click("#findings a")
+    arrive(page, "All")
+    assert len(kernels_in(page)) == 10
+    assert page.inner_text("#findings") == "Found: 10 names, 1 file, 1 target."
+
+
+def test_the_search_covers_targets_and_files(show, wheel):
+    page = show(wheel)
+    page.fill("#search", "libbuilt")
+    assert [row[0] for row in rows_of(page, "files")] == ["pkg/libbuilt.so"]
+    page.fill("#search", "libbuilt sm_80")
+    assert set(kernels_in(page)) == {FILL_FLOAT, FILL_INT}
+    assert page.locator("#targets .found td:first-child").all_text_contents() == ["sm_80"]
+
+
+def test_the_name_of_the_only_file_does_not_drown_the_kernels(show, tmp_path):
+    (path := tmp_path / "libfill.so").write_bytes(nvidia.library(FATBIN))
+    page = show(path)
+    page.fill("#search", "fill")
+    assert kernels_in(page) == [FILL_FLOAT, FILL_INT]
+    page.fill("#search", "libfill.so")
+    assert [row[0] for row in rows_of(page, "files")] == ["libfill.so"]
+
+
+@pytest.mark.parametrize("has_clipboard_api", [True, False])
+@pytest.mark.parametrize(
+    ("what", "text"), [("name", LONG_NAME), ("raw name", LONG_RAW)], ids=["name", "raw"]
+)
+def test_the_keyboard_copies_a_shortened_name_whole(show, what, text, has_clipboard_api):
+    page = show(nvidia.cubin([nvidia.Kernel(LONG_RAW)]))
+    if not has_clipboard_api:
+        page.evaluate("delete Navigator.prototype.clipboard")
+    page.check("#brief")
+    assert "…" in shown_kernels(page)[0]
+    tab_to(page, LONG_NAME)
+    page.keyboard.press("Enter")
+    tab_to(page, f"Copy {what}")
+    page.keyboard.press("Enter")
+    assert copied(page, what) == text
+
+
+def test_a_selection_copies_a_shortened_name_whole(show):
+    page = show(nvidia.cubin([nvidia.Kernel(LONG_RAW.replace("fEvv", "dEvv"))]))
+    page.check("#brief")
+    assert page.locator("summary").bounding_box()["height"] < 30
+    page.locator("summary").select_text()
+    page.keyboard.press("ControlOrMeta+c")
+    assert pasted(page) == LONG_NAME.replace("float", "double")
+
+
+def test_a_key_copies_the_name_of_a_box(show):
+    page = show(FATBIN)
+    zoom_into(page, "sm_80")
+    zoom_into(page, "fill")
+    page.locator(".outer").first.press("c")
+    assert copied(page, "name") == FILL_FLOAT
+
+
+def test_the_prune_command_is_copied(show, wheel):
+    page = show(wheel, drop="sm_80")
+    tab_to(page, "Copy command")
+    page.keyboard.press("Enter")
+    assert [copied(page, "command")] == size(wheel, drop="sm_80").drop.prune_commands
+
+
+def test_a_refusal_to_copy_is_said(show, wheel):
+    page = show(wheel, drop="sm_80")
+    page.evaluate("delete Navigator.prototype.clipboard; void (document.execCommand = () => false)")
+    page.click("#drop .copy")
+    assert "refused to copy" in page.inner_text("#copied")
+
+
+@pytest.mark.parametrize("width", [1400, 390])
+def test_pointing_at_a_long_name_moves_nothing(show, width):
+    names = [LONG_RAW, LONG_RAW.replace("fEvv", "dEvv")]
+    page = show(
+        nvidia.cubin([nvidia.Kernel(name, code_bytes=90_000) for name in names]), width=width
+    )
+    before = page.locator("#search").bounding_box()
+    page.locator(".box[aria-label*='float>']").hover()
+    assert page.text_content("#pointed-name") == LONG_NAME
+    assert page.locator("#pointed-sizes").bounding_box()["y"] < before["y"] < 1000
+    assert page.locator("#search").bounding_box() == before
+
+
+def test_a_target_says_how_much_of_it_is_ptx(show):
+    data = nvidia.fatbin(nvidia.cubin_entry(), nvidia.ptx_entry(), nvidia.cubin_entry(sm=80))
+    sizes = {tuple(row.key): row.stored_bytes for row in size(data, by="target,kind").rows}
+    ptx = sizes["sm_90", "ptx"]
+    share = f"{ptx / (ptx + sizes['sm_90', 'cubin']):.1%}"
+    page = show(data)
+    shares = {row[0]: row[5] for row in rows_of(page, "targets")}
+    assert (shares["sm_90"], shares["sm_80"]) == (share, "")
+    assert page.locator(".box .ptx").all_text_contents() == [f"{share} PTX"]
+    page.locator("#targets tbody").get_by_label(f"{share} PTX").click()
+    arrive(page, "ptx")
+    assert page.text_content("#zoom-size").startswith(f"{ptx} B stored")
+
+
+@pytest.mark.parametrize(
+    ("budget", "is_cut", "start"),
+    [("1kB", False, "Over"), ("1GB", False, "Within"), ("1GB", True, "Cannot tell")],
+)
+def test_the_budget_is_the_commands(show, tmp_path, budget, is_cut, start):
+    (path := tmp_path / "a.fatbin").write_bytes(FATBIN[:-100] if is_cut else FATBIN)
+    sentence = show(path, budget=budget).inner_text("#budget")
+    assert sentence.startswith(start)
+    assert sentence in run("size", path, "--budget", budget).stdout
+
+
+def test_the_duplicates_are_the_commands(show):
+    paths = [fixtures.path(f"sizes/lib{name}.so") for name in ("one", "two")]
+    page = show(paths, duplicates=True)
+    last = run("size", *paths, "--duplicates").stdout.splitlines()
+    assert next(line for line in last if "wasted copy" in line) in page.inner_text("#waste")
+    assert "Several libraries export 1 kernel." in page.inner_text("#waste")
+    page.click("#waste button")
+    assert page.is_visible("#duplicates")
+    ((details, target, copies, *_),) = rows_of(page, "duplicates")
+    assert (target, copies) == ("sm_80 cubin", "2")
+    assert "Exported by: libone.so, libtwo.so" in details
+    page.fill("#search", "absent")
+    assert rows_of(page, "duplicates") == []
+
+
+def test_no_duplicates_is_a_result_and_no_question_has_none(show):
+    assert "no kernel or data is held twice" in show(FATBIN, duplicates=True).inner_text("#waste")
+    assert show(FATBIN).locator(":is(.result, #duplicates-tab):visible").count() == 0

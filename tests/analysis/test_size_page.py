@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import os
 import re
 
 import pytest
@@ -75,3 +76,19 @@ def test_only_a_page_or_an_empty_file_is_replaced(tmp_path):
         path.write_bytes(content)
         size(FATBIN, html=path)
         assert data_in(path)["labels"]
+
+
+def test_the_waste_counts_the_duplicates_that_are_not_listed(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuobj.analysis.size.page_data.MOST_DUPLICATES", 3)
+    answer = size(nvidia.library(FATBIN, FATBIN), duplicates=True, html=tmp_path / "size.html")
+    waste = data_in(tmp_path / "size.html")["waste"]
+    assert (len(waste["largest"]), waste["count"]) == (3, len(KERNELS))
+    assert waste["amount"]["stored"] == sum(each.stored_bytes for each in answer.duplicates)
+
+
+def test_several_wheels_keep_their_names_and_lose_their_folder(tmp_path):
+    wheels = [tmp_path / "pkg-1.whl", tmp_path / "pkg-2.whl"]
+    for wheel in wheels:
+        wheel.write_bytes(archives.zip_archive({"a.fatbin": FATBIN}))
+    size(wheels, html=tmp_path / "size.html")
+    assert data_in(tmp_path / "size.html")["root"] == f"{tmp_path}{os.sep}"

@@ -20,7 +20,17 @@ from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.writing import written_whole
 
-_SCRIPTS = ("page_model.js", "page_treemap.js", "page.js")
+_SCRIPTS = (
+    "page_model.js",
+    "page_search.js",
+    "page_elements.js",
+    "page_copy.js",
+    "page_names.js",
+    "page_treemap.js",
+    "page_tables.js",
+    "page_results.js",
+    "page.js",
+)
 
 
 def is_page(start: str) -> bool:

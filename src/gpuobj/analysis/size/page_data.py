@@ -1,21 +1,23 @@
 """The figures that the page shows, cut down to what a browser handles with ease."""
 
+import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct
 
-from gpuobj.analysis.size.answer import Drop, Measure, SizeAnswer
+from gpuobj.analysis.size.answer import Drop, Duplicate, Measure, SizeAnswer, SizeBudget
 from gpuobj.analysis.size.grouping import FOLDED, Demangled, kernel_label, target_label
-from gpuobj.analysis.size.tally import Amount, Share, summed
+from gpuobj.analysis.size.tally import Amount, Share, summed, total_of
 from gpuobj.model.limitations import problems_in
 from gpuobj.model.names import family
-from gpuobj.model.paths import NestedPath
+from gpuobj.model.paths import MEMBER_MARK, NestedPath
 
 MOST_KERNELS = 50_000
 MOST_CELLS = 300_000
 MOST_NAME_CHARACTERS = 64_000_000
+MOST_DUPLICATES = 1000
 _MOST_FILES = 1000
 _MOST_TARGETS = 1000
 _MOST_WARNINGS = 20
@@ -31,9 +33,22 @@ class _Label(NamedTuple):
     is_kernel: bool
 
 
+class _Waste(Struct, kw_only=True):
+    """The sums cover all duplicates, also those beyond `largest`."""
+
+    largest: list[Duplicate]
+    count: int
+    copies: int
+    amount: Amount
+    clashes: int
+    """How many kernels several libraries export."""
+
+
 class PageData(Struct, kw_only=True):
     title: str
     measure: Measure
+    root: str
+    """The start that the paths share, which the page says only once."""
     files: list[str]
     targets: list[str]
     kinds: list[str]
@@ -42,6 +57,8 @@ class PageData(Struct, kw_only=True):
     cells: list[tuple[int, int, int, int, int, int | None, int, bool, bool]]
     """The positions of a file, a target, a kind and a label, then the fields of an `Amount`."""
     drop: Drop | None
+    budget: SizeBudget | None
+    waste: _Waste | None
     warnings: list[str]
 
 
@@ -78,6 +95,7 @@ def page_data(
     return PageData(
         title=title,
         measure=answer.ordered_by,
+        root=_root(files),
         files=[*files, FOLDED],
         targets=[*targets, FOLDED],
         kinds=list(kinds),
@@ -91,12 +109,39 @@ def page_data(
             for key, each in folded.items()
         ],
         drop=answer.drop,
+        budget=answer.budget,
+        waste=None if answer.duplicates is None else _waste(answer.duplicates),
         warnings=warnings,
     )
 
 
 def _file(part: Share) -> str:
     return str(NestedPath.parse(part.place.path))
+
+
+def _root(paths: Collection[str]) -> str:
+    """The one archive that holds the files, or else the folder that holds them all."""
+    on_disk = sorted({path.partition(MEMBER_MARK)[0] for path in paths})
+    if len(on_disk) == 1 and any(MEMBER_MARK in path for path in paths):
+        return on_disk[0] + MEMBER_MARK
+    # commonpath would respell the paths, and refuses a mix of absolute and relative ones.
+    common = os.path.commonprefix(on_disk)  # noqa: RUF071
+    return common[: max(common.rfind("/"), common.rfind(os.sep)) + 1]
+
+
+def _waste(duplicates: list[Duplicate]) -> _Waste:
+    return _Waste(
+        largest=duplicates[:MOST_DUPLICATES],
+        count=len(duplicates),
+        copies=sum(each.wasted_copies for each in duplicates),
+        amount=total_of(
+            Amount(
+                each.stored_bytes, each.decoded_bytes, each.packed_bytes, each.stored_is_estimate
+            )
+            for each in duplicates
+        ),
+        clashes=len({each.name for each in duplicates if len(each.exported_by) > 1}),
+    )
 
 
 def _target(part: Share) -> str:

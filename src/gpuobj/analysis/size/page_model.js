@@ -2,6 +2,8 @@
 
 const MEASURES = ["stored", "decoded", "packed"];
 const LEVELS = ["target", "file", "family", "label"];
+// The map does not divide by kind, but the table of targets zooms in on PTX.
+const ZOOM_LEVELS = [...LEVELS, "kind"];
 const LEVELS_INSIDE_CODE = ["family", "label"];
 
 const number = (count) => count.toLocaleString("en-US");
@@ -11,16 +13,20 @@ const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "
 const visible = (text) =>
   text.replace(/\p{C}/gu, (c) => `\\u${c.codePointAt(0).toString(16).padStart(4, "0")}`);
 
+const fileName = (root, path) => visible(path.startsWith(root) ? path.slice(root.length) : path);
+const foldName = (count) => `[${number(count)} more]`;
+
 async function loadData(base64) {
   const bytes = Uint8Array.from(atob(base64), (c) => c.charCodeAt(0));
   const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"));
   const data = JSON.parse(await new Response(stream).text());
   const labels = data.labels.map(([raw, demangled, family, isKernel]) => ({
-    raw: visible(raw), name: visible(demangled ?? raw), family, isKernel,
+    raw: visible(raw), demangled: visible(demangled ?? raw), family, isKernel,
   }));
   const uses = new Map();
-  for (const { name } of labels) uses.set(name, (uses.get(name) ?? 0) + 1);
+  for (const { demangled } of labels) uses.set(demangled, (uses.get(demangled) ?? 0) + 1);
   for (const label of labels) {
+    label.name = label.demangled;
     // Internal kernels of several translation units can differ only in their raw names.
     if (uses.get(label.name) > 1 && label.raw !== label.name) label.name += ` [${label.raw}]`;
     label.searched = `${label.name} ${label.raw}`.toLowerCase();
@@ -32,11 +38,13 @@ async function loadData(base64) {
     }));
   const names = {
     target: data.targets.map(visible),
-    file: data.files.map(visible),
+    kind: data.kinds.map(visible),
+    file: data.files.map((path) => fileName(data.root, path)),
     family: data.families.map(visible),
     label: labels.map((label) => label.name),
   };
-  return { ...data, labels, cells, names };
+  const [paths, ptx] = [data.files.map(visible), data.kinds.indexOf("ptx")];
+  return { ...data, labels, cells, names, paths, ptx };
 }
 
 // A compressed image's size is exact, and that of any part of it is not.
@@ -84,6 +92,13 @@ const allSizes = (sum) => MEASURES.map((each) => `${sizeText(sum, each)} ${each}
 const shareText = (sum, whole, measure) =>
   `${oneDecimal((sum[measure] / (whole[measure] || 1)) * 100)}%`;
 
+// How much of a sum is PTX. Empty if none is.
+function ptxShare(data, sum, measure) {
+  const ptx = total(sum.cells.filter((cell) => cell.kind === data.ptx));
+  if (!ptx.cells.length) return "";
+  return measure === "decoded" && sum.unknown ? "?" : shareText(ptx, sum, measure);
+}
+
 // A zoom is a list of steps, kept in the address so that Back undoes one. A step either fixes a
 // level, as `target.3`, or leaves out its largest values, as `family.20.packed`.
 const addressOf = (steps) => `#/${steps.map((step) => step.text).join("/")}`;
@@ -96,7 +111,7 @@ function stepsOf(address, allCells) {
   const steps = [];
   for (const text of address.split("/").slice(1)) {
     const [level, digits, measure] = text.split(".");
-    if (!LEVELS.includes(level) || (measure && !MEASURES.includes(measure))) break;
+    if (!ZOOM_LEVELS.includes(level) || (measure && !MEASURES.includes(measure))) break;
     const [value, before] = [Number(digits), steps.at(-1)?.cells ?? allCells];
     const step = measure ? skipping(level, value, measure) : fixing(level, value);
     if (measure) {

@@ -9,13 +9,6 @@ const FEWEST_COLUMNS_TO_WRAP = 7;
 const SMALLEST_AREA = { outer: 1100, inner: 2600 };
 const MOST_BOXES = 40;
 
-function element(tag, text = "", className = "") {
-  const made = document.createElement(tag);
-  made.textContent = text;
-  if (className) made.className = className;
-  return made;
-}
-
 // One rectangle for each weight. A row along the shorter side grows while that keeps it squarer.
 function squarified(weights, { x, y, width, height }) {
   const scale = (width * height) / weights.reduce((sum, each) => sum + each, 0);
@@ -60,12 +53,16 @@ function divided(data, { cells, steps }, measure, area, tier) {
   if (kept === sums.length - 1) kept++;
   const boxes = sums.slice(0, kept).map((sum) => ({
     ...sum, level, name: data.names[level][sum.key], steps: [...steps, fixing(level, sum.key)],
+    isLabel: level === "label",
   }));
   captioned(boxes, level);
   if (kept < sums.length) {
-    const name = `[${number(sums.length - kept)} more]`;
+    const folded = sums.length - kept;
+    const name = foldName(folded);
     const rest = total(sums.slice(kept).flatMap((sum) => sum.cells), insideCode);
-    boxes.push({ ...rest, name, caption: name, steps: [...steps, skipping(level, kept, measure)] });
+    boxes.push({
+      ...rest, folded, name, caption: name, steps: [...steps, skipping(level, kept, measure)],
+    });
   }
   return boxes.filter((box) => box[measure] > 0);
 }
@@ -88,12 +85,15 @@ function captioned(boxes, level) {
   });
 }
 
-function boxElement(box, place, hue, measure, className) {
+function boxElement(data, box, place, hue, measure, className) {
   const link = element("a", "", `box ${className}`);
   const size = sizeText(box, measure);
   link.href = addressOf(box.steps);
   link.ariaLabel = `${box.name}, ${size}`;
-  link.dataset.description = `${box.name}: ${allSizes(box)}`;
+  const ptx = ptxShare(data, box, measure);
+  link.dataset.name = box.name;
+  link.dataset.copied = box.isLabel ? data.labels[box.cells[0].label].demangled : box.name;
+  link.dataset.sizes = allSizes(box) + (ptx && `; ${ptx} of the ${measure} bytes are PTX`);
   const lines = Math.floor((place.height - 6) / LINE_HEIGHT);
   const columns = Math.floor((place.width - 10) / CHARACTER_WIDTH);
   if (lines && columns > 2) {
@@ -108,6 +108,7 @@ function boxElement(box, place, hue, measure, className) {
       : lines > 1 && columns >= size.length;
     name.style.webkitLineClamp = lines - fits;
     if (fits) link.append(element("span", size, "size"));
+    if (ptx && box.level === "target") link.append(element("span", `${ptx} PTX`, "ptx"));
   }
   const { x, y, width, height } = place;
   Object.assign(link.style, {
@@ -119,6 +120,7 @@ function boxElement(box, place, hue, measure, className) {
   return link;
 }
 
+// Returns the boxes that it drew.
 function drawTreemap(container, data, zoom, measure) {
   const whole = { x: 0, y: 0, width: container.clientWidth, height: container.clientHeight };
   const placed = (boxes, room) =>
@@ -126,8 +128,9 @@ function drawTreemap(container, data, zoom, measure) {
   let outers = divided(data, zoom, measure, whole.width * whole.height, "outer");
   if (!outers.length && zoom[measure]) {
     const name = data.names.label[zoom.cells[0].label];
-    outers = [{ ...zoom, name, caption: name }];
+    outers = [{ ...zoom, name, caption: name, isLabel: true }];
   }
+  const drawn = [...outers];
   const links = placed(outers, whole).flatMap(([outer, place], position) => {
     // A target keeps its colour under any measure.
     const turn = outer.level === "target" ? outer.key : position;
@@ -139,12 +142,14 @@ function drawTreemap(container, data, zoom, measure) {
     const hasRoom = outer.level && room.width > 60 && room.height > 36;
     const area = room.width * room.height;
     const inners = hasRoom ? divided(data, outer, measure, area, "inner") : [];
+    drawn.push(...inners);
     return [
-      boxElement(outer, place, hue, measure, inners.length ? "outer parent" : "outer"),
+      boxElement(data, outer, place, hue, measure, inners.length ? "outer parent" : "outer"),
       // The keyboard reaches these by zooming in, which keeps the way to the tables short.
       ...placed(inners, room).map(([inner, at]) =>
-        Object.assign(boxElement(inner, at, hue, measure, "inner"), { tabIndex: -1 })),
+        Object.assign(boxElement(data, inner, at, hue, measure, "inner"), { tabIndex: -1 })),
     ];
   });
   container.replaceChildren(...links);
+  return drawn;
 }
