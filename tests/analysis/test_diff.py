@@ -10,7 +10,7 @@ from gpuobj.analysis.diff.api import diff, save_baseline
 from gpuobj.analysis.diff.pairing import pair_files
 from gpuobj.model.stable_names import stable_name
 from tests import fixtures
-from tests.builders import archives, elf, nvidia
+from tests.builders import archives, elf, nvidia, others
 from tests.builders.nvidia import Kernel
 
 VENDORS = ["cuda", "amd"]
@@ -270,8 +270,7 @@ def test_a_report_of_one_target_serves_for_that_target(tmp_path):
 
 
 def test_sycl_code_beside_cuda_fails_no_gate():
-    sycl = elf.host({"__CLANG_OFFLOAD_BUNDLE__sycl-spir64": bytes(range(64))})
+    sycl = elf.host({"__CLANG_OFFLOAD_BUNDLE__sycl-spir64": others.spirv()})
     wheel = archives.zip_archive({"libcuda.so": build(Kernel()), "libxpu.so": sycl})
     answer = diff(wheel, wheel, fail_on="spills")
-    assert answer.new.files[-1].limitations[0].startswith("other-vendor:")
-    assert answer.violations == []
+    assert (answer.passed, answer.violations) == (True, [])

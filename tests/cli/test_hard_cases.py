@@ -102,9 +102,9 @@ def test_paths_alone_give_what_the_parsed_command_gives(paths):
     assert run(*paths) == run("targets", *paths, "--format", "table")
 
 
-def test_code_of_other_vendors_is_not_said_to_have_no_kernels():
+def test_a_vulkan_module_lists_its_entry_point():
     host = elf.host({".rodata": others.spirv()})
-    assert run("kernels", "-", stdin=host).stdout == "No kernels.\n"
+    assert run("kernels", "-", stdin=host).stdout.split()[-1] == "main"
 
 
 NOT_UTF8 = "a\udcff"

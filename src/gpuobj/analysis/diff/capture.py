@@ -221,7 +221,8 @@ def _records_of(report: Report, name: str) -> Iterator[FileRecord]:
         else:
             # A report does not give a member's format. A bare one starts with its own kind.
             if record.format is None and not record.objects:
-                record.info.format = row.kind if row.found_by == "declaration" else "elf"
+                is_bare = row.found_by == "declaration" and row.kind != "native-section"
+                record.info.format = row.kind if is_bare else "elf"
             record.add(row, KernelNames.of(kernels.get(row.id, ())))
             record.kept[row.id] = compact(kernels.get(row.id, ()))
         holders[row.id] = record

@@ -12,6 +12,7 @@ from gpuobj.engine.walk.decoding import sha256_of
 from gpuobj.engine.walk.reader_output import ReaderOutput
 from gpuobj.engine.walk.readers import file_reader
 from gpuobj.formats.base import Context
+from gpuobj.formats.spirv import OTHER_VENDOR
 from gpuobj.model.kinds import CODE_KINDS, FILE_KINDS
 from gpuobj.model.limitations import PROBLEMS, Limitations
 from gpuobj.model.paths import NestedPath
@@ -47,13 +48,14 @@ def probe(visit: Visit) -> IndexFacts | None:
 
 def _at_first_sight(row: GpuObject, visit: Visit) -> Limitations:
     reader = CODE_READERS.get(row.kind)
+    notes = [each for each in row.limitations if each == OTHER_VENDOR]
     if reader is None or row.inspection not in PROBLEMS:
-        return []
+        return notes
     if visit.decoded is None or row.target is None:
         return row.limitations
     with ReaderOutput() as findings:
         findings.collect(reader(visit.decoded, Context(visit.limits, identity_only=True)))
-    return findings.limitations
+    return notes + findings.limitations
 
 
 def _digest(visit: Visit) -> str | None:

@@ -121,7 +121,7 @@ def _labels(row: SizeRow, by: Sequence[Dimension]) -> list[str]:
 
 
 def _drop_sentences(drop: Drop) -> Iterator[str]:
-    from gpuobj.cli.render.gpu_names import listed_gpus
+    from gpuobj.gpus.gpu_names import listed_gpus
 
     stored, _, packed = _sizes(drop)
     yield f"Dropping {', '.join(drop.targets)} saves {stored} stored and {packed} packed."
