@@ -46,6 +46,7 @@ def main() -> int:
         return subprocess.call([str(PYTHON), "-m", "gpuobj", *arguments])
     if action == "test":
         set_up("dev")
+        compileall.compile_dir(ROOT / "src", quiet=1)
         pytest = [str(PYTHON), "-m", "pytest", "--numprocesses=logical", "--dist=worksteal"]
         return subprocess.call([*pytest, *arguments], cwd=ROOT)
     if action == "setup":

@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import signal
@@ -11,6 +12,11 @@ os.environ["GPUOBJ_DEBUG"] = "1"
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 MISSING_TOOL = re.compile(r"not installed|^(Skipped: )?(needs|could not import) ")
+
+
+def pytest_sessionstart():
+    # As in the command. Each collection would walk all the tests' parameters.
+    gc.set_threshold(100_000)
 
 
 @pytest.fixture(autouse=True, scope="session")

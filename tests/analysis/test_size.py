@@ -19,6 +19,7 @@ from gpuobj.analysis.size.answer import Dimension, SizeAnswer
 from gpuobj.analysis.size.api import size
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
+from tests.effort import cases
 from tests.samples import SAMPLES
 
 DIMENSIONS = get_args(Dimension)
@@ -70,7 +71,7 @@ def test_a_program_with_an_appended_archive_counts_as_itself_and_the_members():
     assert_adds_up(answer, len(program) + sum(map(len, FILES.values())))
 
 
-@settings(max_examples=200, deadline=None)
+@settings(max_examples=cases(200), deadline=None)
 @given(
     name=st.sampled_from(fixtures.names()),
     by=st.lists(st.sampled_from(DIMENSIONS), min_size=1, unique=True),

@@ -5,6 +5,7 @@ import random
 import struct
 import sys
 import zlib
+from functools import cache
 
 import pytest
 import zstandard
@@ -41,6 +42,7 @@ def capped(data, *limits):
     return names, said
 
 
+@cache
 def bomb(codec, start=CUBIN, mebibytes=1024):
     """`start` and then zeros, without ever holding them."""
     if codec == "lz4":

@@ -14,10 +14,11 @@ from gpuobj.formats.archives.unopened import UNOPENED
 from tests.builders import amd, archives, elf, pe
 from tests.builders import nvidia as nv
 from tests.builders.common import patch
+from tests.effort import cases
 from tests.reports import ranges, read
 from tests.samples import SAMPLES, check_any_input
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
+quick = settings(max_examples=cases(60), derandomize=True, deadline=None, database=None)
 each_sample = pytest.mark.parametrize(
     "sample",
     [

@@ -14,6 +14,7 @@ import gpuobj
 from fuzz.rewriter import SEEDS, check_rewriting
 from gpuobj import prune
 from tests.builders import amd, elf, linked
+from tests.effort import cases
 from tests.prune import loading, samples
 
 CUDA = ("sm_75", "sm_80", "sm_86", "sm_90", "sm_90a", "compute_75", "compute_80", "compute_90")
@@ -88,7 +89,7 @@ def verdicts(path, gpus):
     database=None,
     deadline=None,
     phases=[Phase.generate],
-    max_examples=150,
+    max_examples=cases(150),
     suppress_health_check=list(HealthCheck),
 )
 @given(hosts(), some(list(PREFERENCES)), st.booleans(), st.booleans())

@@ -96,8 +96,10 @@ class InstalledPackages:
 
 
 def _is_prefix(folder: str) -> bool:
+    """Not the root, or the system's lists would be read for every file on the computer."""
     markers = ("pyvenv.cfg", CONDA_RECORDS, "bin", "Scripts")
-    return any(os.path.exists(os.path.join(folder, name)) for name in markers)
+    is_root = os.path.dirname(folder) == folder
+    return not is_root and any(os.path.exists(os.path.join(folder, name)) for name in markers)
 
 
 def _lists_of_system(root: str) -> tuple[str, ...]:
