@@ -1,6 +1,7 @@
 """Intel's code. The answers follow from intel.cl, intel_double.cl and sycl_host.c."""
 
 import stat
+from contextlib import suppress
 
 import pytest
 import yaml
@@ -107,6 +108,31 @@ def test_compatibility_goes_one_way_and_spirv_fills_in():
     assert verdict(others.zebin((12, 56, 5)), "a770").verdict == "no"
     assert verdict(others.zebin((12, 56, 5), with_spirv=True), "a770").verdict == "jit"
     assert gpuobj.check(ARCHIVE, expect="tgl,12.55.8,pvc")
+    assert verdict(ZEBIN, "b580").served_by == ["spirv in zebin pvc"]
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        "kernel void k(global float* x) { x[0] /= 3; }",
+        "kernel void k(global double* x) { x[0] /= 3; }",
+        "__attribute__((intel_reqd_sub_group_size(8))) kernel void k(global int* x) { x[0] = 1; }",
+    ],
+    ids=["plain", "fp64", "narrow"],
+)
+def test_a_zebin_serves_the_gpus_for_which_ocloc_compiles_it(tmp_path, kernel):
+    (tmp_path / "k.cl").write_text(kernel)
+    devices = ("acm-g10", "acm-g11", "acm-g12", "pvc")
+    for each in devices:
+        options = f"compile -q -file k.cl -device {each} --format zebin -output_no_suffix"
+        with suppress(RuntimeError):
+            oracles.run("ocloc", *options.split(), "-output", each, cwd=tmp_path)
+    built = [each for each in devices if (tmp_path / each).exists()]
+    assert built
+    for each in built:
+        assert [row.target for row in gpuobj.list_targets(tmp_path / each).rows] == [each]
+        assert [gpu for gpu in devices if verdict(tmp_path / each, gpu)] == built
 
 
 def test_doctor_fails_no_package_for_fp64_and_one_for_another_vendor():
@@ -114,6 +140,7 @@ def test_doctor_fails_no_package_for_fp64_and_one_for_another_vendor():
         return [each.code for each in gpuobj.doctor(path, gpus=gpu).gpus[0].packages]
 
     assert codes(PLAIN, "a770") == ["specialised"]
+    assert "fp64" in gpuobj.doctor(PLAIN, gpus="a770").gpus[0].packages[0].reason
     assert codes(PLAIN, "h100") == codes(fixtures.EXAMPLE, "b580") == ["other-vendor"]
 
 
@@ -163,7 +190,7 @@ def test_what_is_left_out_says_so(tmp_path):
 def test_a_shader_has_an_entry_point_and_a_size_and_no_verdict():
     [row] = gpuobj.list_kernels(others.spirv()).rows
     assert (row.name, row.target, row.code_bytes) == ("main", None, len(others.spirv()))
-    assert verdict(others.spirv(), "b580").verdict == "no"
+    assert verdict(others.spirv(), "b580").verdict == "unknown"
 
 
 LISTINGS = {
@@ -177,9 +204,12 @@ LISTINGS = {
 }
 
 
-@pytest.mark.parametrize("tool", LISTINGS)
-def test_auto_finds_the_discrete_gpu(tmp_path, tool):
-    (tmp_path / tool).write_text(f"#!/bin/sh\necho '{LISTINGS[tool]}'\n")
+OLDER = "[level_zero:gpu:0] Intel(R) Level-Zero, Intel(R) Arc(TM) B580 Graphics 1.3 [1.3.29138]"
+
+
+@pytest.mark.parametrize(("tool", "listing"), [*LISTINGS.items(), ("sycl-ls", OLDER)])
+def test_auto_finds_the_discrete_gpu(tmp_path, tool, listing):
+    (tmp_path / tool).write_text(f"#!/bin/sh\necho '{listing}'\n")
     (tmp_path / tool).chmod(stat.S_IRWXU)
     answer = run("check", PLAIN, "--gpu=auto", "--json", env={"PATH": str(tmp_path)}).json
     assert [(each["gpu"], each["target"]) for each in answer["verdicts"]] == [

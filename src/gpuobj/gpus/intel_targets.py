@@ -34,7 +34,17 @@ _ACRONYMS = {
     "35.11.0": "cri",
 }
 # Stored reports and indexes call SYCL code that was not opened `sycl`.
-_ALIASES = {"tgllp": "tgl", "dg2": "acm-g10", "bmg": "bmg-g21", "lnl": "lnl-m", "sycl": SPIR64}
+_ALIASES = {
+    "tgllp": "tgl",
+    "dg2": "acm-g10",
+    "dg2-g10": "acm-g10",
+    "dg2-g11": "acm-g11",
+    "dg2-g12": "acm-g12",
+    "bmg": "bmg-g21",
+    "lnl": "lnl-m",
+    "sycl": SPIR64,
+}
+_FIRST_WITH_FP64 = (12, 60)
 _VERSIONS = {acronym: version for version, acronym in _ACRONYMS.items()}
 _VERSION = re.compile(r"(\d{1,4})\.(\d{1,3})\.(\d{1,2})", re.ASCII)
 
@@ -65,6 +75,10 @@ class IntelTarget(NamedTuple):
         major, minor, revision = self.version or (1 << 14, 0, 0)
         return 2, major << 20 | minor << 10 | revision, ""
 
+    @property
+    def has_fp64(self) -> bool:
+        return self.version >= _FIRST_WITH_FP64
+
     def includes(self, other: object) -> bool:
         return isinstance(other, IntelTarget) and self == other
 
@@ -85,3 +99,8 @@ def parse_intel(text: str) -> IntelTarget | None:
     if found := _VERSION.fullmatch(_VERSIONS.get(text, text)):
         return IntelTarget(tuple(map(int, found.groups())))
     return IntelTarget(()) if text == SPIR64 else None
+
+
+def lacks_fp64(target: str | None) -> bool:
+    parsed = parse_intel(target or "")
+    return parsed is not None and not parsed.has_fp64

@@ -16,7 +16,7 @@ from gpuobj.engine.nodes import KernelNames
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.intel_targets import SPIR64
+from gpuobj.gpus.intel_targets import SPIR64, lacks_fp64
 from gpuobj.gpus.targets import architecture_of, narrowed
 from gpuobj.gpus.unrecorded import unrecorded_in
 from gpuobj.gpus.vendors import maker_of_container
@@ -181,6 +181,13 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
     # A driver unpacks the entries of a fatbin. Whatever else is compressed, a program unpacks.
     is_fatbin_entry = row.raw_flags is not None
     version = producer.code_object_version or shared.code_object_version or None
+    # SYCL's runtime refuses by the aspects. Without those, code that compiled will run.
+    emulates_fp64 = (
+        producer.needs_fp64
+        and kind.is_machine_code
+        and producer.aspects is None
+        and lacks_fp64(row.target)
+    )
     return _image(
         row.kind,
         SPIR64 if is_sycl else row.target,
@@ -198,7 +205,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         "string-table-missing" in codes,
         own_target=narrowed(row.target, row.payload_target),
         unrecorded=unrecorded_in(row.limitations) if codes else (),
-        needs_fp64=producer.needs_fp64 and not (kind.is_machine_code and producer.aspects is None),
+        needs_fp64=producer.needs_fp64 and not emulates_fp64,
         sub_group_size=producer.sub_group_size,
         has_spirv=bool(producer.has_spirv),
         is_picked_by_version=(row.name or "").count(".") > 1,

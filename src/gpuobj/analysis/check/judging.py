@@ -12,6 +12,7 @@ from gpuobj.analysis.check.claims import in_words, lacking
 from gpuobj.analysis.check.gate import outcome
 from gpuobj.analysis.check.question import Question
 from gpuobj.analysis.check.remedies import lacking_code, remedies
+from gpuobj.formats.spirv import OTHER_VENDOR
 from gpuobj.gpus.catalogue import Gpu, well_known_gpus
 from gpuobj.gpus.drivers import DriverNeed, first_branch, has_dropped
 from gpuobj.gpus.fit import Fit, Verdict
@@ -23,6 +24,7 @@ from gpuobj.inventory.code_files import CodeFile, counting_files, wrong_cpu
 from gpuobj.inventory.cuts import Deletion
 from gpuobj.inventory.serving import Portion, driver_for, portion_of, portions, rocm_for, verdict_of
 from gpuobj.inventory.units import EXAMPLES
+from gpuobj.model.kinds import is_foreign
 from gpuobj.model.paths import NestedPath
 
 _WORST_FIRST: tuple[Verdict, ...] = ("no", "unknown", "partial", "jit", "native")
@@ -80,7 +82,10 @@ def _judge_gpu(
         other_vendor_files=len(files) - len(ours),
         link_only_files=len(ours) - len(judged),
     )
-    if not found and verdict.other_vendor_files:
+    makers = set() if found else {image.vendor for file in files for image in file.images}
+    if makers and all(map(is_foreign, makers)):
+        verdict.verdict, verdict.reason, verdict.remedies = "unknown", OTHER_VENDOR.text, []
+    elif not found and verdict.other_vendor_files:
         verdict.reason = f"there is no code for {vendor_of(gpu).name} GPUs"
         verdict.remedies = originals or [f"install a build for {vendor_of(gpu).platform}"]
     return verdict
@@ -162,7 +167,8 @@ def _judgement(found: list[Portion], gpu: Gpu, software: Software) -> Judgement:
     served_by = Counter[str]()
     for each in served:
         assert each.image is not None
-        served_by[f"{each.image.kind} {each.image.built_for}"] += each.group.count
+        inside = "spirv in " if each.fit.verdict == "jit" and each.image.has_spirv else ""
+        served_by[f"{inside}{each.image.kind} {each.image.built_for}"] += each.group.count
     conditions = {
         text for each in served for text in (each.fit.condition, *each.fit.provisos) if text
     }

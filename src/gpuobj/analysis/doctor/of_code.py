@@ -205,7 +205,11 @@ def served(found: Sequence[Portion], gpu: Gpu, *, has_other_kernels: bool) -> Fi
     is_compiled = is_mostly_jit(usable)
     if has_other_kernels:
         how = f"compiled at load for {target}" if is_compiled else f"built for {target}"
-        return Finding("specialised", f"{how}; also has kernels for other GPUs{ending}")
+        rest = "also has kernels for other GPUs"
+        if refused := [each for each in found if each.fit.blocker == "feature"]:
+            count = counted(sum(each.group.count for each in refused), "kernel")
+            rest = f"{count} will not run, since {refused[0].fit.reason}"
+        return Finding("specialised", f"{how}; {rest}{ending}")
     if any(each.fit.verdict == "jit" for each in usable):
         what = "is" if is_compiled else "is in part"
         return Finding("jit", f"{what} compiled at load, so its first start is slower{ending}")

@@ -1,7 +1,5 @@
 """CSV in which no value can start a formula or send a control character."""
 
-import csv
-import io
 from collections.abc import Iterable
 from typing import Any
 
@@ -13,15 +11,19 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(_cell, row) for row in rows)
-    return text.getvalue()
+    """The `csv` module looks at each character in turn, which takes a third of a long listing."""
+    # A line that is one empty value would read as no row at all.
+    return "".join([(",".join(map(_cell, row)) or '""') + "\n" for row in rows])
 
 
-def _cell(value: Any) -> str | int | None:
-    if value is None or type(value) is int:
-        return value
-    if not isinstance(value, str):
-        return escape_controls(msgspec.json.encode(value).decode())
-    text = escape_controls(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+def _cell(value: Any) -> str:
+    if type(value) is int:
+        return repr(value)
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        text = escape_controls(value)
+        text = f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    else:
+        text = escape_controls(msgspec.json.encode(value).decode())
+    return '"' + text.replace('"', '""') + '"' if "," in text or '"' in text else text

@@ -148,9 +148,7 @@ def _lift_out(out: Output, fields: list[str], rows: Sequence[OccupancyRow]) -> N
     heading = f"On {rows[0].gpu}"
     if len({(row.target, row.kind) for row in rows}) == 1:
         fields.remove("target")
-        heading += (
-            f", from {rows[0].target} {'code' if KINDS[rows[0].kind].is_machine_code else 'PTX'}"
-        )
+        heading += f", from {rows[0].target} {'PTX' if rows[0].kind == 'ptx' else 'code'}"
     out.line(heading)
 
 

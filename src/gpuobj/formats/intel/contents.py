@@ -31,8 +31,9 @@ from gpuobj.model.report import Producer
 
 _SHT_INFO = 0xFF000011
 _TEXT, _NO_KERNEL = ".text.", "Intel_Symbol_Table_Void_Program"
-_FAMILY_NOTE, _VERSION_NOTE = 1, 6
+_FAMILY_NOTE, _FLAGS_NOTE, _VERSION_NOTE = 1, 3, 6
 _FAMILIES = {29: "tgl", 1270: "acm-g10", 1271: "pvc", 1272: "mtl-u", 1274: "bmg-g21"}
+_BY_STEPPING = {(1270, 5): "acm-g11", (1270, 0): "acm-g12"}
 _LONGEST_OPTIONS = 4096
 
 
@@ -60,7 +61,7 @@ class _Zebin:
         return self.elf.read(section) if section else b""
 
     def target(self) -> str | None:
-        """An old file states only its family."""
+        """An old file states only its family, whose chips differ in their stepping."""
         elf, notes = self.elf, {}
         for index in elf.indices_of_type(SHT_NOTE):
             if elf.name_of_index(index) == ".note.intelgt.compat":
@@ -69,16 +70,23 @@ class _Zebin:
                     notes[note.type] = int.from_bytes(note.data.peek(0, 4), "little")
         if version := notes.get(_VERSION_NOTE):
             return str(IntelTarget((version >> 22, version >> 14 & 0xFF, version & 0x3F)))
-        return _FAMILIES.get(notes.get(_FAMILY_NOTE, 0))
+        family, flags = notes.get(_FAMILY_NOTE, 0), notes.get(_FLAGS_NOTE, 0)
+        by_stepping = _BY_STEPPING.get((family, flags >> 8 & 0x1F)) if flags else None
+        return by_stepping or _FAMILIES.get(family)
 
     def producer(self) -> Producer:
-        elf, capabilities, options = self.elf, None, None
+        elf, declared, options = self.elf, None, None
         if spirv := elf.first_of_type(SHT_SPIRV):
-            capabilities = read_declarations(elf.contents(spirv), self.budget.limits).capabilities
+            declared = read_declarations(elf.contents(spirv), self.budget.limits)
         if ".misc.buildOptions" in self.names:
             section = elf.section(self.names.index(".misc.buildOptions"))
             options = text_of(elf.contents(section).peek(0, _LONGEST_OPTIONS)).strip("\0 ")
-        return Producer(options=options, capabilities=capabilities, has_spirv=spirv is not None)
+        return Producer(
+            options=options,
+            capabilities=declared.capabilities if declared else None,
+            sub_group_size=declared.narrowest_sub_group if declared else None,
+            has_spirv=spirv is not None,
+        )
 
 
 def read_zebin(region: Region, context: Context) -> Iterator[Observation]:

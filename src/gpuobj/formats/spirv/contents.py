@@ -21,7 +21,10 @@ _MATRICES = frozenset({"CooperativeMatrixKHR", "SubgroupMatrixMultiplyAccumulate
 
 def read_spirv(region: Region, context: Context) -> Iterator[Observation]:
     declared, needs = read_declarations(region, context.limits), context.needs
-    yield Identity(None, Producer(capabilities=declared.capabilities))
+    yield Identity(
+        None,
+        Producer(capabilities=declared.capabilities, sub_group_size=declared.narrowest_sub_group),
+    )
     if context.identity_only:
         return
     places = _code_of(region, declared) if needs.details or needs.sources else {}

@@ -40,6 +40,12 @@ class Declarations(NamedTuple):
     def sub_group_size_of(self, entry: EntryPoint) -> int | None:
         return next(iter(self.modes.get((entry.function, _SUB_GROUP_SIZE), ())), None)
 
+    @property
+    def narrowest_sub_group(self) -> int | None:
+        """One kernel that a GPU cannot compile fails the module. ESIMD's size of 1 asks nothing."""
+        sizes = map(self.sub_group_size_of, self.entry_points)
+        return min((size for size in sizes if size and size > 1), default=None)
+
 
 def read_declarations(region: Region, limits: Limits) -> Declarations:
     if region.peek(0, 4) != _MAGIC:

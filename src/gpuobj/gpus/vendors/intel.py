@@ -22,7 +22,6 @@ _ALSO_SERVES = {
     "bmg-g21": ("bmg-g31", "lnl-m"),
     "ptl-h": ("ptl-u", "wcl", "nvl-s", "nvl-u"),
 }
-_FIRST_WITH_FP64 = (12, 60)
 _DISCRETE = ("dg1", "acm", "pvc", "bmg", "cri")
 
 
@@ -41,7 +40,7 @@ class Intel(Vendor):
 
     def fit(self, gpu: Gpu, image: Image) -> Fit:
         device, target = _device(gpu), parse_intel(image.built_for or "")
-        if image.needs_fp64 and device.version < _FIRST_WITH_FP64:
+        if image.needs_fp64 and not device.has_fp64:
             return Fit("no", "the kernels need fp64, which this GPU lacks", blocker="feature")
         if image.sub_group_size not in (None, *_sub_group_sizes(device)):
             return Fit(

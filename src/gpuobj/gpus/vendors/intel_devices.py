@@ -9,10 +9,10 @@ from gpuobj.gpus.naming import product_named
 from gpuobj.system.programs import find_programs, search_path
 
 _TOOLS = {"sycl-ls": (), "xpu-smi": ("discovery",), "clinfo": ("--list",)}
-# Level Zero gives the IP version after the name.
+# Level Zero gives the IP version after the name; an older one gives its own, as 1.3.
 _DEVICE = re.compile(
     r"(Intel\(R\) (?:Arc|Data Center GPU|Iris|UHD|Graphics)[\w ()]*?)"
-    r"(?: \[0x\w+\])? *(?:(\d+\.\d+\.\d+)|OpenCL|[|\[]|$)",
+    r"(?: \[0x\w+\])? *(?:(\d+\.\d+\.\d+)|\d+\.\d+ \[|OpenCL|[|\[]|$)",
     re.MULTILINE,
 )
 
