@@ -32,6 +32,8 @@ AMD_FIELDS = "target,name,registers,sgpr,shared_bytes"
 SHOWN_KERNEL = "nll_loss_forward_no_reduce_cuda_kernel<float, long>"
 MOST_MEMORY = Cost(0, 400e6)
 MOST_SLOWING = 1.1
+NOT_COMPARABLE = {"targets", "check", "show", "prune", "symbols", "diff"}
+"""These are mostly start-up, or do more than in the release."""
 JUDGING = {"check", "doctor", "gate"}
 POLICY = """
 [tool.gpuobj]
@@ -220,7 +222,8 @@ def release(rounds: int) -> Iterator[Figure]:
     }
     for what, words in commands.items():
         cost = medians(rounds, now=[*GPUOBJ, *words], before=[*released(), *words])
-        yield time_of(f"{what} / that of {RELEASE}", cost["now"], cost["before"], MOST_SLOWING)
+        target = None if words[0] in NOT_COMPARABLE else MOST_SLOWING
+        yield time_of(f"{what} / that of {RELEASE}", cost["now"], cost["before"], target)
 
 
 def environment(rounds: int) -> Iterator[Figure]:

@@ -7,6 +7,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import duckdb
+from msgspec.structs import replace
 
 from gpuobj.analysis.index import job
 from gpuobj.analysis.index.api import query_index
@@ -84,3 +85,9 @@ def _assert_same_rows(index, inputs, fields, kinds):
     assert expected
     assert sorted((tuple(row.values()) for row in found), key=repr) == expected
     return rows
+
+
+def without_payload_coverage(answer):
+    """For `check`, only an index has decoded every image whole."""
+    files = [replace(f, coverage=replace(f.coverage, payloads=None)) for f in answer.files]
+    return replace(answer, files=files)

@@ -238,7 +238,7 @@ def test_code_prints_a_unified_diff_without_addresses():
     assert "//" not in printed
     assert any(line.startswith("+v_fma_f32") for line in edits_in(printed))
     callee = run("diff", BASE, edit("callee"), "--code", "weigh", "--target=gfx942").stdout
-    assert callee == "Only a callee, a literal or a launch setting changed on gfx942.\n"
+    assert callee == "On gfx942, the function helper(float), which it calls, changed.\n"
 
 
 def test_code_needs_the_kernel_in_two_binaries():

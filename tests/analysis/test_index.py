@@ -95,11 +95,8 @@ def test_an_inventory_has_no_kernels_and_says_so(varied):
 )
 def test_an_index_answers_as_the_binaries_do(varied, analysis, ask, arguments):
     indexed, direct = (ask(varied / each, **arguments) for each in (analysis, "tree"))
-    # Only the index has decoded every image whole.
-    for answer in (indexed, direct) if ask is check else ():
-        answer.files = [
-            replace(f, coverage=replace(f.coverage, payloads=None)) for f in answer.files
-        ]
+    if ask is check:
+        indexed, direct = map(helpers.without_payload_coverage, (indexed, direct))
     assert indexed == direct
 
 

@@ -53,7 +53,8 @@ def test_what_mksquashfs_makes(root, tmp_path, options):
 
 @pytest.mark.oracle
 def test_what_apptainer_builds(root, tmp_path):
-    made("apptainer", "build", tmp_path / "x.sif", root)
+    path = os.pathsep.join([os.path.dirname(tool("mksquashfs")), os.environ["PATH"]])
+    made("apptainer", "build", tmp_path / "x.sif", root, env=os.environ | {"PATH": path})
     assert answers(tmp_path / "x.sif") == answers(root)
 
 
