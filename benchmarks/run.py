@@ -157,7 +157,7 @@ def walk(rounds: int) -> Iterator[Figure]:
 def features(rounds: int) -> Iterator[Figure]:
     small = library("nvjpeg13")
     cost = medians(
-        rounds,
+        1,  # The peer takes a minute.
         peer=[*beside("nvdisasm"), tool("cuobjdump"), "-sass", small],
         ours=[*GPUOBJ, "kernels", small, "--uses=tensor"],
     )
