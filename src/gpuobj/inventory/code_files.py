@@ -74,15 +74,8 @@ class CodeFile(Struct):
     @property
     def is_link_only(self) -> bool:
         """Tile IR that lies beside a linker's input belongs to that device library."""
-        images = list(self.images)
-        others = [
-            image
-            for image in images
-            if not (
-                image.relocatable or (image.kind in KINDS and KINDS[image.kind].is_linker_input)
-            )
-        ]
-        is_mixed = len(others) < len(images)
+        others = [image for image in self.images if not _is_linker_input(image)]
+        is_mixed = any(map(_is_linker_input, self.images))
         return all(is_mixed and image.kind == "tile-ir" for image in others)
 
     def concerns(self, gpu: Gpu) -> bool:
@@ -92,6 +85,10 @@ class CodeFile(Struct):
         """Such as `pruned for the RTX 3090`, if that cost this GPU kernels."""
         found = portions(self.units, gpu) if self.cuts else []
         return how_pruned(self.cuts, gpu, lacks_kernels=any(p.fit.verdict == "no" for p in found))
+
+
+def _is_linker_input(image: Image) -> bool:
+    return image.relocatable or (image.kind in KINDS and KINDS[image.kind].is_linker_input)
 
 
 class CondensedRecord(FileRecord):

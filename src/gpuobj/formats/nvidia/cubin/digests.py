@@ -1,6 +1,5 @@
 """Digests of a cubin's code and data, in which what code refers to stands in place of where."""
 
-import re
 from functools import cached_property
 
 from gpuobj.binary.elf import SHF_EXECINSTR, ElfFile
@@ -20,19 +19,7 @@ from gpuobj.formats.symbols import DeviceSymbol
 from gpuobj.model.limits import Limits, RecordBudget
 from gpuobj.model.stable_names import stable_name
 
-_VARIABLES, _ADDRESSES = 3, 4
-"""The banks of `__constant__` variables, and of the addresses of globals and functions."""
-_BANK_NAME = re.compile(rb"\.nv\.constant([1-9]\d?)[.\0]")
-_BANK_SHIFT, _OFFSET_BITS = 54, 16
-# An instruction's bank is in the top of its byte 6 and the bottom of its byte 7.
-_BANK_MARKS = {_VARIABLES: (6, re.compile(rb"[\xc0-\xff]")), _ADDRESSES: (7, re.compile(rb"\x01"))}
-_LDC, _LDCU = 0xB82, 0x7AC
-_NO_REGISTER = 0xFF
-_SLOT = 8
 _DEEPEST_TABLE = 4
-_IMMEDIATE_FORMS = (0x4, 0x8)
-_FARTHEST_SETTER = 256
-"""How many instructions before a load its index register is looked for."""
 
 
 def cubin_digests(region: Region, limits: Limits, only: Only) -> Digests:
