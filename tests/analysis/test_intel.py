@@ -103,6 +103,25 @@ def test_an_archive_is_searched_by_name(member, gpu, expected):
     assert verdict(archives.ar({member: others.zebin()}), gpu).verdict == expected
 
 
+def test_a_gpu_takes_one_image_of_a_kernel_and_each_loose_file(tmp_path):
+    twice = archives.ar({"64.bmg": others.zebin(), "64.20.1.0": others.zebin()})
+    assert [row.name for row in gpuobj.list_kernels(twice, gpus="b580").rows] == ["add_one"]
+    names = [row.name for row in gpuobj.list_kernels(PLAIN, gpus="b580").rows]
+    assert sorted(names) == ["halve", "rotate_tile", "scale"]
+    for name in ("first.zebin", "second.zebin"):
+        (tmp_path / name).write_bytes(others.zebin())
+    assert len(gpuobj.list_kernels(tmp_path, gpus="b580").rows) == 2
+
+
+@pytest.mark.oracle
+@pytest.mark.parametrize("device", ["rkl", "adl-s", "adl-p", "adl-n", "dg1"])
+def test_a_zebin_without_an_ip_version_is_for_the_gpu_that_ocloc_was_given(tmp_path, device):
+    (tmp_path / "k.cl").write_text("kernel void k(global int* x) { x[0] = 1; }")
+    options = f"compile -q -file k.cl -device {device} --format zebin -output_no_suffix -output k"
+    oracles.run("ocloc", *options.split(), cwd=tmp_path)
+    assert verdict(tmp_path / "k", device).verdict == "native"
+
+
 def test_compatibility_goes_one_way_and_spirv_fills_in():
     assert verdict(others.zebin((12, 55, 8)), "a380").verdict == "native"
     assert verdict(others.zebin((12, 56, 5)), "a770").verdict == "no"

@@ -6,7 +6,7 @@ from gpuobj.gpus.image import Image
 from gpuobj.gpus.naming import resolve_gpus
 from gpuobj.gpus.software import Software
 from gpuobj.inventory.alternatives import sort_code
-from gpuobj.inventory.code_files import code_files, pool_key
+from gpuobj.inventory.code_files import JoinedCode, code_files, pool_key
 from gpuobj.inventory.loaded import loaded_members
 from gpuobj.inventory.reading import read_inventory
 from gpuobj.inventory.scope import RecordScope
@@ -111,5 +111,7 @@ def test_one_unrecorded_toolkit_leaves_the_driver_unknown():
 )
 def test_loaded_objects(name, expected):
     (record,) = records("cuda/libreference.so")
-    loaded = loaded_members(sort_code(record), resolve_gpus([name])[0], Software())
+    loaded = loaded_members(
+        JoinedCode([record], sort_code(record)), resolve_gpus([name])[0], Software()
+    )
     assert [(each.row.kind, each.row.target) for each in loaded] == expected

@@ -11,7 +11,7 @@ from gpuobj.gpus.software import ANY_SOFTWARE, Software
 from gpuobj.gpus.targets import parse_target
 from gpuobj.gpus.vendors import vendor_of
 from gpuobj.gpus.vendors.nvidia import refuses_32_bit
-from gpuobj.model.kinds import KINDS, MACHINE_CODE_KINDS
+from gpuobj.model.kinds import MACHINE_CODE_KINDS
 
 _BEST_FIRST = ("native", "jit", "unknown", "no")
 # Later sources of HIP treat compressed bundles like plain ones, but since when is not known.
@@ -49,7 +49,7 @@ def judge(gpu: Gpu, image: Image, software: Software = ANY_SOFTWARE) -> Fit:
         return Fit("unknown", reason, blocker="unread")
     if image.relocatable:
         return Fit("unknown", "relocatable code runs only after a device link")
-    if no_proof := KINDS.get(image.kind, KINDS["unknown"]).no_proof:
+    if no_proof := image.code_kind.no_proof:
         return Fit("unknown", no_proof, blocker="unread" if image.kind == "unknown" else None)
     if image.linked_at_load and fit.verdict == "jit":
         fit = fit._replace(reason=f"{fit.reason}, and linked again")

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, get_args
 
 from gpuobj.gpus.targets import parse_cuda, parse_target
 from gpuobj.gpus.unrecorded import Fact
-from gpuobj.model.kinds import KINDS, Maker
+from gpuobj.model.kinds import KINDS, CodeKind, Maker
 
 Absence = Literal["unlisted", "emptied", "absent"]
 """Why there is no image: it is unreadable or elsewhere, was taken out, or was never there."""
@@ -59,6 +59,11 @@ class Image(NamedTuple):
         return cls(absence + _STAND_IN_SUFFIXES[vendor], None)
 
     @property
+    def code_kind(self) -> CodeKind:
+        """A stand-in is of the unknown one."""
+        return KINDS.get(self.kind) or KINDS["unknown"]
+
+    @property
     def built_for(self) -> str | None:
         return self.own_target or self.target
 
@@ -83,7 +88,7 @@ class Image(NamedTuple):
         """Whose GPUs the image is for; None if neither its kind nor its target says."""
         if self.kind in _STAND_INS:
             return _STAND_INS[self.kind][1]
-        by_kind = KINDS[self.kind].vendor if self.kind in KINDS else None
+        by_kind = self.code_kind.vendor
         target = parse_target(self.target) if self.target else None
         return target.maker if target and by_kind in (None, "other") else by_kind
 

@@ -101,6 +101,11 @@ def parse_intel(text: str) -> IntelTarget | None:
     return IntelTarget(()) if text == SPIR64 else None
 
 
+def is_named_by_version(member: str) -> bool:
+    """Of ocloc's archive: `64.20.1.0`, as opposed to `64.bmg`."""
+    return _VERSION.fullmatch(member.partition(".")[2]) is not None
+
+
 def lacks_fp64(target: str | None) -> bool:
     parsed = parse_intel(target or "")
     return parsed is not None and not parsed.has_fp64

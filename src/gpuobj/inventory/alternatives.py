@@ -16,7 +16,7 @@ from gpuobj.engine.nodes import KernelNames
 from gpuobj.formats import FORMATS
 from gpuobj.formats.base import ContainerFormat
 from gpuobj.gpus.image import Image
-from gpuobj.gpus.intel_targets import SPIR64, lacks_fp64
+from gpuobj.gpus.intel_targets import SPIR64, is_named_by_version, lacks_fp64
 from gpuobj.gpus.targets import architecture_of, narrowed
 from gpuobj.gpus.unrecorded import unrecorded_in
 from gpuobj.gpus.vendors import maker_of_container
@@ -208,7 +208,7 @@ def image_of(row: GpuObject, shared: Producer = _NO_PRODUCER, *, damaged: bool =
         needs_fp64=producer.needs_fp64 and not emulates_fp64,
         sub_group_size=producer.sub_group_size,
         has_spirv=bool(producer.has_spirv),
-        is_picked_by_version=(row.name or "").count(".") > 1,
+        is_picked_by_version=row.name is not None and is_named_by_version(row.name),
     )
 
 

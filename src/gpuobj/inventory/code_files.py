@@ -32,7 +32,7 @@ from gpuobj.inventory.units import (
     merged,
     pools,
 )
-from gpuobj.model.kinds import CODE_KINDS, KINDS
+from gpuobj.model.kinds import CODE_KINDS
 from gpuobj.model.limitations import Limitations, problems_in
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.names import PackageName
@@ -73,10 +73,9 @@ class CodeFile(Struct):
 
     @property
     def is_link_only(self) -> bool:
-        """Tile IR that lies beside a linker's input belongs to that device library."""
         others = [image for image in self.images if not _is_linker_input(image)]
         is_mixed = any(map(_is_linker_input, self.images))
-        return all(is_mixed and image.kind == "tile-ir" for image in others)
+        return all(is_mixed and image.code_kind.joins_linker_input for image in others)
 
     def concerns(self, gpu: Gpu) -> bool:
         return any(unit.concerns(gpu) for unit in self.units)
@@ -88,7 +87,7 @@ class CodeFile(Struct):
 
 
 def _is_linker_input(image: Image) -> bool:
-    return image.relocatable or (image.kind in KINDS and KINDS[image.kind].is_linker_input)
+    return image.relocatable or image.code_kind.is_linker_input
 
 
 class CondensedRecord(FileRecord):

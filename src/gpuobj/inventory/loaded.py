@@ -14,10 +14,17 @@ from gpuobj.gpus.detect import select_gpus
 from gpuobj.gpus.loading import loading
 from gpuobj.gpus.software import Software
 from gpuobj.gpus.targets import narrowed, natural_order
-from gpuobj.inventory.alternatives import Member, Sorted
+from gpuobj.gpus.vendors import vendor_of
+from gpuobj.inventory.alternatives import Member
 from gpuobj.inventory.answers import Listing
 from gpuobj.inventory.candidates import Candidates
-from gpuobj.inventory.code_files import CodeFile, code_file, joined_code, with_moved_code_found
+from gpuobj.inventory.code_files import (
+    CodeFile,
+    JoinedCode,
+    code_file,
+    joined_code,
+    with_moved_code_found,
+)
 from gpuobj.inventory.records import FileRecord, file_records
 from gpuobj.inventory.serving import portions, verdict_of
 from gpuobj.inventory.units import alternatives_in, images_of
@@ -38,8 +45,9 @@ class Loaded(NamedTuple, Generic[Probed]):
     probed: Probed | None
 
 
-def loaded_members(code: Sorted, gpu: Gpu, software: Software) -> list[Member]:
+def loaded_members(joined: JoinedCode, gpu: Gpu, software: Software) -> list[Member]:
     """Those that `gpu` would load or, where that is open, might."""
+    code = joined.code
     loaded = [m for members, _ in alternatives_in(code) for m in _taken(members, gpu, software)]
     if any(each.image.linked_at_load for each in loaded):
         ptx = ([m for m in members if m.image.kind == "ptx"] for members in code.linker_input)
@@ -49,7 +57,16 @@ def loaded_members(code: Sorted, gpu: Gpu, software: Software) -> list[Member]:
         # Code whose kernels are not known has no rival.
         for name in (id(member),) if member.names is None else member.names:
             holders.setdefault(name, []).append(member)
-    return loaded + [m for rivals in holders.values() for m in _taken(rivals, gpu, software)]
+    takes_one = vendor_of(gpu).has_unique_kernels and len(joined.records) == 1
+    for rivals in holders.values():
+        taken = _taken(rivals, gpu, software)
+        loaded += taken[:1] if takes_one and all(map(_is_declared, taken)) else taken
+    return loaded
+
+
+def _is_declared(member: Member) -> bool:
+    """What only a search finds, a program loads by hand, and may have several variants of."""
+    return member.row is not None and member.row.found_by == "declaration"
 
 
 def _taken(members: Sequence[Member], gpu: Gpu, software: Software) -> list[Member]:
@@ -80,7 +97,7 @@ class Loader:
         for joined in joined_code(self._records(nodes, waiting)):
             loaders: dict[int, dict[Gpu, None]] = {}
             for gpu in self._gpus:
-                for member in loaded_members(joined.code, gpu, self._software):
+                for member in loaded_members(joined, gpu, self._software):
                     loaders.setdefault(id(member.row), {})[gpu] = None
             self._files.append(code_file(joined))
             rows = dict.fromkeys(id(member.row) for member in joined.code.members)

@@ -27,6 +27,8 @@ class CodeKind(Struct, frozen=True):
     no_proof: str | None = None
     """Why such code does not show that a GPU is served; None if a driver loads it as it is."""
     is_linker_input: bool = False
+    joins_linker_input: bool = False
+    """Where it lies beside a linker's input, it belongs to that device library."""
     versioned_by: Literal["toolkit", "code object"] | None = None
     """Which version decides how old a driver or runtime may be that loads it."""
     features_in_arguments: bool = False
@@ -91,7 +93,9 @@ KINDS: Final = {
     "lto-ir": CodeKind(
         "nvidia", no_proof="LTO-IR runs only if the program links it", is_linker_input=True
     ),
-    "tile-ir": CodeKind("nvidia", "tileir", no_proof="Tile IR proves no support"),
+    "tile-ir": CodeKind(
+        "nvidia", "tileir", no_proof="Tile IR proves no support", joins_linker_input=True
+    ),
     "bitcode": CodeKind(
         None, "bc", no_proof="bitcode runs only if the program compiles it", is_linker_input=True
     ),

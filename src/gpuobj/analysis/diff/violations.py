@@ -28,10 +28,8 @@ from gpuobj.gpus.gpu_names import listed_gpus
 from gpuobj.gpus.rocm import parse_rocm
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.paths import last_name
-from gpuobj.model.wording import counted, listed
+from gpuobj.model.wording import counted
 from gpuobj.system.demangle import Demangler, is_mangled
-
-_MOST_GPUS = 6
 
 
 def describe(delta: Delta) -> str:
@@ -98,7 +96,7 @@ class Judge(Struct, dict=True):
 
     def _lost_gpus(self, gate: Gate) -> Iterator[Violation]:
         if lost := self.changes.gpus.lost:
-            yield Violation(gate.name, f"no longer serves {listed_gpus(lost, _MOST_GPUS)}")
+            yield Violation(gate.name, f"no longer serves {listed_gpus(lost)}")
 
     def _size(self, gate: Gate) -> Iterator[Violation]:
         yield from _growth(gate, "GPU code", self.changes.size.code_bytes)
@@ -131,7 +129,7 @@ class Judge(Struct, dict=True):
     def _jit(self, gate: Gate) -> Iterator[Violation]:
         if found := self.harms.compiled_at_load(self.asked.gpus):
             affected = frozenset[Gpu]().union(*found.values())
-            gpus = listed(product_names([g for g in self.asked.gpus if g in affected]), _MOST_GPUS)
+            gpus = listed_gpus(product_names(gpu for gpu in self.asked.gpus if gpu in affected))
             message = f"{gpus} must now compile up to {counted(len(found), 'kernel')} at load"
             yield Violation(gate.name, message)
 
@@ -234,7 +232,7 @@ def _debug_levels(file: FileFacts) -> set[str]:
 
 
 def _later(need: str, was: int | str, gpus: list[str]) -> str:
-    return f"it needs {need} where {was} was enough, on {listed(gpus, _MOST_GPUS)}"
+    return f"it needs {need} where {was} was enough, on {listed_gpus(gpus)}"
 
 
 def _signature_message(change: SignatureChange) -> str:

@@ -23,7 +23,7 @@ from gpuobj.model.names import parameter_types, split_signature
 from gpuobj.model.paths import last_name
 from gpuobj.model.wording import counted, listed
 
-_MOST_GPUS = 6
+_MOST_LISTED = 6
 _MOST_NAMES = 24
 _MOST_BUILDS = 8
 _BUILD_LABELS = {
@@ -53,36 +53,35 @@ _FILE = Column("FILE", shorten=cut_start)
 
 def headline(answer: Diff) -> list[tuple[str, str]]:
     """What matters most, as labels and values."""
-    facts = [("GPUs lost", _gpus(answer.gpus.lost)), ("GPUs gained", _gpus(answer.gpus.gained))]
+    facts = [
+        ("GPUs lost", listed_gpus(answer.gpus.lost)),
+        ("GPUs gained", listed_gpus(answer.gpus.gained)),
+    ]
     for each in answer.min_driver:
         old, new = each.old or "unknown", each.new or "unknown"
-        facts.append(("Minimum driver", f"{old} -> {new} for {_gpus(each.gpus)}"))
+        facts.append(("Minimum driver", f"{old} -> {new} for {listed_gpus(each.gpus)}"))
     for rocm in answer.min_rocm:
         change = f"{rocm.old or 'any'} -> {rocm.new or 'any'}"
-        facts.append(("Minimum ROCm", f"{change} for {_gpus(rocm.gpus)}"))
+        facts.append(("Minimum ROCm", f"{change} for {listed_gpus(rocm.gpus)}"))
     facts += [
         ("GPU code", _size(answer.size.code_bytes)),
         ("File size", _size(answer.size.file_bytes)),
         ("Targets removed", listed(answer.targets.removed, _MOST_NAMES)),
         ("Targets added", listed(answer.targets.added, _MOST_NAMES)),
-        ("Files removed", listed(map(last_name, answer.paths.removed), _MOST_GPUS)),
-        ("Files added", listed(map(last_name, answer.paths.added), _MOST_GPUS)),
+        ("Files removed", listed(map(last_name, answer.paths.removed), _MOST_LISTED)),
+        ("Files added", listed(map(last_name, answer.paths.added), _MOST_LISTED)),
         *_build_changes(answer),
         ("Kernels", _kernel_counts(answer)),
-        ("Symbols removed", listed(answer.symbols.removed, _MOST_GPUS)),
-        ("Symbols added", listed(answer.symbols.added, _MOST_GPUS)),
+        ("Symbols removed", listed(answer.symbols.removed, _MOST_LISTED)),
+        ("Symbols added", listed(answer.symbols.added, _MOST_LISTED)),
     ]
     return [(label, value) for label, value in facts if value]
-
-
-def _gpus(names: Sequence[str]) -> str:
-    return listed_gpus(names, _MOST_GPUS)
 
 
 def _build_changes(answer: Diff) -> Iterator[tuple[str, str]]:
     several = len({path for each in answer.builds for path in each.paths}) > 1
     for each in answer.builds[:_MOST_BUILDS]:
-        where = listed(each.targets, _MOST_GPUS)
+        where = listed(each.targets, _MOST_LISTED)
         if several:
             where += f" of {_files(each.paths)}"
         yield _BUILD_LABELS[each.field], f"{_build_change(each)} ({where})"
@@ -93,7 +92,7 @@ def _build_changes(answer: Diff) -> Iterator[tuple[str, str]]:
 def _build_change(change: BuildChange) -> str:
     words = _DEBUG_LEVELS if change.field == "debug" else {}
     removed, added = (
-        listed([words.get(value, value) for value in values], _MOST_GPUS)
+        listed([words.get(value, value) for value in values], _MOST_LISTED)
         for values in (change.removed, change.added)
     )
     if change.field != "options" and removed and added:

@@ -32,7 +32,10 @@ from gpuobj.model.report import Producer
 _SHT_INFO = 0xFF000011
 _TEXT, _NO_KERNEL = ".text.", "Intel_Symbol_Table_Void_Program"
 _FAMILY_NOTE, _FLAGS_NOTE, _VERSION_NOTE = 1, 3, 6
-_FAMILIES = {29: "tgl", 1270: "acm-g10", 1271: "pvc", 1272: "mtl-u", 1274: "bmg-g21"}
+_FAMILIES = {
+    29: "tgl", 30: "rkl", 31: "adl-s", 32: "adl-p", 33: "adl-n", 1210: "dg1",
+    1270: "acm-g10", 1271: "pvc", 1272: "mtl-u", 1274: "bmg-g21",
+}  # fmt: skip
 _BY_STEPPING = {(1270, 5): "acm-g11", (1270, 0): "acm-g12"}
 _LONGEST_OPTIONS = 4096
 

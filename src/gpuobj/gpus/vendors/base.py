@@ -43,6 +43,8 @@ class Vendor(ABC):
     """Its driver can repeat a device link from intermediate code."""
     portable_kinds: ClassVar[tuple[str, ...]] = ()
     """The kinds of code that are not its own, and whose kernels its verdicts need."""
+    has_unique_kernels: ClassVar[bool] = False
+    """Its runtime takes a kernel from one image, however many of those declared have the name."""
     is_pruned: ClassVar[bool] = True
     """Whether `prune` can take its code out."""
     comes_with_cpus: ClassVar[bool] = False

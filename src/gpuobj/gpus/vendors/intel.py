@@ -36,7 +36,7 @@ class Intel(Vendor):
     compilers = {}
     portable_kinds = ("spirv",)
     is_pruned = False
-    comes_with_cpus = True
+    comes_with_cpus = has_unique_kernels = True
 
     def fit(self, gpu: Gpu, image: Image) -> Fit:
         device, target = _device(gpu), parse_intel(image.built_for or "")
