@@ -141,9 +141,8 @@ def _relocated_symbols(elf: ElfFile) -> set[int]:
     """The loader looks up no others, and linkers do leave unused ones in the table."""
     used: set[int] = set()
     for kind, layout in ((SHT_RELA, RELA), (SHT_REL, REL)):
-        for table in filter(
-            lambda each: each.is_loaded, map(elf.section, elf.indices_of_type(kind))
-        ):
+        tables = map(elf.section, elf.indices_of_type(kind))
+        for table in (each for each in tables if each.is_loaded):
             whole = elf.contents(table).sub(0, table.size - table.size % layout.size, "relocations")
             for chunk in whole.chunks(layout.size << 16):
                 used.update(memoryview(chunk).cast("I")[3 :: layout.size // 4])

@@ -20,11 +20,8 @@ from gpuobj.model.paths import NestedPath
 from gpuobj.system.demangle import Demangler
 
 _ADDRESS = re.compile(r"0[xX][0-9a-fA-F]{1,16}")
-_NVCC_STUB, _NVCC_WRAPPER, _HIP_STUB = (
-    "__device_stub_",
-    "__wrapper__device_stub_",
-    "__device_stub__",
-)
+_NVCC_STUB, _NVCC_WRAPPER = "__device_stub_", "__wrapper__device_stub_"
+_HIP_STUB = "__device_stub__"
 
 
 def is_address(typed: str) -> bool:

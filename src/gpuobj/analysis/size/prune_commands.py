@@ -32,9 +32,8 @@ def prune_commands(
     formats = {file.path: file.format for file in files}
     matched: dict[str, set[str]] = defaultdict(set)
     for place in {part.place for part in parts}:
-        if (maker := Image(place.kind, place.target).vendor) in VENDORS and not VENDORS[
-            maker
-        ].is_pruned:
+        maker = Image(place.kind, place.target).vendor
+        if maker in VENDORS and not VENDORS[maker].is_pruned:
             continue
         if found := [each for each in selectors if selects(each, place.target, place.kind)]:
             for holder in _holders(place.path, formats):

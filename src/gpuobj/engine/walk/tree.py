@@ -155,7 +155,8 @@ class Walk:
                 self._limits.check("container_bytes", region.size, "decoded bytes")
                 self.budget.charge(region.size)
             elif info and not (reader and child.encoding):
-                self.budget.charge(decoded_so_far(region) or (child.kind == "layer") * child.size)
+                plain_layer = child.size if child.kind == "layer" else 0
+                self.budget.charge(decoded_so_far(region) or plain_layer)
             listing = self._lazy_listing(reader, task, region) if reader and not info else None
             if listing and not self._needs_bytes(task, region, listing):
                 findings.collect([*listing.children, *listing.limitations])

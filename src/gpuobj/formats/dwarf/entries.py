@@ -7,25 +7,13 @@ from gpuobj.formats.dwarf.sections import Cursor, Dwarf
 from gpuobj.model.errors import MalformedError
 
 _TAG_INLINED = 0x1D
-_NAME, _LOW, _HIGH, _ORIGIN, _SPECIFICATION, _RANGES, _LINKAGE = (
-    3,
-    0x11,
-    0x12,
-    0x31,
-    0x47,
-    0x55,
-    0x6E,
-)
+# Attributes.
+_NAME, _LINKAGE, _ORIGIN, _SPECIFICATION = 0x03, 0x6E, 0x31, 0x47
+_LOW, _HIGH, _RANGES = 0x11, 0x12, 0x55
 _STRINGS_BASE, _ADDRESSES_BASE, _RANGES_BASE = 0x72, 0x73, 0x74
-_ADDRESS, _STRING, _SIGNED, _REFERENCE, _OFFSET, _IMPLICIT, _RANGES_INDEX = (
-    1,
-    8,
-    0xD,
-    0x10,
-    0x17,
-    0x21,
-    0x23,
-)
+# Forms.
+_ADDRESS, _STRING, _SIGNED, _IMPLICIT = 0x01, 0x08, 0x0D, 0x21
+_REFERENCE, _OFFSET, _RANGES_INDEX = 0x10, 0x17, 0x23
 _STRING_TABLES = {0x0E: ".debug_str", 0x1F: ".debug_line_str"}
 _STRING_INDICES = (0x1A, 0x25, 0x26, 0x27, 0x28)
 _ADDRESS_INDICES = (0x1B, 0x29, 0x2A, 0x2B, 0x2C)
@@ -101,10 +89,12 @@ class Unit:
         self._cursor = cursor = dwarf.at(".debug_info", start)
         self.end = start + 4 + cursor.fixed(4)
         self._version = cursor.fixed(2)
-        cursor.fixed(2 * (self._version >= 5))
+        if self._version >= 5:
+            cursor.fixed(2)  # The unit's type and the size of an address.
         self._abbreviations = dict(abbreviations(dwarf.at(".debug_abbrev", cursor.offset())))
         dwarf.budget.spend(len(self._abbreviations))
-        cursor.fixed(self._version < 5)
+        if self._version < 5:
+            cursor.fixed(1)  # The size of an address.
         self._root = self._next(cursor)[1]
 
     def _next(self, cursor: Cursor) -> tuple[int, Entry]:
@@ -145,9 +135,11 @@ class Unit:
                 return self._string(entry[_LINKAGE])
             plain = plain or entry.get(_NAME)
             link = entry.get(_ORIGIN) or entry.get(_SPECIFICATION)
-            position = link and link.number + (link.form != _REFERENCE) * self._start
+            if link is None:
+                break
+            position = link.number if link.form == _REFERENCE else self._start + link.number
             # An entry of another unit has other abbreviations.
-            if not position or not self._start < position < self.end:
+            if not self._start < position < self.end:
                 break
             entry = self._next(self._dwarf.at(".debug_info", position))[1]
         return plain and self._string(plain)
@@ -160,10 +152,8 @@ class Unit:
 
     def _ranges(self, entry: Entry) -> Iterator[range]:
         if _LOW in entry and (high := entry.get(_HIGH)):
-            start, is_length = (
-                self._address(entry[_LOW]),
-                high.form not in (_ADDRESS, *_ADDRESS_INDICES),
-            )
+            start = self._address(entry[_LOW])
+            is_length = high.form not in (_ADDRESS, *_ADDRESS_INDICES)
             yield range(start, start + high.number if is_length else self._address(high))
         elif (value := entry.get(_RANGES)) and self._version >= 5:
             position = value.number

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PurePosixPath
+from posixpath import splitext
 
 from gpuobj.binary.elf import ElfFile
 from gpuobj.formats.dwarf.entries import Unit, abbreviations
@@ -35,7 +35,7 @@ def debug_facts(elf: ElfFile, sections: dict[str, int]) -> tuple[DebugLevel | No
 
 def main_source(files: Iterable[str]) -> str | None:
     """Line tables list headers too, in any order, so the source must be the only other file."""
-    sources = {name for name in files if PurePosixPath(name).suffix not in _HEADER_SUFFIXES}
+    sources = {name for name in files if splitext(name)[1] not in _HEADER_SUFFIXES}
     return sources.pop() if len(sources) == 1 else None
 
 

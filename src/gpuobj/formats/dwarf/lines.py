@@ -12,15 +12,8 @@ from gpuobj.formats.dwarf.sections import Dwarf
 from gpuobj.model.errors import MalformedError
 
 _SECTION = ".debug_line"
-_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _CONSTANT_PC, _FIXED_PC = (
-    0,
-    1,
-    2,
-    3,
-    4,
-    8,
-    9,
-)
+_EXTENDED, _COPY, _ADVANCE_LINE, _SET_FILE = 0, 1, 3, 4
+_ADVANCE_PC, _CONSTANT_PC, _FIXED_PC = 2, 8, 9
 _END_SEQUENCE, _SET_ADDRESS, _INLINED_CALL, _FUNCTION_NAME = 1, 2, 0x90, 0x91
 _PATH, _FOLDER = 1, 2
 
@@ -49,11 +42,14 @@ class LineTable:
         self._cursor = cursor = dwarf.at(_SECTION, start)
         self.end = start + 4 + cursor.fixed(4)
         version = cursor.fixed(2)
-        cursor.fixed(2 * (version >= 5))
+        if version >= 5:
+            cursor.fixed(2)  # The sizes of an address and of a segment selector.
         length = cursor.fixed(4)
         program = cursor.position + length
         self._step = cursor.fixed(1)
-        cursor.fixed(1 + (version >= 4))
+        if version >= 4:
+            cursor.fixed(1)  # The operations in an instruction.
+        cursor.fixed(1)  # Whether a row starts a statement.
         self._line_base, self._line_range = (cursor.fixed(1) ^ 0x80) - 0x80, cursor.fixed(1)
         if not 2 <= version <= 5 or not self._line_range:
             raise MalformedError("a table of lines has an unknown form")
@@ -73,11 +69,11 @@ class LineTable:
 
     def _described_files(self) -> dict[int, tuple[str, str]]:
         folders = {number: name for number, (_, name) in enumerate(self._described())}
+        # The first is the compiler's working folder, from which the others start.
+        base = folders.pop(0, "")
+        folders = {0: base} | {at: posixpath.join(base, name) for at, name in folders.items()}
         files = enumerate(self._described())
-        return {
-            number: (posixpath.join(folders.get(0, "") * bool(at), folders.get(at, "")), name)
-            for number, (at, name) in files
-        }
+        return {number: (folders.get(at, base), name) for number, (at, name) in files}
 
     def _described(self) -> Iterator[tuple[int, str]]:
         cursor = self._cursor
