@@ -7,8 +7,9 @@ import pytest
 
 import gpuobj
 from tests import fixtures, oracles
-from tests.builders import nvidia
+from tests.builders import amd, archives, elf, nvidia, others
 from tests.command import run
+from tests.gpu_code import fatbin, library
 
 OLD, NEW, RELEASE, DEBUG = (
     fixtures.path(f"gates/{name}.cubin") for name in ("old", "new", "release", "debug")
@@ -184,3 +185,86 @@ def instances(size, **facts):
 )
 def test_a_tuned_instance_is_held_to_the_one_before(old, new, gates):
     assert dict(violations(old, new)).keys() == gates
+
+
+def folder(path, files):
+    path.mkdir()
+    for name, data in files.items():
+        (path / name).write_bytes(data)
+    return path
+
+
+def gates_between(tmp_path, old, new):
+    return {
+        gate for gate, _ in violations(folder(tmp_path / "a", old), folder(tmp_path / "b", new))
+    }
+
+
+def relocatable(*targets):
+    code = fatbin("k", *targets, relocatable=True)
+    return elf.host({"__nv_relfatbin": code}, type=elf.ET_REL)
+
+
+def device_linked(*targets):
+    inputs = fatbin("k", *targets, "compute_80", relocatable=True)
+    return elf.host({".nv_fatbin": fatbin("k", *targets), "__nv_relfatbin": inputs})
+
+
+PLAIN = fatbin("k", "sm_80", "compute_80")
+LAMBDA = fatbin("_Z3runIZ2goPfEUlvE_EvT_", "sm_80", "compute_80")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (device_linked("sm_80", "sm_90"), device_linked("sm_80")),
+        (library(PLAIN), library(PLAIN, fatbin("added", "compute_80"))),
+        (
+            archives.ar({"64.bmg": others.zebin()}),
+            archives.ar({"64.12.60.7": others.zebin((12, 60, 7), with_spirv=True)}),
+        ),
+    ],
+    ids=["device link", "added source", "zebin"],
+)
+def test_jit_fails_where_check_goes_from_native_to_jit(old, new):
+    was, now = (gpuobj.check(each, gpus="a100,h100,b580").verdicts for each in (old, new))
+    [gpu] = (a.gpu for a, b in zip(was, now, strict=True) if a.verdict == "native" != b.verdict)
+    [(_, message)] = violations(old, new, "jit")
+    assert gpu in message
+    assert violations(new, old, "jit") == []
+
+
+def test_a_lambda_may_go_and_its_library_may_not(tmp_path):
+    assert violations(library(PLAIN, LAMBDA), library(PLAIN)) == []
+    kept = {"liba.so": library(PLAIN)}
+    assert gates_between(tmp_path, kept | {"libb.so": library(LAMBDA)}, kept) == {"kernel-removed"}
+
+
+def test_code_for_others_to_link_is_held_to_its_targets():
+    both, one = relocatable("sm_80", "sm_90"), relocatable("sm_80")
+    assert "H100" in dict(violations(both, one))["gpu-lost"]
+    assert violations(one, both) == []
+    assert "gpu-lost" in dict(violations(library(fatbin("k", "sm_80")), one))
+
+
+def test_an_added_object_for_others_to_link_loses_no_gpu(tmp_path):
+    kept = {"liba.so": library(PLAIN)}
+    assert gates_between(tmp_path, kept, kept | {"k.o": relocatable("sm_80")}) == set()
+
+
+def test_tuning_excuses_only_a_block_size_that_the_name_gives():
+    def tuned(tile, **facts):
+        kernel = nvidia.Kernel(f"_Z1kILi256ELi{tile}EEvv", max_threads=(256, 1, 1), **facts)
+        return nvidia.library(nvidia.fatbin(nvidia.cubin_entry(nvidia.cubin([kernel]))))
+
+    old, new = tuned(1, shared=1024), tuned(32, shared=32768, code_bytes=512)
+    [(_, message)] = violations(old, new, "launch", dynamic_shared="200K")
+    assert message.startswith("the launch now fails")
+
+
+@pytest.mark.oracle
+def test_an_inlined_printf_of_amd_code_is_a_gain():
+    oracles.tool("llvm-objdump")
+    hidden = amd.argument(0, 8, "hidden_hostcall_buffer")
+    old, new = (amd.code_object([amd.Kernel(arguments=each)]) for each in ([], [hidden]))
+    assert violations(old, new, "features") == [("features", "gained hostcall, as for printf")]

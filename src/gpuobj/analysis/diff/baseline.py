@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 from msgspec.structs import asdict
 
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelResources, Snapshot
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelResources, Snapshot, key_of
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import natural_order
 
@@ -127,4 +127,4 @@ def _digest_lines(code: Iterable[tuple[ImageKey, str]]) -> list[str]:
 
 def _image_row(image: Image) -> tuple[ImageKey, str]:
     fields = {name: getattr(image, name) for name in _IMAGE_FIELDS}
-    return ImageKey(image.kind, image.target, image.relocatable), _spelled(fields)
+    return key_of(image), _spelled(fields)

@@ -16,6 +16,7 @@ from gpuobj.analysis.diff.snapshot import (
     SymbolKey,
     Unread,
     build_of,
+    key_of,
 )
 from gpuobj.engine.nodes import FileInfo, KernelNames, Node
 from gpuobj.inventory.alternatives import EXTERNAL, Sorted, image_of, sort_code
@@ -90,8 +91,8 @@ def _facts(record: FileRecord, *, include_relocatable: bool, has_moved_code: boo
     facts.is_loose = is_loose(record) and bool(code.loose) and not code.containers
     facts.is_bare = record.format not in HOST_FORMATS
     for row in readable:
-        _enter_object(facts, _key(row), record.kept.get(row.id) or _NOTHING)
-        facts.build.update((_key(row), fact) for fact in build_facts(row.producer))
+        _enter_object(facts, key_of(row), record.kept.get(row.id) or _NOTHING)
+        facts.build.update((key_of(row), fact) for fact in build_facts(row.producer))
     _note_absences(facts, code, record)
     return facts
 
@@ -118,21 +119,17 @@ def _note_absences(facts: FileFacts, code: Sorted, record: FileRecord) -> None:
     slots = {name: kernel.slots for name, kernel in facts.kernels.items()}
     for members in code.containers:
         rows = [member.row for member in members if member.row]
-        keys = frozenset(_key(row) for row in rows if row.inspection == "complete")
+        keys = frozenset(key_of(row) for row in rows if row.inspection == "complete")
         kept = (record.kept.get(row.id) or _NOTHING for row in rows)
         for name in {name for each in kept for name, _, _ in each.kernels if name in slots}:
             facts.kernels[name].absent |= keys - slots[name]
-
-
-def _key(row: GpuObject) -> ImageKey:
-    return ImageKey(row.kind, row.target, row.relocatable)
 
 
 def _stored(rows: list[GpuObject]) -> dict[ImageKey, int]:
     sizes, stored = stored_bytes(rows), dict[ImageKey, float]()
     for row in rows:
         if row.id in sizes:
-            stored[_key(row)] = stored.get(_key(row), 0) + sizes[row.id]
+            stored[key_of(row)] = stored.get(key_of(row), 0) + sizes[row.id]
     return {key: round(size) for key, size in stored.items()}
 
 
@@ -144,12 +141,12 @@ def _gaps(rows: list[GpuObject], readable: list[GpuObject]) -> set[Unread]:
         if row.kind in CODE_KINDS - {"unknown"}:
             # Intermediate code beside compiled code is another form of the same kernels.
             if not readable:
-                gaps.add(Unread("unsupported", _key(row)))
+                gaps.add(Unread("unsupported", key_of(row)))
         elif row.inspection in PROBLEMS:
             gaps.add(Unread(_first_problem(row.limitations) or row.inspection))
     for row in readable:
         if code := why_kernels_may_be_missing(row):
-            gaps.add(Unread(code, _key(row) if row.target else None))
+            gaps.add(Unread(code, key_of(row) if row.target else None))
     return gaps
 
 

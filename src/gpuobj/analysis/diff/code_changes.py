@@ -4,10 +4,17 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from gpuobj.analysis.diff.answer import BuildChange, KernelName, NameChanges
 from gpuobj.analysis.diff.fingerprints import flags_of
-from gpuobj.analysis.diff.pairing import KernelInFile, Sides, comparable_names
+from gpuobj.analysis.diff.pairing import KernelInFile, Pair, Sides, comparable_names
 from gpuobj.analysis.diff.resources import matches
 from gpuobj.analysis.diff.scope import Scope
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, by_slot, labels_of
+from gpuobj.analysis.diff.snapshot import (
+    FileFacts,
+    ImageKey,
+    KernelFacts,
+    by_slot,
+    key_of,
+    labels_of,
+)
 from gpuobj.system.demangle import Demangler
 
 _IMAGE_FACTS = (
@@ -17,7 +24,6 @@ _IMAGE_FACTS = (
     "generic_version",
     "ccob_version",
 )
-_Pair = tuple[KernelInFile, KernelInFile]
 
 
 class Named:
@@ -59,7 +65,7 @@ class CodeComparison:
     def __init__(
         self,
         sides: Sides,
-        kernels: Iterable[_Pair],
+        kernels: Iterable[Pair],
         files: Iterable[tuple[str, str]],
         scope: Scope,
         demangler: Demangler,
@@ -163,7 +169,7 @@ def _by_field(file: FileFacts) -> Mapping[tuple[ImageKey, str], set[str]]:
     for slot, (field, value) in file.build:
         values.setdefault((slot, field), set()).add(value)
     for image in (image for unit in file.units for image in unit.images):
-        slot = ImageKey(image.kind, image.target, image.relocatable)
+        slot = key_of(image)
         for field in _IMAGE_FACTS:
             if (fact := getattr(image, field)) is not None:
                 values.setdefault((slot, field), set()).add(str(fact))

@@ -1,11 +1,11 @@
-"""What got worse in a kernel's launch, body and features, and which GPUs must now compile it."""
+"""What got worse in a kernel's launch, body and features."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import cache
+from operator import contains
 from typing import NamedTuple
 
-from gpuobj.analysis.diff.pairing import KernelInFile, Sides
+from gpuobj.analysis.diff.pairing import KernelInFile, Pair, Sides
 from gpuobj.analysis.diff.resources import (
     Match,
     builds_in,
@@ -13,14 +13,10 @@ from gpuobj.analysis.diff.resources import (
     matches,
     matches_of_added_targets,
 )
-from gpuobj.analysis.diff.scope import Scope, loaded_slots
+from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
-from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.launching import launchability
-from gpuobj.gpus.residency import MAX_BLOCK_SIZE
-from gpuobj.model.kinds import KINDS
 
-Pair = tuple[KernelInFile, KernelInFile]
 _BENEFITS = (("tensor",), ("async-copy", "tma"))
 """A kernel may exchange one for another of its group."""
 _COSTS = ("fp64", "printf", "local-memory")
@@ -69,8 +65,9 @@ class Harms:
             # Where the block's size is a parameter of the template, the launch changes with it.
             names = (self._predecessors.get(entry, ""), entry.name)
             bounds = (f"{each.max_threads}E" for each in (old, new))
-            if not all(bound in name for bound, name in zip(bounds, names, strict=True)):
-                yield from (Harm(entry, x, _label(match)) for x in _launch_harms(match, old, new))
+            if old.max_threads != new.max_threads and all(map(contains, names, bounds)):
+                match = match._replace(launch=match.launch._replace(block_size=new.most_threads))
+            yield from (Harm(entry, x, _label(match)) for x in _launch_harms(match, old, new))
 
     def of_body(self) -> Iterator[Harm]:
         for entry, match, old, new in self._builds():
@@ -92,69 +89,52 @@ class Harms:
                         yield Harm(entry, "its features became unknown", _label(match))
             self.features.update(outcomes)
 
-    def compiled_at_load(self, gpus: Sequence[Gpu]) -> dict[KernelInFile, frozenset[Gpu]]:
-        """For each kernel, the GPUs that had machine code for it and now have only PTX."""
-
-        @cache
-        def affected(*shapes: frozenset[ImageKey]) -> frozenset[Gpu]:
-            old, new = (
-                KernelFacts({(slot, KernelResources()): 1 for slot in slots}, absent)
-                for slots, absent in (shapes[:2], shapes[2:])
-            )
-            return frozenset(
-                g for g in gpus if (_is_native(g, old), _is_native(g, new)) == (True, False)
-            )
-
-        found = (
-            (entry, affected(old.slots, old.absent, new.slots, new.absent))
-            for entry, old, new in self._changed()
-        )
-        return {entry: lost for entry, lost in found if lost}
-
 
 def _label(match: Match) -> str | None:
     return match.gpu.name if match.gpu else match.old.label
 
 
-def _is_native(gpu: Gpu, kernel: KernelFacts) -> bool | None:
-    slots = loaded_slots(gpu, kernel, surely=True)
-    return KINDS[slots[0].kind].is_machine_code if slots else None
-
-
 def _launch_harms(match: Match, old: KernelResources, new: KernelResources) -> Iterator[str]:
-    """A launch that the user gave settles whether fewer threads matter."""
-    assert match.new is not None
-    before, after = (
-        launchability(match.device or "", build.usage(slot.kind), *match.launch)
-        for build, slot in ((old, match.old), (new, match.new))
-    )
-    is_alike = match.old.kind == match.new.kind
-    was, now = (
-        (is_alike and found.max_block_size)
-        or build.required_threads
-        or build.max_threads
-        or MAX_BLOCK_SIZE
-        for found, build in ((before, old), (after, new))
-    )
-    if after.launch_reason and before.launch not in (after.launch, "fails"):
-        verb = "fails" if after.launch == "fails" else "needs the opt-in"
-        yield f"the launch now {verb}: {after.launch_reason}"
-    elif match.launch.block_size is None and now < was:
-        yield f"a launch of {was:,} threads no longer works; {now:,} is the most"
-    elif match.launch.block_size is None and new.required_threads not in (
-        None,
-        old.required_threads,
-    ):
-        yield f"it must now be launched with exactly {new.required_threads:,} threads"
+    if harm := _lost_launch(match, old, new):
+        yield harm
     if match.old == match.new and old.wavefront != new.wavefront:
         yield f"the wave size changed from {old.wavefront} to {new.wavefront}"
     if match.old == match.new and old.cluster != new.cluster:
         yield f"the cluster shape changed from {old.cluster or 'none'} to {new.cluster or 'none'}"
 
 
+def _lost_launch(match: Match, old: KernelResources, new: KernelResources) -> str | None:
+    """A launch that the user gave settles whether fewer threads matter."""
+    assert match.new is not None
+    before, after = (
+        launchability(match.device or "", build.usage(slot.kind), *match.launch)
+        for build, slot in ((old, match.old), (new, match.new))
+    )
+    if after.launch_reason and before.launch not in (after.launch, "fails"):
+        verb = "fails" if after.launch == "fails" else "needs the opt-in"
+        return f"the launch now {verb}: {after.launch_reason}"
+    if match.launch.block_size is not None:
+        return None
+    is_alike = match.old.kind == match.new.kind
+    was, now = (
+        (is_alike and found.max_block_size) or build.most_threads
+        for found, build in ((before, old), (after, new))
+    )
+    if now < was:
+        return f"a launch of {was:,} threads no longer works; {now:,} is the most"
+    if new.required_threads not in (None, old.required_threads):
+        return f"it must now be launched with exactly {new.required_threads:,} threads"
+    return None
+
+
 def _uses(kernel: KernelFacts, slot: ImageKey) -> set[str] | None:
-    known = [text for at, text in kernel.uses if at == slot]
-    return {feature for text in known for feature in text.split(",")} if known else None
+    known = kernel.features_in(slot)
+    return set[str]().union(*known) if known else None
+
+
+def may_print(features: set[str]) -> bool:
+    """On AMD an inlined printf leaves only a call to the host, which nothing else explains."""
+    return "hostcall" in features and features.isdisjoint(("printf", "assert", "malloc"))
 
 
 def _has_same_code(old: KernelFacts, new: KernelFacts, match: Match) -> bool:
@@ -166,5 +146,7 @@ def _feature_change(old: set[str], new: set[str], is_same_kind: bool) -> str:
     """PTX has local memory that ptxas may do away with, and the reverse."""
     lost = [each for group in _BENEFITS if new.isdisjoint(group) for each in group if each in old]
     gained = [x for x in _COSTS if x in new - old and (is_same_kind or x != "local-memory")]
+    if may_print(new) and old.isdisjoint(("hostcall", "printf")):
+        gained.append("hostcall, as for printf")
     parts = (("lost", lost), ("gained", gained))
     return "; ".join(f"{verb} {', '.join(features)}" for verb, features in parts if features)

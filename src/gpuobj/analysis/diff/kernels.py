@@ -17,6 +17,7 @@ from gpuobj.analysis.diff.code_changes import Named, lost_namesakes
 from gpuobj.analysis.diff.identity import is_numbered
 from gpuobj.analysis.diff.pairing import (
     KernelInFile,
+    Pair,
     Pairing,
     Sides,
     comparable_names,
@@ -38,8 +39,6 @@ from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, Kern
 from gpuobj.gpus.targets import natural_order
 from gpuobj.model.kinds import KINDS
 from gpuobj.system.demangle import Demangler
-
-_Pairs = list[tuple[KernelInFile, KernelInFile]]
 
 
 class NewSpill(NamedTuple):
@@ -89,16 +88,18 @@ class KernelComparison:
         for old, new in pairs:
             self._compare(old, new, has_same_code=(old, new) in same_code)
         gone = _surely_missing(removed, sides.old, sides.new, dict(files.pairs), files.new)
-        come = _surely_missing(
-            added, sides.new, sides.old, {b: a for a, b in files.pairs}, files.old
-        )
+        origins = {new: old for old, new in files.pairs}
+        come = _surely_missing(added, sides.new, sides.old, origins, files.old)
         self.copies_changed = self._copies.rows(demangler)
         self.unsure = len(removed) + len(added) - len(gone) - len(come)
         """The kernels seen on one side only, where the other side could not be read."""
         self.successors = pair_successors(sides, gone, come, demangler)
         self.successor_changes = self._compare_successors()
         heirs = {new for _, new in self.successors}
-        for entry in (each for each in come if each not in heirs):
+        newcomers = [each for each in come if each not in heirs]
+        self.newcomers = [(origins[each.path], each) for each in newcomers if each.path in origins]
+        """The kernels without a predecessor in files that have one, each with that file's path."""
+        for entry in newcomers:
             self._note_new_code(entry, sides.new[entry.path].kernels[entry.name])
         self.changes = self._finish(
             self._named(come, sides.new, _namesakes(sides, pairs, lost=False)),
@@ -108,7 +109,7 @@ class KernelComparison:
 
     def _in_scope(
         self, kernels: Pairing[KernelInFile]
-    ) -> tuple[list[tuple[KernelInFile, KernelInFile]], list[KernelInFile], list[KernelInFile]]:
+    ) -> tuple[list[Pair], list[KernelInFile], list[KernelInFile]]:
         """A pair stays if either name matches. It splits if the GPUs load only one half."""
         entries = [*kernels.old, *kernels.new, *(entry for pair in kernels.pairs for entry in pair)]
         names = self._scope.matching((entry.name for entry in entries), self._demangler)
@@ -287,7 +288,7 @@ class KernelComparison:
         return rows
 
     def _finish(
-        self, added: list[KernelName], removed: list[KernelName], renamed: _Pairs
+        self, added: list[KernelName], removed: list[KernelName], renamed: list[Pair]
     ) -> KernelChanges:
         signatures = [self._signatures[key] for key in sorted(self._signatures)]
         self._changed.sort(key=lambda c: (severity(c), c.name, natural_order(c.target)))
@@ -346,7 +347,7 @@ def _surely_missing(
 
 
 def _namesakes(
-    sides: Sides, pairs: _Pairs, *, lost: bool
+    sides: Sides, pairs: list[Pair], *, lost: bool
 ) -> Iterator[tuple[KernelInFile, list[ImageKey], int]]:
     """The names that stand for fewer different kernels than before, or for more."""
     for old, new in pairs:

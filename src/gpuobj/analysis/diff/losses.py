@@ -1,23 +1,26 @@
 """Which GPUs lost kernels, and which gained some. A gain is a loss with the sides exchanged."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from gpuobj.analysis.diff.answer import GpuChanges
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.reach import is_blind
-from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, Recordable
+from gpuobj.analysis.diff.routes import Shapes, unit_of
+from gpuobj.analysis.diff.snapshot import FileFacts, ImageKey, KernelFacts, Recordable, key_of
 from gpuobj.gpus.catalogue import Gpu, product_names
 from gpuobj.gpus.compatibility import judge
 from gpuobj.gpus.fit import SERVING
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.modes import with_each_mode, without_implied
 from gpuobj.gpus.software import Software
-from gpuobj.inventory.code_files import pool_key
+from gpuobj.inventory.code_files import is_never_loaded, pool_key
 from gpuobj.inventory.serving import portion_of, portions, verdict_of
-from gpuobj.inventory.units import KernelGroup, Unit
+from gpuobj.inventory.units import Unit
 from gpuobj.model.paths import NestedPath
 
 _Files = Mapping[str, FileFacts]
@@ -44,13 +47,39 @@ class Asked(NamedTuple):
 
 
 def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuChanges:
+    pairs = pair_files(*sides).pairs
+    sides = _as_linked(sides, pairs)
     units = (unit for files in sides for file in files.values() for unit in file.units)
     modes = with_each_mode(asked.gpus, (image.target for unit in units for image in unit.images))
     old, new = (_Side(files, asked._replace(gpus=tuple(modes))) for files in sides)
-    pairs = pair_files(*sides).pairs
     lost = _lost(old, new, pairs, renames)
     gained = _lost(new, old, [(b, a) for a, b in pairs], {b: a for a, b in renames.items()}) - lost
     return GpuChanges(*(product_names(without_implied(each, modes)) for each in (gained, lost)))
+
+
+def _as_linked(sides: Sides, pairs: list[tuple[str, str]]) -> Sides:
+    """Code that both sides ship for others to link serves the GPUs that it would once linked."""
+    old, new = dict(sides.old), dict(sides.new)
+    for before, after in pairs:
+        if old[before].awaits_link and new[after].awaits_link:
+            old[before], new[after] = _linked(old[before]), _linked(new[after])
+    return Sides(old, new)
+
+
+def _linked(file: FileFacts) -> FileFacts:
+    linked = cache(lambda key: key._replace(relocatable=False))
+    kernels = {
+        name: KernelFacts(
+            {(linked(slot), build): copies for (slot, build), copies in kernel.builds.items()},
+            frozenset(map(linked, kernel.absent)),
+        )
+        for name, kernel in file.kernels.items()
+    }
+    units = [
+        replace(unit, images=tuple(each._replace(relocatable=False) for each in unit.images))
+        for unit in file.units
+    ]
+    return replace(file, kernels=kernels, units=units)
 
 
 class _Side:
@@ -90,20 +119,18 @@ class _Side:
         copies: frozenset[tuple[ImageKey, int]],
         absent: frozenset[ImageKey],
         unread: frozenset[ImageKey],
-        shapes: tuple[tuple[Image, ...], ...],
+        shapes: Shapes,
     ) -> Reach:
         counts, software = dict(copies), self.asked.software
-        images = _images(counts.keys() | absent, shapes)
-        held = tuple(each for each in images if _key(each) in counts or each.linked_at_load)
-        unit, group, most = Unit(images), KernelGroup(held), max(counts.values())
+        (unit, group), most = unit_of(counts, absent, shapes), max(counts.values())
         sure, perhaps = set(), set()
         for gpu in self.asked.gpus:
             portion = portion_of(unit, group, gpu, software)
-            fitting = (each for each in held if judge(gpu, each, software).serves)
+            fitting = (each for each in group.holders if judge(gpu, each, software).serves)
             if portion.fit.serves and portion.image:
-                if counts.get(_key(portion.image), most) == most:
+                if counts.get(key_of(portion.image), most) == most:
                     sure.add(gpu)
-                if sum(counts.get(_key(each), most) for each in fitting) >= most:
+                if sum(counts.get(key_of(each), most) for each in fitting) >= most:
                     perhaps.add(gpu)
             if any(judge(gpu, Image(key.kind, key.target)).verdict != "no" for key in unread):
                 perhaps.add(gpu)
@@ -119,29 +146,6 @@ def _copies(kernel: KernelFacts) -> frozenset[tuple[ImageKey, int]]:
     for (key, _), copies in kernel.builds.items():
         counts[key] += copies
     return frozenset(counts.items())
-
-
-def _key(image: Image) -> ImageKey:
-    return ImageKey(image.kind, image.target, image.relocatable)
-
-
-def _images(keys: set[ImageKey], shapes: Sequence[tuple[Image, ...]]) -> tuple[Image, ...]:
-    """Those of the unit that has exactly these, since they tell versions and a device link."""
-    for images in shapes:
-        if {_key(each) for each in images if not each.linked_at_load} == keys:
-            return tuple(image._replace(damaged=False) for image in images)
-    # Of images for one target, the least demanding stands for all, whatever their order.
-    listed = sorted((each for images in shapes for each in images), key=_demands, reverse=True)
-    known = {_key(each): each for each in listed if not each.linked_at_load}
-    plain = (
-        known.get(k) or Image(k.kind, k.target, relocatable=k.relocatable)
-        for k in sorted(keys, key=repr)
-    )
-    return tuple(image._replace(damaged=False) for image in plain)
-
-
-def _demands(image: Image) -> tuple[bool, bool, int]:
-    return image.needs_fp64, image.is_picked_by_version, -(image.sub_group_size or 99)
 
 
 def _without(facts: frozenset[Recordable], images: Iterable[Image]) -> Iterable[Image]:
@@ -184,9 +188,18 @@ def _lost(
         if bereft and (partner not in new.unread if partner else not new.unread):
             lost |= bereft - new.served([partner] if partner else new.kernels)
     groups = [([old.files[before]], [new.files[after]]) for before, after in pairs]
-    for before, after in [(list(old.files.values()), list(new.files.values())), *groups]:
+    for before, after in [(_loaded(old.files), _loaded(new.files)), *groups]:
         lost.update(_no_longer_whole(old, new, before, after))
     return lost
+
+
+def _loaded(files: _Files) -> list[FileFacts]:
+    """As in `check`, an object for others to link does not count beside other code."""
+    return [
+        file
+        for path, file in files.items()
+        if not (file.awaits_link and is_never_loaded(NestedPath.parse(path)))
+    ] or list(files.values())
 
 
 def _no_longer_whole(

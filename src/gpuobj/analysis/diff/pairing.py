@@ -26,10 +26,11 @@ _WORD = re.compile(r"\w+")
 
 
 class KernelInFile(NamedTuple):
-    """A kernel in a file."""
-
     path: str
     name: str
+
+
+Pair = tuple[KernelInFile, KernelInFile]
 
 
 class Pairing(Generic[Item]):
@@ -175,9 +176,7 @@ def _substance(
     return code, frozenset(build.layout for slot, build in kernel.builds if slot in slots)
 
 
-def pair_by_code(
-    sides: Sides, kernels: Pairing[KernelInFile], demangler: Demangler
-) -> set[tuple[KernelInFile, KernelInFile]]:
+def pair_by_code(sides: Sides, kernels: Pairing[KernelInFile], demangler: Demangler) -> set[Pair]:
     """Of the kernels that are still single, pair those that differ in nothing but their name."""
     if not (kernels.old and kernels.new):
         return set()
@@ -200,9 +199,7 @@ def pair_by_code(
     return set(kernels.pairs[known:])
 
 
-def _if_one_name(
-    old: list[KernelInFile], new: list[KernelInFile]
-) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+def _if_one_name(old: list[KernelInFile], new: list[KernelInFile]) -> Iterable[Pair]:
     """Among several names with the same code, which became which would be a guess."""
     is_clear = all(len({entry.name for entry in side}) == 1 for side in (old, new))
     return _if_as_many(old, new) if is_clear else ()
@@ -210,13 +207,13 @@ def _if_one_name(
 
 def pair_successors(
     sides: Sides, removed: list[KernelInFile], added: list[KernelInFile], demangler: Demangler
-) -> list[tuple[KernelInFile, KernelInFile]]:
+) -> list[Pair]:
     """In a template that lost instances and gained as many, as when a parameter is tuned."""
     if not (removed and added):
         return []
     texts = comparable_names((entry.name for entry in removed + added), demangler)
 
-    def distance(pair: tuple[KernelInFile, KernelInFile]) -> tuple[bool, float]:
+    def distance(pair: Pair) -> tuple[bool, float]:
         """A new instance that is empty must not escape the comparison."""
         first, second = (_WORD.findall(texts[x.name])[:_MOST_WORDS] for x in pair)
         is_emptied = [any(b.stub for _, b in each.builds) for each in sides.facts(*pair)] == [
@@ -225,9 +222,7 @@ def pair_successors(
         ]
         return not is_emptied, -SequenceMatcher(None, first, second).ratio()
 
-    def match(
-        old: list[KernelInFile], new: list[KernelInFile]
-    ) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+    def match(old: list[KernelInFile], new: list[KernelInFile]) -> Iterable[Pair]:
         return _closest(old, new, distance) if len(old) <= len(new) else ()
 
     def template(entry: KernelInFile) -> Hashable:
@@ -254,10 +249,10 @@ def _entries(files: Mapping[str, FileFacts]) -> list[KernelInFile]:
 
 def _closest_overloads(
     old: list[KernelInFile], new: list[KernelInFile], texts: Mapping[str, str]
-) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+) -> Iterable[Pair]:
     types = cache(lambda name: parameter_types(split_signature(texts[name]).parameters or ""))
 
-    def distance(pair: tuple[KernelInFile, KernelInFile]) -> float:
+    def distance(pair: Pair) -> float:
         first, second = (types(entry.name)[:_MOST_PARAMETERS] for entry in pair)
         return -SequenceMatcher(None, first, second).ratio()
 
@@ -267,8 +262,8 @@ def _closest_overloads(
 def _closest(
     old: list[KernelInFile],
     new: list[KernelInFile],
-    distance: Callable[[tuple[KernelInFile, KernelInFile]], Any],
-) -> Iterable[tuple[KernelInFile, KernelInFile]]:
+    distance: Callable[[Pair], Any],
+) -> Iterable[Pair]:
     if not 1 < len(old) * len(new) <= _MOST_WEIGHED:
         return zip(old, new, strict=False)
     pairs: dict[KernelInFile, KernelInFile] = {}

@@ -13,7 +13,6 @@ from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.launching import GivenLaunch
 from gpuobj.gpus.modes import modes_of
-from gpuobj.gpus.residency import MAX_BLOCK_SIZE
 from gpuobj.gpus.targets import parse_target
 from gpuobj.model.kinds import KINDS
 
@@ -112,7 +111,7 @@ def value_of(
     if field == "occupancy":
         return build.occupancy(kind, device, launch)
     if field == "max_threads":
-        return build.required_threads or build.max_threads or MAX_BLOCK_SIZE
+        return build.most_threads
     if field in ("dynamic_stack", "stub"):
         return int(getattr(build, field))
     value: int | None = getattr(build, field)

@@ -141,10 +141,7 @@ def loaded_slots(gpu: Gpu, kernel: KernelFacts, *, surely: bool = False) -> tupl
 def _loaded_slots(
     gpu: Gpu, present: frozenset[ImageKey], absent: frozenset[ImageKey], surely: bool
 ) -> tuple[ImageKey, ...]:
-    slots = {
-        Image(slot.kind, slot.target, relocatable=slot.relocatable): slot
-        for slot in sorted(present | absent, key=repr)
-    }
+    slots = {slot.image: slot for slot in sorted(present | absent, key=repr)}
     found = loading(gpu, tuple(slots))
     if surely and not found.fit.serves:
         return ()

@@ -5,14 +5,17 @@ from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from gpuobj.gpus.image import Image
 from gpuobj.gpus.kernel_occupancy import usage_of
 from gpuobj.gpus.launching import GivenLaunch
 from gpuobj.gpus.occupancy import Usage, occupancy
+from gpuobj.gpus.residency import MAX_BLOCK_SIZE
 from gpuobj.gpus.targets import natural_order, selector_for
 from gpuobj.inventory.units import Unit
 from gpuobj.model.kernel import Kernel
 from gpuobj.model.kinds import KINDS
 from gpuobj.model.name_patterns import NamePattern, name_pattern
+from gpuobj.model.report import GpuObject
 
 NO_ARGUMENTS = NO_FEATURES = "none"
 DIGEST_LENGTH = 16
@@ -35,6 +38,14 @@ class ImageKey(NamedTuple):
     @property
     def label(self) -> str:
         return selector_for(self.kind, self.target)
+
+    @property
+    def image(self) -> Image:
+        return Image(self.kind, self.target, relocatable=self.relocatable)
+
+
+def key_of(code: Image | GpuObject) -> ImageKey:
+    return ImageKey(code.kind, code.target, code.relocatable)
 
 
 def labels_of(slots: Iterable[ImageKey]) -> list[str]:
@@ -89,6 +100,11 @@ class KernelResources(Struct, frozen=True, gc=False):
             return None
         return occupancy(target, self.usage(kind), *launch).fraction
 
+    @property
+    def most_threads(self) -> int:
+        """By its bounds alone."""
+        return self.required_threads or self.max_threads or MAX_BLOCK_SIZE
+
     def usage(self, kind: str) -> Usage:
         return Usage(
             registers=self.allocated_vgprs if KINDS[kind].has_vgprs else self.registers,
@@ -115,6 +131,10 @@ class KernelFacts(Struct, gc=False):
     @property
     def slots(self) -> frozenset[ImageKey]:
         return frozenset(slot for slot, _ in self.builds)
+
+    def features_in(self, slot: ImageKey) -> list[set[str]]:
+        """Those of each different copy. Empty if they are unknown."""
+        return [set(text.split(",")) for at, text in self.uses if at == slot]
 
 
 class Unread(NamedTuple):
@@ -146,6 +166,10 @@ class FileFacts(Struct):
     """By kernel, `file:line`, where that was asked for. A baseline does not keep them."""
     with_dynamic_shared: set[str] = set()
     """Likewise, the kernels that are known to use dynamic shared memory."""
+
+    @property
+    def awaits_link(self) -> bool:
+        return bool(self.stored) and all(slot.relocatable for slot in self.stored)
 
 
 class Filter(Struct, frozen=True):

@@ -21,6 +21,7 @@ from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked
 from gpuobj.analysis.diff.pairing import KernelInFile, Sides
 from gpuobj.analysis.diff.resources import worsening
+from gpuobj.analysis.diff.routes import newly_compiled
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import FileFacts
 from gpuobj.gpus.catalogue import Gpu, product_names
@@ -127,7 +128,9 @@ class Judge(Struct, dict=True):
                 yield Violation(gate.name, _later(f"ROCm {rocm.new}", rocm.old or "any", rocm.gpus))
 
     def _jit(self, gate: Gate) -> Iterator[Violation]:
-        if found := self.harms.compiled_at_load(self.asked.gpus):
+        kernels = self.kernels
+        pairs = (*kernels.pairs, *kernels.successors)
+        if found := newly_compiled(self.sides, pairs, kernels.newcomers, self.asked.gpus):
             affected = frozenset[Gpu]().union(*found.values())
             gpus = listed_gpus(product_names(gpu for gpu in self.asked.gpus if gpu in affected))
             message = f"{gpus} must now compile up to {counted(len(found), 'kernel')} at load"
@@ -135,19 +138,18 @@ class Judge(Struct, dict=True):
 
     def _is_launched_by_name(self, name: str, paths: Sequence[str]) -> bool:
         """Any other kernel's launches are built again with it."""
-        files = (
-            self.sides.new.get(path) or next(iter(self.sides.new.values()), None) for path in paths
-        )
-        is_bare = any(file and file.is_bare for file in files)
+        is_bare = any((self.sides.new.get(at) or self.sides.old[at]).is_bare for at in paths)
         return not is_numbered(name) and (is_bare or not is_mangled(name))
 
     def _removals(self, gate: Gate) -> Iterator[Violation]:
         replaced = {old.name for old, _ in self.kernels.successors}
+        lost_files = set(self.changes.paths.removed)
         for each in self.kernels.changes.removed:
-            is_ordinary = each.name in replaced and not self._is_launched_by_name(
+            is_tuned = each.name in replaced and not self._is_launched_by_name(
                 each.name, each.paths
             )
-            if not (gate.is_lenient and (is_ordinary or is_numbered(each.name))):
+            is_edited_out = is_numbered(each.name) and lost_files.isdisjoint(each.paths)
+            if not (gate.is_lenient and (is_tuned or is_edited_out)):
                 message = "one kernel of this name was removed" if each.namesakes else "removed"
                 name = each.name, each.demangled_name
                 yield Violation(gate.name, message, *name, None, each.paths[0])
