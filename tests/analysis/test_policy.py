@@ -7,9 +7,11 @@ import zipfile
 import pytest
 
 import gpuobj
-from tests import fixtures
+from tests import fixtures, oracles
+from tests.builders import amd, elf, nvidia, others
 from tests.command import run
 from tests.corpus import packages
+from tests.gpu_code import entry, fatbin, library
 
 BASE = '[tool.gpuobj]\npaths = ["build/*.cubin"]\n'
 
@@ -72,6 +74,7 @@ def test_gpus_targets_and_budget(project):
         ("bounded", 'min-occupancy = "50%"', None),
         ("staged", 'min-occupancy = "10%"', "occupancy"),
         ("staged$", 'min-occupancy = "10%"\ndynamic-shared = "1K"', None),
+        ("staged$", 'min-occupancy = "10%"\ndynamic-shared = 0', None),
         ("gather", "max-registers = 64", None),
         ("hungry", 'uses = ["tensor"]', "features"),
         ("bounded", 'never-uses = ["local-memory"]', "features"),
@@ -119,6 +122,8 @@ def test_exceptions(project):
         ('gpus = "a100"\nfail-on = ["spills"]', "needs a baseline"),
         ('[[tool.gpuobj.kernels]]\nname = "."\nmin-occupancy = "0.5"', "a percentage"),
         ("gpus = []", "GPU"),
+        ("budget = 1\ndriver = 470", "driver needs gpus or a baseline"),
+        ('budget = 1\n[[tool.gpuobj.accept]]\ngate = "stub"\nname = "("\nreason = "x"', "regular"),
         ("", "checks nothing"),
         ("budget = ", "not TOML"),
     ],
@@ -161,6 +166,91 @@ def test_damage_passes_no_policy(project, tmp_path):
     (tmp_path / "build/cut.cubin").write_bytes(fixtures.read("gates/new.cubin")[:3000])
     assert run("gate").status in (1, 3)
     assert not gpuobj.gate()
+
+
+def breaches(tmp_path, code, policy):
+    (tmp_path / "gpuobj.toml").write_text(policy)
+    answer = gpuobj.gate(code, config=tmp_path / "gpuobj.toml")
+    assert answer.passed == (not answer.violations)
+    return [(each.gate, each.message) for each in answer.violations]
+
+
+EVERY_KERNEL = '[[kernels]]\nname = "."\n'
+ZEBIN = fixtures.path("intel/pvc.zebin")
+
+
+@pytest.mark.parametrize(
+    ("code", "feature"),
+    [(ZEBIN, "printf"), (others.zebin(), "fp64"), (fatbin("k", "compute_80"), "local-memory")],
+    ids=["not declared", "no SPIR-V", "PTX"],
+)
+def test_a_feature_that_the_code_cannot_show_is_not_ruled_out(tmp_path, code, feature):
+    [(_, message)] = set(breaches(tmp_path, code, f'{EVERY_KERNEL}never-uses = "{feature}"'))
+    assert "unknown" in message
+
+
+@pytest.mark.oracle
+def test_a_hostcall_may_be_a_printf(tmp_path):
+    oracles.tool("llvm-objdump")
+    kernel = amd.Kernel(arguments=[amd.argument(0, 8, "hidden_hostcall_buffer")])
+    policy = f'{EVERY_KERNEL}never-uses = "printf"'
+    assert breaches(tmp_path, amd.code_object(), policy) == []
+    assert "hostcall" in dict(breaches(tmp_path, amd.code_object([kernel]), policy))["features"]
+
+
+@pytest.mark.parametrize(
+    ("code", "native", "compiling"),
+    [(ZEBIN, "pvc", "b580"), (fixtures.path("verdicts/librdc_jit.so"), "a100", "h100")],
+    ids=["zebin", "device link"],
+)
+def test_no_limit_is_met_by_code_that_is_yet_to_be_compiled(tmp_path, code, native, compiling):
+    rule = f"{EVERY_KERNEL}max-registers = 256"
+    assert breaches(tmp_path, code, f'gpus = "{native}"\n{rule}') == []
+    assert set(breaches(tmp_path, code, f'gpus = "{native},{compiling}"\n{rule}')) == {
+        ("registers", "its registers are unknown until it is compiled")
+    }
+
+
+def test_a_limit_holds_in_each_mode_of_a_gpu(tmp_path):
+    modes = {"gfx90a:xnack-": 8, "gfx90a:xnack+": 99}
+    code = amd.bundle(
+        {
+            amd.bundle_id(t): amd.code_object([amd.Kernel(vgpr=n)], target=t)
+            for t, n in modes.items()
+        }
+    )
+    rule = f"{EVERY_KERNEL}max-registers = 64"
+    assert breaches(tmp_path, code, f'gpus = "mi250x:xnack-"\n{rule}') == []
+    assert "99" in dict(breaches(tmp_path, code, f'gpus = "mi250x"\n{rule}'))["registers"]
+
+
+def test_intels_spills_are_bytes(tmp_path):
+    assert breaches(tmp_path, others.zebin(), f"{EVERY_KERNEL}max-spill-bytes = 96") == []
+    assert breaches(tmp_path, others.zebin(), f"{EVERY_KERNEL}max-spill-bytes = 95") == [
+        ("spills", "it spills 96 bytes, and the limit is 95")
+    ]
+
+
+@pytest.mark.parametrize("question", [{"gpus": "a100"}, {"expect": "8.0"}])
+@pytest.mark.parametrize(
+    "other",
+    [
+        elf.host({"__nv_relfatbin": nvidia.fatbin(nvidia.lto_entry(sm=80))}, type=elf.ET_REL),
+        library(nvidia.fatbin(entry("k", "sm_90", declared="sm_80"))),
+    ],
+    ids=["for a linker", "mislabelled"],
+)
+def test_gpus_and_targets_pass_where_check_does(tmp_path, question, other):
+    (build := tmp_path / "build").mkdir()
+    (build / "liba.so").write_bytes(library(fatbin("k", "sm_80")))
+    (build / "other.o").write_bytes(other)
+    policy = "".join(f'{key} = "{value}"' for key, value in question.items())
+    assert (not breaches(tmp_path, build, policy)) == gpuobj.check(build, **question).passed
+
+
+def test_an_empty_folder_meets_no_budget(tmp_path):
+    (tmp_path / "build").mkdir()
+    assert [*dict(breaches(tmp_path, tmp_path / "build", "budget = 1"))] == ["no-kernels"]
 
 
 def test_sarif_points_at_the_source(project):

@@ -51,10 +51,10 @@ def is_met(found: Sequence[Expectation] | None, files: Sequence[CodeFile]) -> bo
     """What could not be read may hold any target."""
     if found is None:
         return True
-    return all(each.is_met for each in found) and not any(map(_is_unread, files))
+    return all(each.is_met for each in found) and not any(map(is_unread, files))
 
 
-def _is_unread(file: CodeFile) -> bool:
+def is_unread(file: CodeFile) -> bool:
     ours = (image for image in file.images if not is_foreign(image.vendor))
     return any(image.absence == "unlisted" or image.damaged for image in ours)
 

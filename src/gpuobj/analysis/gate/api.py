@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from gpuobj.analysis.check.answer import CheckAnswer
 from gpuobj.analysis.check.api import answer_of
+from gpuobj.analysis.check.expectation import is_unread
 from gpuobj.analysis.check.ignoring import Ignored
 from gpuobj.analysis.check.question import Question, Tolerance
 from gpuobj.analysis.diff.answer import Violation
@@ -19,7 +20,7 @@ from gpuobj.analysis.diff.comparison import DiffQuestion, compare, unread_parts
 from gpuobj.analysis.diff.fingerprints import fingerprints_with_lines
 from gpuobj.analysis.diff.gates import REGRESSIONS, parse_gates
 from gpuobj.analysis.diff.sides import open_side, read_binaries, request_for
-from gpuobj.analysis.diff.snapshot import Filter, Snapshot
+from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot, Unread
 from gpuobj.analysis.gate.answer import GateAnswer, GateViolation
 from gpuobj.analysis.gate.kernel_rules import Rule, RuledKernels
 from gpuobj.analysis.gate.policy import Acceptance, Policy, read_policy
@@ -33,6 +34,7 @@ from gpuobj.gpus.software import Software
 from gpuobj.inventory.code_files import code_files
 from gpuobj.model.amounts import amount_of
 from gpuobj.model.errors import NotFoundError, RequestError, naming
+from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import Option, as_words, option
 from gpuobj.system.demangle import Demangler
@@ -85,9 +87,18 @@ def gate(
         old = open_side([baseline], request, options)
         changes = compare(old, side, DiffQuestion(gates, question.software, ruled.launch_of))
         found, limitations = found + changes.violations, limitations + changes.limitations
-    elif overwriting:
-        write_baseline(side, Filter(), baseline, overwriting, force=False)
-    found += (Violation("unreadable", text) for text in unread_parts("NEW", side.snapshot.files))
+    else:
+        found += _unread(side.snapshot, needs_kernels=bool(baseline or rules))
+    if overwriting:
+        saved = write_baseline(side, Filter(), baseline, overwriting, force=False)
+        limitations = limitations + saved.limitations
+    if expected and all(each.gate != "unreadable" for each in found):
+        message = "some code is damaged, or is not for the target that its container names"
+        found += (
+            Violation("unreadable", message, path=f.path.shown) for f in files if is_unread(f)
+        )
+    if not (found or side.counts.read):
+        found.append(Violation("no-kernels", "the inputs hold no file"))
     violations = _merged(found, side.snapshot)
     unneeded = _accept(policy.accept, violations)
     return GateAnswer(
@@ -149,6 +160,16 @@ def _of_check(answer: CheckAnswer) -> Iterator[Violation]:
         for message, targets in (("missing", file.missing), ("not expected", file.extra)):
             yield from (Violation("expect", message, target=x, path=file.path) for x in targets)
         yield from (Violation("expect", reason, path=file.path) for reason in file.reasons)
+
+
+def _unread(snapshot: Snapshot, *, needs_kernels: bool) -> Iterator[Violation]:
+    """Of LTO-IR and bitcode, only the kernels are unknown."""
+
+    def matters(gap: Unread) -> bool:
+        return needs_kernels or gap.slot is None or gap.slot.kind in KERNEL_KINDS
+
+    files = {at: FileFacts(gaps=set(filter(matters, x.gaps))) for at, x in snapshot.files.items()}
+    return (Violation("unreadable", text) for text in unread_parts("the input", files))
 
 
 def _of_budget(budget: SizeBudget) -> Iterator[Violation]:

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from gpuobj.analysis.diff.gates import GATES, REGRESSIONS
 from gpuobj.model.errors import RequestError, naming
+from gpuobj.model.name_patterns import name_pattern
 from gpuobj.model.options import option
 from gpuobj.system.files import Roots, read_file, shown_path
 
@@ -26,7 +27,7 @@ class _Table(Struct, rename="kebab", forbid_unknown_fields=True, frozen=True):
 class KernelRule(_Table, frozen=True):
     name: _Text
     block_size: int | None = None
-    dynamic_shared: int | str = 0
+    dynamic_shared: int | str | None = None
     max_registers: _Count | None = None
     max_spill_bytes: int | str | None = None
     min_occupancy: str | None = None
@@ -95,6 +96,10 @@ def _checked(table: Any) -> Policy:
     for each in policy.accept:
         if each.gate not in ACCEPTABLE:
             raise RequestError(f"cannot accept {each.gate!r}; use {', '.join(ACCEPTABLE)}")
+        name_pattern(each.name)
+    for key, value in (("driver", policy.driver), ("rocm", policy.rocm)):
+        if value is not None and policy.gpus is None and not policy.baseline:
+            raise RequestError(f"{key} needs gpus or a baseline, or it would check nothing")
     if policy.fail_on is not None and not (policy.baseline and policy.fail_on):
         raise RequestError("fail-on needs a baseline, and at least one gate")
     parts = policy.gpus, policy.expect, policy.budget, policy.baseline, policy.kernels or None
