@@ -98,7 +98,9 @@ def test_one_cause_is_said_once_under_the_package_that_pulled_the_others_in(tmp_
     assert (first.name, second.name, second.pulled_in_by) == ("frame", "cu-blas", "frame")
     assert first.reason == "frame 2 is a CUDA 13 build, and CUDA 13 has no Volta"
     assert first.remedy == second.remedy
-    assert first.remedy.startswith("install a build of frame that includes sm_70")
+    assert first.remedy == (
+        "install a build of frame that includes sm_70, which takes CUDA 12 or earlier"
+    )
     result = run("doctor", tmp_path, "--gpu", "v100")
     assert (result.status, result.stdout.count("has no Volta")) == (1, 1)
     assert "cu-blas" in result.stdout

@@ -1,14 +1,22 @@
 """Environments that do not load. The system's loader confirms each one."""
 
 import json
+import os
 import random
 import shutil
+import subprocess
+import sys
+import venv
+from pathlib import Path
 
 import pytest
 
 from gpuobj import doctor
+from tests import fixtures
+from tests.builders import archives
 from tests.command import run
 from tests.doctor.sites import ALL, Site, kernels, link, load_error
+from tests.oracles import tool
 from tests.trees import write
 
 pytestmark = pytest.mark.oracle
@@ -213,6 +221,99 @@ def test_ranges_that_do_not_meet_give_no_command(site):
     site.install("frame", "2.14.1", FRAME, requires=["nvidia-nccl-cu13>=2.31"])
     frame = diagnosed(site.prefix)["frame"]
     assert (frame.code, frame.command) == ("version", None)
+
+
+def real_environment(prefix):
+    site = Site(prefix)
+    venv.create(prefix, clear=True, symlinks=True)
+    (site.path,) = prefix.glob("lib/python*/site-packages")
+    return site
+
+
+def imports(site, statement):
+    command = [site.prefix / "bin/python", "-I", "-c", statement]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def test_an_environment_below_another_is_judged_as_its_python_sees_it(site, tmp_path):
+    inner, source = real_environment(site.prefix / "tools/inner"), tmp_path / "source"
+    write(source, {"own/__init__.py": b"import ctypes; ctypes.CDLL(__path__[0] + '/_C.so')"})
+    origin = {"dir_info": {"editable": True}, "url": source.as_uri()}
+    hook = {"own.pth": str(source).encode()}
+    metadata = inner.add("own", "1", hook, requires=["nvidia-nccl-cu13"])
+    (metadata / "direct_url.json").write_text(json.dumps(origin))
+    for needs, status in (([], "warn"), ([site / NCCL], "fail")):
+        link(source / "own/_C.so", "", *needs, code=FEW)
+        assert imports(inner, "import own") == (status != "fail")
+        own = diagnosed(site.prefix)["own"]
+        assert (own.status, own) == (status, diagnosed(inner.prefix)["own"])
+        assert own.command == f"pip --python {inner.prefix}/bin/python install nvidia-nccl-cu13"
+
+
+@pytest.mark.parametrize("version", ["3.5", f"3.{sys.version_info.minor}"])
+def test_a_python_library_must_be_found_unless_the_interpreter_has_it(tmp_path, version):
+    site = real_environment(tmp_path / "env")
+    needed = link(tmp_path / f"libpython{version}.so.1.0")
+    module = link(site / "own/_C.so", "void PyInit__C(void) {}", needed, code=FEW)
+    site.install("own", "1", "own/_C.so")
+    loads = imports(site, f"import ctypes; ctypes.CDLL({str(module)!r})")
+    assert diagnosed(site.prefix)["own"].status == ("ok" if loads else "fail")
+
+
+def test_a_module_that_finds_the_library_of_another_python_warns(site):
+    needed = link(site.prefix.parent / "libpython3.5.so.1.0")
+    flags = needed, f"-Wl,-rpath,{needed.parent}"
+    assert not load_error(link(site / "own/_C.so", "void PyInit__C(void) {}", *flags, code=FEW))
+    site.install("own", "1", "own/_C.so")
+    own = diagnosed(site.prefix)["own"]
+    assert (own.status, own.remedy) == ("warn", "install a build of own for Python 3.12")
+
+
+@pytest.mark.parametrize(("tags", "status"), [("disable", "ok"), ("enable", "fail")])
+def test_the_search_path_of_the_interpreter_counts(tmp_path, tags, status):
+    site, needed = Site(tmp_path / "env"), link(tmp_path / "base/lib/libextra.so.1")
+    module = link(site / "own/_C.so", "", needed, code=FEW)
+    site.install("own", "1", "own/_C.so")
+    source = b"void *dlopen(); int main(int n, char **words) { return !dlopen(words[1], 2); }"
+    program, python = tmp_path / "base/python", site.prefix / "bin/python"
+    flags = f"-Wl,--{tags}-new-dtags,-rpath,$ORIGIN/lib", "-ldl", "-o", program
+    subprocess.run([tool("gcc"), "-std=gnu99", "-xc", "-", *flags], input=source, check=True)
+    python.unlink()
+    python.symlink_to(program)
+    assert subprocess.run([python, module]).returncode == (status == "fail")
+    assert diagnosed(site.prefix)["own"].status == status
+
+
+def test_a_library_that_only_another_package_would_load_is_named(site):
+    module = link(site / "own/_C.so", "", site / NCCL, code=FEW)
+    site.install("own", "1", "own/_C.so")
+    own, folder = diagnosed(site.prefix)["own"], str((site / NCCL).parent)
+    assert load_error(module)
+    assert (own.status, own.command) == ("warn", f"export LD_LIBRARY_PATH={folder}")
+    assert load_error(module, LD_LIBRARY_PATH=folder) is None
+    site.install("own", "1", "own/_C.so", requires=["frame"])
+    assert diagnosed(site.prefix)["own"].status == "ok"
+
+
+def test_the_command_for_the_example_mends_it(tmp_path):
+    pytest.importorskip("pip")
+    folder = shutil.copytree(fixtures.EXAMPLE.parent / "environment", tmp_path / "example")
+    stub = link(tmp_path / "libnvshmem_host.so.3", "void nvshmem_info_get_name(void) {}")
+    texts = {
+        "METADATA": b"Metadata-Version: 2.1\nName: nvidia-nvshmem-cu13\nVersion: 3\n",
+        "WHEEL": b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        "RECORD": b"",
+    }
+    files = {f"nvidia_nvshmem_cu13-3.dist-info/{name}": text for name, text in texts.items()}
+    wheel = archives.zip_archive(files | {f"nvidia/nvshmem/lib/{stub.name}": stub.read_bytes()})
+    write(tmp_path, {"nvidia_nvshmem_cu13-3-py3-none-any.whl": wheel})
+    assert load_error(folder / "example_kernels/libkernels.so")
+    offline = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
+    variables = os.environ | offline | {"PATH": str(Path(sys.executable).parent)}
+    command = diagnosed(folder)["example-kernels"].command
+    subprocess.run(command, shell=True, env=variables, check=True, capture_output=True)
+    assert load_error(folder / "example_kernels/libkernels.so") is None
+    assert diagnosed(folder)["example-kernels"].status == "ok"
 
 
 def generate(folder, chance):

@@ -2,11 +2,12 @@
 
 import json
 import os
+import shutil
 import time
 
 import pytest
 
-from gpuobj import RequestError, doctor
+from gpuobj import NotFoundError, RequestError, doctor
 from gpuobj.system import cache
 from tests.builders import others
 from tests.command import run
@@ -109,6 +110,9 @@ def test_the_usual_python_is_the_active_one_then_the_projects_then_that_on_the_p
     monkeypatch.setenv("PATH", "")
     with pytest.raises(RequestError, match="no environment is active"):
         found(None)
+    monkeypatch.setenv("VIRTUAL_ENV", str(tmp_path / "deleted"))
+    with pytest.raises(NotFoundError, match="no longer exists"):
+        found(None)
 
 
 def test_the_first_of_two_builds_on_the_import_path_is_judged(tmp_path, monkeypatch):
@@ -130,6 +134,115 @@ def test_a_build_that_asks_for_gpu_libraries_only_elsewhere_is_for_the_cpu(site)
     requires = ['nvidia-cublas-cu12==12.8; platform_system == "Windows"']
     site.add("frame", "2.9.1", {"frame/libframe.so": library()}, requires=requires)
     assert found(site.prefix) == {"frame": ("fail", "cpu-build")}
+
+
+def test_a_cpu_build_only_warns_beside_a_package_that_compiles_as_it_runs(site):
+    site.add("search-cpu", "1", {"search/_C.so": library()})
+    site.add("leftover", "1", {"leftover/ptxas": library()})
+    assert found(site.prefix)["search-cpu"] == ("fail", "cpu-build")
+    site.add("arrays", "1", {"arrays/_C.so": library(constants=b"libnvvm.so.4\0")})
+    assert found(site.prefix)["search-cpu"] == ("warn", "cpu-build")
+
+
+def conda_package(prefix, name, files, **fields):
+    record = {"name": name, "version": "1", "build": "h0_0", "files": list(files)} | fields
+    write(prefix, files | {f"conda-meta/{name}-1-0.json": json.dumps(record).encode()})
+
+
+@pytest.mark.parametrize(("build", "status"), [("", "warn"), ("*cpu", "warn"), ("*cuda", "fail")])
+def test_a_conda_package_needs_the_gpu_build_only_if_it_says_so(tmp_path, build, status):
+    conda_package(tmp_path, "libarrow", {"lib/libarrow.so": library()}, build="h0_0_cpu")
+    conda_package(tmp_path, "df", {"lib/libdf.so": library(ALL)}, depends=[f"libarrow * {build}"])
+    assert found(tmp_path)["libarrow"] == (status, "cpu-build")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "option"),
+    [
+        ("conda-forge", " --channel conda-forge"),
+        (
+            "https://me:secret@example.org/t/token/lab/linux-64",
+            " --channel https://example.org/lab",
+        ),
+        ("<unknown>", ""),
+    ],
+)
+def test_a_conda_command_keeps_the_channel(tmp_path, recorded, option):
+    rows = {"paths": [{"_path": "lib/libcudnn.so.9", "sha256": "0" * 64}]}
+    fields = {"channel": recorded, "subdir": "linux-64", "paths_data": rows}
+    conda_package(tmp_path, "libcudnn", {"lib/libcudnn_ops.so.9": library(ALL)}, **fields)
+    own = {"lib/libsolver.so": library(ALL)}
+    conda_package(tmp_path, "solver", own, channel="mine", depends=["libcudnn >=2"])
+    gone, solver = (each.command for each in doctor(tmp_path, gpus="h100").gpus[0].packages)
+    assert gone.endswith(f"--prefix {tmp_path}{option} --force-reinstall libcudnn=1=h0_0")
+    assert solver.endswith(f"--prefix {tmp_path}{option} --channel mine 'libcudnn >=2'")
+
+
+@pytest.mark.parametrize("make_link", [os.link, os.symlink])
+def test_environments_that_share_their_files_are_each_judged(tmp_path, make_link):
+    one = Site(tmp_path / "one")
+    one.add("bad", "1", BAD)
+    two = Site(tmp_path / "two")
+    shutil.copytree(one.path, two.path, copy_function=make_link, dirs_exist_ok=True)
+    for source in (tmp_path, [one.prefix, two.prefix]):
+        rows = doctor(source, gpus="h100").gpus[0].packages
+        assert [(each.name, each.files) for each in rows] == [
+            ("bad", [str(each / "bad/_C.so")]) for each in (one, two)
+        ]
+
+
+def test_environments_on_one_base_both_get_its_packages(tmp_path):
+    base = Site(tmp_path / "base")
+    (base.prefix / "pyvenv.cfg").unlink()
+    base.add("frame", "1", {"frame/libframe_cuda.so": library(ALL)})
+    for name in ("one", "two"):
+        config = f"home = {base.prefix}/bin\ninclude-system-site-packages = true\n"
+        own = {"own/_C.so": library(ALL, needs=["libframe_cuda.so"])}
+        Site(tmp_path / "tree" / name, config).add(name, "1", own, requires=["frame"])
+    assert found(tmp_path / "tree") == dict.fromkeys(["frame", "one", "two"], ("ok", "native"))
+
+
+def test_a_failure_is_not_put_under_a_namesake_in_another_environment(tmp_path):
+    for name in ("one", "two"):
+        site = Site(tmp_path / name)
+        site.add("frame", "1", {"frame/libframe_cuda.so": library(ALL)})
+        own = {"own/_C.so": library(ALL, needs=["libframe_cuda.so"])}
+        site.add(f"own-{name}", "1", own, requires=["frame"])
+    (site / "frame/libframe_cuda.so").unlink()
+    page = run("doctor", tmp_path, "--gpu=h100").stdout
+    assert "own-two" in page
+    assert "own-two" not in page.partition("\nok")[2]
+
+
+@pytest.mark.parametrize("moved", ["bad", "bad/_C.so"])
+def test_a_package_keeps_what_was_moved_away_and_linked(site, tmp_path, moved):
+    site.add("bad", "1", BAD)
+    (site / moved).symlink_to((site / moved).rename(tmp_path / "elsewhere"))
+    assert found(site.prefix) == {"bad": ("fail", "no-code")}
+
+
+def test_metadata_inside_a_package_makes_no_environment(site, tmp_path):
+    files = {"own/_C.so": library(ALL, needs=["libcublas.so.99"]), "own/x-1.dist-info/RECORD": b""}
+    site.add("own", "1", files)
+    for source in (site.prefix, shutil.copytree(site.path, tmp_path / "target")):
+        assert found(source) == {"own": ("fail", "missing-library")}
+
+
+def test_the_python_is_that_of_the_interpreter_whatever_the_folders_are_called(tmp_path):
+    site = Site(tmp_path / "python3.9/env")
+    site.add("own", "1", {"own/_C.cpython-312-x86_64-linux-gnu.so": library(ALL)})
+    assert found(site.prefix) == found(site.path) == {"own": ("ok", "native")}
+    python = site.prefix / "bin/python"
+    python.symlink_to(python.rename(tmp_path / "python3.13"))
+    assert found(site.prefix) == {"own": ("fail", "damaged")}
+
+
+def test_a_pin_with_a_suffix_conflicts_with_no_open_requirement(site):
+    site.add("frame", "1", {"frame/_C.so": library(ALL)})
+    site.add("own", "1", {"own/_C.so": library(ALL)}, requires=["frame==2.0.post1"])
+    site.add("other", "1", {}, requires=["frame"])
+    first = doctor(site.prefix, gpus="h100").gpus[0].packages[0]
+    assert first.command.endswith(" install frame==2.0.post1")
 
 
 def test_a_name_from_the_input_stays_text_in_a_command(site):

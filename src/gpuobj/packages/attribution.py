@@ -33,7 +33,9 @@ class Attribution:
         if archive := package_archive(file.path):
             file.package = archive[1]
         elif real_path:
-            file.package = self._installed.owner(real_path, input_size)
+            file.package = self._installed.owner_of_link(
+                file.path.input or real_path, real_path, input_size
+            )
         if file.package is None and (in_store := nix_package(file.path)):
             file.package = in_store[1]
         if file.package is None and file.path.members:

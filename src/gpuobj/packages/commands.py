@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from gpuobj.packages.distributions import Distribution
@@ -22,6 +23,13 @@ def command_line(*words: str) -> str:
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
 
 
+def setting(variable: str, folders: Sequence[str]) -> str | None:
+    """For a POSIX shell."""
+    words = ("export", f"{variable}={os.pathsep.join(folders)}") if folders else ("unset", variable)
+    line = command_line(*words)
+    return line if os.name != "nt" and line.isprintable() else None
+
+
 def _conda() -> str:
     found = (name for name in (CONDA, "mamba", "micromamba") if find_programs(name, search_path()))
     return CONDA if "CONDA_EXE" in os.environ else next(found, CONDA)
@@ -32,8 +40,12 @@ class Installer(NamedTuple):
 
     tool: str
     prefix: str | None = None
+    """conda's environment."""
+    channels: tuple[str, ...] = ()
     python: str | None = None
     has_pip: bool = True
+    target: str | None = None
+    """A folder of packages without a Python of its own."""
 
     def install(self, *requirements: str) -> str | None:
         return self._line("install", requirements)
@@ -57,22 +69,23 @@ class Installer(NamedTuple):
                 (f"{package.name}={version}={package.build or '*'}",),
                 "--force-reinstall",
             )
-        return self._line("install", (self.pinned(package),), "--force-reinstall", "--no-deps")
-
-    @staticmethod
-    def pinned(package: Distribution) -> str:
-        return f"{package.name}=={package.package.version}"
+        return self._line(
+            "install", (f"{package.name}=={version}",), "--force-reinstall", "--no-deps"
+        )
 
     def _line(self, action: str, requirements: tuple[str, ...], *flags: str) -> str | None:
         if not all(map(is_plain, requirements)):
             return None
         if self.tool == CONDA:
-            start = [_conda(), action, "--prefix", self.prefix] if self.prefix else [CONDA, action]
+            start = [_conda(), action, *(("--prefix", self.prefix) if self.prefix else ())]
+            for channel in self.channels if action == "install" else ():
+                start += ["--channel", channel]
         elif self.tool == "uv":
             start = ["uv", "pip", action, *(("--python", self.python) if self.python else ())]
         elif self.python and not self.has_pip:
             start = ["pip", "--python", self.python, action]
         else:
             start = [self.python or "python", "-m", "pip", action]
+        start += ["--target", self.target] if self.target else []
         line = command_line(*start, *flags, *requirements)
         return line if line.isprintable() else None

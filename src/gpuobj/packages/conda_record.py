@@ -1,7 +1,9 @@
 """The file in `conda-meta` in which conda lists a package's licence and its installed files."""
 
 import json
+import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,6 +11,19 @@ import msgspec
 from gpuobj.model.errors import MalformedError
 from gpuobj.packages.names import PackageName
 from gpuobj.packages.wheel_record import Stamp, Stamper, listed_path
+
+_LOGIN = re.compile(r"(?<=//)[^/]*@|/t/[^/]+(?=/)|[?#].*")
+
+
+def channel_in(record: str) -> str | None:
+    """As conda's options take it: without the platform's folder, a login or a token."""
+    with suppress(ValueError, RecursionError, AttributeError, LookupError, TypeError):
+        document = json.loads(record)
+        channel = _LOGIN.sub("", document["channel"]).rstrip("/")
+        channel = channel.removesuffix(f"/{document.get('subdir')}")
+        # conda writes `<unknown>` for a package that came as a file.
+        return channel if channel[0].isalnum() else None
+    return None
 
 
 class CondaRecord:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from glob import escape, glob
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from gpuobj.packages.interpreters import Python, is_environment
@@ -18,6 +18,8 @@ from gpuobj.system.files import Roots, read_text
 
 _MAPPING = re.compile(r"^MAPPING\b[^=\n]*= *(\{.*\})", re.MULTILINE)
 _DIST_INFO = re.compile(r"([^-]+)-(.+)\.dist-info")
+Reach = Literal["own", "user", "shell"]
+"""Besides a Python's own folders, the user's count, and then also the variables of this shell."""
 
 
 class ImportFolder(NamedTuple):
@@ -35,11 +37,10 @@ class ImportFolder(NamedTuple):
         return list(filter(_is_importable, paths))
 
 
-def import_folders(python: Python, roots: Roots, *, is_running_here: bool) -> list[ImportFolder]:
-    """With `is_running_here`, the variables of this shell count."""
-    listed = os.environ.get("PYTHONPATH", "") if is_running_here else ""
+def import_folders(python: Python, roots: Roots, reach: Reach) -> list[ImportFolder]:
+    listed = os.environ.get("PYTHONPATH", "") if reach == "shell" else ""
     folders = [ImportFolder(each) for each in listed.split(os.pathsep) if each]
-    for site in _sites(python):
+    for site in _sites(python, reach):
         folders.append(ImportFolder(site))
         if roots.allow(os.path.realpath(site)):
             folders += _added_by(site, roots)
@@ -56,12 +57,12 @@ def own_site(python: Python) -> str:
     return next(filter(os.path.isdir, usual), usual[0])
 
 
-def _sites(python: Python) -> Iterator[str]:
+def _sites(python: Python, reach: Reach) -> Iterator[str]:
     if python.base != python.prefix:
         yield from _site_packages(python.prefix, python.version)
     if python.base is None:
         return
-    if python.version and not os.environ.get("PYTHONNOUSERSITE"):
+    if python.version and reach != "own" and not os.environ.get("PYTHONNOUSERSITE"):
         user = os.environ.get("PYTHONUSERBASE") or os.path.expanduser("~/.local")
         yield os.path.join(user, "lib", f"python{python.version}", "site-packages")
     if os.path.realpath(python.base) == "/usr":

@@ -48,10 +48,10 @@ def file_faults(installed: Sequence[Distribution], look: Look) -> Iterator[FileF
         for claim in each.libraries:
             claims.setdefault(each.path_of(claim), []).append((each, claim))
     for path, rivals in claims.items():
-        yield from faults_at(path, rivals, look(path))
+        yield from _faults_at(path, rivals, look(path))
 
 
-def faults_at(
+def _faults_at(
     path: NestedPath, rivals: Sequence[tuple[Distribution, Claim]], found: Found | None
 ) -> Iterator[FileFault]:
     if found is None:

@@ -44,6 +44,8 @@ def is_interpreter(path: str) -> bool:
 def usual_python(roots: Roots) -> Python:
     """A virtual environment may be activated on top of a conda one, and not the other way round."""
     if active := os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX"):
+        if not os.path.isdir(active):
+            raise NotFoundError(f"{shown_path(active)}: the active environment no longer exists")
         return python_in(active, roots)
     if is_environment(".venv"):
         return python_in(".venv", roots)
@@ -84,6 +86,9 @@ def python_in(prefix: str, roots: Roots, executable: str | None = None) -> Pytho
     version = next((each for each in guesses if each in present), present[-1] if present else None)
     base: str | None = prefix
     if settings:
+        # An upgrade of the system can leave the link leading to another release.
+        if named and version and named[1].removesuffix("t") != version.removesuffix("t"):
+            version = named[1]
         is_open = settings.get("include-system-site-packages", "").lower() == "true"
         base = _prefix_of(settings["home"]) if is_open and "home" in settings else None
     return Python(prefix, version, executable, base)

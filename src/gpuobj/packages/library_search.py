@@ -53,14 +53,13 @@ class InInputs:
 
     def __init__(self, libraries: Iterable[Library]) -> None:
         self._by_place = {
-            (each.path.archive, posixpath.dirname(each.path.innermost).lstrip("/"), name): each
+            (each.path.archive, _plain(posixpath.dirname(each.path.innermost)), name): each
             for each in libraries
             for name in each.names
         }
 
     def at(self, folder: str, name: str, user: Library) -> Library | None:
-        place = user.path.archive, posixpath.normpath(folder).lstrip("/."), name.lower()
-        return self._by_place.get(place)
+        return self._by_place.get((user.path.archive, _plain(folder), name.lower()))
 
     def folder_of(self, library: Library) -> str:
         return "/" + posixpath.dirname(library.path.innermost)
@@ -91,7 +90,7 @@ class OnThisComputer(InInputs):
         self._laid = {e.path.unpacked: e for e in libraries if e.path.unpacked in changed}
         on_disk = (each for each in libraries if not each.path.members)
         on_disk = (each for each in on_disk if each.path.unpacked not in changed)
-        self._by_file = {_file_at(str(each.path)): each for each in on_disk}
+        self._by_file = {file_at(str(each.path)): each for each in on_disk}
         self._by_path: dict[str, Library | None] = {}
 
     def at(self, folder: str, name: str, user: Library) -> Library | None:
@@ -101,7 +100,7 @@ class OnThisComputer(InInputs):
         if self._laid and (plain := NestedPath(path).unpacked) in self._changed:
             return self._laid.get(plain)
         if path not in self._by_path:
-            file = _file_at(path)
+            file = file_at(path)
             if file and file not in self._by_file:
                 self._by_file[file] = self._read(path)
             self._by_path[path] = self._by_file[file] if file else None
@@ -121,6 +120,9 @@ class OnThisComputer(InInputs):
         yield from self._listed.get(name, ())
         yield from (f"{each}/{platform.machine()}-linux-gnu" for each in ("/lib", "/usr/lib"))
         yield from _DEFAULT_FOLDERS
+
+    def program(self, path: str) -> Library:
+        return self._read(os.path.realpath(path))
 
     def knows_system_of(self, user: Dynamic) -> bool:
         is_native = not user.is_pe and user.machine == _MACHINES.get(platform.machine())
@@ -151,7 +153,13 @@ class OnThisComputer(InInputs):
         return library
 
 
-def _file_at(path: str) -> tuple[int, int | str] | None:
+def _plain(folder: str) -> str:
+    """An input's paths may be relative, and then count from the root."""
+    return posixpath.normpath(f"/{folder.lstrip('/')}")
+
+
+def file_at(path: str) -> tuple[int, int | str] | None:
+    """The same for each of its names."""
     try:
         status = os.stat(path)
     except (OSError, ValueError):

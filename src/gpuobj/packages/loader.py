@@ -4,13 +4,14 @@ import posixpath
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal, NamedTuple
 
 from gpuobj.binary.dynamic import DEFAULT_VERSION, Dynamic, Imports, symbol_key
 from gpuobj.packages.library_search import InInputs, Library
 
-Role = Literal["driver", "gpu", "other"]
-"""A driver's library is taken to be there. A GPU library is looked for in the environment first."""
+Role = Literal["given", "gpu", "other"]
+"""A given library is taken to be there. A GPU library is looked for in the environment first."""
 
 _ORIGIN = re.compile(r"\$ORIGIN\b|\$\{ORIGIN\}")
 _OF_PYTHON_OR_A_DRIVER = re.compile(r"_?Py|cu[A-Z]|cuvid|nvml")
@@ -41,12 +42,15 @@ class Load:
     """None for a library that is missing, or is taken on trust."""
     from_variable: dict[Library, str] = field(default_factory=dict)
     """With the folder in `LD_LIBRARY_PATH` that led to each."""
+    borrowed: dict[Library, Library] = field(default_factory=dict)
+    """Those that no search leads to, each with a library that needs it."""
     problems: list[Problem] = field(default_factory=list)
 
     def adopt(self, earlier: "Load") -> None:
         self.by_name = earlier.by_name | self.by_name
         self.needs = self.needs | earlier.needs
         self.from_variable |= earlier.from_variable
+        self.borrowed |= earlier.borrowed
         self.problems += (each for each in earlier.problems if each not in self.problems)
 
 
@@ -100,14 +104,16 @@ class Loader:
 
     def finds(self, name: str, user: Library) -> bool:
         """Whether `dlopen` would, if this file called it."""
-        opened = _Opened(user, self._places.folder_of(user), self._program_rpath)
-        return bool(self.in_environment(name) or self._search(name, opened, Load()))
+        return bool(self.in_environment(name) or self._search(name, self._opened(user), Load()))
+
+    def _opened(self, entry: Library) -> _Opened:
+        return _Opened(entry, self._places.folder_of(entry), self._program_rpath)
 
     def _link(self, entry: Library) -> Load:
         if entry in self._linked:
             return self._linked[entry]
         load = self._linked[entry] = Load(dict.fromkeys(entry.names, entry), {entry: {}})
-        queue = [_Opened(entry, self._places.folder_of(entry), self._program_rpath)]
+        queue = [self._opened(entry)]
         for opened in queue:
             user = opened.library
             if user.dynamic is None:
@@ -129,11 +135,13 @@ class Loader:
     def _resolve(
         self, opened: _Opened, own: Dynamic, load: Load
     ) -> Iterator[tuple[str, _Opened | None]]:
-        names = [name for name in own.needed if self._role_of(name) != "driver"]
+        names = [name for name in own.needed if self._role_of(name) != "given"]
         for name in names:
             if name.lower() not in load.by_name and (earlier := self._preloaded(name, opened)):
                 load.adopt(self._link(earlier))
                 load.by_name.setdefault(name.lower(), earlier)
+                if not self._search(name, opened, Load()):
+                    load.borrowed[earlier] = opened.library
         for name in names:
             if known := load.by_name.get(name.lower()):
                 yield name, _Opened(known, "", [])
@@ -171,9 +179,7 @@ class Loader:
         if own is None:
             return None
 
-        def expanded(folders: list[str]) -> list[str]:
-            return [_ORIGIN.sub(lambda _: opened.folder, each) for each in folders]
-
+        expanded = partial(_expanded, opened.folder)
         inherited = opened.inherited
         if own.runpath is None:
             inherited = expanded(own.rpath) + inherited
@@ -193,7 +199,7 @@ class Loader:
         return None
 
     def _is_missing(self, name: str, user: Library) -> bool:
-        if not self._is_whole or user.dynamic is None or name.lower().startswith("libpython"):
+        if not self._is_whole or user.dynamic is None:
             return False
         is_here = not user.path.members and self._places.knows_system_of(user.dynamic)
         return is_here or self._role_of(name) == "gpu"
@@ -254,8 +260,7 @@ class Loader:
         keys = {name: each for name, each in keys.items() if not _OF_PYTHON_OR_A_DRIVER.match(name)}
         if not keys:
             return []
-        opened = _Opened(user, self._places.folder_of(user), self._program_rpath)
-        found = (self._search(name, opened, Load()) for name in _LOADED_BY_PYTHON)
+        found = (self._search(name, self._opened(user), Load()) for name in _LOADED_BY_PYTHON)
         base = [each.library for each in found if each and each.library.dynamic]
         others = (
             each
@@ -267,6 +272,17 @@ class Loader:
                 break
         is_certain = len(base) == len(_LOADED_BY_PYTHON) or not may_be_the_systems
         return sorted(name for name in keys if is_certain or not _MAY_BE_THE_SYSTEMS.match(name))
+
+
+def passed_on_by(program: Library) -> list[str]:
+    """The folders that a program has searched for all that it opens."""
+    own = program.dynamic
+    folder = posixpath.dirname(str(program.path))
+    return _expanded(folder, own.rpath) if own and own.runpath is None else []
+
+
+def _expanded(origin: str, folders: list[str]) -> list[str]:
+    return [_ORIGIN.sub(lambda _: origin, each) for each in folders]
 
 
 def _without(keys: dict[str, set[int]], library: Library) -> dict[str, set[int]]:

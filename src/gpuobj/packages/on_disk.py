@@ -58,6 +58,12 @@ class InstalledPackages:
                 return found
         return None
 
+    def owner_of_link(self, path: str, real_path: str, size: int | None) -> PackageName | None:
+        """A package's file or folder may have been moved away, with a link left in its place."""
+        if found := self.owner(real_path, size):
+            return found
+        return None if (own := os.path.abspath(path)) == real_path else self.owner(own, size)
+
     def _lists_above(self, folder: str) -> tuple[tuple[str, ...], ...]:
         """Those of each installation, the nearest first."""
         passed = []

@@ -39,9 +39,12 @@ class Stated(NamedTuple):
         )
         return match[1] if match else None
 
+    def allows_build(self, build: str) -> bool:
+        return not (build and self.build) or fnmatchcase(build, self.build)
+
     def allows(self, version: str | None, build: str = "") -> bool:
         """A requirement or a version that cannot be understood counts as met."""
-        if build and self.build and not fnmatchcase(build, self.build):
+        if not self.allows_build(build):
             return False
         choices = (
             map(_from_conda, self.versions.split("|")) if self.by.is_conda else [self.versions]
@@ -120,6 +123,11 @@ def only_elsewhere(
         and "platform" in str(each.marker)
         and "extra" not in str(each.marker)
     ]
+
+
+def required_names(package: Distribution) -> Iterator[str]:
+    """For any platform and any extra."""
+    return (canonicalize_name(match[0]) for match in map(_NAME.match, package.requires) if match)
 
 
 def _parsed(package: Distribution, matters: Callable[[str], bool]) -> Iterator[Requirement]:

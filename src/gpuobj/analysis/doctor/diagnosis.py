@@ -10,6 +10,7 @@ from gpuobj.analysis.doctor.builds import Build, matching, side_by_side
 from gpuobj.analysis.doctor.environment import Environment
 from gpuobj.analysis.doctor.finding import Finding, System
 from gpuobj.analysis.doctor.gaps import coverage_of, is_held_back, is_misled
+from gpuobj.analysis.doctor.installing import reinstall_command
 from gpuobj.analysis.doctor.of_compilers import Compiler, Release, compilers_of
 from gpuobj.analysis.doctor.of_loading import Loading
 from gpuobj.analysis.doctor.package import (
@@ -63,7 +64,7 @@ def diagnose(package: Package, environment: Environment, system: System) -> Case
     found = examination.findings()
     if stale and environment.is_for_gpus(package) and not any(map(is_module, part.libraries)):
         reason = f"{min(each.name for each in stale)} is not for Python {environment.python}"
-        command = of_metadata.reinstall_command(package, environment)
+        command = reinstall_command(package, environment)
         found.insert(
             0, Finding("damaged", reason, f"install {package.subject} again", [*stale], command)
         )
@@ -233,7 +234,7 @@ class _Examination:
             yield self._served(has_other_kernels=coverage.has_other_kernels)
 
     def _pruned(self) -> Finding | None:
-        reinstall = of_metadata.reinstall_command(self._package, self._environment)
+        reinstall = reinstall_command(self._package, self._environment)
         return of_code.pruned(self._package, self.ours, self._gpu, reinstall)
 
     def _other_hip_runtime(self) -> Iterator[Finding]:

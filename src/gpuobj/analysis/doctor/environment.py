@@ -1,4 +1,4 @@
-"""Packages that meet in one process: what each links, what it requires, and who looks after it."""
+"""Packages that meet in one process: what each links, and what it requires."""
 
 import os
 import re
@@ -9,7 +9,6 @@ from gpuobj.analysis.doctor.builds import Version
 from gpuobj.analysis.doctor.homes import Home
 from gpuobj.analysis.doctor.installation import Installation
 from gpuobj.analysis.doctor.package import Package, needs_of
-from gpuobj.analysis.doctor.place import NEW_ENVIRONMENT
 from gpuobj.gpus.libraries import (
     is_vendors_package,
     names_a_gpu,
@@ -21,14 +20,13 @@ from gpuobj.gpus.software import Software
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.kinds import Maker, is_foreign
 from gpuobj.model.limits import Limits
-from gpuobj.packages.commands import Installer
 from gpuobj.packages.integrity import FileFault, file_faults
 from gpuobj.packages.library_search import InInputs, Library, OnThisComputer
-from gpuobj.packages.loader import Loader, Role
-from gpuobj.packages.notes import CONDA
+from gpuobj.packages.loader import Loader, Role, passed_on_by
 from gpuobj.packages.requirements import Markers, Stated, markers_for, stated_in
 
-_PYTHON_FOLDER = re.compile(r"/python(\d\.\d+)")
+_PYTHON_FOLDER = re.compile(r"/python(\d\.\d+)t?/(?:site|dist)-packages\Z")
+_PYTHON_LIBRARY = re.compile(r"libpython(\d\.\d+)")
 
 
 def environments(whole: Installation, software: Software, limits: Limits) -> list["Environment"]:
@@ -54,42 +52,53 @@ class Environment:
         limits: Limits,
     ) -> None:
         homes = whole.homes
-        self._whole, self._home, self._software, self._limits = whole, home, software, limits
-        self.packages, self._visible = packages, visible
+        self._whole, self.home, self._software, self._limits = whole, home, software, limits
+        shared = homes.folders_shared_with(home)
+        others = whole.packages if shared else []
+        lent = [each for each in others if any(d.root in shared for d in each.distributions)]
+        self.packages, self._visible = packages, list(dict.fromkeys([*visible, *lent]))
         self._lenders: dict[tuple[Package, Package], bool] = {}
         self.may_be_a_module = homes.may_be_a_module(home)
         self.is_whole = homes.is_whole(home)
+        self.is_here = whole.presence.is_on_disk and homes.is_here(home)
+        self.roots = whole.presence.roots
         self.owner_of = {lib: each for each in self._visible for lib in each.libraries.values()}
         self.package_of = {dist: each for each in self.packages for dist in each.distributions}
-        self._by_name = {(d.is_conda, d.name): each for d, each in self.package_of.items()}
+        self._by_name = {
+            (dist.is_conda, dist.name): each
+            for each in (*lent, *packages)
+            for dist in each.distributions
+        }
         self._names = {name for library in self.owner_of for name in library.names}
         self._interpreter = homes.interpreters.get(home) if home else None
-        self._is_here = bool(
-            home
-            and whole.presence.is_on_disk
-            and not home.members
-            and (os.path.isdir(str(home)) or str(home) == NEW_ENVIRONMENT)
-            and homes.systems.isdisjoint(home.lineage)
-        )
+        self.executable = self._interpreter.python.executable if self._interpreter else None
 
     @cached_property
     def places(self) -> InInputs:
-        if self._is_here and self.is_whole:
-            presence = self._whole.presence
-            return OnThisComputer(self.owner_of, presence.roots, self._limits, presence.changed)
+        if self.is_here and self.is_whole:
+            changed = self._whole.presence.changed
+            return OnThisComputer(self.owner_of, self.roots, self._limits, changed)
         return InInputs(self.owner_of)
 
     @cached_property
+    def _program(self) -> Library | None:
+        """The interpreter, if it can be read."""
+        if not (self.executable and isinstance(self.places, OnThisComputer)):
+            return None
+        found = self.places.program(self.executable)
+        return found if found.dynamic else None
+
+    @cached_property
     def loader(self) -> Loader:
+        inherited = passed_on_by(self._program) if self._program else []
         # conda's Python passes its own search path on to all that it opens.
-        is_conda = self._is_here and any(each.is_conda for each in self.package_of)
-        inherited = [os.path.join(str(self._home), "lib")] if is_conda else []
-        libraries, is_whole = list(self.owner_of), self.is_whole
+        if not self._program and self.is_here and any(each.is_conda for each in self.package_of):
+            inherited = [os.path.join(str(self.home), "lib")]
         return Loader(
-            libraries,
+            list(self.owner_of),
             self.places,
             self._role,
-            is_whole=is_whole,
+            is_whole=self.is_whole,
             may_borrow=self._may_borrow,
             program_rpath=inherited,
         )
@@ -98,11 +107,24 @@ class Environment:
         """A release that is given, as with `rocm`, stands for its libraries on the system."""
         maker = vendor_of_library(name)
         is_given = maker and VENDORS[maker].given_release(self._software)
-        if vendor_of_driver(name) or portable_api(name):
-            return "driver"
+        if vendor_of_driver(name) or portable_api(name) or self._comes_with_python(name):
+            return "given"
         if is_given and not self.has_library(name):
-            return "driver"
+            return "given"
         return "gpu" if names_a_gpu(name) else "other"
+
+    def _comes_with_python(self, name: str) -> bool:
+        """Many interpreters hold their library's code themselves, and load no such file."""
+        if not name.startswith("libpython"):
+            return False
+        if self._program is None:
+            return self.other_python(name) is None
+        return name in map(os.path.basename, needs_of(self._program))
+
+    def other_python(self, library: str) -> str | None:
+        """The version of Python whose library has this name, unless it is the one here."""
+        match = _PYTHON_LIBRARY.match(library)
+        return match[1] if match and self.python not in (None, match[1]) else None
 
     def _may_borrow(self, user: Library, library: Library) -> bool:
         """An extension need not state that it requires the GPU package which it builds on."""
@@ -115,8 +137,13 @@ class Environment:
 
     @cached_property
     def python(self) -> str | None:
-        folders = (_PYTHON_FOLDER.search(str(each.metadata)) for each in self.package_of)
+        if self._interpreter and (version := self._interpreter.python.version):
+            return version.removesuffix("t")
+        folders = (_PYTHON_FOLDER.search(each.root.unpacked) for each in self.package_of)
         return next((match[1] for match in folders if match), None)
+
+    def has_package(self, name: str) -> bool:
+        return (False, name) in self._by_name
 
     def has_library(self, name: str) -> bool:
         return name.lower() in self._names
@@ -208,27 +235,8 @@ class Environment:
     @cached_property
     def faults(self) -> list[FileFault]:
         """Only an installed package is held to its list."""
-        installed = list(self.package_of) if self._home else []
+        installed = list(self.package_of) if self.home else []
         return list(file_faults(installed, self._whole.presence.look))
-
-    def installer(self, package: Package) -> Installer | None:
-        """None for a package that is not installed by pip, uv or conda."""
-        if not (package.distributions and self.is_whole and self._home):
-            return None
-        tool = package.distributions[0].installer or "pip"
-        if tool == CONDA and not package.distributions[0].is_conda:
-            return None
-        if not self._is_here:
-            return Installer(tool) if tool in ("pip", "uv", CONDA) else None
-        executable = self._interpreter.python.executable if self._interpreter else None
-        if tool not in ("pip", "uv", CONDA) or not (executable or tool == CONDA):
-            return None
-        # A leading dash or a bare name would be taken for something else.
-        python, prefix = (
-            executable and os.path.abspath(executable),
-            os.path.abspath(str(self._home)),
-        )
-        return Installer(tool, prefix, python, has_pip=(False, "pip") in self._by_name)
 
     def libraries_like(self, stem: str) -> Iterator[str]:
         return (name for name in sorted(self._names) if name.startswith(stem))

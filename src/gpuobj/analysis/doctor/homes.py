@@ -1,11 +1,13 @@
 """Tells the environments in one input apart, since each may hold its own build of a package."""
 
+import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
-from gpuobj.analysis.doctor.place import Interpreter, folder_path
+from gpuobj.analysis.doctor.place import NEW_ENVIRONMENT, Interpreter, folder_path
 from gpuobj.inventory.records import FileRecord
 from gpuobj.model.paths import NestedPath
+from gpuobj.packages.interpreters import is_environment
 from gpuobj.packages.lists import is_of_a_system, is_of_a_tree, root_of_list
 from gpuobj.packages.names import PackageName, nix_package, package_archive
 from gpuobj.packages.notes import VENV_MARKER
@@ -14,21 +16,30 @@ _SITE_PACKAGES = re.compile(r"(?<![^/])(?i:lib(?:64)?)/(?:python[^/]*/)?(?:site|
 Home = NestedPath | None
 
 
+def environments_among(records: Iterable[FileRecord]) -> list[NestedPath]:
+    """The Python environments on this computer whose markers were read."""
+    homes = Homes(())
+    for record in (each for each in records if each.info.package_note):
+        homes.note(record)
+    return sorted((e for e in homes.marked if homes.is_here(e) and is_environment(str(e))), key=str)
+
+
 class Homes:
     """A file's home is the folder of its environment, or its package's archive."""
 
     def __init__(self, interpreters: Sequence[Interpreter]) -> None:
         self.interpreters = {each.home: each for each in interpreters}
         self._imported = {
-            folder_path(folder.path): (each.home, folder.owner)
+            folder_path(path): (each.home, folder.owner)
             for each in reversed(interpreters)
-            for folder in each.folders
+            for path, folder in each.contents.items()
         }
         self._folders = set(self.interpreters)
         self._whole: set[Home] = set(self.interpreters)
-        self._marked: set[Home] = set(self.interpreters)
+        self.marked = set(self.interpreters)
+        """Those that say what they are, as a mere folder with packages does not."""
         self._in_trees: set[NestedPath] = set()
-        self.systems: set[NestedPath] = set()
+        self._systems: set[NestedPath] = set()
         """The roots of file systems other than this computer's."""
 
     def note(self, record: FileRecord) -> None:
@@ -50,22 +61,38 @@ class Homes:
             return
         self._folders.add(folder)
         if "-info/" not in own.removeprefix(root):
-            self._marked.add(folder)
+            self.marked.add(folder)
         # Metadata in any other folder may be that of an unpacked wheel or of a project.
         if prefix != root or "-info/" not in own.removeprefix(root):
             self._whole.add(folder)
         if is_of_a_system(own.removeprefix(root)) and str(folder) != "/":
-            self.systems.add(folder)
+            self._systems.add(folder)
 
     def home_of(self, path: NestedPath) -> Home:
+        return next(self.around(path), None)
+
+    def around(self, path: NestedPath) -> Iterator[NestedPath]:
+        """Its home, and then those which that lies in."""
         if archive := package_archive(path):
-            return archive[0]
+            yield archive[0]
+            return
         for each in path.lineage:
             if each in self._imported:
-                return self._imported[each][0]
-            if each in self._folders or each in self._in_trees:
-                return each
-        return None
+                yield self._imported[each][0]
+            elif each in self._folders or each in self._in_trees:
+                yield each
+
+    def is_here(self, home: Home) -> bool:
+        """Whether this computer's loader and installers would deal with it."""
+        if home is None or home.members or not self._systems.isdisjoint(home.lineage):
+            return False
+        return os.path.isdir(str(home)) or str(home) == NEW_ENVIRONMENT
+
+    def folders_shared_with(self, home: Home) -> set[NestedPath]:
+        """Those that its Python imports from, and whose packages are judged with another's."""
+        interpreter = self.interpreters.get(home) if home else None
+        folders = map(folder_path, interpreter.contents if interpreter else ())
+        return {each for each in folders if self._imported[each][0] != home}
 
     def editable_owner(self, path: NestedPath) -> PackageName | None:
         found = (self._imported[each][1] for each in path.lineage if each in self._imported)
@@ -83,7 +110,9 @@ class Homes:
 
     def may_be_a_module(self, home: Home) -> bool:
         """Packages that lie in a tree beside others may get libraries from those, once loaded."""
-        return home not in self._marked and None not in self._whole and len(self._folders) > 1
+        if home in self.marked or None in self._whole or len(self._folders) < 2:
+            return False
+        return home is None or any(home not in each.lineage for each in self._folders)
 
     def shared_by(self, home: Home) -> Home:
         """Wheels that are given together are judged together."""
@@ -94,7 +123,7 @@ class Homes:
         seen: dict[Home, list[Home]] = {each: [each] for each in homes}
         for home in filter(None, homes):
             for outer in list(home.lineage)[1:]:
-                if outer in seen and (outer in self.systems or str(outer) == "/"):
+                if outer in seen and (outer in self._systems or str(outer) == "/"):
                     seen[home].append(outer)
                     seen[outer].append(home)
             if None in seen:

@@ -109,6 +109,10 @@ class Installation:
         package = Package(owner.canonical, owner.version, home=home)
         if self._shadowed and any((at, package.name) in self._shadowed for at in path.lineage):
             return package
+        # A package may bring the metadata of others along, in the midst of its own files.
+        for each in (self._packages.get(_key(at, owner)) for at in self.homes.around(path)):
+            if each and each.distributions:
+                return each
         return self._packages.setdefault(_key(home, owner), package)
 
     def _group_of(self, folder: NestedPath) -> NestedPath:

@@ -1,7 +1,8 @@
 """Reads the records of an installation, and judges it package by package."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -12,6 +13,7 @@ from gpuobj.analysis.doctor.answer import (
     PackageDiagnosis,
     PackageFinding,
 )
+from gpuobj.analysis.doctor.completing import completed
 from gpuobj.analysis.doctor.diagnosis import Case, diagnose
 from gpuobj.analysis.doctor.environment import Environment, environments
 from gpuobj.analysis.doctor.finding import System
@@ -25,6 +27,7 @@ from gpuobj.analysis.doctor.together import reconcile
 from gpuobj.analysis.index.opening import named_paths, open_inventory
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.sources import Input
 from gpuobj.formats.hosts.linkage import ARM
 from gpuobj.gpus.catalogue import well_known_gpus
 from gpuobj.gpus.detect import gpus_in_use
@@ -36,6 +39,8 @@ from gpuobj.inventory.answers import file_counts, file_statuses, raise_if_nothin
 from gpuobj.inventory.cached_reading import cached_inventory
 from gpuobj.inventory.candidates import Candidates
 from gpuobj.inventory.code_files import with_moved_code_found
+from gpuobj.inventory.reading import Inventory
+from gpuobj.inventory.records import FileRecord
 from gpuobj.inventory.scope import RecordScope, code_of_vendors
 from gpuobj.inventory.system_rocm import with_system_rocm
 from gpuobj.model.errors import NotFoundError
@@ -81,10 +86,21 @@ def judge(
     vendors, candidates = code_of_vendors(g.vendor for g in gpus), Candidates(gpus, asked.software)
     scope = RecordScope("kernels", vendors, "of-all", whole=candidates, is_for_verdict=True)
     roots = named_paths(place.inputs)
-    ignored, read = Ignored(asked.ignore, roots), partial(cached_inventory, cache=cache)
-    is_on_disk = index_among(place.inputs) is None and (not plan or plan.is_for_this_computer)
+    ignored, is_of_an_index = Ignored(asked.ignore, roots), index_among(place.inputs) is not None
+    is_on_disk = not is_of_an_index and (not plan or plan.is_for_this_computer)
     presence = Presence(Roots(options.get("roots")), ignored.keeps, is_on_disk=is_on_disk)
-    with open_inventory(place.inputs, scope, options, ignored.keeps, read) as (records, tracker):
+    is_this_computer = is_on_disk and set(devices.gpus) <= set(devices.detected)
+    cpu = _CPUS.get(platform.machine().lower()) if is_this_computer and place.interpreters else None
+
+    def read(inputs: list[Input]) -> AbstractContextManager[Inventory]:
+        reader = partial(cached_inventory, cache=cache)
+        return open_inventory(inputs, scope, options, ignored.keeps, reader)
+
+    with read(place.inputs) as inventory:
+        records: Iterable[FileRecord] = inventory.records
+        tracker = inventory.tracker
+        if not is_of_an_index:
+            place, records = completed(place, inventory, read, ignored.keeps, options)
         if plan:
             from gpuobj.analysis.doctor.planned import Install
 
@@ -95,8 +111,6 @@ def judge(
     software = with_system_rocm(asked.software, whole.files, tracker)
     found = environments(whole, software, options.get("limits") or Limits())
     only = _named(asked.package, whole.packages) if asked.package else None
-    is_this_computer = is_on_disk and set(devices.gpus) <= set(devices.detected)
-    cpu = _CPUS.get(platform.machine().lower()) if is_this_computer and place.interpreters else None
     diagnoses = [_on_gpu(found, System(gpu, software, cpu), only) for gpu in devices.gpus]
     if plan and not only:
         for each in diagnoses:
@@ -115,7 +129,7 @@ def judge(
             *tracker.notes,
             *(limitation("not-recorded", note) for note in devices.notes),
         ],
-        examined=roots,
+        examined=named_paths(place.inputs),
         supports=[_on_gpu(found, System(gpu, ANY_SOFTWARE), only) for gpu in surveyed],
         downloaded_bytes=plan.downloaded_bytes if plan else None,
     )

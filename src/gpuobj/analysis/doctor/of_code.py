@@ -48,7 +48,7 @@ def dropped_by_toolkit(package: Package, major: int | None, gpu: Gpu) -> Finding
     return Finding(
         "no-code",
         f"{package} is a CUDA {major} build, and CUDA {major} has no {gpu.generation}",
-        f"{_including(package, gpu)}, which not every build for CUDA {last} or earlier does",
+        f"{_including(package, gpu)}, which takes CUDA {last} or earlier",
         wants_other_build=True,
     )
 

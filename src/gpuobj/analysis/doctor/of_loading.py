@@ -7,15 +7,23 @@ from gpuobj.analysis.doctor import of_metadata
 from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.environment import Environment
 from gpuobj.analysis.doctor.finding import Finding
+from gpuobj.analysis.doctor.installing import installer_of, reinstall_command
 from gpuobj.analysis.doctor.package import Package, Part, is_bundled, is_module, needs_of
-from gpuobj.gpus.libraries import compiler_library, names_a_gpu, stem_and_major, vendor_of_library
+from gpuobj.gpus.libraries import (
+    compiler_library,
+    is_vendors_package,
+    names_a_gpu,
+    stem_and_major,
+    vendor_of_library,
+)
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.kinds import Maker
 from gpuobj.model.wording import listed
-from gpuobj.packages.commands import command_line
+from gpuobj.packages.commands import setting
 from gpuobj.packages.library_search import Library
 from gpuobj.packages.loader import Load, Problem
 from gpuobj.packages.notes import is_shared_library
+from gpuobj.packages.requirements import required_names
 from gpuobj.system.files import shown_path
 
 _LONGEST_SYMBOL = 60
@@ -46,6 +54,8 @@ class Loading:
             return
         yield from self._of_optional_parts(entries)
         yield from self._shadowed(list(loads.values()))
+        yield from self._borrowed(list(loads.values()))
+        yield from self._for_other_python(entries)
         yield from self._opened_by_name()
 
     def _entries(self) -> tuple[list[Library], bool]:
@@ -196,9 +206,9 @@ class Loading:
         environment = self._environment
         if problem.kind == "broken":
             owner = environment.owner_of.get(problem.suspects[0], user)
-            return f"install {owner.subject} again", of_metadata.reinstall_command(
-                owner, environment
-            )
+            return f"install {owner.subject} again", reinstall_command(owner, environment)
+        if problem.kind == "library" and any(map(environment.other_python, problem.names)):
+            return f"install a build of {user.subject} for Python {environment.python}", None
         source = self._source_of(problem, user)
         unmet = environment.unmet_by(user)
         if unmet := [each for each in unmet if source in (None, environment.provider(each))]:
@@ -213,7 +223,7 @@ class Loading:
             if stated in environment.unmet_by(by := environment.package_of[stated.by]):
                 return of_metadata.meeting(by, [stated], environment)
         if source and source.is_platform and not environment.pinning(source):
-            installer = environment.installer(source)
+            installer = installer_of(source, environment)
             return f"update {source.name}", installer.upgrade(source.name) if installer else None
         return f"install a build of {user.subject} made for {source or 'this system'}", None
 
@@ -227,13 +237,11 @@ class Loading:
 
     def _against_variable(self, stranger: Library, load: Load) -> tuple[str, str, str | None]:
         places, folder = self._environment.places, load.from_variable[stranger]
-        rest = os.pathsep.join(each for each in places.variable_folders() if each != folder)
-        words = ("export", f"{places.variable}={rest}") if rest else ("unset", places.variable)
-        command = command_line(*words)
+        rest = [each for each in places.variable_folders() if each != folder]
         return (
             f"{places.variable} takes {stranger.path.name} from {shown_path(folder)}",
             f"take {shown_path(folder)} out of {places.variable}",
-            command if os.name != "nt" and command.isprintable() else None,
+            setting(places.variable, rest),
         )
 
     def _shadowed(self, loads: Sequence[Load]) -> Iterator[Finding]:
@@ -245,6 +253,55 @@ class Loading:
                     reason, remedy, command = self._against_variable(stranger, load)
                     reason += ", in place of the environment's own"
                     yield Finding("version", reason, remedy, [stranger.path], command)
+                    return
+
+    def _borrowed(self, loads: Sequence[Load]) -> Iterator[Finding]:
+        """A vendor's library that is here only for another package, and that no search leads to."""
+        package, places = self._package, self._environment.places
+        owner_of = self._environment.owner_of
+        borrowed = {
+            library: user
+            for load in loads
+            for library, user in load.borrowed.items()
+            if owner_of.get(user) is package and owner_of[library] is not package
+        }
+        if not borrowed or not all(owner_of[each].is_platform for each in borrowed):
+            return
+        user, names = next(iter(borrowed.values())), listed(each.path.name for each in borrowed)
+        if not (user.dynamic and places.knows_system_of(user.dynamic)) or self._may_preload():
+            return
+        folders = list(dict.fromkeys(os.path.abspath(places.folder_of(each)) for each in borrowed))
+        yield Finding(
+            "missing-library",
+            f"{user.path.name} finds {names} only if another package was imported first",
+            f"add {listed(folders)} to {places.variable}",
+            [user.path],
+            setting(places.variable, [*folders, *places.variable_folders()]),
+            only_warns=True,
+        )
+
+    def _may_preload(self) -> bool:
+        """Whether it knows of GPU packages, and so may load their libraries by path."""
+        package, environment = self._package, self._environment
+        if package.is_platform or not any(each.installer for each in package.distributions):
+            return True
+        names = (name for each in package.distributions for name in required_names(each))
+        bases = {each for each in environment.linked_by(package) if not each.is_platform}
+        return any(is_vendors_package(each) or names_a_gpu(each) for each in names) or any(
+            map(environment.is_for_gpus, bases | environment.required_by(package))
+        )
+
+    def _for_other_python(self, entries: Sequence[Library]) -> Iterator[Finding]:
+        """Where the system has that Python's library too, the module loads, and may then crash."""
+        for entry in filter(is_module, entries):
+            for version in filter(None, map(self._environment.other_python, needs_of(entry))):
+                if not self._loader.load(entry).problems:
+                    own = f"Python {self._environment.python}"
+                    reason = (
+                        f"{entry.path.name} links the library of Python {version}, not of {own}"
+                    )
+                    remedy = f"install a build of {self._package.subject} for {own}"
+                    yield Finding("version", reason, remedy, [entry.path])
                     return
 
     def _opened_by_name(self) -> Iterator[Finding]:

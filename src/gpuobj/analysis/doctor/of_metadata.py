@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from gpuobj.analysis.doctor.environment import Environment
 from gpuobj.analysis.doctor.finding import Finding
+from gpuobj.analysis.doctor.installing import folder_installer, installer_of, reinstall_command
 from gpuobj.analysis.doctor.package import Package, needs_of
 from gpuobj.gpus.libraries import is_vendors_package, names_a_gpu, vendor_of_library
 from gpuobj.model.wording import listed
@@ -12,11 +13,6 @@ from gpuobj.packages.integrity import FileFault
 from gpuobj.packages.requirements import Stated, only_elsewhere
 
 _CPU = re.compile(r"(?<![a-z])cpu(?![a-z])")
-
-
-def reinstall_command(package: Package, environment: Environment) -> str | None:
-    installer = environment.installer(package)
-    return installer.reinstall(package.distributions[0]) if installer else None
 
 
 def file_findings(package: Package, environment: Environment) -> Iterator[Finding]:
@@ -63,7 +59,7 @@ def _keeping_one(own: Package, other: Package, environment: Environment) -> tupl
             users = listed(dict.fromkeys(each.by.name for each in (*needs_own, *needs_other)))
             return f"give {users} separate environments, since both packages are required", None
         own, other = other, own
-    installer, again = environment.installer(other), reinstall_command(own, environment)
+    installer, again = installer_of(other, environment), reinstall_command(own, environment)
     removal = installer.remove(other.name) if installer else None
     command = f"{removal} && {again}" if removal and again else None
     return f"remove {other.name}, then install {own.name} again", command
@@ -91,10 +87,13 @@ def meeting(
             remedy = f"install a release of {package.name} that accepts {found}"
             return f"{remedy}, which {against.by.name} requires", None
         wanted += [] if stated.pin else [each for each in others if each.versions]
-    installer = environment.installer(package)
-    providers = filter(None, map(environment.provider, unmet))
+    providers = list(filter(None, map(environment.provider, unmet)))
+    installer = installer_of(package, environment, providers)
+    if not (installer or providers):
+        installer = folder_installer(package, environment)
     # A build with a local version came from an index that is not known here.
-    is_usual = not any("+" in (each.version or "") for each in (package, *providers))
+    versions = [*(each.version for each in (package, *providers)), *(each.pin for each in unmet)]
+    is_usual = not any("+" in (each or "") for each in versions)
     command = (
         installer.install(*dict.fromkeys(map(str, wanted))) if installer and is_usual else None
     )
@@ -104,7 +103,8 @@ def meeting(
 def _conflict(one: Stated, other: Stated) -> bool:
     """Two ranges that meet do so at a bound, or just above one."""
     bounds = re.findall(r"\d+(?:\.\d+)*", f"{one.versions} {other.versions} 0")
-    tried = (version for each in bounds for version in (each, f"{each}.0.0.1"))
+    tried = [version for each in bounds for version in (each, f"{each}.0.0.1")]
+    tried += filter(None, (one.pin, other.pin))
     return not any(one.allows(each) and other.allows(each) for each in tried)
 
 

@@ -2,17 +2,19 @@
 
 import os
 import re
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, Self
 
 from gpuobj.engine.sources import Input, Inputs, as_list
 from gpuobj.model.errors import RequestError
 from gpuobj.model.paths import NestedPath
-from gpuobj.packages.import_path import ImportFolder, import_folders
+from gpuobj.packages.import_path import ImportFolder, Reach, import_folders
 from gpuobj.packages.interpreters import (
     Python,
     is_environment,
     is_interpreter,
     named_python,
+    python_in,
     usual_python,
 )
 from gpuobj.remote.addresses import IMAGE_SCHEME, is_address
@@ -32,20 +34,21 @@ def is_to_install(given: Input) -> bool:
 class Interpreter(NamedTuple):
     python: Python
     folders: list[ImportFolder]
+    contents: dict[str, ImportFolder]
+    """What it may import, each with the folder that offers it."""
+
+    @classmethod
+    def of(cls, python: Python, folders: Iterable[ImportFolder], trees: Sequence[str]) -> Self:
+        """A folder in one of the `trees` is spelled as the reading of that spells it."""
+        folders = [each._replace(path=_within(each.path, trees) or each.path) for each in folders]
+        return cls(python, folders, {path: each for each in folders for path in each.contents()})
 
     @property
     def home(self) -> NestedPath:
         return folder_path(self.python.prefix)
 
-    def inputs(self) -> list[str]:
-        whole = [self.python.prefix] if self.python.is_own_tree else []
-        prefixes = list(map(os.path.realpath, whole))
-        others = (path for folder in self.folders for path in folder.contents())
-        return whole + [
-            path
-            for path in others
-            if not any(is_inside(os.path.realpath(path), p) for p in prefixes)
-        ]
+    def outside(self, trees: Sequence[str]) -> list[str]:
+        return [path for path in self.contents if _within(path, trees) is None]
 
 
 class Place(NamedTuple):
@@ -53,6 +56,29 @@ class Place(NamedTuple):
     interpreters: list[Interpreter]
     chosen: str | None = None
     """The environment that stands in for an input."""
+
+    def with_environments(self, homes: Iterable[NestedPath], roots: Roots) -> "Place":
+        """They lie in the inputs. Further inputs come last."""
+        known = {each.home for each in self.interpreters}
+        paths = (os.fspath(each) for each in self.inputs if isinstance(each, str | os.PathLike))
+        trees = [os.fsdecode(each) for each in paths if os.path.isdir(each)]
+        interpreters, outside = list(self.interpreters), list[str]()
+        for python in (python_in(str(each), roots) for each in homes if each not in known):
+            folders = import_folders(python, roots, "own")
+            allowed = (each for each in folders if roots.allow(os.path.realpath(each.path)))
+            interpreters.append(Interpreter.of(python, allowed, trees))
+            outside += interpreters[-1].outside(trees)
+        further = (each for each in dict.fromkeys(outside) if each not in self.inputs)
+        return Place([*self.inputs, *further], interpreters, self.chosen)
+
+
+def _within(path: str, trees: Sequence[str]) -> str | None:
+    """The path that leads there from the first tree which holds it."""
+    real = os.path.realpath(path)
+    for tree in trees:
+        if is_inside(real, root := os.path.realpath(tree)):
+            return tree if real == root else os.path.join(tree, os.path.relpath(real, root))
+    return None
 
 
 def folder_path(folder: str) -> NestedPath:
@@ -65,23 +91,21 @@ def place_of(inputs: Inputs | None, python: str | None, roots: Roots) -> Place:
     listed = [] if inputs is None else as_list(inputs)
     place = Place([], [])
 
-    def add(found: Python, *, is_running_here: bool) -> None:
-        each = Interpreter(found, import_folders(found, roots, is_running_here=is_running_here))
+    def add(found: Python, reach: Reach) -> None:
+        trees = [found.prefix] if found.is_own_tree else []
+        each = Interpreter.of(found, import_folders(found, roots, reach), trees)
         place.interpreters.append(each)
-        place.inputs.extend(each.inputs())
+        place.inputs.extend([*trees, *each.outside(trees)])
 
     if python is not None or inputs is None:
-        add(
-            usual_python(roots) if python is None else named_python(python, roots),
-            is_running_here=True,
-        )
+        add(usual_python(roots) if python is None else named_python(python, roots), "shell")
         place = place._replace(chosen=shown_path(place.interpreters[0].python.prefix))
     elif not listed:
         raise RequestError("no input is given")
     for each in listed:
         path = os.fspath(each) if isinstance(each, str | os.PathLike) else None
         if path and (is_interpreter(path) or is_environment(path)):
-            add(named_python(path, roots), is_running_here=is_interpreter(path))
+            add(named_python(path, roots), "shell" if is_interpreter(path) else "user")
         else:
             place.inputs.append(each)
     return place

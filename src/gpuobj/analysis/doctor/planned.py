@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from gpuobj.analysis.doctor.completing import moved
 from gpuobj.analysis.doctor.presence import Presence
 from gpuobj.engine.coverage import CoverageTracker
 from gpuobj.engine.reading import Reading
@@ -91,11 +92,11 @@ class Install:
     def _moved(self, record: CondensedRecord, package: PackageName) -> CondensedRecord:
         first, *inner = record.path.members
         path = NestedPath(f"{self._site}/{installed_path(first)}", tuple(inner))
+        record = moved(record, path, package)
         if note := record.info.package_note:
             claims = [replace(each, path=installed_path(each.path)) for each in note.libraries]
-            note = replace(note, libraries=claims, installer="pip")
-        info = replace(record.info, path=path, package=package, package_note=note)
-        return replace(record, info=info, code=record.code and replace(record.code, path=path))
+            record.info.package_note = replace(note, libraries=claims, installer="pip")
+        return record
 
     def over(self, records: Iterable[FileRecord], tracker: CoverageTracker) -> Iterator[FileRecord]:
         written, site = set(self._presence.changed), NestedPath(self._site)

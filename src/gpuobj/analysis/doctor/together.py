@@ -6,7 +6,7 @@ from gpuobj.analysis.doctor.diagnosis import Case
 from gpuobj.analysis.doctor.finding import Finding, System
 from gpuobj.analysis.doctor.package import Package, kernels_in, needs_of
 from gpuobj.gpus.catalogue import Gpu
-from gpuobj.gpus.libraries import vendor_of_driver, vendor_of_library
+from gpuobj.gpus.libraries import is_assembler, vendor_of_driver, vendor_of_library
 from gpuobj.gpus.loading import loading
 from gpuobj.gpus.vendors import vendor_of
 from gpuobj.inventory.code_files import CodeFile
@@ -27,9 +27,10 @@ def reconcile(cases: Sequence[Case], system: System) -> None:
     for helper, user in users.items():
         helper.revise([_of_helper(each, helper, user) for each in helper.findings])
         helper.images = [each for each in helper.images if each.kind in MACHINE_CODE_KINDS]
+    working = [*served, *filter(_compiles_its_own, cases)]
     for case in cases:
-        if case.findings and case.findings[0].code == "cpu-build" and served:
-            is_needed = any(_needs_gpu_build(each, case.package) for each in served)
+        if case.findings and case.findings[0].code == "cpu-build" and working:
+            is_needed = any(_needs_gpu_build(each, case.package) for each in working)
             case.revise([case.findings[0]._replace(only_warns=not is_needed), *case.findings[1:]])
     for case, finding in list(_clashes([each for each in cases if _is_served(each)], gpu)):
         case.revise([*case.findings, finding])
@@ -44,6 +45,13 @@ def _is_served(case: Case) -> bool:
     of_code = [each for each in case.findings if each.code in ("no-code", "driver", "runtime")]
     has_kernels = any(each.code in _WITH_KERNELS for each in case.findings)
     return has_kernels and all(each.only_warns for each in of_code)
+
+
+def _compiles_its_own(case: Case) -> bool:
+    """A compiler that another package has pulled in, or has left behind, uses no GPU by itself."""
+    is_compiled = any(each.code == "runtime-compiled" for each in case.findings)
+    ships_compiler = any(is_assembler(each.path.name) for each in case.package.binaries)
+    return is_compiled and not (ships_compiler or case.package.is_platform)
 
 
 def helpers_of(user: Case, cases: Sequence[Case]) -> list[Case]:
@@ -75,8 +83,16 @@ def _of_helper(finding: Finding, helper: Case, user: Case) -> Finding:
 
 def _needs_gpu_build(user: Case, package: Package) -> bool:
     """Whoever asks for a package with `cpu` in its name means that."""
-    needed = user.environment.linked_by(user.package) | user.environment.required_by(user.package)
-    return package in needed and not package.name.endswith("-cpu")
+    environment = user.environment
+    if package.name.endswith("-cpu"):
+        return False
+    # conda's packages name the build that they need, and many accept that of Arrow for the CPU.
+    if any(each.is_conda for each in user.package.distributions):
+        stated = environment.requirements_on(package)
+        own = (each for each in stated if each.by in user.package.distributions)
+        is_accepted = all(each.allows_build(package.distributions[0].build) for each in own)
+        return not is_accepted or any(each.cause is package for each in user.findings)
+    return package in environment.linked_by(user.package) | environment.required_by(user.package)
 
 
 def _with_search(finding: Finding, case: Case, system: System) -> Finding:

@@ -1,7 +1,7 @@
 """The answer of `doctor`, for people and as flat rows."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import SimpleNamespace
 
 from msgspec.structs import asdict
@@ -54,14 +54,14 @@ def _print_page(
         if number:
             out.line()
         _print_heading(out, gpu, answer)
-        rows = [each for each in gpu.packages if all_packages or not _leader_of(each, gpu)]
+        under = {} if all_packages else _under_leaders(gpu.packages)
+        rows = under.get(None, gpu.packages)
         fine = [each for each in rows if each.status == "ok"]
         is_crowded = len(rows) * len(answer.gpus) > _MOST_ROWS and not all_packages
         kept = [each for each in rows if each.status != "ok"] if is_crowded else rows
         width = min(_WIDEST_NAME, max((len(_label(each)) for each in kept), default=0))
         for row in kept:
-            followers = [each for each in gpu.packages if _leader_of(each, gpu) == row.name]
-            _print_row(out, row, () if all_packages else followers, width, in_full=in_full)
+            _print_row(out, row, under.get(row.name, ()), width, in_full=in_full)
         if is_crowded and fine:
             names = listed((each.name for each in fine), _MOST_NAMES)
             _print_wrapped(out, "ok", "", [f"{names}; --all-packages says more"])
@@ -70,10 +70,21 @@ def _print_page(
         _print_supports(out, answer.supports)
 
 
-def _leader_of(row: PackageDiagnosis, gpu: GpuDiagnosis) -> str | None:
+def _under_leaders(rows: Sequence[PackageDiagnosis]) -> dict[str | None, list[PackageDiagnosis]]:
+    """Those that get a row of their own stand under None."""
+    counts = Counter(each.name for each in rows)
+    # A name that several environments have does not say which of them is meant.
+    by_name = {each.name: each for each in rows if counts[each.name] == 1}
+    found: dict[str | None, list[PackageDiagnosis]] = {}
+    for each in rows:
+        found.setdefault(_leader_of(each, by_name), []).append(each)
+    return found
+
+
+def _leader_of(row: PackageDiagnosis, rows: Mapping[str, PackageDiagnosis]) -> str | None:
     """The package under which it is mentioned. That may in turn stand under another."""
-    rows, passed = {each.name: each for each in gpu.packages}, [row.name]
-    while (leader := row.pulled_in_by or row.caused_by) in rows and leader not in passed:
+    passed = [row.name]
+    while (leader := row.pulled_in_by or row.caused_by or "") in rows and leader not in passed:
         passed.append(leader)
         row = rows[leader]
     return None if leader in passed or len(passed) == 1 else passed[-1]

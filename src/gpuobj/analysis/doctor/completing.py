@@ -1,0 +1,73 @@
+"""Gives each environment among the inputs the records that it would have if it were named alone."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from gpuobj.analysis.doctor.homes import environments_among
+from gpuobj.analysis.doctor.place import Place
+from gpuobj.engine.request import ReadOptions
+from gpuobj.engine.sources import Input, SourceFinder
+from gpuobj.inventory.code_files import CondensedRecord
+from gpuobj.inventory.reading import Inventory, PathFilter
+from gpuobj.inventory.records import FileRecord
+from gpuobj.inventory.summaries import InputSummary
+from gpuobj.model.limits import Limits
+from gpuobj.model.paths import NestedPath
+from gpuobj.packages.library_search import file_at
+from gpuobj.packages.names import PackageName, package_archive
+from gpuobj.packages.on_disk import InstalledPackages
+from gpuobj.system.files import Roots
+
+_Record = TypeVar("_Record", bound=FileRecord)
+Read = Callable[[list[Input]], AbstractContextManager[Inventory]]
+
+
+def completed(
+    place: Place, first: Inventory, read: Read, keeps: PathFilter, options: ReadOptions
+) -> tuple[Place, list[FileRecord]]:
+    """Only a reading shows which environments lie in a tree, and so what else they import."""
+    records = list(first.records)
+    wider = place.with_environments(environments_among(records), Roots(options.get("roots")))
+    if outside := wider.inputs[len(place.inputs) :]:
+        with read(outside) as (found, tracker):
+            more = [each for each in found if isinstance(each, CondensedRecord)]
+        plain = tracker.files_read - sum(not (e.info.is_archive or e.info.error) for e in more)
+        records += InputSummary(more, max(0, plain)).replay(first.tracker)
+        first.tracker.finish()
+    prefixes = [each.python.prefix for each in wider.interpreters if each.python.is_own_tree]
+    # What is read first lacks nothing.
+    if prefixes and prefixes != place.inputs[:1]:
+        records += list(_shared(records, prefixes, keeps, options))
+    return wider, records
+
+
+def _shared(
+    records: Sequence[FileRecord], prefixes: Sequence[str], keeps: PathFilter, options: ReadOptions
+) -> Iterator[FileRecord]:
+    """conda and uv link one file into many environments, and a reading meets it only once."""
+    by_input: dict[str | None, list[FileRecord]] = {}
+    for record in records:
+        by_input.setdefault(record.path.input, []).append(record)
+    by_file = {file_at(path): each for path, each in by_input.items() if path}
+    roots, limits = options.get("roots"), options.get("limits") or Limits()
+    installed = InstalledPackages(Roots(roots))
+    for prefix in prefixes:
+        for source in SourceFinder(ExitStack(), limits, roots).find(prefix):
+            shown, real, identity = source.shown, source.path, source.listed_as
+            if not (shown and real and identity) or shown in by_input or not keeps(shown):
+                continue
+            by_input[shown] = by_file.get((identity.device, identity.inode), [])
+            for each in by_input[shown]:
+                path = NestedPath(shown, each.path.members)
+                owner = installed.owner_of_link(shown, real, source.size)
+                yield moved(each, path, each.info.package if package_archive(path) else owner)
+
+
+def moved(record: _Record, path: NestedPath, package: PackageName | None) -> _Record:
+    record = replace(record, info=replace(record.info, path=path, package=package))
+    if isinstance(record, CondensedRecord) and record.code:
+        record.code = replace(record.code, path=path)
+    return record
