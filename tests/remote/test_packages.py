@@ -2,7 +2,9 @@
 
 import base64
 import hashlib
+import json
 import os
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -19,6 +21,7 @@ from tests.trees import write
 
 pytestmark = pytest.mark.oracle
 PYTHON = f"3.{sys.version_info.minor}"
+RUNS = b"import os; open(os.environ['RAN'], 'w')"
 MOVED = "location /moved/ { rewrite ^/moved/(.*) http://127.0.0.2:$server_port/files/$1; }"
 
 
@@ -37,8 +40,7 @@ def wheel(name, version, files, requires=(), tag="py3-none-any"):
 
 
 def sdist(name, version, project):
-    ran = b"import os; open(os.environ['RAN'], 'w')"
-    files = {f"{name}-{version}/pyproject.toml": project, f"{name}-{version}/setup.py": ran}
+    files = {f"{name}-{version}/pyproject.toml": project, f"{name}-{version}/setup.py": RUNS}
     return name, f"{name}-{version}.tar.gz", archives.tar(files, "gzip"), None
 
 
@@ -63,6 +65,12 @@ FILES = [
     wheel("other", "1.0", {"o.so": library(fatbin("k", "sm_80"))}, tag="cp39-cp39-win_amd64"),
     wheel("needs-source", "1.0", {}, ["source>=2", "frame"]),
     wheel("source", "0.1", {}),
+    wheel("any-source", "1.0", {}, ["source", "frame"]),
+    wheel("grown", "1.0", {}),
+    wheel("grown", "2.0", {}, ["source>=2", "frame"]),
+    wheel("early", "1.0", {"e.so": library(fatbin("k", "sm_90"))}),
+    wheel("early", "2.0", {"e.so": library(fatbin("k", "sm_90"))}),
+    wheel("early", "3.0rc1", {"e.so": library(fatbin("k", "sm_90"))}),
     sdist("source", "2.0", b""),
     sdist("stub", "1.0", b'[tool.wheel_stub]\nindex_url = "https://wheels.example/"\n'),
 ]
@@ -98,7 +106,8 @@ def server(tmp_path_factory):
             ("plain", digest, ""),
             ("wrong", "0" * 64, 'data-core-metadata="true"'),
         ):
-            link = f'<a href="../../files/{file}#sha256={stated}" {extra}>{file}</a>'
+            python = f'data-requires-python="!={PYTHON}.0"' * file.startswith("early-2")
+            link = f'<a href="../../files/{file}#sha256={stated}" {extra} {python}>{file}</a>'
             page = f"{kind}/{name}/index.html"
             pages[page] = pages.get(page, b"<!DOCTYPE html>") + link.encode()
     write(folder / "www", pages)
@@ -169,6 +178,53 @@ def test_a_file_of_requirements_as_people_save_it(index, tmp_path):
     assert rows("-r", "r.txt") == [(".", None, "not-judged"), *NEWEST]
 
 
+@pytest.mark.parametrize(
+    ("text", "variables"),
+    [
+        ("# from C:\\work\\\nearly", {}),
+        ("--pre --prefer-binary\nearly", {}),
+        ("early==${WANTED}", {"WANTED": "1.0"}),
+        ("-i {url}/simple\nearly", {"PIP_INDEX_URL": "{url}/wrong"}),
+        ("--no-index -f '{folder}/www/files'\nearly", {"PIP_INDEX_URL": "http://127.0.0.1:1"}),
+        ("early", {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "{login}/simple/early/"}),
+    ],
+)
+def test_a_file_of_requirements_means_what_it_does_to_pip(
+    index, tmp_path, monkeypatch, text, variables
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value.format(url=index.url, login=index.with_login()))
+    text = text.replace("{url}", index.url).replace("{folder}", str(index.folder))
+    write(tmp_path, {"r.txt": text.encode()})
+    pip = [sys.executable, "-m", "pip", "install", "-qI", "--dry-run", "--report=-", "-rr.txt"]
+    (chosen,) = json.loads(subprocess.check_output(pip))["install"]
+    (row,) = gpuobj.doctor(requirements="r.txt", gpus="h100").gpus[0].packages
+    assert (row.name, row.version) == ("early", chosen["metadata"]["version"])
+
+
+@pytest.mark.parametrize("line", ["--no-index -e ./app", "--no-index --edit=./app"])
+def test_an_editable_project_is_not_built_wherever_it_stands(index, tmp_path, line):
+    project = b'[build-system]\nrequires = []\nbuild-backend = "b"\nbackend-path = ["."]\n'
+    write(tmp_path / "app", {"pyproject.toml": project, "b.py": RUNS})
+    with pytest.raises(gpuobj.UnsupportedError, match="app is source code"):
+        gpuobj.doctor(install=[line], gpus="h100")
+
+
+def test_a_lock_file_may_state_another_kind_of_hash(index, tmp_path):
+    _, name, data, _ = frame(12)
+    start = 'lock-version = "1.0"\ncreated-by = "x"\n[[packages]]\nname = "frame"\nwheels = '
+
+    def judged(hashed):
+        digest = hashlib.sha512(hashed).hexdigest()
+        file = f'[{{path = "{name}", hashes = {{sha512 = "{digest}"}}}}]'
+        write(tmp_path, {"pylock.toml": (start + file).encode(), name: data})
+        return gpuobj.doctor("pylock.toml", gpus="h100").gpus[0].packages[0].version
+
+    assert judged(data) == "1.12"
+    with pytest.raises(gpuobj.ChangedError, match="has the hash"):
+        judged(b"other")
+
+
 def test_lock_files(index, tmp_path):
     project = f'[project]\nname = "app"\nversion = "1"\nrequires-python = ">={PYTHON}"\n'
     write(tmp_path, {"pyproject.toml": f'{project}dependencies = ["frame"]\n'.encode()})
@@ -197,6 +253,15 @@ def test_a_wheels_address(index):
         gpuobj.list_targets(address, roots=".")
 
 
+@pytest.mark.parametrize("name", ["any-source", "grown"])
+def test_no_old_release_is_judged_in_place_of_one_that_would_be_built(index, name):
+    assert rows("--install", name) == [("source", None, "not-judged"), *NEWEST]
+
+
+def test_an_old_wheel_is_judged_where_it_is_what_is_asked_for(index):
+    assert rows("--install", "any-source", "--install", "source<1") == NEWEST
+
+
 def test_source_code_is_named_and_never_built(index):
     assert rows("--install", "needs-source") == [("source", None, "not-judged"), *NEWEST]
     for name, words in (("stub", "is a stub"), ("source", "only source code")):
@@ -211,6 +276,22 @@ def test_a_login_is_used_and_never_shown(index, tmp_path, monkeypatch, variable)
     assert (result.status, len(index.downloads())) == (0, 2)
     kept = b"".join(each.read_bytes() for each in (tmp_path / "cache").iterdir())
     assert PASSWORD not in result.stdout + result.stderr + kept.decode("latin-1")
+
+
+def test_an_address_keeps_its_login_when_it_goes_into_an_environment(index, tmp_path):
+    site = Site(tmp_path / "env")
+    site.add("plain", "1.0", {"plain.py": b""})
+    assert rows(site.prefix, f"{index.with_login()}/files/{frame(12)[1]}") == NEWEST
+
+
+@pytest.mark.parametrize("as_index", [False, True])
+def test_a_password_that_is_not_encoded_is_not_shown(index, monkeypatch, as_index):
+    address = index.with_login("first/second")
+    if as_index:
+        monkeypatch.setenv("PIP_INDEX_URL", address)
+    with pytest.raises(gpuobj.GpuobjError) as raised:
+        gpuobj.doctor(install=["frame" if as_index else f"{address}/{frame(12)[1]}"], gpus="h100")
+    assert not re.search("first|second", str(raised.value))
 
 
 def test_a_login_follows_no_redirect_to_another_host(index):

@@ -8,7 +8,8 @@ from contextvars import ContextVar
 IMAGE_SCHEME = "docker://"
 PLATFORM_MARK = "?platform="
 _SCHEMES = ("https://", "http://", IMAGE_SCHEME)
-_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@(?!sha\d+:)")
+# The second form has a slash in its password, which should have been encoded.
+_CREDENTIALS = re.compile(r"(?<=://)(?:[^/\s]*|[\w.%+-]+:(?!\d+/)[^@\s]*)@(?!sha\d+:)")
 _QUERY = re.compile(r"(https?://[^\s?#]*)[?#][^\s`'\")]*")
 
 

@@ -8,11 +8,13 @@ import os
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
+from urllib.parse import quote, urlsplit
 
+from gpuobj.model.errors import RequestError
 from gpuobj.model.extras import require_extra
 
 EXTRA = "remote"
@@ -21,6 +23,7 @@ _SECTIONS = ("global", "install", ":env:")
 _UV_MAIN = ("UV_DEFAULT_INDEX", "UV_INDEX_URL")
 _UV_OTHERS = ("UV_INDEX", "UV_EXTRA_INDEX_URL")
 _TRUE = ("1", "true", "yes", "on")
+_SYSTEM_STORES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt")
 
 
 class Indexes(NamedTuple):
@@ -39,6 +42,39 @@ class Indexes(NamedTuple):
             main = next((url for url, is_main in of_uv if is_main), None)
             return cls(main, [url for url, is_main in of_uv if not is_main], True, pip)
         return cls(pip.get("index-url"), pip.get("extra-index-url", "").split(), False, pip)
+
+    def under(self, settings: Iterable[tuple[str, str]]) -> Self:
+        """With those of a file of requirements. Only for pip do they beat the configuration."""
+        main, others, pip = self.main, [*self.others], {**self.pip}
+        for name, value in settings:
+            if name == "index-url" and not self.is_of_uv:
+                main, others = value, []
+            elif name.endswith("index-url"):
+                others.append(value)
+            else:
+                pip[name] = f"{pip.get(name, '')} {value or 'true'}"
+        return self._replace(main=main, others=others, pip=pip)
+
+    @property
+    def addresses(self) -> list[str]:
+        links = (each for each in self.listed("find-links") if "://" in each)
+        return list(filter(None, (self.main, *self.others, *links)))
+
+    def require_valid(self) -> None:
+        """The tools' own complaints would quote a part of the password."""
+        for url in self.addresses:
+            try:
+                _ = urlsplit(url).port
+            except ValueError:
+                raise RequestError(
+                    "an index's address is not valid; percent-encode any /, ? or # in its login"
+                ) from None
+
+    @property
+    def certificates(self) -> str | None:
+        """The file that pip trusts, if it is not the usual ones."""
+        named = map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
+        return next(filter(None, (self.pip.get("cert"), *named)), None)
 
     def listed(self, setting: str) -> list[str]:
         return [] if self.is_of_uv else self.pip.get(setting, "").split()
@@ -65,7 +101,9 @@ class Indexes(NamedTuple):
             "UV_INSECURE_HOST": " ".join(self.listed("trusted-host")),
             "UV_PRERELEASE": "allow" if self.is_set("pre") else None,
             "UV_KEYRING_PROVIDER": "subprocess" * ("subprocess" in self.listed("keyring-provider")),
-            "SSL_CERT_FILE": self.pip.get("cert"),
+            "SSL_CERT_FILE": self.certificates,
+            # pip also trusts the system's certificates, as a company's proxy needs.
+            "UV_SYSTEM_CERTS": "1" * any(map(os.path.isfile, _SYSTEM_STORES)),
             "SSL_CLIENT_CERT": self.pip.get("client-cert"),
             "ALL_PROXY": self.pip.get("proxy"),
         }
@@ -73,10 +111,9 @@ class Indexes(NamedTuple):
 
     def variables_for_pip(self) -> dict[str, str]:
         """It takes the login for an address from the index that lies nearest to it."""
-        urls = " ".join(filter(None, (self.main, *self.others)))
-        found = {"PIP_EXTRA_INDEX_URL": urls, "PIP_CERT": os.environ.get("SSL_CERT_FILE", "")}
-        if self.pip.get("cert"):
-            del found["PIP_CERT"]
+        found = {"PIP_EXTRA_INDEX_URL": " ".join(self.addresses), "PIP_NO_INDEX": "0"}
+        if not self.certificates:
+            found["PIP_CERT"] = os.environ.get("SSL_CERT_FILE", "")
         # These are about installing, and would refuse a wheel that is only to be read.
         found |= {"PIP_CONSTRAINT": os.devnull, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_QUIET": "0"}
         return {name: value for name, value in found.items() if value} | {"PIP_REQUIRE_HASHES": "0"}
@@ -117,8 +154,6 @@ def _of_uv() -> Iterator[tuple[str, bool]]:
 
 
 def _with_login(url: str, name: str) -> str:
-    from urllib.parse import quote
-
     start = f"UV_INDEX_{name.upper().replace('-', '_')}"
     user, password = (os.environ.get(f"{start}_{each}", "") for each in ("USERNAME", "PASSWORD"))
     login = f"{quote(user, safe='')}:{quote(password, safe='')}@" if user or password else ""
@@ -127,8 +162,13 @@ def _with_login(url: str, name: str) -> str:
 
 def _uv_settings() -> Iterator[dict[str, Any]]:
     own = Path(os.environ.get("XDG_CONFIG_HOME") or os.environ.get("APPDATA") or "~/.config")
-    for folder in (Path.cwd(), *Path.cwd().parents, own.expanduser() / "uv", Path("/etc/uv")):
-        for name in ("uv.toml", "pyproject.toml"):
-            with suppress(OSError, ValueError, LookupError, TypeError):
-                document = tomllib.loads((folder / name).read_text(encoding="utf-8-sig"))
-                yield document if name == "uv.toml" else document["tool"]["uv"]
+    folders = (Path.cwd(), *Path.cwd().parents, own.expanduser() / "uv", Path("/etc/uv"))
+    paths = [folder / name for folder in folders for name in ("uv.toml", "pyproject.toml")]
+    if named := os.environ.get("UV_CONFIG_FILE"):
+        paths = [Path(named)]
+    elif os.environ.get("UV_NO_CONFIG", "").lower() in _TRUE:
+        paths = []
+    for path in paths:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            yield document["tool"]["uv"] if path.name == "pyproject.toml" else document

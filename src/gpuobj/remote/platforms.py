@@ -14,6 +14,7 @@ _PLATFORM = re.compile(
     r"(?:[-_/](?P<cpu>x86[-_]64|amd64|aarch64|arm64))?"
 )
 _OLDEST_GLIBC, _USUAL_GLIBC = 5, 35
+_LATEST_PATCH = 99
 
 
 class Platform(NamedTuple):
@@ -58,17 +59,24 @@ class InstallTarget(NamedTuple):
     python: tuple[int, int]
     platform: Platform | None
     """None for this computer's."""
+    patch: int = _LATEST_PATCH
 
     @classmethod
     def of(cls, python: str | None, platform: str | None) -> Self:
-        match = re.fullmatch(r"3\.(\d\d?)(?:\.\d+|t)?", python or f"3.{sys.version_info.minor}")
+        match = re.fullmatch(r"3\.(\d\d?)(?:\.(\d+))?t?", python or f"3.{sys.version_info.minor}")
         if match is None:
             raise RequestError(f"{python!r} is not a Python version; give one such as 3.12")
-        return cls((3, int(match[1])), Platform.parse(platform) if platform else None)
+        parsed = Platform.parse(platform) if platform else None
+        return cls((3, int(match[1])), parsed, int(match[2] or _LATEST_PATCH))
 
     @property
     def version(self) -> str:
         return "{}.{}".format(*self.python)
+
+    @property
+    def full_version(self) -> str:
+        """Without the last number, tools assume 0, which many releases exclude."""
+        return f"{self.version}.{self.patch}"
 
     @property
     def platforms(self) -> list[str]:
@@ -82,7 +90,8 @@ class InstallTarget(NamedTuple):
 
     @property
     def markers(self) -> Markers:
+        python = {"python_version": self.version, "python_full_version": self.full_version}
         if self.platform is None:
-            return {"python_version": self.version, "python_full_version": f"{self.version}.99"}
+            return python
         machine = "aarch64" if self.platform.is_arm else "x86-64"
-        return markers_for(self.version, machine, is_windows=self.platform.is_windows)
+        return {**markers_for(None, machine, is_windows=self.platform.is_windows), **python}

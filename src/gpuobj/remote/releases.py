@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import ssl
 import tarfile
 import tomllib
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from gpuobj.model.errors import GpuobjError
 from gpuobj.model.limits import MIB
 from gpuobj.remote.addresses import without_secrets
 from gpuobj.remote.indexes import Indexes
@@ -34,6 +36,7 @@ class Offer(NamedTuple):
 class Offers:
     def __init__(self, indexes: Indexes, target: InstallTarget) -> None:
         self._finder = _finder(indexes, target)
+        self._as_source: dict[str, set[Version]] = {}
         # The finder takes an index that refuses for one that has nothing.
         self._refused_by: list[str] = []
         cast(Any, self._finder.session).event_hooks["response"].append(self._note_refusal)
@@ -41,6 +44,14 @@ class Offers:
     def _note_refusal(self, response: Any) -> None:
         if response.status_code == HTTPStatus.UNAUTHORIZED:
             self._refused_by.append(str(response.url))
+
+    def only_as_source(self, name: str) -> set[Version]:
+        if name not in self._as_source:
+            self._as_source[name] = set()
+            with suppress(GpuobjError):
+                offers = self.of(Requirement(f"{name}>=0.dev0"))
+                self._as_source[name] = {each.version for each in offers if not each.has_wheel}
+        return self._as_source[name]
 
     def of(self, requirement: Requirement) -> list[Offer]:
         """The newest first, less those that are yanked or for another Python."""
@@ -64,9 +75,11 @@ class Offers:
         return sorted(found.values(), key=lambda each: each.version, reverse=True)
 
     def why_no_wheel(self, requirement: Requirement) -> str:
-        for offer in self.of(requirement)[:1]:
-            if offer.sdist and (index := self._index_behind(offer.sdist)):
-                return f"is a stub, which fetches its wheel from {index} as it is built"
+        # uv may reach an index that this client cannot, and only the wording depends on it.
+        with suppress(GpuobjError):
+            for offer in self.of(requirement)[:1]:
+                if offer.sdist and (index := self._index_behind(offer.sdist)):
+                    return f"is a stub, which fetches its wheel from {index} as it is built"
         return "has no wheel here, only source code, which gpuobj never builds"
 
     def _index_behind(self, address: str) -> str | None:
@@ -94,19 +107,28 @@ def _finder(indexes: Indexes, target: InstallTarget) -> "PackageFinder":
     from unearth.fetchers import PyPIClient
 
     logging.getLogger("unearth").addHandler(logging.NullHandler())
-    python = TargetPython(target.python, impl="cp", platforms=target.platforms)
+    python = TargetPython((*target.python, target.patch), impl="cp", platforms=target.platforms)
     # Without any address, it gives that of the public index.
     main = indexes.main or PackageFinder().sources[0]["url"]
     urls = [] if indexes.is_set("no-index") else [main, *indexes.others]
     session: Any = PyPIClient(
         trusted_hosts=indexes.listed("trusted-host"),
-        verify=ssl.create_default_context(cafile=indexes.pip.get("cert")),
+        verify=_tls_context(indexes),
         proxy=indexes.pip.get("proxy"),
         follow_redirects=True,
         timeout=60,
     )
-    session.auth = MultiDomainBasicAuth(prompting=False, index_urls=urls)
+    session.auth = MultiDomainBasicAuth(prompting=False, index_urls=[*urls, *indexes.addresses])
     links = indexes.listed("find-links")
     finder = PackageFinder(session, index_urls=urls, find_links=links, target_python=python)
     finder.sources = finder.sources if urls or links else []
     return finder
+
+
+def _tls_context(indexes: Indexes) -> ssl.SSLContext:
+    context = ssl.create_default_context()
+    if path := indexes.certificates:
+        context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+    if own := indexes.pip.get("client-cert"):
+        context.load_cert_chain(own)
+    return context

@@ -3,33 +3,37 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 import tomllib
-from collections.abc import Sequence
+import zipfile
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import cached_property
 from glob import escape, glob
+from pathlib import Path
 from typing import Any, NamedTuple, cast
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from packaging.markers import default_environment
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.requirements import Requirement
+from packaging.utils import parse_wheel_filename
+from packaging.version import Version
 
 from gpuobj.model.errors import MalformedError, NotFoundError, naming
+from gpuobj.remote.addresses import without_secrets
 from gpuobj.remote.indexes import Indexes
 from gpuobj.remote.platforms import InstallTarget
 from gpuobj.remote.releases import Offers
 from gpuobj.remote.requirement_files import Requirements
+from gpuobj.remote.running_uv import Reply, run_uv
 from gpuobj.remote.wheels import Wheel, network_error
 from gpuobj.system.files import read_file, shown_path
 
 _WITHOUT_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")
 _NOT_FOUND = re.compile(r"([\w.-]+)\s+was\s+not\s+found\s+in\s+the\s+package")
 _ADDED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
+_ADDRESS = re.compile(r"https?://[^\s;]+")
 _AS_LOCK = ("--format", "pylock.toml")
 _OF_SOURCE = "is source code, which gpuobj never builds"
 
@@ -43,6 +47,7 @@ class Resolution(NamedTuple):
 class Resolver:
     def __init__(self, target: InstallTarget) -> None:
         self.target, self.indexes = target, Indexes.configured()
+        self.indexes.require_valid()
 
     @cached_property
     def offers(self) -> Offers:
@@ -50,73 +55,70 @@ class Resolver:
 
     def resolve(self, asked: Requirements, sites: Sequence[str] = ()) -> Resolution:
         """What the folders `sites` hold stays, where it meets the requirements."""
-        self.indexes = self.indexes._replace(others=[*self.indexes.others, *asked.indexes])
-        not_judged = dict.fromkeys(asked.of_source, _OF_SOURCE) | self._newest_is_source(asked)
+        self.indexes = self.indexes.under(asked.settings)
+        self.indexes.require_valid()
+        not_judged = dict.fromkeys(asked.of_source, _OF_SOURCE)
         with tempfile.TemporaryDirectory(prefix="gpuobj-") as folder:
             lines, options = asked.lines, list[str]()
             if sites:
-                stand_in = _with_metadata_of(sites, os.path.join(folder, "site"))
-                trial = ["install", "--dry-run", "--target", stand_in, "--requirements"]
-                added = _ADDED.findall(self._ask(trial, lines, folder, not_judged).stderr)
+                copy = _with_metadata_of(sites, os.path.join(folder, "site"))
+                trial = ["install", "--dry-run", "--target", copy, "--requirements"]
+                remarks = self._ask(trial, lines, folder, not_judged).remarks
+                added = _ADDED.findall(_with_logins(remarks, lines))
                 lines, options = [*(e for e in lines if e[0] == "-"), *added], ["--no-deps"]
-            lock = self._ask(["compile", *_AS_LOCK, *options], lines, folder, not_judged).stdout
-        return Resolution(self._selected(tomllib.loads(lock), os.getcwd()).wheels, not_judged)
-
-    def _newest_is_source(self, asked: Requirements) -> dict[str, str]:
-        """An installer would build that release, where uv here would go back to an old wheel."""
-        found = {}
-        for line in asked.lines:
-            with suppress(InvalidRequirement):
-                wanted = Requirement(line)
-                if wanted.url or wanted.marker or "==" in line:
-                    continue
-                if not all(each.has_wheel for each in self.offers.of(wanted)[:1]):
-                    found[str(canonicalize_name(wanted.name))] = self.offers.why_no_wheel(wanted)
-        return found
+            lock = self._ask(["compile", *_AS_LOCK, *options], lines, folder, not_judged).output
+            found = self._selected(tomllib.loads(lock), os.getcwd())
+            stand_ins = set(os.listdir(folder))
+        for wheel in (each for each in found.wheels if each.file_name in stand_ins):
+            name, version, *_ = parse_wheel_filename(wheel.file_name)
+            not_judged[name] = self.offers.why_no_wheel(Requirement(f"{name}=={version}"))
+        wheels = [each for each in found.wheels if each.file_name not in stand_ins]
+        return Resolution(wheels, not_judged | found.not_judged)
 
     def _ask(
         self, action: list[str], lines: list[str], folder: str, not_judged: dict[str, str]
-    ) -> subprocess.CompletedProcess[str]:
-        """Packages without a wheel are left out one by one, and entered in `not_judged`."""
-        excluded = os.path.join(folder, "excluded.txt")
-        options = ["--no-build", "--no-sources", "--python-version", self.target.version]
-        options += (
-            ["--python-platform", self.target.platform.for_uv] if self.target.platform else []
-        )
+    ) -> Reply:
+        """Resolves as an installer would, which builds a release that has no wheel.
+
+        uv here would go back to an older release, of that package or of one that needs it. So an
+        empty wheel in `folder` stands in. A package that has no wheel to go back to is left out,
+        and entered in `not_judged`.
+        """
+        options = ["--no-sources", "--python-version", self.target.full_version]
+        if self.target.platform:
+            options += ["--python-platform", self.target.platform.for_uv]
         options += ["--no-index"] * self.indexes.is_set("no-index")
+        lines = [*lines, f"--find-links {Path(folder).as_uri()}"]
         while True:
+            excluded = Path(folder, "excluded.txt")
             left_out = [name for name in not_judged if re.fullmatch(r"\w[\w.-]*", name)]
-            with open(excluded, "w", encoding="utf-8") as file:
-                file.write("\n".join(left_out))
-            excludes = ["--excludes", excluded] if left_out else []
-            done = self._run(["pip", *action, "-", *options, *excludes], lines)
-            if not done.returncode:
-                return done
-            names = (each for each in _WITHOUT_WHEEL.findall(done.stderr) if each not in not_judged)
-            if (name := next(names, None)) is None:
-                for missing in _NOT_FOUND.findall(done.stderr):
-                    # uv says the same of a refused login, which this raises as such.
-                    self.offers.of(Requirement(missing))
-                raise network_error(
-                    "cannot resolve the requirements", done.stderr.removeprefix("error:")
-                )
-            not_judged[name] = self.offers.why_no_wheel(Requirement(name))
+            excluded.write_text("\n".join(left_out), encoding="utf-8")
+            excludes = ["--excludes", str(excluded)] if left_out else []
+            reply = run_uv(["pip", *action, "-", *options, *excludes], self.indexes, lines)
+            if reply.failed:
+                name = self._without_wheel(reply.remarks, not_judged)
+                not_judged[name] = self.offers.why_no_wheel(Requirement(name))
+            elif not self._add_stand_ins(reply.passed_over, folder):
+                return reply
 
-    def _run(
-        self, arguments: list[str], lines: Sequence[str] = ()
-    ) -> subprocess.CompletedProcess[str]:
-        from uv import find_uv_bin
+    def _without_wheel(self, complaint: str, known: Container[str]) -> str:
+        """The package for want of whose wheel uv failed. Any other failure is raised."""
+        for name in _WITHOUT_WHEEL.findall(complaint):
+            if name not in known:
+                return str(name)
+        for missing in _NOT_FOUND.findall(complaint):
+            # uv says the same of a refused login, which this raises as such.
+            with suppress(NotFoundError):
+                self.offers.of(Requirement(missing))
+        raise network_error("cannot resolve the requirements", complaint)
 
-        # Left to itself, uv would run the Python of the environment that it finds.
-        own = ["--python", sys.executable, "--no-python-downloads", "--no-cache", "--color=never"]
-        return subprocess.run(
-            [find_uv_bin(), *arguments, *own],
-            input="\n".join(lines),
-            env=self.indexes.variables_for_uv() | os.environ,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+    def _add_stand_ins(self, passed_over: list[tuple[str, Version]], folder: str) -> bool:
+        """For the newest of each package, unless it is yanked or for another Python."""
+        newest: dict[str, Version] = {}
+        for name, version in passed_over:
+            if name not in newest and version in self.offers.only_as_source(name):
+                newest[name] = version
+        return sum(_write_empty_wheel(*each, folder) for each in newest.items()) > 0
 
     def locked(self, path: str) -> Resolution:
         folder = os.path.dirname(os.path.abspath(path))
@@ -124,9 +126,9 @@ class Resolver:
             text = read_file(path).decode("utf-8-sig", "replace")
             if os.path.basename(path) == "uv.lock":
                 export = ["export", "--frozen", "--no-emit-workspace", "--project", folder]
-                if (done := self._run([*export, *_AS_LOCK])).returncode:
-                    raise network_error("uv cannot export it", done.stderr.removeprefix("error:"))
-                text = done.stdout
+                if (reply := run_uv([*export, *_AS_LOCK], self.indexes)).failed:
+                    raise network_error("uv cannot export it", reply.remarks)
+                text = reply.output
             try:
                 return self._selected(tomllib.loads(text), folder)
             except tomllib.TOMLDecodeError as error:
@@ -149,12 +151,18 @@ class Resolver:
                 address = file.url or os.path.join(folder, file.path or "")
                 if address.startswith("file:"):
                     address = url2pathname(urlsplit(address).path)
-                wheel = Wheel(address, file.hashes.get("sha256"), file.size)
+                wheel = Wheel.of(address, file.hashes, file.size)
                 if wheel.file_name.endswith(".whl"):
                     found.wheels.append(wheel)
                     continue
             found.not_judged[package.name] = _OF_SOURCE
         return found
+
+
+def _with_logins(text: str, lines: list[str]) -> str:
+    """uv prints an address without the login that it was given."""
+    given = {without_secrets(each): each for each in _ADDRESS.findall("\n".join(lines))}
+    return _ADDRESS.sub(lambda match: given.get(without_secrets(match[0]), match[0]), text)
 
 
 def _with_metadata_of(sites: Sequence[str], folder: str) -> str:
@@ -167,3 +175,15 @@ def _with_metadata_of(sites: Sequence[str], folder: str) -> str:
                 os.mkdir(copy)
                 shutil.copy(path, copy)
     return folder
+
+
+def _write_empty_wheel(name: str, version: Version, folder: str) -> bool:
+    """False if it is there already."""
+    stem = f"{name.replace('-', '_')}-{version}"
+    path = Path(folder, f"{stem}-py3-none-any.whl")
+    if path.exists():
+        return False
+    with zipfile.ZipFile(path, "w") as wheel:
+        metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+        wheel.writestr(f"{stem}.dist-info/METADATA", metadata)
+    return True

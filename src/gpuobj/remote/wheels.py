@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple, Self
 
@@ -25,6 +25,7 @@ from gpuobj.remote.meter import DownloadMeter
 _PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
 _REFUSED = re.compile(r"\b40[13]\b|[Uu]nauthorized|Forbidden|authentication|credentials")
 _LONGEST_COMPLAINT = 600
+_ALGORITHMS = {each for each in hashlib.algorithms_guaranteed if not each.startswith("shake")}
 
 
 class Wheel(NamedTuple):
@@ -32,13 +33,19 @@ class Wheel(NamedTuple):
     """A URL, or a path."""
     sha256: str | None = None
     size: int | None = None
+    other_hashes: tuple[tuple[str, str], ...] = ()
+    """By algorithm. They are checked where no SHA-256 is stated."""
+
+    @classmethod
+    def of(cls, address: str, hashes: Mapping[str, str], size: int | None = None) -> Self:
+        known = {name: each.lower() for name, each in hashes.items() if name in _ALGORITHMS}
+        return cls(address, known.pop("sha256", None), size, tuple(known.items()))
 
     @classmethod
     def at(cls, url: str) -> Self:
         address, _, fragment = url.partition("#")
-        stated = re.search(r"sha256=(\w+)", fragment)
         _accepting(file_name_of(address))
-        return cls(address, stated[1].lower() if stated else None)
+        return cls.of(address, dict(re.findall(r"(\w+)=(\w+)", fragment)))
 
     @property
     def file_name(self) -> str:
@@ -63,12 +70,12 @@ def fetched(wheel: Wheel, indexes: Indexes, meter: DownloadMeter) -> Iterator[st
     """Its path, until the block ends."""
     with tempfile.TemporaryDirectory(prefix="gpuobj-") as folder:
         path = _download(wheel, folder, indexes, meter) if wheel.is_remote else wheel.address
-        if wheel.sha256:
+        for name, stated in [("sha256", wheel.sha256)] if wheel.sha256 else wheel.other_hashes:
             with open(path, "rb") as file:
-                found = hashlib.file_digest(file, "sha256").hexdigest()
-            if found != wheel.sha256:
+                found = hashlib.file_digest(file, name).hexdigest()
+            if found != stated:
                 raise ChangedError(
-                    f"{wheel.file_name} has the hash {found}, where {wheel.sha256} is stated"
+                    f"{wheel.file_name} has the hash {found}, where {stated} is stated"
                 )
         yield path
 

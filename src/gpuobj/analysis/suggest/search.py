@@ -129,7 +129,7 @@ class Search:
         offers = resolver.offers.of(self._wanted)
         if not any(each.has_wheel for each in offers):
             # uv says whether that is for want of the package, the network or a login.
-            found = resolver.resolve(Requirements([str(self._wanted)], []))
+            found = resolver.resolve(Requirements([str(self._wanted)]))
             why = found.not_judged.get(self._name, "has no release for this Python and platform")
             raise NotFoundError(f"{self._name} {why}")
         for offer in offers:
@@ -137,7 +137,7 @@ class Search:
                 self._note(offer.version, "ruled-out", "it has no wheel")
                 continue
             try:
-                found = resolver.resolve(Requirements([self._pinned(offer.version)], []))
+                found = resolver.resolve(Requirements([self._pinned(offer.version)]))
             except NotFoundError as error:
                 if _UNRESOLVABLE not in error.message:
                     raise
