@@ -70,6 +70,16 @@ def test_another_wave_size():
     assert "No changes" not in run("diff", *waves).stdout
 
 
+def test_another_shape_of_as_many_required_threads(tmp_path):
+    square, row = (
+        nvidia.ptx(f".visible .entry k() .reqntid {shape} {{ ret; }}")
+        for shape in ("16, 16", "256")
+    )
+    saved = gpuobj.save_baseline(square, tmp_path / "gpu.baseline").path
+    assert violations(saved, row) == [("launch", "it must now be launched with blocks of 256x1x1")]
+    assert violations(saved, square) == []
+
+
 def test_debug_information_left_on():
     assert "debug" in dict(violations(RELEASE, DEBUG))
     assert violations(DEBUG, RELEASE, "debug") == []

@@ -27,7 +27,7 @@ from gpuobj.model.kinds import KERNEL_KINDS
 
 _BUILD_FIELDS = ("options", "source", "debug", "toolkit")
 _TEXT_FIELDS = frozenset(
-    {"layout", "cluster", "ptx_version", "toolkit", "compression", "own_target", *_BUILD_FIELDS}
+    {"layout", "block", "cluster", "ptx_version", "compression", "own_target", *_BUILD_FIELDS}
 )
 _LOOSE_ENDINGS = (".co", ".hsaco", ".kpack")
 

@@ -13,9 +13,7 @@ from gpuobj.analysis.diff.kernels import KernelComparison
 from gpuobj.analysis.diff.losses import Asked, gpu_changes
 from gpuobj.analysis.diff.pairing import Sides, pair_files
 from gpuobj.analysis.diff.scope import Scope, loaded_slots
-from gpuobj.analysis.diff.sides import (
-    Opened,
-)
+from gpuobj.analysis.diff.sides import Opened
 from gpuobj.analysis.diff.snapshot import FileFacts, Filter, Snapshot
 from gpuobj.analysis.diff.violations import Judge
 from gpuobj.gpus.catalogue import Gpu

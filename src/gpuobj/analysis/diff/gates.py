@@ -5,9 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple, cast
 
-from gpuobj.analysis.diff.answer import (
-    Resource,
-)
+from gpuobj.analysis.diff.answer import Resource
 from gpuobj.gpus.targets import split_list
 from gpuobj.model.amounts import parse_amount
 from gpuobj.model.errors import RequestError

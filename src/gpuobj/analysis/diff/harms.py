@@ -97,8 +97,11 @@ def _label(match: Match) -> str | None:
 def _launch_harms(match: Match, old: KernelResources, new: KernelResources) -> Iterator[str]:
     if harm := _lost_launch(match, old, new):
         yield harm
+    elif old.required_threads == new.required_threads and old.block != new.block:
+        shape = new.block or f"{new.required_threads}x1x1"
+        yield f"it must now be launched with blocks of {shape}"
     if match.old == match.new and old.wavefront != new.wavefront:
-        yield f"the wave size changed from {old.wavefront} to {new.wavefront}"
+        yield f"the wave size changed from {old.wavefront or 'any'} to {new.wavefront or 'any'}"
     if match.old == match.new and old.cluster != new.cluster:
         yield f"the cluster shape changed from {old.cluster or 'none'} to {new.cluster or 'none'}"
 

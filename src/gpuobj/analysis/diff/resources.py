@@ -97,8 +97,9 @@ def differing_builds(
 
 
 def _order(build: KernelResources) -> tuple[object, ...]:
-    *numbers, cluster, layout = astuple(build)
-    return *(-1 if value is None else value for value in numbers), cluster or "", layout or ""
+    *numbers, block, cluster, layout = astuple(build)
+    texts = (text or "" for text in (block, cluster, layout))
+    return *(-1 if value is None else value for value in numbers), *texts
 
 
 def value_of(

@@ -90,6 +90,8 @@ class KernelResources(Struct, frozen=True, gc=False):
     stub: bool = False
     spill_bytes: int | None = None
     """Stored and loaded. Only where it spills."""
+    block: str | None = None
+    """The shape of the required threads, unless they form one row."""
     cluster: str | None = None
     """Its shape, such as `2x1x1`."""
     layout: str | None = None
@@ -214,9 +216,14 @@ def build_of(kernel: Kernel) -> KernelResources:
         bool(kernel.launch.dynamic_stack),
         bool(kernel.stub),
         (kernel.spill_store_bytes or 0) + (kernel.spill_load_bytes or 0) or None,
-        "x".join(map(str, shape)) if (shape := kernel.launch.cluster_shape) else None,
+        _shape(block) if (block := kernel.launch.required_block) and block[1:] != (1, 1) else None,
+        _shape(cluster) if (cluster := kernel.launch.cluster_shape) else None,
         _layout(kernel),
     )
+
+
+def _shape(sizes: Iterable[int]) -> str:
+    return "x".join(map(str, sizes))
 
 
 def _layout(kernel: Kernel) -> str | None:

@@ -36,7 +36,7 @@ _FORMAT_2 = limitation(
 _DEFAULTS: dict[Recordable, dict[str, Any]] = {
     "dynamic stacks": {"dynamic_stack": False},
     "stubs": {"stub": False, "spill_bytes": None},
-    "clusters": {"cluster": None},
+    "clusters": {"block": None, "cluster": None},
 }
 NO_CODE = "a baseline of format 1 does not record it; save the baseline again"
 _CAUSE = "which a baseline of format 1 cannot tell; save it again"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from gpuobj.binary.region import Region, text_of
 from gpuobj.formats.spirv.capabilities import NAMES
+from gpuobj.formats.spirv.reader import HEADER_BYTES, MAGIC
 from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limits import Limits, RecordBudget
 
-_MAGIC, _HEADER_BYTES = b"\x03\x02\x23\x07", 20
 _ENTRY_POINT, _MODE, _CAPABILITY = 15, 16, 17
 # Also extensions, imports, the memory model and modes that go by id.
 _DECLARATIONS = (_ENTRY_POINT, _MODE, _CAPABILITY, 10, 11, 14, 331)
@@ -48,11 +48,11 @@ class Declarations(NamedTuple):
 
 
 def read_declarations(region: Region, limits: Limits) -> Declarations:
-    if region.peek(0, 4) != _MAGIC:
-        is_swapped = region.peek(0, 4) == _MAGIC[::-1]
+    if region.peek(0, 4) != MAGIC:
+        is_swapped = region.peek(0, 4) == MAGIC[::-1]
         error = UnsupportedError if is_swapped else MalformedError
         raise error("the data is not a little-endian SPIR-V module")
-    region.require(0, _HEADER_BYTES, "the SPIR-V header")
+    region.require(0, HEADER_BYTES, "the SPIR-V header")
     capabilities, entry_points, modes = [], [], {}
     for opcode, offset, data in _instructions(region, RecordBudget(limits)):
         first, second = unpack("<II", data[4:12].ljust(8, b"\0"))
@@ -67,7 +67,7 @@ def read_declarations(region: Region, limits: Limits) -> Declarations:
 
 
 def _instructions(region: Region, budget: RecordBudget) -> Iterator[tuple[int, int, bytes]]:
-    data, offset = region.peek(0, _FIRST_READ), _HEADER_BYTES
+    data, offset = region.peek(0, _FIRST_READ), HEADER_BYTES
     while offset + 4 <= len(data):
         opcode, words = unpack("<HH", data[offset : offset + 4])
         if words and opcode not in _DECLARATIONS:

@@ -9,9 +9,9 @@ from gpuobj.formats.base import CodeFormat, Context, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limits import Limits
 
-_MAGIC = b"\x03\x02\x23\x07"
+MAGIC = b"\x03\x02\x23\x07"
 _START = Layout("<4xI4xIII")
-_HEADER_WORDS = 5
+HEADER_BYTES = 20
 # An instruction's first word has its length in the upper half, and its opcode in the lower.
 _CAPABILITY, _FUNCTION, _FUNCTION_END = 0x20011, 0x50036, 0x10038
 _BETWEEN_FUNCTIONS = frozenset({8, 12, 317})
@@ -21,7 +21,7 @@ _FIRST_READ, _LARGEST_READ = 1 << 12, 1 << 16
 
 def _sniff(region: Region) -> bool:
     """In either byte order."""
-    return region.head.startswith((_MAGIC, _MAGIC[::-1]))
+    return region.head.startswith((MAGIC, MAGIC[::-1]))
 
 
 def _measure(region: Region, limits: Limits) -> int:
@@ -35,7 +35,7 @@ def _measure(region: Region, limits: Limits) -> int:
 
 
 def _function_ends(region: Region) -> Iterator[int]:
-    offset, size, between = 4 * _HEADER_WORDS, _FIRST_READ, False
+    offset, size, between = HEADER_BYTES, _FIRST_READ, False
     while len(data := region.peek(offset, size)) >= 4:
         from array import array
 
@@ -64,4 +64,4 @@ def _read(region: Region, context: Context) -> Iterator[Observation]:
     return read_spirv(region, context)
 
 
-SPIRV = CodeFormat("spirv", _sniff, _read, measure=_measure, signature=_MAGIC)
+SPIRV = CodeFormat("spirv", _sniff, _read, measure=_measure, signature=MAGIC)

@@ -58,7 +58,7 @@ class Intel(Vendor):
 
     def preference(self, target: Target, fit: Fit) -> tuple[int, ...]:
         """The GPU's own target before a compatible one."""
-        return (not fit.reason.endswith("this GPU"),)
+        return (str(target) in _ALSO_SERVES,)
 
     def refusal(self, gpu: Gpu, software: Software) -> Fit | None:
         return None
