@@ -61,6 +61,33 @@ def cpio(files):
     return out
 
 
+_RPM_LEAD, _RPM_HEADER = b"\xed\xab\xee\xdb".ljust(96, b"\0"), b"\x8e\xad\xe8\x01" + bytes(4)
+
+
 def rpm(files, codec="gzip"):
-    header = b"\x8e\xad\xe8\x01" + bytes(12)
-    return b"\xed\xab\xee\xdb".ljust(96, b"\0") + header * 2 + stream(cpio(files), codec)
+    return _RPM_LEAD + (_RPM_HEADER + bytes(8)) * 2 + stream(cpio(files), codec)
+
+
+def large_rpm(files):
+    """The form for a package with a file over 4 GB. Each file is its name, mode, inode and bytes.
+
+    Of the names of one inode, only the last is followed by the bytes.
+    """
+    names, modes, inodes, contents = zip(*files, strict=True)
+    count, entries, data = len(files), b"", b""
+    for tag, kind, value in (
+        (5008, 5, struct.pack(f">{count}Q", *map(len, contents))),
+        (1096, 4, struct.pack(f">{count}I", *inodes)),
+        (1116, 4, bytes(4 * count)),
+        (1030, 3, struct.pack(f">{count}H", *modes)),
+        (1117, 8, b"".join(each.encode() + b"\0" for each in names)),
+        (1118, 8, b"/\0"),
+    ):
+        entries += struct.pack(">IIII", tag, kind, len(data), 1 if tag == 1118 else count)
+        data += value
+    payload = b"".join(
+        pad(b"07070X%08x" % at, 4) + pad(each * (inodes[at] not in inodes[at + 1 :]), 4)
+        for at, each in enumerate(contents)
+    )
+    header = _RPM_HEADER + struct.pack(">II", len(entries) // 16, len(data)) + entries + data
+    return _RPM_LEAD + _RPM_HEADER + bytes(8) + header + stream(payload + cpio({}), "zstd")

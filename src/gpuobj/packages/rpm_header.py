@@ -11,7 +11,7 @@ from gpuobj.packages.names import PackageName
 _COUNTS, _ENTRY = Layout(">II"), Layout(">IIII")
 _NUMBERS = {3: Layout(">H"), 4: Layout(">I"), 5: Layout(">Q")}
 _NAME, _VERSION, _RELEASE, _FOLDER_NUMBERS, _NAMES, _FOLDERS = 1000, 1001, 1002, 1116, 1117, 1118
-SIZES, LARGE_SIZES, MODES, INODES = 1028, 5008, 1030, 1096
+LARGE_SIZES, MODES, INODES = 5008, 1030, 1096
 _MOST_ENTRIES, _LARGEST = 1 << 16, 256 << 20
 _JOURNAL_MODE, _WITHOUT_LOG = slice(18, 20), b"\1\1"
 

@@ -3,7 +3,11 @@ import subprocess
 
 import pytest
 
+from gpuobj.binary.region import Region
+from gpuobj.formats.archives.ar import AR
+from gpuobj.formats.base import Context
 from gpuobj.model.errors import CapacityError, MalformedError
+from gpuobj.model.limits import Limits
 from tests.builders import archives, elf
 from tests.formats.archives.listing import findings, listing
 
@@ -60,6 +64,6 @@ def test_a_corrupt_header():
         findings(archives.ar({"a": b"a"}) + b"x" * 60)
 
 
-def test_the_entry_limit():
+def test_too_many_members_are_refused_before_the_first_is_listed():
     with pytest.raises(CapacityError, match="entries=1"):
-        findings(archives.ar({"a": b"a", "b": b"b"}), entries=1)
+        next(AR.read(Region.of(archives.ar({"a": b"a", "b": b"b"})), Context(Limits(entries=1))))

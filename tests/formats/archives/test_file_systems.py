@@ -79,6 +79,15 @@ def test_what_rpmbuild_makes(root, tmp_path, payload):
     assert names(package) == {("solver", "2.1-3")}
 
 
+def test_an_rpm_whose_payload_leaves_names_and_sizes_to_the_header():
+    linked, other = fatbin("k", "sm_90"), fatbin("m", "sm_80")
+    files = [("lib", 0o40755, 1, b""), ("link", 0o120777, 2, b"odd")]
+    files += [("a", 0o100644, 3, linked), ("b", 0o100644, 3, linked), ("c", 0o100644, 4, other)]
+    listing = gpuobj.list_kernels(images.large_rpm(files))
+    assert [(row.path[-1], row.name) for row in listing.rows] == [("b", "k"), ("c", "m")]
+    assert [text for file in listing.files for text in file.problems] == []
+
+
 def names(source):
     return {(row.name, row.version) for row in gpuobj.doctor(source, gpus="h100").gpus[0].packages}
 

@@ -65,7 +65,7 @@ def test_data_after_the_end_is_named():
 def test_the_entry_limit():
     assert listing(archives.tar(FILES), entries=3)[1] == []
     members, (problem,) = listing(archives.tar(FILES), entries=2)
-    assert members == list(FILES.items())[:2]
+    assert members == []
     assert problem.startswith("capacity:")
 
 

@@ -2,10 +2,17 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from struct import Struct as Layout
 
 from gpuobj.binary.region import Region, align_up
-from gpuobj.formats.archives.members import LONGEST_NAME, cut_short, member_name, stored_member
+from gpuobj.formats.archives.members import (
+    LONGEST_NAME,
+    cut_short,
+    member_name,
+    refuse_too_many,
+    stored_member,
+)
 from gpuobj.formats.base import Context, FileFormat, Observation
 from gpuobj.model.errors import MalformedError
 from gpuobj.model.limitations import limitation
@@ -32,11 +39,11 @@ def _read(region: Region, context: Context) -> Iterator[Observation]:
             "a thin archive only names its members; inspect the files that `ar t` lists",
         )
         return
+    refuse_too_many(region, _ends(region), _HEADER.size, context.limits, "ar members")
     long_names = Region.of(b"")
     offset, count, last_indexed = len(_MAGIC), 0, 0
     while region.holds(offset, _HEADER.size):
         count += 1
-        context.limits.check("entries", count, "ar members")
         field, size = _header(region, offset)
         start = offset + _HEADER.size
         end = start + size
@@ -54,6 +61,14 @@ def _read(region: Region, context: Context) -> Iterator[Observation]:
         yield cut_short("ar", "inside a header")
     elif last_indexed >= region.size:
         yield cut_short("ar", "before the last member that its index names")
+
+
+def _ends(region: Region) -> Iterator[int]:
+    offset = len(_MAGIC)
+    with suppress(MalformedError):
+        while True:
+            offset = align_up(offset + _HEADER.size + _header(region, offset)[1], 2)
+            yield offset
 
 
 def _last_indexed(index: Region) -> int:

@@ -2,20 +2,31 @@
 
 import re
 import stat
+from binascii import unhexlify
 from collections.abc import Iterator
+from contextlib import suppress
+from struct import Struct as Layout
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from gpuobj.binary.region import Region, align_up
-from gpuobj.formats.archives.members import LONGEST_NAME, cut_short, member_name, stored_member
+from gpuobj.formats.archives.members import (
+    LONGEST_NAME,
+    cut_short,
+    member_name,
+    refuse_too_many,
+    stored_member,
+)
 from gpuobj.formats.base import Context, Observation
 from gpuobj.model.errors import MalformedError
 
-_NEW = re.compile(rb"07070[12]%s" % (rb"([\dA-Fa-f]{8})" * 13))
+_NEW = re.compile(rb"07070[12]([\dA-Fa-f]{104})")
+_FIELDS = Layout(">4xI8xI4xI16xI4x")
 _OLD = re.compile(rb"070707[0-7]{12}([0-7]{6})[0-7]{12}([0-7]{6})[0-7]{17}([0-7]{6})([0-7]{11})")
 _NUMBERED = re.compile(rb"07070X([\dA-Fa-f]{8})")
-_LONGEST_HEADER, _END = 110, b"TRAILER!!!"
+_SHORTEST_NUMBERED, _SHORTEST_HEADER, _LONGEST_HEADER = 16, 76, 110
+_END = b"TRAILER!!!"
 
 
 class CpioFile(NamedTuple):
@@ -35,10 +46,10 @@ class CpioReader(Struct, frozen=True):
     numbered: tuple[CpioFile, ...] = ()
 
     def __call__(self, region: Region, context: Context) -> Iterator[Observation]:
-        offset = count = 0
+        shortest = _SHORTEST_NUMBERED if self.numbered else _SHORTEST_HEADER
+        refuse_too_many(region, self._ends(region), shortest, context.limits, "cpio members")
+        offset = 0
         while region.holds(offset, len(_END)):
-            count += 1
-            context.limits.check("entries", count, "cpio members")
             file, start, alignment = self._header(region, offset)
             if file.name == _END:
                 return
@@ -50,13 +61,20 @@ class CpioReader(Struct, frozen=True):
             offset = align_up(start + file.size, alignment)
         yield cut_short("cpio", "without its end marker")
 
+    def _ends(self, region: Region) -> Iterator[int]:
+        offset = 0
+        with suppress(MalformedError):
+            while (found := self._header(region, offset))[0].name != _END:
+                file, start, alignment = found
+                yield (offset := align_up(start + file.size, alignment))
+
     def _header(self, region: Region, offset: int) -> tuple[CpioFile, int, int]:
         """Also where its bytes start, and their alignment."""
         head = region.peek(offset, _LONGEST_HEADER)
         if (match := _NUMBERED.match(head)) and int(match[1], 16) < len(self.numbered):
             return self.numbered[int(match[1], 16)], align_up(offset + match.end(), 4), 4
         if match := _NEW.match(head):
-            mode, links, size, length = (int(each, 16) for each in match.group(2, 5, 7, 12))
+            mode, links, size, length = _FIELDS.unpack(unhexlify(match[1]))
         elif match := _OLD.match(head):
             mode, links, length, size = (int(each, 8) for each in match.groups())
         else:

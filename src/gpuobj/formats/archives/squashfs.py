@@ -10,7 +10,7 @@ from gpuobj.formats.archives.conda_cache import CondaCache
 from gpuobj.formats.archives.members import cut_short, member_name
 from gpuobj.formats.archives.tar import Entry
 from gpuobj.formats.base import Child, Context, Observation
-from gpuobj.model.errors import CapacityError, MalformedError, UnsupportedError
+from gpuobj.model.errors import MalformedError, UnsupportedError
 from gpuobj.model.limitations import Limitation, failure
 from gpuobj.model.limits import MIB, Limits, check_expansion
 
@@ -165,7 +165,4 @@ def _walk(image: _Image, files: list[tuple[str, int]], limits: Limits) -> Iterat
                     inner.append((path + name + b"/", inode))
         except MalformedError as error:
             yield failure(error)
-        except CapacityError as error:
-            yield failure(error)
-            return
         folders += reversed(inner)

@@ -11,7 +11,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gpuobj.binary.region import Region, align_up, is_padding
-from gpuobj.formats.archives.members import cut_short, member_name, stored_member
+from gpuobj.formats.archives.members import cut_short, member_name, refuse_too_many, stored_member
 from gpuobj.formats.archives.unopened import Refusal
 from gpuobj.formats.base import Child
 from gpuobj.model.errors import CapacityError, MalformedError
@@ -24,6 +24,7 @@ _BLOCK = 512
 _RECORD, _LARGEST_RECORD = 20 * _BLOCK, MIB
 _END_MARKER = bytes(_BLOCK)
 _HEADER = Layout("100s24x12s20xc100s6s82x155s12x")
+_SIZE, _TYPE = slice(124, 136), slice(156, 157)
 _CHECKSUM = slice(148, 156)
 _OCTAL = re.compile(rb" *([0-7]*)[ \0]*")
 _PAX_RECORD = rb"(\d{1,7}) ([^=\n]+)="
@@ -31,6 +32,7 @@ _LARGEST_EXTENSION = MIB
 _LONG_FIELDS = {b"L": b"path", b"K": b"linkpath"}
 _PAX_TYPES = (b"x", b"X")
 _IGNORED_TYPES = (b"g", b"V")
+_EXTENSION_TYPES = {*_LONG_FIELDS, *_PAX_TYPES, *_IGNORED_TYPES}
 _SPARSE_FIELDS = (b"GNU.sparse.major", b"GNU.sparse.size", b"GNU.sparse.map")
 # By the standard, a type that is not known is a file.
 _TYPES: dict[bytes, EntryType] = {
@@ -96,12 +98,13 @@ def list_tar(region: Region, limits: Limits) -> tuple[list[Entry], Limitations]:
 
 
 def _walk(region: Region, limits: Limits) -> Iterator[Entry | Limitation]:
+    refuse_too_many(region, _ends(region), _BLOCK, limits, "tar members")
     first = offset = count = extensions = 0
     fields: dict[bytes, bytes] = {}
     while len(block := region.peek(offset, _BLOCK)) == _BLOCK and block != _END_MARKER:
         header = _parse_header(block, offset)
         offset += _BLOCK
-        if header.type in _LONG_FIELDS or header.type in _PAX_TYPES + _IGNORED_TYPES:
+        if header.type in _EXTENSION_TYPES:
             extensions += 1
             # One entry can have a pax header, a long name and a long link.
             limits.check("entries", extensions // 3, "extended tar headers")
@@ -127,6 +130,16 @@ def _walk(region: Region, limits: Limits) -> Iterator[Entry | Limitation]:
         )
     elif not is_padding(offset + 2 * _BLOCK, region.size, _RECORD, _LARGEST_RECORD):
         yield cut_short("tar", f"in {region.size - offset:,} zeros")
+
+
+def _ends(region: Region) -> Iterator[int]:
+    offset = 0
+    while len(block := region.peek(offset, _BLOCK)) == _BLOCK and block != _END_MARKER:
+        if (size := _number(block[_SIZE])) is None:
+            return
+        offset += _BLOCK + (0 if block[_TYPE] in _TYPES_WITHOUT_DATA else align_up(size, _BLOCK))
+        if block[_TYPE] not in _EXTENSION_TYPES:
+            yield offset
 
 
 def _has_checksum(block: bytes) -> bool:
