@@ -107,6 +107,15 @@ def test_a_stored_login(registry, tmp_path):
         assert PASSWORD not in result.stdout + result.stderr
 
 
+def test_only_the_login_that_docker_would_use_is_sent(registry, tmp_path, monkeypatch):
+    log_in(tmp_path / ".docker", registry, "stale")
+    log_in(tmp_path, f"https://{registry}", PASSWORD)
+    write(tmp_path, {".netrc": b"default login other password other", "auth.json": b""})
+    monkeypatch.setenv("REGISTRY_AUTH_FILE", str(tmp_path / "auth.json"))
+    image = f"docker://{registry}/closed:1?platform=linux/amd64"
+    assert run("targets", "--list", image).stdout.split() == ["sm_90"]
+
+
 @pytest.mark.parametrize(
     ("image", "option", "words"),
     [

@@ -7,7 +7,7 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -51,12 +51,15 @@ def pull(address: str, folder: str, meter: DownloadMeter) -> None:
             digest, manifest = repository.manifest(_chosen(manifest, wanted, is_named=bool(named)))
         blobs = {each["digest"]: each for each in (manifest["config"], *manifest["layers"])}
         meter.expect(reference, sum(int(each["size"]) for each in blobs.values()))
-        for each in blobs:
+        configuration, *layers = blobs
+        repository.blob(configuration, meter)
+        if named:
+            with open(repository.path_of(configuration), "rb") as file:
+                own = _platform_of(json.loads(file.read(_LARGEST_MANIFEST)))
+            if own != wanted:
+                raise NotFoundError(f"the image is only for {own}")
+        for each in layers:
             repository.blob(each, meter)
-        with open(repository.path_of(manifest["config"]["digest"]), "rb") as file:
-            own = _platform_of(json.loads(file.read(_LARGEST_MANIFEST)))
-        if named and own != wanted:
-            raise NotFoundError(f"the image is only for {own}")
     kind = manifest.get("mediaType", "application/vnd.oci.image.manifest.v1+json")
     index = {"schemaVersion": 2, "manifests": [{"mediaType": kind, "digest": digest}]}
     for name, document in (("index.json", index), ("oci-layout", {"imageLayoutVersion": "1.0.0"})):
@@ -94,25 +97,24 @@ class _Repository:
     def __init__(self, host: str | None, name: str, folder: str) -> None:
         from oras import defaults
         from oras.auth import get_auth_backend
-        from oras.container import Container
         from oras.provider import Registry
 
         logging.getLogger("oras.logger").disabled = True
         hub = defaults.registry
-        login = host or hub.index_name
-        if login in (hub.index_name, hub.index_hostname):
-            host, login = hub.default_v2_registry["host"], hub.index_server
+        spellings = [host or "", f"https://{host}"]
+        if host in (None, hub.index_name, hub.index_hostname):
+            host, spellings = hub.default_v2_registry["host"], [hub.index_server, hub.index_name]
             name = name if "/" in name else f"library/{name}"
         # As with Docker, only a registry on this computer may do without TLS.
         client = Registry(insecure=bool(_LOOPBACK.fullmatch(host or "")))
         client.session.request = partial(client.session.request, timeout=_TIMEOUT_SECONDS)
+        # Otherwise a login in `.netrc` would take the token's place.
+        client.session.auth = lambda request: request
         root = f"{client.prefix}://{host}/v2/"
         if client.session.get(root).headers.get("Www-Authenticate", "").startswith("Basic"):
             client.auth = get_auth_backend("basic", client.session)
             client.auth._basic_auth = ""
-        stored = Container("image")
-        stored.registry = login
-        client.auth.load_configs(stored, list(filter(os.path.isfile, _login_files())))
+        _load_login(client.auth, spellings)
         self._client, self._url, self._folder = client, root + name, folder
         self._accepted = ", ".join(defaults.default_manifest_accepted_media_types)
 
@@ -140,7 +142,11 @@ class _Repository:
     def manifest(self, reference: str) -> tuple[str, dict[str, Any]]:
         is_digest = ":" in reference and bool(self.path_of(reference))
         with self._get(f"manifests/{reference}") as reply:
-            data = reply.raw.read(_LARGEST_MANIFEST, decode_content=True)
+            data = b""
+            for chunk in reply.iter_content(MIB):
+                data += chunk
+                if len(data) > _LARGEST_MANIFEST:
+                    raise MalformedError("the image's manifest is too large")
         own = f"sha256:{hashlib.sha256(data).hexdigest()}"
         digest = reference if is_digest else reply.headers.get("Docker-Content-Digest", own)
         with open(self.path_of(digest), "wb") as file:
@@ -163,13 +169,21 @@ def _verify(digest: str, found: str) -> None:
         raise ChangedError(f"what the registry sent for {digest} has another hash")
 
 
+def _load_login(auth: Any, spellings: list[str]) -> None:
+    """From the first file that has one. oras would merge the files in no fixed order."""
+    for path in _login_files():
+        with suppress(OSError, ValueError, LookupError, AttributeError), open(path, "rb") as file:
+            auth._auth_config = json.load(file)
+            if any(map(auth._load_auth, spellings)):
+                return
+
+
 def _login_files() -> Iterator[str]:
-    """Those of Podman and Apptainer, and one that was moved. oras knows Docker's usual one."""
+    """Those of Podman, Docker and Apptainer."""
+    home = os.path.expanduser("~")
     yield os.environ.get("REGISTRY_AUTH_FILE", "")
-    yield os.path.expanduser("~/.apptainer/docker-config.json")
-    for variable, name in (
-        ("DOCKER_CONFIG", "config.json"),
-        ("XDG_RUNTIME_DIR", "containers/auth.json"),
-    ):
-        if folder := os.environ.get(variable):
-            yield os.path.join(folder, name)
+    if folder := os.environ.get("XDG_RUNTIME_DIR"):
+        yield os.path.join(folder, "containers", "auth.json")
+    docker = os.environ.get("DOCKER_CONFIG") or os.path.join(home, ".docker")
+    yield os.path.join(docker, "config.json")
+    yield os.path.join(home, ".apptainer", "docker-config.json")
