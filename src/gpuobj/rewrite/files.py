@@ -11,12 +11,11 @@ from gpuobj.formats.rewriting import children_of
 from gpuobj.model.errors import UnsupportedError
 from gpuobj.rewrite.changes import Outcome, RequestedChanges, require_same, with_ids
 from gpuobj.rewrite.containers import WRITERS
-from gpuobj.rewrite.hosts import HOST_FORMATS, rewrite_bare, rewrite_host
+from gpuobj.rewrite.hosts import HOST_WRITERS, rewrite_bare, rewrite_host
 from gpuobj.rewrite.resources import RewriteResources
 
-FILE_FORMATS = frozenset({*HOST_FORMATS, *WRITERS})
+FILE_FORMATS = frozenset({*HOST_WRITERS, *WRITERS})
 """The files whose containers can be rewritten."""
-"""The archives whose members can be. A zip has to be a wheel."""
 
 
 class Rewriter:
@@ -30,13 +29,13 @@ class Rewriter:
     def rewritten(
         self, file: Region, file_id: str | None = None, may_shrink: bool = True
     ) -> Region:
-        """The new file, as long as the workshop is open; `file` itself if nothing changes."""
+        """The new file, while the shared resources are open; `file` itself if nothing changes."""
         self._shared.tick()
         found, changes, shared = recognise(file, FORMATS), self._changes, self._shared
         name = found.name if found else None
         if name in WRITERS and may_shrink:
             new, outcome = rewrite_bare(file, file_id, changes, shared)
-        elif isinstance(found, FileFormat) and name in HOST_FORMATS:
+        elif isinstance(found, FileFormat) and name in HOST_WRITERS:
             new, outcome = rewrite_host(
                 found, file, file_id, changes, shared, may_shrink=may_shrink
             )

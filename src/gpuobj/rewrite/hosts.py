@@ -23,12 +23,13 @@ class _HostWriter(NamedTuple):
     differences: Callable[[Region, Region, Mapping[int, Moves], Limits], Iterator[str]]
 
 
-_WRITERS = {
+HOST_WRITERS = {
     "elf": _HostWriter(write_elf, elf_differences),
     "pe": _HostWriter(write_pe, pe_differences),
+    "coff": None,
 }
+"""By format. Without a writer, the freed bytes are zeroed where they stand."""
 _LARGEST_PAGE = 1 << 16
-HOST_FORMATS = frozenset({*_WRITERS, "coff"})
 
 
 def rewrite_bare(
@@ -60,7 +61,7 @@ def rewrite_host(
                 rows[section_id] = row
     if not rows:
         return file, Outcome(file.size)
-    writer = _WRITERS.get(host.name) if may_shrink else None
+    writer = HOST_WRITERS[host.name] if may_shrink else None
     if writer:
         slots = {_index(sections[key]): row.slots for key, row in rows.items()}
         new, unshrunk = writer.write(file, slots, shared.limits)

@@ -94,7 +94,7 @@ class _Scratch:
     def append(self, data: bytes) -> Region:
         with self._lock:
             if self._is_closed:
-                raise ValueError("the workshop is closed")
+                raise ValueError("the temporary file is closed")
             try:
                 self._file = self._file or tempfile.TemporaryFile(prefix="gpuobj-", buffering=0)  # noqa: SIM115
                 self._file.seek(self._size)

@@ -13,14 +13,13 @@ from gpuobj.analysis.prune.uses import container_uses
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.image import Image
 from gpuobj.inventory.alternatives import Member, Sorted, sort_code
-from gpuobj.inventory.code_files import units_of
+from gpuobj.inventory.code_files import HOST_FORMATS, units_of
 from gpuobj.inventory.device_link import as_linked, awaits_link
 from gpuobj.inventory.records import FileRecord, stored_bytes
 from gpuobj.inventory.removal import changes_in, losses
 from gpuobj.inventory.serving import portions, verdict_of
 from gpuobj.inventory.units import container_unit
 from gpuobj.rewrite.containers import WRITERS
-from gpuobj.rewrite.hosts import HOST_FORMATS
 
 _BEST_FIRST = ("native", "jit", "partial", "unknown", "no")
 _HIP_BEFORE_6 = re.compile(r"libamdhip64(?:[-.][0-9a-f]+)?\.so\.[1-5](?:\..*)?|amdhip64\.dll")
@@ -143,7 +142,7 @@ def _weigh_the_rest(
     containers: dict[str | None, str],
     asked: PruneRequest,
 ) -> None:
-    """Counts what the same asked would have taken from the code that is not rewritten."""
+    """Counts what the same request would have taken from the code that is not rewritten."""
     sizes = stored_bytes(record.objects)
     fixed = [each for each in code.containers if _id(each[0]) not in containers]
     unwanted = sum(_bytes(_unwanted(each, asked), sizes) for each in fixed)

@@ -68,7 +68,7 @@ class LooseFiles:
     """Collects the files of one input, since each one's fate depends on those beside it."""
 
     def __init__(self, root: str, asked: PruneRequest) -> None:
-        self._root, self._wish = root, asked
+        self._root, self._asked = root, asked
         self._files: list[LooseFile] = []
         self._code: list[FileRecord] = []
         self._going: list[LooseFile] = []
@@ -108,14 +108,14 @@ class LooseFiles:
 
     def _mark(self, going: list[LooseFile]) -> None:
         """A file answers only for the GPUs that could load it, as others may be put back alone."""
-        files, needed_by = {id(file.record): file for file in going}, cache(self._wish.needed_by)
+        files, needed_by = {id(file.record): file for file in going}, cache(self._asked.needed_by)
         for records, changes in self._changes_by_pool(going):
             lost = losses(changes).lost if changes else []
             for file in (files[id(record)] for record in records if id(record) in files):
                 code, plan = sort_code(file.record).loose, file.plan
                 own = (gpu for gpu in lost if any(needed_by(gpu, (each.image,)) for each in code))
                 rows = [each.row for each in code if each.row]
-                mark = mark_of(file.record, rows, own, self._wish)
+                mark = mark_of(file.record, rows, own, self._asked)
                 plan.marks[file.seen.id] = mark
 
     def on_disk(self) -> list[Doomed]:
@@ -172,8 +172,8 @@ class LooseFiles:
 
     def _judge(self, image: Image) -> bool:
         """A program picks by name, so a GPU may take any file that runs, and not only the best."""
-        is_loadable = any(self._wish.needed_by(gpu, (image,)) for gpu in self._wish.gpus)
-        return not is_loadable and bool(self._wish.unwanted([image]))
+        is_loadable = any(self._asked.needed_by(gpu, (image,)) for gpu in self._asked.gpus)
+        return not is_loadable and bool(self._asked.unwanted([image]))
 
     def _is_unwanted_as(self, target: str, image: Image) -> bool:
         return self._is_unwanted(image._replace(target=target, own_target=None))

@@ -47,7 +47,7 @@ def mark_of(
 
 
 def _in_words(asked: PruneRequest) -> str:
-    gpus = (gpu for asked in asked.by_name for gpu in asked)
+    gpus = (gpu for named in asked.by_name for gpu in named)
     names = [gpu.name if gpu.name == str(gpu.target) else f"the {gpu.name}" for gpu in gpus]
     parts = (("for", list(dict.fromkeys(names))), ("of", list(asked.drop)))
     return ", and ".join(f"{word} {_listed(items)}" for word, items in parts if items)

@@ -108,7 +108,7 @@ class Planner:
         installed: InstalledFiles,
         on_file: OnFile,
     ) -> None:
-        self._root, self._wish, self._on_file = root, asked, on_file
+        self._root, self._asked, self._on_file = root, asked, on_file
         self._permissions, self._installed = permissions, installed
 
     def plans(self, sources: list[Source], records: Iterable[FileRecord]) -> Iterator[FilePlan]:
@@ -147,7 +147,7 @@ class Planner:
             name = info.path.inside
             contents.is_wheel |= bool(RECORD.fullmatch(name))
             contents.is_signed |= bool(SIGNATURE.fullmatch(name))
-        cut = plan_cut(record, seen, self._wish) if record.objects else Cut()
+        cut = plan_cut(record, seen, self._asked) if record.objects else Cut()
         if record.problems and not cut.has_containers:
             why = reason("unsupported", record.problems[0].text)
             contents.plan.unread.append(
@@ -186,7 +186,7 @@ class Planner:
         has_work = any(part.cut.has_containers for part in plan.active)
         if path and has_work and (why := self._obstacle_on_disk(contents, path)):
             plan.abandon(why)
-        _note_changes(plan, contents.records, self._wish)
+        _note_changes(plan, contents.records, self._asked)
         if path and contents.files:
             obstacle = cache(partial(self._obstacle_on_disk, contents, path))
             self._on_file(plan, contents.files, obstacle)
