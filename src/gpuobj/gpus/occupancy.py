@@ -38,7 +38,6 @@ class Occupancy(NamedTuple):
     limiter: Limiter | None = None
     warps: int | None = None
     """Resident warps per NVIDIA multiprocessor, or waves per AMD SIMD."""
-    max_warps: int | None = None
     block_size: int | None = None
     block_size_source: BlockSizeSource | None = None
     limitation: str | None = None
@@ -110,7 +109,7 @@ def occupancy(
     else:
         limits, warps = launch.hardware.limits(launch.demand, size), launch.warps(size)
         limiter = "none" if warps == capacity else min(limits, key=limits.__getitem__)
-    return Occupancy(warps / capacity, limiter, warps, capacity, size, launch.source)
+    return Occupancy(warps / capacity, limiter, warps, size, launch.source)
 
 
 @lru_cache(maxsize=16384)
