@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from gpuobj.analysis.doctor.builds import Version
@@ -13,6 +13,7 @@ from gpuobj.gpus.libraries import (
     is_vendors_package,
     names_a_gpu,
     portable_api,
+    stem_and_major,
     vendor_of_driver,
     vendor_of_library,
 )
@@ -238,8 +239,12 @@ class Environment:
         installed = list(self.package_of) if self.home else []
         return list(file_faults(installed, self._whole.presence.look))
 
-    def libraries_like(self, stem: str) -> Iterator[str]:
-        return (name for name in sorted(self._names) if name.startswith(stem))
+    def other_version(self, library: str) -> str | None:
+        """The name of one that is here, and differs only in its major version."""
+        stem, major = stem_and_major(library)
+        alike = sorted(name for name in self._names if name.startswith(stem))
+        versions = ((name, *stem_and_major(name)) for name in alike)
+        return next((n for n, its, at in versions if its == stem and at not in (None, major)), None)
 
     def pinning(self, package: Package) -> Sequence[Package]:
         """The packages that require exactly its version, directly or through another."""

@@ -1,6 +1,5 @@
 """Whether a package's libraries would load, and whose fault it is if not."""
 
-import os
 from collections.abc import Iterator, Sequence
 
 from gpuobj.analysis.doctor import of_metadata
@@ -8,27 +7,21 @@ from gpuobj.analysis.doctor.answer import Code
 from gpuobj.analysis.doctor.environment import Environment
 from gpuobj.analysis.doctor.finding import Finding
 from gpuobj.analysis.doctor.installing import installer_of, reinstall_command
-from gpuobj.analysis.doctor.package import Package, Part, is_bundled, is_module, needs_of
+from gpuobj.analysis.doctor.of_search import Search
+from gpuobj.analysis.doctor.package import Package, Part, is_bundled, is_module
 from gpuobj.gpus.libraries import (
     compiler_library,
-    is_vendors_package,
     names_a_gpu,
-    stem_and_major,
     vendor_of_library,
 )
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.kinds import Maker
 from gpuobj.model.wording import listed
-from gpuobj.packages.commands import setting
 from gpuobj.packages.library_search import Library
 from gpuobj.packages.loader import Load, Problem
 from gpuobj.packages.notes import is_shared_library
-from gpuobj.packages.requirements import required_names
-from gpuobj.system.files import shown_path
 
 _LONGEST_SYMBOL = 60
-# Next to no program that opens one of these works without it.
-_ESSENTIAL = ("libcublas", "cublas", "librocblas", "libhipblas")
 
 
 class Loading:
@@ -40,6 +33,7 @@ class Loading:
         self._package, self._part, self._environment = package, part, environment
         self._maker, self._loader = maker, environment.loader
         self._ours = [each for each in part.libraries if self._is_ours(each)]
+        self._search = Search(package, part, environment, maker)
 
     def _is_ours(self, library: Library) -> bool:
         makers = self._environment.makers_of.get(library)
@@ -53,10 +47,7 @@ class Loading:
             yield from self._explained(entry, loads[entry], loads[entry].problems)
             return
         yield from self._of_optional_parts(entries)
-        yield from self._shadowed(list(loads.values()))
-        yield from self._borrowed(list(loads.values()))
-        yield from self._for_other_python(entries)
-        yield from self._opened_by_name()
+        yield from self._search.findings(loads, self._ours)
 
     def _entries(self) -> tuple[list[Library], bool]:
         """Those through which a program reaches the GPU, and whether it has others that do not."""
@@ -117,7 +108,9 @@ class Loading:
 
     def _is_absence(self, problems: Sequence[Problem]) -> bool:
         first = problems[0]
-        return first.kind == "library" and not any(map(self._other_version, first.names))
+        return first.kind == "library" and not any(
+            map(self._environment.other_version, first.names)
+        )
 
     def _concerns_the_gpu(self, problem: Problem) -> bool:
         if problem.kind in ("library", "broken"):
@@ -143,8 +136,10 @@ class Loading:
                 yield finding._replace(remedy=remedy, command=command, cause=culprit[0])
             elif culprit[1].status != "fail":
                 yield culprit[1]._replace(only_warns=False)
-        elif stranger := next(self._strangers(load, [*problem.suspects, problem.user]), None):
-            reason, remedy, command = self._against_variable(stranger, load)
+        elif stranger := next(
+            self._search.strangers(load, [*problem.suspects, problem.user]), None
+        ):
+            reason, remedy, command = self._search.against_variable(stranger, load)
             yield finding._replace(
                 reason=f"{finding.reason}; {reason}", remedy=remedy, command=command
             )
@@ -158,9 +153,15 @@ class Loading:
         if problem.kind == "broken":
             return f"needs {problem.names[0]}, which is damaged"
         if problem.kind == "library":
-            names = sorted(problem.names, key=lambda name: self._other_version(name) is None)
+            names = sorted(
+                problem.names, key=lambda name: self._environment.other_version(name) is None
+            )
             lack = f"needs {listed(names)}, which {'is' if len(names) == 1 else 'are'} not here"
-            return f"{lack}; {other} is" if (other := self._other_version(names[0])) else lack
+            return (
+                f"{lack}; {other} is"
+                if (other := self._environment.other_version(names[0]))
+                else lack
+            )
         names = [
             n if len(n) <= _LONGEST_SYMBOL else n[:_LONGEST_SYMBOL] + "…" for n in problem.names
         ]
@@ -177,13 +178,6 @@ class Loading:
         likely = [each for each in others if each in unmet]
         likely = likely or [each for each in others if not each.is_platform] or others
         return likely[0] if len(likely) == 1 else None
-
-    def _other_version(self, name: str) -> str | None:
-        stem, major = stem_and_major(name)
-        alike = (each for each in self._environment.libraries_like(stem) if each != name.lower())
-        versions = ((each, stem_and_major(each)) for each in alike)
-        found = (each for each, (its, n) in versions if its == stem and n not in (None, major))
-        return next(found, None)
 
     def _culprit(self, problem: Problem) -> tuple[Package, Finding] | None:
         """The package with a changed file or the CPU build that explains it, with that finding."""
@@ -214,7 +208,9 @@ class Loading:
         if unmet := [each for each in unmet if source in (None, environment.provider(each))]:
             return of_metadata.meeting(user, unmet, environment)
         if problem.kind == "library":
-            if any(vendor_of_library(n) and self._other_version(n) for n in problem.names):
+            if any(
+                vendor_of_library(n) and self._environment.other_version(n) for n in problem.names
+            ):
                 platform = VENDORS[self._maker].platform
                 return f"install a build of {user.subject} for the {platform} here", None
             variable = environment.places.variable
@@ -226,107 +222,3 @@ class Loading:
             installer = installer_of(source, environment)
             return f"update {source.name}", installer.upgrade(source.name) if installer else None
         return f"install a build of {user.subject} made for {source or 'this system'}", None
-
-    def _strangers(self, load: Load, libraries: Sequence[Library]) -> Iterator[Library]:
-        """Those that a variable has put in the place of the environment's own."""
-        for each in libraries:
-            if each in load.from_variable and each not in self._environment.owner_of:
-                own = self._loader.in_environment(each.path.name)
-                if own and each.size not in {library.size for library in own}:
-                    yield each
-
-    def _against_variable(self, stranger: Library, load: Load) -> tuple[str, str, str | None]:
-        places, folder = self._environment.places, load.from_variable[stranger]
-        rest = [each for each in places.variable_folders() if each != folder]
-        return (
-            f"{places.variable} takes {stranger.path.name} from {shown_path(folder)}",
-            f"take {shown_path(folder)} out of {places.variable}",
-            setting(places.variable, rest),
-        )
-
-    def _shadowed(self, loads: Sequence[Load]) -> Iterator[Finding]:
-        for load in loads:
-            own = {name for each in self._ours for name in needs_of(each)}
-            linked = [each for each in load.from_variable if each.path.name.lower() in own]
-            for stranger in self._strangers(load, linked):
-                if vendor_of_library(stranger.path.name):
-                    reason, remedy, command = self._against_variable(stranger, load)
-                    reason += ", in place of the environment's own"
-                    yield Finding("version", reason, remedy, [stranger.path], command)
-                    return
-
-    def _borrowed(self, loads: Sequence[Load]) -> Iterator[Finding]:
-        """A vendor's library that is here only for another package, and that no search leads to."""
-        package, places = self._package, self._environment.places
-        owner_of = self._environment.owner_of
-        borrowed = {
-            library: user
-            for load in loads
-            for library, user in load.borrowed.items()
-            if owner_of.get(user) is package and owner_of[library] is not package
-        }
-        if not borrowed or not all(owner_of[each].is_platform for each in borrowed):
-            return
-        user, names = next(iter(borrowed.values())), listed(each.path.name for each in borrowed)
-        if not (user.dynamic and places.knows_system_of(user.dynamic)) or self._may_preload():
-            return
-        folders = list(dict.fromkeys(os.path.abspath(places.folder_of(each)) for each in borrowed))
-        yield Finding(
-            "missing-library",
-            f"{user.path.name} finds {names} only if another package was imported first",
-            f"add {listed(folders)} to {places.variable}",
-            [user.path],
-            setting(places.variable, [*folders, *places.variable_folders()]),
-            only_warns=True,
-        )
-
-    def _may_preload(self) -> bool:
-        """Whether it knows of GPU packages, and so may load their libraries by path."""
-        package, environment = self._package, self._environment
-        if package.is_platform or not any(each.installer for each in package.distributions):
-            return True
-        names = (name for each in package.distributions for name in required_names(each))
-        bases = {each for each in environment.linked_by(package) if not each.is_platform}
-        return any(is_vendors_package(each) or names_a_gpu(each) for each in names) or any(
-            map(environment.is_for_gpus, bases | environment.required_by(package))
-        )
-
-    def _for_other_python(self, entries: Sequence[Library]) -> Iterator[Finding]:
-        """Where the system has that Python's library too, the module loads, and may then crash."""
-        for entry in filter(is_module, entries):
-            for version in filter(None, map(self._environment.other_python, needs_of(entry))):
-                if not self._loader.load(entry).problems:
-                    own = f"Python {self._environment.python}"
-                    reason = (
-                        f"{entry.path.name} links the library of Python {version}, not of {own}"
-                    )
-                    remedy = f"install a build of {self._package.subject} for {own}"
-                    yield Finding("version", reason, remedy, [entry.path])
-                    return
-
-    def _opened_by_name(self) -> Iterator[Finding]:
-        """A library may name several versions, and try each."""
-        wanted: dict[str, list[tuple[str, Library]]] = {}
-        for record in self._part.binaries if self._environment.is_whole else ():
-            library = self._package.libraries.get(record.path)
-            if record.linkage and library and not vendor_of_library(record.path.name):
-                for name in record.linkage.opened:
-                    if vendor_of_library(name) == self._maker:
-                        wanted.setdefault(stem_and_major(name)[0], []).append((name, library))
-        lacking = []
-        for stem, uses in wanted.items():
-            versioned = [(name, user) for name, user in uses if stem_and_major(name)[1]]
-            if not versioned or any(self._loader.finds(name, user) for name, user in versioned):
-                continue
-            name, user = versioned[-1]
-            other = self._other_version(name)
-            if other or (stem in _ESSENTIAL and any(file.targets for file in self._part.code)):
-                lacking.append((other is None, stem not in _ESSENTIAL, name, other, user))
-        for _, _, name, other, user in sorted(lacking, key=lambda each: each[:3])[:1]:
-            reason = f"{user.path.name} opens {name} as it runs, which is not here"
-            reason += f"; {other} is" if other else ""
-            remedy = f"install {name} and add its folder to {self._environment.places.variable}"
-            if other:
-                platform = VENDORS[self._maker].platform
-                remedy += f", or install a build of {self._package.subject} for the {platform} here"
-            yield Finding("missing-library", reason, remedy, [user.path], only_warns=True)
