@@ -306,3 +306,13 @@ def test_nor_is_code_built_with_device_debugging(tmp_path):
     source, cubin = fixtures.FOLDER / "sources" / "breakpoints.cu", tmp_path / "cubin"
     oracles.run("nvcc", "-G", "-cubin", "-arch=sm_90", source, "-o", cubin)
     assert False not in {stub for _, stub in stubs_of(cubin)}
+
+
+@pytest.mark.oracle
+def test_a_hostcall_may_be_an_inlined_printf():
+    oracles.tool("llvm-objdump")
+    statuses = {
+        feature: run("kernels", AMD, "--name=^hostcall", f"--uses={feature}").status
+        for feature in ("printf", "assert", "fp64")
+    }
+    assert statuses == {"printf": 3, "assert": 3, "fp64": 0}

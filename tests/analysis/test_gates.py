@@ -169,3 +169,10 @@ def test_dropping_a_real_target_leaves_its_ptx(tmp_path):
     for spelling in ("90-real", "sm_90-real", "8.0;90-real"):
         gpuobj.prune(path, tmp_path / "out", drop=spelling, force=True)
         assert gpuobj.check(tmp_path / "out", gpus="h100").verdicts[0].verdict == "jit"
+
+
+@pytest.mark.parametrize(("share", "meanings"), [(0.9, "90% or 0.9%"), ("1", "100% or 1%")])
+def test_a_share_that_may_be_a_fraction_is_refused(share, meanings):
+    with pytest.raises(gpuobj.RequestError, match=meanings):
+        check(nvidia.cubin(sm=90), gpus="h100", min_share=share)
+    assert check(nvidia.cubin(sm=90), gpus="h100", min_share=f"{share}%")

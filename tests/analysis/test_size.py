@@ -19,6 +19,7 @@ from gpuobj.analysis.size.answer import Dimension, SizeAnswer
 from gpuobj.analysis.size.api import size
 from tests import fixtures
 from tests.builders import amd, archives, elf, nvidia
+from tests.command import run
 from tests.effort import cases
 from tests.samples import SAMPLES
 
@@ -373,3 +374,9 @@ def test_threads_give_the_same_packed_sizes(monkeypatch):
     data = nvidia.library(nvidia.fatbin(nvidia.cubin_entry(random.Random(1).randbytes(400_000))))
     monkeypatch.setattr("gpuobj.analysis.size.packing.THOROUGH", 1)
     assert size(data, jobs=2) == size(data, jobs=1)
+
+
+def test_an_empty_folder_passes_no_budget(tmp_path):
+    assert run("size", tmp_path).status == 0
+    refused = run("size", tmp_path, "--budget=1MB")
+    assert (refused.status, "hold no file" in refused.stderr) == (3, True)

@@ -1,7 +1,7 @@
 """What the readers of instructions share: following calls, and filling in a kernel's facts."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import lru_cache
 from typing import TypeVar
 
@@ -26,6 +26,12 @@ def declared_features(kernel: Kernel) -> set[str]:
     """Those that AMD's hidden arguments give away, for which no instruction has to be read."""
     kinds = {each.kind for each in kernel.parameters if each.hidden}
     return {feature for kind, feature in _HIDDEN_ARGUMENTS.items() if kind in kinds}
+
+
+def perhaps_inlined(features: Collection[str]) -> set[str]:
+    """On AMD, an inlined printf or assert leaves only a call to the host."""
+    is_explained = any(each in features for each in RUNTIME_CALLS.values())
+    return {"printf", "assert"} if "hostcall" in features and not is_explained else set()
 
 
 def reached(start: Key, callees: Callable[[Key], Iterable[Key]], budget: RecordBudget) -> list[Key]:

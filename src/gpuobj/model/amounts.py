@@ -36,4 +36,6 @@ def percentage_of(given: float | str, what: str) -> float:
         share = -1
     if not 0 <= share <= 100:
         raise RequestError(f"{what} needs a percentage from 0 to 100, not {given!r}")
+    if 0 < share <= 1 and "%" not in str(given):
+        raise RequestError(f"{what}: {given} may mean {100 * share:g}% or {share:g}%; write which")
     return share

@@ -15,6 +15,7 @@ from gpuobj.analysis.diff.resources import (
 )
 from gpuobj.analysis.diff.scope import Scope
 from gpuobj.analysis.diff.snapshot import ImageKey, KernelFacts, KernelResources
+from gpuobj.formats.instructions import perhaps_inlined
 from gpuobj.gpus.launching import launchability
 
 _BENEFITS = (("tensor",), ("async-copy", "tma"))
@@ -135,11 +136,6 @@ def _uses(kernel: KernelFacts, slot: ImageKey) -> set[str] | None:
     return set[str]().union(*known) if known else None
 
 
-def may_print(features: set[str]) -> bool:
-    """On AMD an inlined printf leaves only a call to the host, which nothing else explains."""
-    return "hostcall" in features and features.isdisjoint(("printf", "assert", "malloc"))
-
-
 def _has_same_code(old: KernelFacts, new: KernelFacts, match: Match) -> bool:
     was = {digest for slot, digest in old.code if slot == match.old}
     return bool(was) and was == {digest for slot, digest in new.code if slot == match.new}
@@ -149,7 +145,7 @@ def _feature_change(old: set[str], new: set[str], is_same_kind: bool) -> str:
     """PTX has local memory that ptxas may do away with, and the reverse."""
     lost = [each for group in _BENEFITS if new.isdisjoint(group) for each in group if each in old]
     gained = [x for x in _COSTS if x in new - old and (is_same_kind or x != "local-memory")]
-    if may_print(new) and old.isdisjoint(("hostcall", "printf")):
+    if perhaps_inlined(new) and old.isdisjoint(("hostcall", "printf")):
         gained.append("hostcall, as for printf")
     parts = (("lost", lost), ("gained", gained))
     return "; ".join(f"{verb} {', '.join(features)}" for verb, features in parts if features)

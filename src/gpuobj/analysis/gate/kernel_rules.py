@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 from gpuobj.analysis.diff.answer import Violation
-from gpuobj.analysis.diff.harms import may_print
 from gpuobj.analysis.diff.routes import FileRoutes
 from gpuobj.analysis.diff.scope import Scope, loaded_slots
 from gpuobj.analysis.diff.snapshot import Filter, ImageKey, KernelFacts, KernelResources, Snapshot
 from gpuobj.analysis.gate.policy import KernelRule
 from gpuobj.analysis.listing.kernel_fields import checked_features
+from gpuobj.formats.instructions import perhaps_inlined
 from gpuobj.gpus.catalogue import Gpu
 from gpuobj.gpus.launching import GivenLaunch, launchability
 from gpuobj.gpus.occupancy import check_launch
@@ -187,5 +187,5 @@ def _against_features(rule: Rule, kernel: KernelFacts, code: _Code) -> Iterator[
                 yield f"it does not use {feature}"
             elif feature == "local-memory" and not kind.is_machine_code:
                 yield f"whether it uses {feature} is {code.unknown}"
-            elif feature == "printf" and may_print(uses):
-                yield "it uses hostcall, as for printf"
+            elif feature in perhaps_inlined(uses):
+                yield f"it uses hostcall, as for {feature}"

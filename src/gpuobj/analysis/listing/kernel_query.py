@@ -1,7 +1,7 @@
 """Listing kernels: narrowed, rated on GPUs, sorted and limited."""
 
 from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 from msgspec.structs import asdict, replace
@@ -26,7 +26,7 @@ from gpuobj.analysis.rows.kernels import (
 from gpuobj.engine.reading import Reading
 from gpuobj.engine.request import ReadOptions, Request
 from gpuobj.engine.sources import Inputs, Source
-from gpuobj.formats.instructions import declared_features
+from gpuobj.formats.instructions import declared_features, perhaps_inlined
 from gpuobj.gpus.targets import features_lacking_on
 from gpuobj.inventory.answers import Listing, listing_of, selection_of
 from gpuobj.model.amounts import Quantity, amount_of
@@ -263,7 +263,9 @@ class KernelQuery:
 
 
 def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
-    """Whether one of the features could lie in instructions that were not read."""
+    """Whether one of the features could be inlined, or lie in instructions that were not read."""
+    if features & perhaps_inlined(_known_uses(kernel)):
+        return True
     if _UNREAD not in codes_of(kernel.limitations):
         return False
     # Only a hidden argument tells of a hostcall.
@@ -271,7 +273,7 @@ def _may_use(kernel: Kernel, features: frozenset[str]) -> bool:
     return bool(features - features_lacking_on(kernel.target))
 
 
-def _known_uses(kernel: Kernel) -> Iterable[str]:
+def _known_uses(kernel: Kernel) -> Collection[str]:
     return declared_features(kernel) if kernel.uses is None else kernel.uses
 
 

@@ -38,7 +38,7 @@ from gpuobj.inventory.answers import (
     unmatched_selectors,
 )
 from gpuobj.model.amounts import Quantity, amount_of
-from gpuobj.model.errors import RequestError, encodable
+from gpuobj.model.errors import NotFoundError, RequestError, encodable
 from gpuobj.model.kinds import KERNEL_KINDS
 from gpuobj.model.limits import Limits
 from gpuobj.model.options import Option, Words, option
@@ -115,6 +115,8 @@ def size(
     finder = DuplicateFinder() if duplicates else None
     with Reading(request, options, all_packages="package" in dimensions) as reading:
         sources = reading.find(inputs)
+        if most is not None and not sources:
+            raise NotFoundError("the inputs hold no file, so nothing is held against the budget")
         attribution, parts = _read(reading.nodes(sources), planner, finder)
         raise_if_nothing_read(reading.tracker)
         if "package" in dimensions:

@@ -105,16 +105,22 @@ def command(
         key for key, value in (judging | {"fail_on": fail_on}).items() if value and value != "0"
     ]
     if baseline is not None:
-        if flags := [*given, *["gpus"] * bool(gpus), *["code"] * (code is not None)]:
-            raise RequestError(f"{option(flags[0])} applies when comparing, not to --save-baseline")
+        if gpus:
+            given.append("gpus")
+        if code is not None:
+            given.append("code")
+        if given:
+            raise RequestError(f"{option(given[0])} applies when comparing, not to --save-baseline")
         return _save(out, paths, baseline, {"force": force, **filters, **options})
     if force:
         raise RequestError("--force applies only to --save-baseline")
     if len(paths) != 2:
         raise RequestError("give two paths, OLD and NEW, or use --save-baseline FILE PATH...")
     if code is not None:
-        if flags := [*given, *["name"] * (filters.pop("name") is not None)]:
-            raise RequestError(f"--code shows one kernel, and takes no {option(flags[0])}")
+        if filters.pop("name") is not None:
+            given.append("name")
+        if given:
+            raise RequestError(f"--code shows one kernel, and takes no {option(given[0])}")
         return _show_code(out, paths, code, {"gpus": gpus, **filters, **options})
     answer = diff(paths[0], paths[1], fail_on=fail_on, gpus=gpus, **judging, **filters, **options)
     if out.format == "json":

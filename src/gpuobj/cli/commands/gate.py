@@ -74,7 +74,8 @@ def _section(violations: list[GateViolation], *, with_files: bool) -> Section:
 
 
 def _verdict(answer: GateAnswer) -> str:
-    accepted = f"; {counted(len(answer.accepted), 'violation')} accepted" * bool(answer.accepted)
+    count = len(answer.accepted)
+    accepted = f"; {counted(count, 'violation')} accepted" if count else ""
     if answer.passed:
         return f"Passed: {', '.join(answer.checked) or 'nothing else is asked'}{accepted}"
     return f"Failed: {', '.join(dict.fromkeys(each.gate for each in answer.violations))}{accepted}"
