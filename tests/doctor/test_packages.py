@@ -167,7 +167,8 @@ def test_a_conda_package_needs_the_gpu_build_only_if_it_says_so(tmp_path, build,
         ("<unknown>", ""),
     ],
 )
-def test_a_conda_command_keeps_the_channel(tmp_path, recorded, option):
+def test_a_conda_command_keeps_the_channel(tmp_path, monkeypatch, recorded, option):
+    monkeypatch.setenv("CONDA_EXE", "conda")
     rows = {"paths": [{"_path": "lib/libcudnn.so.9", "sha256": "0" * 64}]}
     fields = {"channel": recorded, "subdir": "linux-64", "paths_data": rows}
     conda_package(tmp_path, "libcudnn", {"lib/libcudnn_ops.so.9": library(ALL)}, **fields)
@@ -176,6 +177,13 @@ def test_a_conda_command_keeps_the_channel(tmp_path, recorded, option):
     gone, solver = (each.command for each in doctor(tmp_path, gpus="h100").gpus[0].packages)
     assert gone.endswith(f"--prefix {tmp_path}{option} --force-reinstall libcudnn=1=h0_0")
     assert solver.endswith(f"--prefix {tmp_path}{option} --channel mine 'libcudnn >=2'")
+    monkeypatch.delenv("CONDA_EXE")
+    monkeypatch.setenv("PATH", str(write(tmp_path / "tools", {"micromamba": b""})))
+    (tmp_path / "tools/micromamba").chmod(0o755)
+    assert doctor(tmp_path, gpus="h100").gpus[0].packages[0].command == (
+        f"micromamba remove --prefix {tmp_path} --force libcudnn"
+        f" && micromamba install --prefix {tmp_path}{option} libcudnn=1=h0_0"
+    )
 
 
 @pytest.mark.parametrize("make_link", [os.link, os.symlink])

@@ -63,15 +63,15 @@ class Installer(NamedTuple):
         version = package.package.version
         if not version or "+" in version or package.is_direct:
             return None
-        if self.tool == CONDA:
-            return self._line(
-                "install",
-                (f"{package.name}={version}={package.build or '*'}",),
-                "--force-reinstall",
-            )
-        return self._line(
-            "install", (f"{package.name}=={version}",), "--force-reinstall", "--no-deps"
-        )
+        if self.tool != CONDA:
+            pinned = f"{package.name}=={version}"
+            return self._line("install", (pinned,), "--force-reinstall", "--no-deps")
+        pinned = f"{package.name}={version}={package.build or '*'}"
+        if _conda() == CONDA:
+            return self._line("install", (pinned,), "--force-reinstall")
+        # With `--force-reinstall`, micromamba 2.9 does not find a build that its channel offers.
+        removal, again = self._line("remove", (package.name,), "--force"), self.install(pinned)
+        return removal and again and f"{removal} && {again}"
 
     def _line(self, action: str, requirements: tuple[str, ...], *flags: str) -> str | None:
         if not all(map(is_plain, requirements)):
