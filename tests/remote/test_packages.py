@@ -182,6 +182,7 @@ def test_a_file_of_requirements_as_people_save_it(index, tmp_path):
     ("text", "variables"),
     [
         ("# from C:\\work\\\nearly", {}),
+        ("early\\\r==1.0\r", {}),
         ("--pre --prefer-binary\nearly", {}),
         ("early==${WANTED}", {"WANTED": "1.0"}),
         ("-i {url}/simple\nearly", {"PIP_INDEX_URL": "{url}/wrong"}),
@@ -335,6 +336,13 @@ def test_the_newest_release_that_works_is_found_with_few_downloads(index):
 def test_no_release_works_on_a_gpu_that_is_newer_than_all(index):
     result = run("suggest", "frame", "--gpu=rtx5090", "--json")
     assert (result.status, result.json["version"], len(index.downloads())) == (1, None, 1)
+
+
+@pytest.mark.parametrize("start", ["", "frame @ "])
+def test_an_address_is_no_name_to_search_for(index, start):
+    with pytest.raises(gpuobj.RequestError, match="not the name") as raised:
+        gpuobj.suggest(f"{start}{index.with_login()}/files/{frame(3)[1]}", gpus="h100")
+    assert PASSWORD not in str(raised.value)
 
 
 def test_a_missing_extra_says_how_to_add_it(monkeypatch):

@@ -22,10 +22,10 @@ from gpuobj.model.extras import require_extra
 from gpuobj.model.limits import MIB
 from gpuobj.model.wording import listed
 from gpuobj.remote.addresses import IMAGE_SCHEME, PLATFORM_MARK
+from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import EXTRA
 from gpuobj.remote.meter import DownloadMeter
 from gpuobj.remote.platforms import Platform
-from gpuobj.remote.wheels import network_error
 
 _REFERENCE = re.compile(
     r"(?:(?P<host>localhost|[\w-]+(?:\.[\w-]+)+|[\w.-]+:\d+)/)?(?P<name>[a-z\d][a-z\d._/-]*)"

@@ -16,9 +16,9 @@ from packaging.version import Version
 from gpuobj.model.errors import GpuobjError
 from gpuobj.model.limits import MIB
 from gpuobj.remote.addresses import without_secrets
+from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import Indexes
 from gpuobj.remote.platforms import InstallTarget
-from gpuobj.remote.wheels import network_error
 
 if TYPE_CHECKING:
     from unearth import PackageFinder

@@ -32,7 +32,7 @@ _VALUED = (
 )
 _FIRST_OPTION = re.compile(r"(?:^|\s)(?=-)")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
-_CONTINUED = re.compile(r"^(?![ \t]*#)(.*)\\\r?\n", re.MULTILINE)
+_CONTINUED = re.compile(r"^(?![ \t]*#)(.*)\\\n", re.MULTILINE)
 _VARIABLE = re.compile(r"\$\{([A-Z0-9_]+)\}")
 # A path, a repository, or an address that is not a wheel's.
 _OF_SOURCE = re.compile(r"(?!.*\.whl\b)(?:[^;]*(?:[/\\]|\.tar\.gz|\.zip)|\.)")
@@ -125,4 +125,4 @@ def _lines_of(path: str) -> list[str]:
         text = read_file(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise MalformedError("it is not UTF-8 text; save it as that") from error
-    return _CONTINUED.sub(r"\1", text).splitlines()
+    return _CONTINUED.sub(r"\1", "\n".join([*text.splitlines(), ""])).splitlines()

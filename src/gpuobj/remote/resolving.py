@@ -22,12 +22,13 @@ from packaging.version import Version
 
 from gpuobj.model.errors import MalformedError, NotFoundError, naming
 from gpuobj.remote.addresses import without_secrets
+from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import Indexes
 from gpuobj.remote.platforms import InstallTarget
 from gpuobj.remote.releases import Offers
 from gpuobj.remote.requirement_files import Requirements
 from gpuobj.remote.running_uv import Reply, run_uv
-from gpuobj.remote.wheels import Wheel, network_error
+from gpuobj.remote.wheels import Wheel
 from gpuobj.system.files import read_file, shown_path
 
 _WITHOUT_WHEEL = re.compile(r"Wheels are required for `([\w.-]+)`")

@@ -12,19 +12,15 @@ from typing import NamedTuple, Self
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from gpuobj.model.errors import (
-    AccessDeniedError,
     ChangedError,
-    GpuobjError,
-    NotFoundError,
     UnsupportedError,
 )
-from gpuobj.remote.addresses import file_name_of, without_secrets
+from gpuobj.remote.addresses import file_name_of
+from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import PIP, Indexes
 from gpuobj.remote.meter import DownloadMeter
 
 _PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
-_REFUSED = re.compile(r"\b40[13]\b|[Uu]nauthorized|Forbidden|authentication|credentials")
-_LONGEST_COMPLAINT = 600
 _ALGORITHMS = {each for each in hashlib.algorithms_guaranteed if not each.startswith("shake")}
 
 
@@ -54,15 +50,6 @@ class Wheel(NamedTuple):
     @property
     def is_remote(self) -> bool:
         return self.address.startswith(("http://", "https://"))
-
-
-def network_error(what: str, complaint: str) -> GpuobjError:
-    text = without_secrets(" ".join(complaint.split()))
-    if len(text) > _LONGEST_COMPLAINT:
-        text = f"{text[: _LONGEST_COMPLAINT // 2]} … {text[-_LONGEST_COMPLAINT // 2 :]}"
-    if _REFUSED.search(text):
-        return AccessDeniedError(f"{what}, because the login was refused or is missing: {text}")
-    return NotFoundError(f"{what}: {text}")
 
 
 @contextmanager

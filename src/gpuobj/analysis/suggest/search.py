@@ -6,6 +6,7 @@ doubles its step until it is no longer too new, and then halves the distance.
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -23,6 +24,7 @@ from gpuobj.gpus import drivers
 from gpuobj.gpus.targets import Target, parse_target
 from gpuobj.model.errors import NotFoundError, RequestError
 from gpuobj.packages.commands import Installer
+from gpuobj.remote.addresses import without_secrets
 from gpuobj.remote.requirement_files import Requirements
 from gpuobj.remote.resolving import Resolution
 from gpuobj.remote.wheels import Wheel
@@ -35,10 +37,7 @@ _UNRESOLVABLE = "No solution found"
 
 class Search:
     def __init__(self, name: str, reader: WheelReader, asked: Asked, options: ReadOptions) -> None:
-        try:
-            self._wanted = Requirement(name)
-        except InvalidRequirement as error:
-            raise RequestError(f"{name!r} is not the name of a package") from error
+        self._wanted = _requirement(name)
         self._name = str(canonicalize_name(self._wanted.name))
         self._reader, self._asked, self._options = reader, asked, options
         self._tried: dict[Version, TriedRelease] = {}
@@ -160,6 +159,14 @@ class Search:
         if driver and major > (drivers.newest_toolkit(driver) or 0):
             return f"it requires CUDA {major}, for which driver {driver} is too old"
         return None
+
+
+def _requirement(name: str) -> Requirement:
+    """An address names one file, and so leaves nothing to search."""
+    with suppress(InvalidRequirement):
+        if not (wanted := Requirement(name)).url:
+            return wanted
+    raise RequestError(f"{without_secrets(name)!r} is not the name of a package")
 
 
 def _name_and_version(wheel: Wheel) -> tuple[str, Version]:
