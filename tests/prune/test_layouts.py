@@ -207,9 +207,9 @@ def _break_containers(monkeypatch, offset):
 
 
 def _break_host(monkeypatch, name, offset):
-    writer = hosts._WRITERS[name]
+    writer = hosts.HOST_WRITERS[name]
     monkeypatch.setitem(
-        hosts._WRITERS, name, writer._replace(write=_flipping(writer.write, offset))
+        hosts.HOST_WRITERS, name, writer._replace(write=_flipping(writer.write, offset))
     )
 
 
