@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from tarfile import USTAR_FORMAT, TarInfo
 
 from gpuobj import Limits
 from tests.builders import nvidia as nv
@@ -15,8 +16,13 @@ def ptx(count: int) -> bytes:
     return bytes(nv.ptx("".join(f".entry k{n} {{ ret; }}\n" for n in range(count))))
 
 
+def tar(count: int) -> bytes:
+    return b"".join(TarInfo(str(n)).tobuf(USTAR_FORMAT) for n in range(count)) + bytes(1024)
+
+
 CASES: list[tuple[str, str, Callable[[int], bytes], int]] = [
     ("a fatbin past `entries`", "targets", fatbin, Limits().entries),
+    ("a tar past `entries`", "targets", tar, Limits().entries),
     ("PTX past `records`", "kernels", ptx, Limits().records),
     ("PTX past `records`", "symbols", ptx, Limits().records),
 ]

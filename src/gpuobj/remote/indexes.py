@@ -100,10 +100,12 @@ class Indexes(NamedTuple):
             "UV_CONSTRAINT": " ".join(filter(os.path.isfile, self.listed("constraint"))),
             "UV_INSECURE_HOST": " ".join(self.listed("trusted-host")),
             "UV_PRERELEASE": "allow" if self.is_set("pre") else None,
-            "UV_KEYRING_PROVIDER": "subprocess" * ("subprocess" in self.listed("keyring-provider")),
+            "UV_KEYRING_PROVIDER": "subprocess"
+            if "subprocess" in self.listed("keyring-provider")
+            else "",
             "SSL_CERT_FILE": self.certificates,
             # pip also trusts the system's certificates, as a company's proxy needs.
-            "UV_SYSTEM_CERTS": "1" * any(map(os.path.isfile, _SYSTEM_STORES)),
+            "UV_SYSTEM_CERTS": "1" if any(map(os.path.isfile, _SYSTEM_STORES)) else "",
             "SSL_CLIENT_CERT": self.pip.get("client-cert"),
             "ALL_PROXY": self.pip.get("proxy"),
         }

@@ -64,7 +64,8 @@ def requirements_in(specs: Sequence[str], files: Sequence[str]) -> Requirements:
             if name == "find-links" and "://" not in value:
                 value = Path(_located(value, folder)).as_uri()
             settings.append((name, value))
-            lines += [f"--{name} {value}"] * (name in _FOR_UV)
+            if name in _FOR_UV:
+                lines.append(f"--{name} {value}")
         elif not name:
             lines.append(value)
     return Requirements(lines, of_source, settings)

@@ -88,7 +88,8 @@ class Resolver:
         options = ["--no-sources", "--python-version", self.target.full_version]
         if self.target.platform:
             options += ["--python-platform", self.target.platform.for_uv]
-        options += ["--no-index"] * self.indexes.is_set("no-index")
+        if self.indexes.is_set("no-index"):
+            options.append("--no-index")
         lines = [*lines, f"--find-links {Path(folder).as_uri()}"]
         while True:
             excluded = Path(folder, "excluded.txt")

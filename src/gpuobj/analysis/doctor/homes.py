@@ -128,5 +128,6 @@ class Homes:
                     seen[outer].append(home)
             if None in seen:
                 seen[None].append(home)
-                seen[home] += [None] * self.is_whole(None)
+                if self.is_whole(None):
+                    seen[home].append(None)
         return seen

@@ -37,7 +37,8 @@ def print_answer(
             for package in gpu.packages
         ]
         fields = [each for each in PackageDiagnosis.__struct_fields__ if each != "findings"]
-        out.rows(["gpu", "target", *fields, *["findings"] * (out.format != "csv")], rows)
+        nested = [] if out.format == "csv" else ["findings"]
+        out.rows(["gpu", "target", *fields, *nested], rows)
 
 
 def _print_page(

@@ -127,7 +127,8 @@ def _explain_launches(out: Output, rows: Sequence[OccupancyRow]) -> None:
             alike.setdefault(key, []).append(row.demangled_name or row.name)
     for (launch, gpu, reason), names in sorted(alike.items())[:_MOST_SENTENCES]:
         [who] = shorten_apart(names[:1], out.width // 2, brief=True).values()
-        who += f" and {len(names) - 1:,} more" * (len(names) > 1)
+        if len(names) > 1:
+            who += f" and {len(names) - 1:,} more"
         style = "red" if launch == "fails" else None
         out.paragraph(f"{LAUNCHES[launch]} on {gpu}: {who}; {reason}.", style=style)
     out.more(len(alike) - _MOST_SENTENCES, "see --fields launch,launch_reason", "more causes")

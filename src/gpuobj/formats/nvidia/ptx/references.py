@@ -35,4 +35,5 @@ class PtxReferences:
         if symbol.is_code or not (found := _BYTES.search(self._text(symbol))):
             return None
         value = bytes(int(each) & 0xFF for each in re.findall(rb"\d+", found[1]))
-        return as_text(value + b"\0" * (len(value) < (symbol.size or 0)), symbol.name)
+        is_padded = len(value) < (symbol.size or 0)
+        return as_text(value + b"\0" if is_padded else value, symbol.name)
