@@ -86,6 +86,7 @@ class Indexes(NamedTuple):
         """Variables, unlike arguments, are hidden from other users."""
         if self.is_of_uv:
             return {}
+        has_keyring = "subprocess" in self.listed("keyring-provider")
         links = (
             each for each in self.listed("find-links") if "://" in each or os.path.exists(each)
         )
@@ -100,9 +101,7 @@ class Indexes(NamedTuple):
             "UV_CONSTRAINT": " ".join(filter(os.path.isfile, self.listed("constraint"))),
             "UV_INSECURE_HOST": " ".join(self.listed("trusted-host")),
             "UV_PRERELEASE": "allow" if self.is_set("pre") else None,
-            "UV_KEYRING_PROVIDER": "subprocess"
-            if "subprocess" in self.listed("keyring-provider")
-            else "",
+            "UV_KEYRING_PROVIDER": "subprocess" if has_keyring else "",
             "SSL_CERT_FILE": self.certificates,
             # pip also trusts the system's certificates, as a company's proxy needs.
             "UV_SYSTEM_CERTS": "1" if any(map(os.path.isfile, _SYSTEM_STORES)) else "",
