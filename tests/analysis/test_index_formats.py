@@ -59,8 +59,12 @@ def test_doctor_answers_from_a_stored_index(name):
     assert [row.files for row in rows if row.code == "native"] == [[CUDA]]
 
 
-def test_todays_format_has_a_stored_sample():
-    assert manifest_of(STORED / f"index-{FORMAT_VERSION}")["format_version"] == FORMAT_VERSION
+def test_todays_format_has_a_stored_sample(tmp_path):
+    sample = STORED / f"index-{FORMAT_VERSION}"
+    assert manifest_of(sample)["format_version"] == FORMAT_VERSION
+    build_index(copies(tmp_path / "tree", 1), tmp_path / "index")
+    for table in TABLES:
+        assert schemas(sample, table) == schemas(tmp_path / "index", table)
 
 
 def test_what_an_older_format_lacks_is_null(monkeypatch):

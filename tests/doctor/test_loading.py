@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from gpuobj import doctor
+from gpuobj import build_index, doctor
 from tests import fixtures
 from tests.builders import archives
 from tests.command import run
@@ -366,3 +366,37 @@ def test_generated_environments_agree_with_the_loader(tmp_path, monkeypatch, bat
             (row,) = diagnosed(prefix).values()
         assert row.status == ("fail" if errors[-1] else "ok"), (seed, errors[-1], row.reason)
     assert 10 <= errors.count(None) <= 50
+
+
+def saved_as(form, tree):
+    saved = tree.with_name(form)
+    if form == "index":
+        build_index(tree.name, saved)
+    elif form == "squashfs":
+        subprocess.run([tool("mksquashfs"), tree, saved, "-quiet"], check=True)
+    else:
+        subprocess.run([tool("tar"), "--sort=name", "-cf", saved, tree.name], check=True)
+    if form == "image":
+        saved.write_bytes(archives.tar(archives.oci_files([saved.read_bytes()])))
+    if form == "indexed tar":
+        build_index(saved, saved := tree.with_name("index"))
+    return saved
+
+
+@pytest.mark.parametrize("form", ["tar", "image", "squashfs", "index", "indexed tar"])
+def test_a_file_counts_in_each_environment_that_links_it(site, tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    other = Site(tmp_path / "tree/other")
+    shutil.copytree(site.path, other.path, copy_function=os.link, dirs_exist_ok=True)
+    site.prefix.rename(tmp_path / "tree/first")
+    assert load_error(extension(other, "audio", "new_name")) is None
+    assert "old_name" in load_error(extension(other, "video", "old_name"))
+    saved = saved_as(form, tmp_path / "tree")
+    monkeypatch.chdir(other.prefix)
+    rows = doctor(saved, gpus="h100", jobs=1).gpus[0].packages
+    assert sorted((each.name, each.code) for each in rows) == [
+        ("audio", "native"),
+        *[("frame", "native")] * 2,
+        *[("nvidia-nccl-cu13", "native")] * 2,
+        ("video", "missing-symbol"),
+    ]

@@ -79,6 +79,8 @@ class FileInfo(Struct):
     cut_list: str | None = None
     """Its text, if it is the file in which a package lists what was pruned."""
     package_note: PackageNote | None = None
+    links: tuple[NestedPath, ...] = ()
+    """The further paths that hard links in its archive give it."""
 
 
 _NO_FILE = FileInfo(NestedPath(None))

@@ -62,6 +62,8 @@ class Child(Struct):
     """The reader shares state with its siblings', so all run in one process, in order."""
     blocks: Blocks | None = None
     """In place of `encoding`, for a member that can be read by range although it is compressed."""
+    links: Sequence[str] = ()
+    """The further names that hard links give a member."""
 
     @property
     def end(self) -> int:

@@ -76,7 +76,7 @@ def _summary(nodes: Iterable[Node[None]]) -> InputSummary:
                 yield node
 
     for record in file_records(until_abort()):
-        if record.objects or _is_of_note(record.info):
+        if record.objects or is_of_note(record.info):
             summary.records.append(condensed_record(record))
         else:
             summary.plain_files += 1
@@ -88,7 +88,7 @@ def _summary(nodes: Iterable[Node[None]]) -> InputSummary:
     return summary
 
 
-def _is_of_note(info: FileInfo) -> bool:
+def is_of_note(info: FileInfo) -> bool:
     shows = info.format or info.error or info.limitations or info.skimmed or info.named
     is_metadata = info.package_note is not None or info.cut_list is not None
     name = info.path.name

@@ -1,19 +1,20 @@
 """Gives each environment among the inputs the records that it would have if it were named alone."""
 
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.doctor.homes import environments_among
+from gpuobj.analysis.doctor.homes import Homes, environments_among
 from gpuobj.analysis.doctor.place import Place
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, SourceFinder
 from gpuobj.inventory.code_files import CondensedRecord
 from gpuobj.inventory.reading import Inventory, PathFilter
 from gpuobj.inventory.records import FileRecord
-from gpuobj.inventory.summaries import InputSummary
+from gpuobj.inventory.summaries import InputSummary, is_of_note
 from gpuobj.model.limits import Limits
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.library_search import file_at
@@ -40,29 +41,78 @@ def completed(
     prefixes = [each.python.prefix for each in wider.interpreters if each.python.is_own_tree]
     # What is read first lacks nothing.
     if prefixes and prefixes != place.inputs[:1]:
-        records += list(_shared(records, prefixes, keeps, options))
-    return wider, records
+        records += list(_shared(records, prefixes, "", keeps, options))
+    return wider, records + list(_linked(records, keeps))
+
+
+def completed_index(
+    folder: str, stored: Iterable[FileRecord], keeps: PathFilter, options: ReadOptions
+) -> Iterator[FileRecord]:
+    """An index holds a file once, so only the disk tells which environments share it."""
+    from gpuobj.analysis.index.layout import read_manifest
+    from gpuobj.analysis.index.places import base_of
+
+    records, homes = [], Homes(())
+    for record in stored:
+        homes.note(record)
+        if record.objects or is_of_note(record.info):
+            records.append(record)
+        else:
+            yield record
+    if prefixes := sorted(str(each) for each in homes.marked if not each.members):
+        records += list(_shared(records, prefixes, base_of(read_manifest(folder)), keeps, options))
+    yield from records + list(_linked(records, keeps))
+
+
+def _linked(records: Sequence[FileRecord], keeps: PathFilter) -> Iterator[FileRecord]:
+    """An archive's member, for each further environment in which it has a name."""
+    linked = [each for each in records if each.info.links]
+    if not linked:
+        return
+    homes = Homes(())
+    for record in records:
+        homes.note(record)
+    for record in (each for each in linked if each.info.package_note):
+        for path in record.info.links:
+            homes.note(moved(record, path, None))
+    for record in linked:
+        seen = {homes.home_of(record.path)}
+        for path in record.info.links:
+            if (home := homes.home_of(path)) not in seen and keeps(path.shown):
+                seen.add(home)
+                yield moved(record, path, record.info.package)
 
 
 def _shared(
-    records: Sequence[FileRecord], prefixes: Sequence[str], keeps: PathFilter, options: ReadOptions
+    records: Sequence[FileRecord],
+    prefixes: Sequence[str],
+    base: str,
+    keeps: PathFilter,
+    options: ReadOptions,
 ) -> Iterator[FileRecord]:
-    """conda and uv link one file into many environments, and a reading meets it only once."""
+    """conda and uv link one file into many environments, and a reading meets it only once.
+
+    Relative paths start in `base`.
+    """
     by_input: dict[str | None, list[FileRecord]] = {}
     for record in records:
         by_input.setdefault(record.path.input, []).append(record)
-    by_file = {file_at(path): each for path, each in by_input.items() if path}
+    by_file = {file_at(os.path.join(base, path)): each for path, each in by_input.items() if path}
     roots, limits = options.get("roots"), options.get("limits") or Limits()
     installed = InstalledPackages(Roots(roots))
     for prefix in prefixes:
-        for source in SourceFinder(ExitStack(), limits, roots).find(prefix):
-            shown, real, identity = source.shown, source.path, source.listed_as
-            if not (shown and real and identity) or shown in by_input or not keeps(shown):
+        start = os.path.join(base, prefix)
+        for source in SourceFinder(ExitStack(), limits, roots).find(start):
+            located, real, identity = source.shown, source.path, source.listed_as
+            if not (located and real and identity):
+                continue
+            shown = located.removeprefix(start.removesuffix(prefix))
+            if shown in by_input or not keeps(shown):
                 continue
             by_input[shown] = by_file.get((identity.device, identity.inode), [])
             for each in by_input[shown]:
                 path = NestedPath(shown, each.path.members)
-                owner = installed.owner_of_link(shown, real, source.size)
+                owner = installed.owner_of_link(located, real, source.size)
                 yield moved(each, path, each.info.package if package_archive(path) else owner)
 
 

@@ -13,7 +13,7 @@ from gpuobj.analysis.doctor.answer import (
     PackageDiagnosis,
     PackageFinding,
 )
-from gpuobj.analysis.doctor.completing import completed
+from gpuobj.analysis.doctor.completing import completed, completed_index
 from gpuobj.analysis.doctor.diagnosis import Case, diagnose
 from gpuobj.analysis.doctor.environment import Environment, environments
 from gpuobj.analysis.doctor.finding import System
@@ -86,8 +86,8 @@ def judge(
     vendors, candidates = code_of_vendors(g.vendor for g in gpus), Candidates(gpus, asked.software)
     scope = RecordScope("kernels", vendors, "of-all", whole=candidates, is_for_verdict=True)
     roots = named_paths(place.inputs)
-    ignored, is_of_an_index = Ignored(asked.ignore, roots), index_among(place.inputs) is not None
-    is_on_disk = not is_of_an_index and (not plan or plan.is_for_this_computer)
+    ignored, index = Ignored(asked.ignore, roots), index_among(place.inputs)
+    is_on_disk = index is None and (not plan or plan.is_for_this_computer)
     presence = Presence(Roots(options.get("roots")), ignored.keeps, is_on_disk=is_on_disk)
     is_this_computer = is_on_disk and set(devices.gpus) <= set(devices.detected)
     cpu = _CPUS.get(platform.machine().lower()) if is_this_computer and place.interpreters else None
@@ -97,10 +97,12 @@ def judge(
         return open_inventory(inputs, scope, options, ignored.keeps, reader)
 
     with read(place.inputs) as inventory:
-        records: Iterable[FileRecord] = inventory.records
+        records: Iterable[FileRecord]
         tracker = inventory.tracker
-        if not is_of_an_index:
+        if index is None:
             place, records = completed(place, inventory, read, ignored.keeps, options)
+        else:
+            records = completed_index(index, inventory.records, ignored.keeps, options)
         if plan:
             from gpuobj.analysis.doctor.planned import Install
 

@@ -136,6 +136,7 @@ class _Recorder(Reading[IndexFacts]):
                 info.unknown_section_names,
                 info.limitations,
                 info.error,
+                links=list(map(str, info.links)),
             )
             self._files.append((self.tracker.current, opening, node.probed))
 

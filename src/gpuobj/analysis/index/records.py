@@ -254,4 +254,5 @@ def _info_of(file: IndexedFile, input_path: str | None) -> FileInfo:
         linkage=file.linkage,
         cut_list=file.cut_list,
         package_note=file.package_note,
+        links=tuple(NestedPath.parse(each, input_path) for each in opening.links),
     )

@@ -26,6 +26,8 @@ class Opening(Struct):
     error: Failure | None
     abort: Failure | None = None
     """On the last file of an input whose reading broke off."""
+    links: list[str] = []
+    """The further paths that hard links in its archive give it."""
 
 
 class IndexedFile(Struct):

@@ -286,4 +286,5 @@ def member_info(task: Task) -> FileInfo | None:
     name = task.child.name if task.child.kind == "member" else None
     path = task.path if name is None else task.path.member(name)
     named = task.named and task.child.kind == "member" and name is None
-    return FileInfo(path, task.depth, named, task.decoded_size)
+    links = tuple(map(task.path.member, task.child.links))
+    return FileInfo(path, task.depth, named, task.decoded_size, links=links)

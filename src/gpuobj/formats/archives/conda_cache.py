@@ -16,26 +16,17 @@ class CondaCache:
         markers = filter(None, (_MARKER.search(entry.name) for entry in entries))
         bases = {marker.string[: marker.start()] for marker in markers}
         self._folders = tuple(f"{clean_path(base + CONDA_CACHE)}/" for base in bases)
-        self._hard_links: dict[str, str] = {}
-        self._link_targets: set[str] = set()
-        if not self._folders:
-            return
-        for entry in entries:
-            path = clean_path(entry.name)
-            if path.startswith(self._folders):
-                continue
-            if entry.type == "hardlink":
-                self._hard_links.setdefault(clean_path(entry.link), entry.name)
-            elif entry.type == "symlink":
-                target = posixpath.join(posixpath.dirname(path), entry.link)
-                self._link_targets.add(clean_path(target))
+        self._link_targets = {
+            clean_path(posixpath.join(posixpath.dirname(path), entry.link))
+            for entry in entries
+            if self._folders and entry.type == "symlink"
+            if not (path := clean_path(entry.name)).startswith(self._folders)
+        }
 
     def holds(self, path: str) -> bool:
         """A file that was installed as a symbolic link to the cache is there only once."""
         return path.startswith(self._folders) and path not in self._link_targets
 
-    def name_outside(self, entry: Entry) -> str | None:
+    def outside(self, names: list[str]) -> list[str]:
         """tar stores the bytes under the first name that it meets, which may be the cache's."""
-        if self._folders and self.holds(path := clean_path(entry.name)):
-            return self._hard_links.get(path)
-        return entry.name
+        return [each for each in names if not (self._folders and self.holds(clean_path(each)))]

@@ -64,12 +64,15 @@ def read_image_or_files(region: Region, entries: list[Entry]) -> Iterator[Observ
     for path, reader in plan:
         yield layout.layer(path, reader)
     layers = {layout.file(path) for path, _ in plan}
-    cache = CondaCache(entries)
+    cache, links = CondaCache(entries), dict[str, list[str]]()
+    for entry in (each for each in entries if each.type == "hardlink"):
+        links.setdefault(clean_path(entry.link), []).append(entry.name)
     for entry in entries:
         # Other blobs are manifests, configurations, or left over from images that are gone.
         is_file = entry.has_content and entry not in layers and not (plan and layout.is_blob(entry))
-        if is_file and (name := cache.name_outside(entry)):
-            yield entry.as_member(region, name)
+        others = links.get(clean_path(entry.name), ()) if links else ()
+        if is_file and (names := cache.outside([entry.name, *others])):
+            yield entry.as_member(region, *names)
     yield from _dangling_links(entries)
 
 

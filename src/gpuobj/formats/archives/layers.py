@@ -28,7 +28,7 @@ class _Overlay:
 
     def __init__(self) -> None:
         self.layers_read = 0
-        self.links_down: dict[str, str] = {}
+        self.links_down: dict[str, list[str]] = {}
         """The names of hard links whose original is in a lower layer, by that original's path."""
         self._nodes: dict[tuple[int, str], int] = {}
         self._hiding_file = [0]
@@ -83,8 +83,8 @@ class _LayerReader(Struct, frozen=True):
                 " so files that it deletes or replaces may be counted",
             )
         entries, problems = list_tar(region, context.limits)
-        for entry, name in sorted(self._survivors(entries).items(), key=lambda f: f[0].offset):
-            yield entry.as_member(region, self.prefix + name)
+        for entry, names in sorted(self._survivors(entries).items(), key=lambda f: f[0].offset):
+            yield entry.as_member(region, *(self.prefix + name for name in names))
         yield from problems
         for entry in entries:
             if path := clean_path(entry.name):
@@ -92,22 +92,24 @@ class _LayerReader(Struct, frozen=True):
         if not problems:
             self.overlay.layers_read |= self.layer
 
-    def _survivors(self, entries: list[Entry]) -> dict[Entry, str]:
-        """Each file that keeps a name, with the first such name."""
+    def _survivors(self, entries: list[Entry]) -> dict[Entry, list[str]]:
+        """Each file that keeps a name, with those that it keeps."""
         contents: dict[str, Entry] = {}
         for entry in entries:
             original = contents.get(clean_path(entry.link)) if entry.type == "hardlink" else None
             contents[clean_path(entry.name)] = original or entry
-        names: dict[Entry, str] = {}
-        links_down, cache = {}, CondaCache(entries)
+        names: dict[Entry, list[str]] = {}
+        links_down, cache = dict[str, list[str]](), CondaCache(entries)
         for path, entry in contents.items():
-            link_above = self.overlay.links_down.pop(path, None)
-            name = path if self._is_visible(path) and not cache.holds(path) else link_above
-            if name and entry.has_content:
-                names.setdefault(entry, name)
-            elif name and entry.type == "hardlink":
-                links_down[clean_path(entry.link)] = name
-        self.overlay.links_down |= links_down
+            kept = self.overlay.links_down.pop(path, [])
+            if self._is_visible(path) and not cache.holds(path):
+                kept.insert(0, path)
+            if kept and entry.has_content:
+                names.setdefault(entry, []).extend(kept)
+            elif kept and entry.type == "hardlink":
+                links_down.setdefault(clean_path(entry.link), []).extend(kept)
+        for path, kept in links_down.items():
+            self.overlay.links_down[path] = kept + self.overlay.links_down.get(path, [])
         return names
 
     def _is_visible(self, path: str) -> bool:

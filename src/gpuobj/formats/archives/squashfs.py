@@ -136,15 +136,18 @@ def read_squashfs(region: Region, context: Context) -> Iterator[Observation]:
     yield from _walk(image, files, context.limits)
     cache = CondaCache([Entry(name, "file", "", 0, 0, 0) for name, _ in files])
     # Hard links share an inode, and go by their first name.
-    first_names = {inode: name for name, inode in reversed(files) if not cache.holds(name)}
-    for inode, name in reversed(first_names.items()):
+    names: dict[int, list[str]] = {}
+    for name, inode in files:
+        if not cache.holds(name):
+            names.setdefault(inode, []).append(name)
+    for inode, (name, *links) in names.items():
         try:
             blocks = image.file(inode)
         except MalformedError as error:
             yield Child("member", 0, 0, name=name, limitations=[failure(error)])
             continue
         offset = blocks.offset if blocks.blocks else 0
-        yield Child("member", offset, blocks.stored_size, name=name, blocks=blocks)
+        yield Child("member", offset, blocks.stored_size, name=name, blocks=blocks, links=links)
 
 
 def _walk(image: _Image, files: list[tuple[str, int]], limits: Limits) -> Iterator[Limitation]:

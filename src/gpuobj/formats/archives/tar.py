@@ -62,9 +62,10 @@ class Entry(Struct, frozen=True, gc=False):
     def has_content(self) -> bool:
         return self.type in ("file", "sparse")
 
-    def as_member(self, region: Region, name: str) -> Child:
+    def as_member(self, region: Region, name: str, *links: str) -> Child:
         header = region.location(self.header_offset, self.offset - self.header_offset)
         member = stored_member(region, name, self.offset, self.size, header)
+        member.links = links
         if self.type == "sparse":
             # Without its holes, every offset in the file would be wrong.
             member.reader = Refusal("it is stored as a sparse file; unpack it with tar first")
