@@ -212,7 +212,7 @@ def test_shell_completion(words, offered):
         ('targets "$0" --json --target "$(printf \'\\377\')"', 0),
         ('check "$0" --json --gpu "$(printf \'\\377\')"', 2),
         ('kernels "$0" --name "a{99999999999}"', 2),
-        (f'inspect "$0" --view {"[" * 100_000}', 2),
+        (f'inspect "$0" --view "{"[" * 100_000}"', 2),
         ('kernels "$0" --json --max report_bytes=10', 3),
     ],
     ids=range(9),

@@ -71,11 +71,11 @@ class Agent:
 
 
 @contextmanager
-def serving(*flags, cwd=None, **client_options):
+def serving(*flags, cwd=None, program=GPUOBJ, **client_options):
     """Without `cwd` or a `--root`, the server may read whatever the tests use."""
     if cwd is None and "--root" not in flags:
         flags += tuple(word for drive in DRIVES for word in ("--root", drive))
-    command, *arguments = [*GPUOBJ, "mcp", *map(str, flags)]
+    command, *arguments = [*program, "mcp", *map(str, flags)]
     server = StdioServerParameters(command=command, args=arguments, env=dict(os.environ), cwd=cwd)
     with (
         start_blocking_portal() as portal,

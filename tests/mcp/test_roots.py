@@ -1,5 +1,6 @@
 """What a server without `--root` may read."""
 
+import sys
 import time
 
 import anyio
@@ -82,7 +83,12 @@ async def stay_silent(context):
 
 @pytest.mark.parametrize("callback", [refuse, stay_silent])
 def test_a_client_that_fails_to_list_its_roots_gets_nothing(tree, callback):
-    with serving(cwd=tree / WORK, mode="legacy", list_roots_callback=callback) as agent:
+    impatient = (
+        "import gpuobj.mcp.roots as roots, gpuobj.__main__ as program;"
+        " roots._ANSWER_SECONDS = 1; program.main()"
+    )
+    client = {"mode": "legacy", "list_roots_callback": callback}
+    with serving(cwd=tree / WORK, program=[sys.executable, "-c", impatient], **client) as agent:
         error = agent.error(INSPECT, path=tree / WORK / "k.cubin")
     assert error["code"] == "access-denied"
     assert "did not list them" in error["message"]

@@ -100,7 +100,8 @@ class Walk:
                 findings.children.append(layer)
             elif reader := file_reader(region, info, self._context):
                 findings.collect(reader(region, self._context))
-        node, tasks = Node[Any](file=info), []
+        node: Node[Any] = Node(file=info)
+        tasks = []
         # Most files of a folder are in no known format, and one read was all that they took.
         if info.format or findings.limitations or self._probes_everything or has_facts(info):
             if store:
@@ -121,7 +122,8 @@ class Walk:
         if names is not None or (is_only_listed(task, request) and not notes):
             row = task.row()
             row.inspection = clean_status(request, selected=False)
-            node, decoded, selected = Node[Any](row), None, False
+            node: Node[Any] = Node(row)
+            decoded, selected = None, False
             if names is not None:
                 node.names = KernelNames(len(names), names, without_decoding=True)
             if not self._probes_everything:
@@ -179,7 +181,7 @@ class Walk:
         if info:
             info.size = row.decoded_size
             settle_file(info, findings)
-        node = Node[Any](row, file=info)
+        node: Node[Any] = Node(row, file=info)
         if info or self._probes_everything:
             self._examine(node, task.stored, region if whole else None, findings)
         return node, tasks
