@@ -19,6 +19,48 @@ def test_every_recorded_address_finds_its_kernel(host):
         assert {row.name for row in answer.rows} == {name}
 
 
+@pytest.mark.parametrize("host", sorted(REGISTERED))
+def test_kernels_of_one_name_are_told_apart_by_their_addresses(host):
+    """Each unit registers its `local` for the container that also holds `one` or `two`."""
+    path, recorded = FOLDER / host, REGISTERED[host]
+    units = {container: name for container, _, name in recorded if name in ("one", "two")}
+    stubs = set()
+    for container, address, name in recorded:
+        if "local" not in name:
+            continue
+        objects = {row.object_id for row in gpuobj.find_kernel(path, units[container]).rows}
+        rows = gpuobj.find_kernel(path, hex(address)).rows
+        assert {row.object_id for row in rows} == objects
+        [[stub]] = {tuple(row.host_stubs) for row in rows}
+        assert stub == address or "hip" in host
+        assert {row.object_id for row in gpuobj.find_kernel(path, hex(stub + 1)).rows} == objects
+        stubs.add(stub)
+    assert len(stubs) == 2
+
+
+def test_each_vendors_kernel_has_its_own_stub():
+    rows = gpuobj.find_kernel(fixtures.EXAMPLE, "saxpy").rows
+    [cuda] = {tuple(row.host_stubs) for row in rows if row.kind != "amdgpu"}
+    [hip] = {tuple(row.host_stubs) for row in rows if row.kind == "amdgpu"}
+    assert len(cuda) == len(hip) == 1
+    assert cuda != hip
+    assert {row.kind for row in gpuobj.find_kernel(fixtures.EXAMPLE, hex(*hip)).rows} == {"amdgpu"}
+
+
+@pytest.mark.oracle
+def test_an_address_that_fits_either_kernel_of_a_name_says_so(tmp_path):
+    """nvcc's inner stub is known only by its name, which both units give it."""
+    for unit in "ab":
+        (tmp_path / f"{unit}.cu").write_text(
+            f"static __global__ void k(int* p) {{ *p = 1; }} void {unit}() {{ k<<<1, 1>>>(0); }}"
+        )
+    options = "-shared", "-Xcompiler=-fPIC", "--cudart=none", "-o", "two.so"
+    oracles.run("nvcc", *options, "a.cu", "b.cu", cwd=tmp_path)
+    symbols = oracles.run("llvm-nm", tmp_path / "two.so").splitlines()
+    inner, _ = (x.split()[0] for x in symbols if x.endswith(" _ZL20__device_stub__Z1kPiPi"))
+    assert "does not tell which" in run("show", tmp_path / "two.so", f"0x{inner}").stderr
+
+
 def test_an_address_of_no_kernel_is_not_found_and_another_host_cannot_tell():
     absent = run("show", FOLDER / "libcuda_O2.so", "0x1")
     assert (absent.status, absent.stderr) == (1, "found no kernel registered at 0x1\n")

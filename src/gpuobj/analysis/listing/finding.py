@@ -1,6 +1,6 @@
 """Everything about one kernel, in each code object that holds it."""
 
-from collections.abc import Callable, Container, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Generic, NamedTuple
 
 from msgspec import Struct
@@ -8,6 +8,7 @@ from msgspec.structs import asdict, astuple, replace
 
 from gpuobj.analysis.listing.answer import Candidate, KernelAnswer, KernelDetail, OccupancyDetail
 from gpuobj.analysis.listing.host_names import (
+    Registered,
     holding,
     is_address,
     registered_kernels,
@@ -133,11 +134,10 @@ class Search(NamedTuple, Generic[Probed]):
         if first and not registered.kernels:
             return first
         names = sorted({each for _, each in registered.kernels})
-        found = self._read_names(names or [name], among=registered.kernels)
+        found = self._read_names(names or [name], among=registered)
         if first:
             found.answer.limitations = first.answer.limitations
-        if not registered.kernels:
-            found.answer.limitations += registered.limitations
+        found.answer.limitations += registered.limitations
         return found._replace(is_filtered=False)
 
     def _read_names(
@@ -145,9 +145,9 @@ class Search(NamedTuple, Generic[Probed]):
         spellings: list[str],
         *,
         filtered: bool = True,
-        among: Container[tuple[NestedPath, str]] | None = None,
+        among: Registered | None = None,
     ) -> _Names:
-        """The first spelling that matches wins. With `among`, just those files' raw names match."""
+        """The first spelling that matches wins. With `among`, just those kernels match."""
         on, selection = self.on, self.request.selection
         # Which code a GPU loads depends on which objects have kernels at all.
         can_filter = filtered and not on and len(spellings) == 1
@@ -161,7 +161,8 @@ class Search(NamedTuple, Generic[Probed]):
         with Reading(request, self.options) as reading:
             for holder, kernels in self._code_objects(reading):
                 if among is not None:
-                    kernels = [each for each in kernels if (holder.path, each.name) in among]
+                    place = holder.path, holder.object.id
+                    kernels = [each for each in kernels if among.has(*place, each.name)]
                 for lookup in lookups:
                     lookup.observe(kernels)
                 for kernel in kernels:

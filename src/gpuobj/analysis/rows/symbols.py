@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, get_args
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gpuobj.analysis.rows.relocatable import without_linked_copies
 from gpuobj.engine.nodes import Node
@@ -59,21 +59,28 @@ class SymbolRow(Struct, gc=False):
     """The value of a string."""
 
 
-class _Host(Struct):
-    exports: frozenset[str] | None = None
-    registrations: "Registrations | None" = None
-    section_offsets: dict[str | None, int] = {}
-    container_offsets: dict[str | None, int] = {}
-    """For each object, where in the host the fatbin or bundle starts that holds it."""
+class ContainerOffsets(Struct):
+    """Where in a host the fatbins and bundles start, which is how a registration names one."""
+
+    of_sections: dict[str | None, int] = {}
+    of_objects: dict[str | None, int] = {}
+    """By id, that of the container which holds the object."""
 
     def place(self, row: GpuObject) -> None:
+        """Parents come first."""
         if row.kind == "native-section":
-            self.section_offsets[row.id] = row.location.offset
+            self.of_sections[row.id] = row.location.offset
         else:
             # A compressed bundle's location leaves out its header.
             start = (row.metadata_location or row.location).offset
-            own = self.section_offsets.get(row.parent_id, 0) + start
-            self.container_offsets[row.id] = self.container_offsets.get(row.parent_id, own)
+            own = self.of_sections.get(row.parent_id, 0) + start
+            self.of_objects[row.id] = self.of_objects.get(row.parent_id, own)
+
+
+class _Host(Struct):
+    exports: frozenset[str] | None = None
+    registrations: "Registrations | None" = None
+    containers: ContainerOffsets = field(default_factory=ContainerOffsets)
 
 
 class _Found(NamedTuple):
@@ -180,14 +187,14 @@ class SymbolSearch:
         elif node.probed and node.probed.fault:
             self.remark(path, node.probed.fault)
         if row and not node.file and path in self._hosts:
-            self._hosts[path].place(row)
+            self._hosts[path].containers.place(row)
         return node
 
     def _rows(self, path: NestedPath, row: GpuObject, found: _Found) -> list[SymbolRow]:
         symbols, users = found.symbols, self._readable(found.users)
         host = self._hosts.get(path, _Host())
         exports, registrations = host.exports, host.registrations
-        container = host.container_offsets.get(row.id)
+        container = host.containers.of_objects.get(row.id)
         if not registrations and "kernel" in self._probe.kinds:
             self.remark(path, NO_HOST_ADDRESSES)
         names = [source_name(each.name) for each in symbols]
