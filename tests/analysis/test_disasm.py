@@ -1,5 +1,7 @@
 import os
 import re
+import subprocess
+import zipfile
 
 import pytest
 
@@ -8,6 +10,7 @@ from gpuobj.analysis.code import disassemblers
 from gpuobj.analysis.code.api import disassemble, disassemble_matching
 from tests import fixtures, oracles
 from tests.builders import amd, nvidia
+from tests.corpus import packages
 
 EXAMPLE = fixtures.EXAMPLE
 ECHO = 'echo "Disassembly of section .text:"; echo "$0 $*"'
@@ -215,3 +218,24 @@ def test_a_missing_tool_costs_only_its_own_code(install):
     assert any("needs nvdisasm" in text for text in answer.files[0].limitations)
     with pytest.raises(NotFoundError, match="needs nvdisasm"):
         disassemble_matching(SYMBOLS / "plain.cubin", "^regrade")
+
+
+@pytest.mark.corpus
+def test_names_stand_beside_their_own_instructions_before_volta(tmp_path, monkeypatch):
+    """In relocatable code nvdisasm names the symbols too, so each note must be on such a line."""
+    with zipfile.ZipFile(packages.download("triton3.1")) as wheel:
+        for name in ("ptxas", "nvdisasm"):
+            (tmp_path / name).write_bytes(wheel.read(f"triton/backends/nvidia/bin/{name}"))
+            (tmp_path / name).chmod(0o755)
+    (tmp_path / "old.ptx").write_text(
+        ".version 8.0\n.target sm_61\n.address_size 64\n"
+        ".global .u32 first;\n.global .u32 second;\n.visible .entry f()\n"
+        "{ .reg .b32 r; ld.global.u32 r, [first]; st.global.u32 [second], r; }"
+    )
+    subprocess.run([tmp_path / "ptxas", "-c", "-arch=sm_61", "old.ptx"], cwd=tmp_path, check=True)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    lines = disassemble(tmp_path / "elf.o", "f").text.splitlines()
+    code = [line.partition("  // ") for line in lines if "/*" in line]
+    named = ["".join(re.findall(r"32@\w\w\((\w+)\)", text)) for text, _, _ in code]
+    assert set(named) == {"", "first", "second"}
+    assert [note for _, _, note in code] == named

@@ -22,6 +22,7 @@ _AMD_PLACE = re.compile(r"// ([0-9A-F]{8,}): ([0-9A-F ]+)")
 _BYTES_PLACE = re.compile(r"^  ([0-9a-f]{8})  ([0-9a-f ]+)")
 _ARGUMENT = re.compile(r"c\[0x0\]\[(0x[0-9a-f]+)\]")
 _LONGEST_LABEL = 120
+_SASS_BYTES = 16
 
 
 def annotated(
@@ -77,20 +78,24 @@ def _with_notes(
     text: str, symbol: DeviceSymbol, labels: dict[int, str], arguments: _Arguments
 ) -> str:
     base, parameters = arguments.of(symbol) if "c[0x0]" in text else (0, [])
+    # Before Volta an instruction has 8 bytes, and a function starts with a word that is not shown.
+    is_narrow = any(int(at, 16) % _SASS_BYTES for at in _SASS_PLACE.findall(text)[:2])
+    width = _SASS_BYTES // 2 if is_narrow else _SASS_BYTES
     lines, start = [], None
     for line in text.split("\n"):
         notes = [_argument_at(int(at, 16) - base, parameters) for at in _ARGUMENT.findall(line)]
-        if place := _place_of(line):
-            start = place.start if start is None else start
+        if place := _place_of(line, width):
+            if start is None:
+                start = place.start - place.start % _SASS_BYTES if is_narrow else place.start
             notes += (labels.get(at - start) for at in place)
         said = ", ".join(filter(None, notes))
         lines.append(f"{line}  // {said}" if said else line)
     return "\n".join(lines)
 
 
-def _place_of(line: str) -> range | None:
+def _place_of(line: str, sass_bytes: int) -> range | None:
     if found := _SASS_PLACE.search(line):
-        return range(int(found[1], 16), int(found[1], 16) + 16, 4)
+        return range(int(found[1], 16), int(found[1], 16) + sass_bytes, 4)
     if found := _AMD_PLACE.search(line) or _BYTES_PLACE.match(line):
         start = int(found[1], 16)
         return range(start, start + len(found[2].replace(" ", "")) // 2, 4)
