@@ -22,6 +22,14 @@ def test_kernels_are_searched_in_several_files_and_sorted(agent):
     assert reply["matched"] == len(registers)
 
 
+def test_a_search_says_whether_a_given_launch_works(agent):
+    """An H100 gives a block 48 KiB, and 227 KiB with the opt-in."""
+    question = {"paths": [fixtures.path("symbols/plain.cubin")], "gpus": ["h100"], "limit": 1}
+    for size, launch in (("1K", "ok"), ("100K", "needs-opt-in"), ("300K", "fails")):
+        [row] = agent.ask(SEARCH, dynamic_shared=size, **question)["rows"]
+        assert (row["launch"], row["launch_reason"] is None) == (launch, launch == "ok")
+
+
 def test_kernels_are_searched_by_feature_and_pattern(agent):
     paths = [FOLDER / "plain.cubin"]
     [row] = agent.ask(SEARCH, paths=paths, uses=["fp64"])["rows"]

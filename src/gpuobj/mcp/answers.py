@@ -20,7 +20,8 @@ _USUAL_FIELDS = (
     *("path", "object_id", "kind", "target", "name", "demangled_name"),
     *("registers", "static_shared_bytes", "private_bytes"),
 )
-_GPU_FIELDS = ("gpu", "occupancy", "occupancy_limiter")
+_GPU_FIELDS = ("gpu", "occupancy", "occupancy_limiter", "occupancy_limitation")
+_LAUNCH_FIELDS = ("launch", "launch_reason")
 
 
 class KernelMatches(Struct):
@@ -39,6 +40,8 @@ def search_kernels(inputs: Inputs, *, fields: list[str], **filters: Any) -> Kern
     added = [*picked_by, *split_list(filters["sort"] or ())]
     if filters["gpus"]:
         added += _GPU_FIELDS
+        if filters["block_size"] or filters["dynamic_shared"]:
+            added += _LAUNCH_FIELDS
     query = KernelQuery(fields=fields or [*_USUAL_FIELDS, *added], **filters)
     with closing(query.run(inputs, options)) as batches:
         rows = [{f: getattr(row, f) for f in query.fields} for batch in batches for row in batch]
