@@ -123,4 +123,4 @@ def test_kernels_whose_spills_are_unknown_are_counted():
     ]
     unrecorded = amd.code_object([amd.Kernel(vgpr_spills=None)])
     assert "1 compiled kernel left out" in list_kernels(unrecorded, spills=True).limitations[0]
-    assert "1 PTX kernel left out" in list_kernels(nvidia.ptx(), spills=True).limitations[0]
+    assert "1 PTX or SPIR-V kernel" in list_kernels(nvidia.ptx(), spills=True).limitations[0]

@@ -163,3 +163,16 @@ def test_the_progress_bar_waits_and_leaves_nothing_on_the_screen(monkeypatch):
     *_, drawn, blank, rest = click.unstyle(screen.getvalue()).split("\r")
     assert drawn.endswith("25%")
     assert (blank, rest) == (" " * len(drawn), "")
+
+
+def test_sarif_has_no_link_or_placeholder_in_a_name(tmp_path):
+    """SARIF 2.1.0 doubles braces, and puts a backslash before square brackets."""
+    (tmp_path / "{0}[a](1).so").write_bytes(EXAMPLE.read_bytes())
+    (tmp_path / "gpuobj.toml").write_text('paths = ["*.so"]\ngpus = ["v100"]\n')
+    sarif = run("gate", "--config", tmp_path / "gpuobj.toml", "--format=sarif").json
+    [result] = sarif["runs"][0]["results"]
+    assert r"{{0}}\[a\](1).so" in result["message"]["text"]
+
+
+def test_a_gpu_that_loads_nothing_does_not_make_the_file_empty_of_symbols():
+    assert run("symbols", EXAMPLE, "--gpu=v100").stdout == "No symbols of that sort.\n"

@@ -253,7 +253,7 @@ class KernelQuery:
         for why, count in self._unread.items():
             message = f"{counted(count, 'kernel')} not fully examined: {why.text}"
             answer.limitations.append(limitation(_UNREAD, message))
-        # PTX is not counted: it has no registers yet, so it does not spill.
+        # Code that is not compiled has no registers yet, so it does not spill.
         if undecided := self._undecided + self._unknown_spills[True]:
             message = (
                 f"the list is incomplete: {counted(undecided, 'kernel')} left out may match too"
@@ -284,7 +284,7 @@ def _key(row: OccupancyRow) -> tuple[str | None, ...]:
 def _spill_limitations(unknown: Counter[bool]) -> Limitations:
     causes = {
         "compiled kernel": (unknown[True], "the file records no spill count"),
-        "PTX kernel": (unknown[False], "spills are settled when PTX is compiled"),
+        "PTX or SPIR-V kernel": (unknown[False], "spills are settled when the code is compiled"),
     }
     return [
         limitation("spills-unknown", f"{counted(count, what)} left out: {why}")

@@ -47,6 +47,6 @@ def command(out: Output, options: ReadOptions, paths: Sequence[str], **filters: 
         print_symbols(out, kept)
         out.more(len(rows) - len(kept), "see --name, --kind and --target, or pipe it")
     else:
-        filtered = any(filters[key] for key in ("targets", "kinds", "name"))
+        filtered = any(filters[key] for key in ("targets", "kinds", "name", "gpus"))
         out.nothing_found(answer, "symbols of that sort" if filtered else "GPU symbols")
     return out.finish(answer, name_unmatched=query.name_unmatched)

@@ -10,6 +10,7 @@ from gpuobj.analysis.gate.answer import GateAnswer, GateViolation
 from gpuobj.model.name_patterns import tag_of
 
 _UNNEEDED = "unneeded-exception"
+_ESCAPES = str.maketrans({"\\": "\\\\", "[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def sarif_of(answer: GateAnswer) -> dict[str, Any]:
@@ -51,8 +52,8 @@ def _result(violation: GateViolation, config: str) -> dict[str, Any]:
 
 
 def _message(text: str) -> dict[str, str]:
-    """In SARIF's text, square brackets make a link."""
-    return {"text": text.replace("\\", "\\\\").replace("[", "\\[").replace("]", "\\]")}
+    """In SARIF's text, square brackets make a link, and braces a placeholder."""
+    return {"text": text.translate(_ESCAPES)}
 
 
 def _location(file: str, line: int) -> dict[str, Any]:
