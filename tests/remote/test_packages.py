@@ -171,6 +171,12 @@ def test_an_environment_keeps_what_meets_the_requirements(index, tmp_path):
         subprocess.run(["rm", "-r", folder], check=True)
 
 
+def chosen_by_pip():
+    pip = [sys.executable, "-m", "pip", "install", "-qI", "--dry-run", "--report=-", "-rr.txt"]
+    chosen = (each["metadata"] for each in json.loads(subprocess.check_output(pip))["install"])
+    return {each["name"]: each["version"] for each in chosen}
+
+
 def test_a_file_of_requirements_as_people_save_it(index, tmp_path):
     files = {"r.txt": "# mine\r\n-r more/base.txt\r\n-e .\r\n".encode("utf-8-sig")}
     write(tmp_path, files | {"more/base.txt": b"frame \\\n  ==1.12  # pinned\n"})
@@ -197,10 +203,8 @@ def test_a_file_of_requirements_means_what_it_does_to_pip(
         monkeypatch.setenv(name, value.format(url=index.url, login=index.with_login()))
     text = text.replace("{url}", index.url).replace("{folder}", str(index.folder))
     write(tmp_path, {"r.txt": text.encode()})
-    pip = [sys.executable, "-m", "pip", "install", "-qI", "--dry-run", "--report=-", "-rr.txt"]
-    (chosen,) = json.loads(subprocess.check_output(pip))["install"]
     (row,) = gpuobj.doctor(requirements="r.txt", gpus="h100").gpus[0].packages
-    assert (row.name, row.version) == ("early", chosen["metadata"]["version"])
+    assert {row.name: row.version} == chosen_by_pip()
 
 
 @pytest.mark.parametrize("line", ["--no-index -e ./app", "--no-index --edit=./app"])
@@ -257,6 +261,32 @@ def test_a_wheels_address(index):
 @pytest.mark.parametrize("name", ["any-source", "grown"])
 def test_no_old_release_is_judged_in_place_of_one_that_would_be_built(index, name):
     assert rows("--install", name) == [("source", None, "not-judged"), *NEWEST]
+
+
+@pytest.mark.parametrize(
+    ("options", "variables"),
+    [
+        ("--only-binary :all:", {}),
+        ("--prefer-binary --no-require-hashes", {}),
+        ("--no-binary :all: --only-binary Any_Source,source,frame,nvidia-cublas-cu13", {}),
+        ("--only-binary source --no-binary ext,frame --no-binary :none:", {}),
+        ("--no-binary ext", {"PIP_ONLY_BINARY": ":all:"}),
+        ("", {"PIP_PREFER_BINARY": "1"}),
+    ],
+)
+def test_an_old_wheel_is_judged_where_pip_is_told_to_take_it(
+    index, tmp_path, monkeypatch, options, variables
+):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    write(tmp_path, {"r.txt": f"{options}\nany-source".encode()})
+    assert chosen_by_pip()["source"] == "0.1"
+    assert rows("-r", "r.txt") == NEWEST
+
+
+def test_a_wheel_that_is_ruled_out_is_not_judged(index, tmp_path):
+    write(tmp_path, {"r.txt": b"--no-binary Early\nearly\nframe"})
+    assert rows("-r", "r.txt") == [("early", None, "not-judged"), *NEWEST]
 
 
 def test_an_old_wheel_is_judged_where_it_is_what_is_asked_for(index):

@@ -76,6 +76,12 @@ class Indexes(NamedTuple):
         named = map(os.environ.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"))
         return next(filter(None, (self.pip.get("cert"), *named)), None)
 
+    @property
+    def against_building(self) -> list[tuple[str, str]]:
+        """As a file of requirements would state them."""
+        found = [("only-binary", each) for each in self.listed("only-binary")]
+        return [*found, ("prefer-binary", "")] if self.is_set("prefer-binary") else found
+
     def listed(self, setting: str) -> list[str]:
         return [] if self.is_of_uv else self.pip.get(setting, "").split()
 

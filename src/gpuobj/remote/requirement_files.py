@@ -24,7 +24,8 @@ _LETTERS = {"r": "requirement", "c": "constraint", "e": "editable", "f": "find-l
 _LETTERS |= {"i": "index-url", "C": "config-settings"}
 _FOR_UV = ("index-url", "extra-index-url", "find-links", "no-index")
 _SETTINGS = (*_FOR_UV, "trusted-host", "pre")
-_FLAGS = ("no-index", "pre", "prefer-binary", "require-hashes")
+_OF_BUILDING = ("no-binary", "only-binary", "prefer-binary")
+_FLAGS = ("no-index", "pre", "prefer-binary", "require-hashes", "no-require-hashes")
 _VALUED = (
     *_LETTERS.values(),
     *("extra-index-url", "trusted-host", "hash", "no-binary", "only-binary"),
@@ -46,18 +47,21 @@ class Requirements(NamedTuple):
     of_source: Sequence[str] = ()
     settings: Sequence[tuple[str, str]] = ()
     """Those about indexes, in their order and by pip's names."""
+    building: Sequence[tuple[str, str]] = ()
+    """Likewise, those that choose between a wheel and source code."""
 
 
 def requirements_in(specs: Sequence[str], files: Sequence[str]) -> Requirements:
     typed = [line for spec in specs for line in spec.splitlines()]
     items = chain(_items(typed, "", 0), *(_included(_located(each, ""), 0) for each in files))
-    lines, of_source, settings = list[str](), list[str](), list[tuple[str, str]]()
+    lines, of_source = list[str](), list[str]()
+    settings, building = list[tuple[str, str]](), list[tuple[str, str]]()
     for name, written, folder in items:
         value = _with_variables(written)
         if name == "editable" or (not name and _OF_SOURCE.match(value)):
             of_source.append(_name_of_source(written))
-        elif name == "no-binary":
-            of_source += (each for each in value.split(",") if each != ":none:")
+        elif name in _OF_BUILDING:
+            building.append((name, value))
         elif name == "constraint":
             lines.append(f"--constraint {_located(value, folder)}")
         elif name in _SETTINGS:
@@ -68,7 +72,7 @@ def requirements_in(specs: Sequence[str], files: Sequence[str]) -> Requirements:
                 lines.append(f"--{name} {value}")
         elif not name:
             lines.append(value)
-    return Requirements(lines, of_source, settings)
+    return Requirements(lines, of_source, settings, building)
 
 
 def _items(lines: Sequence[str], folder: str, depth: int) -> Iterator[_Item]:

@@ -22,6 +22,7 @@ from packaging.version import Version
 
 from gpuobj.model.errors import MalformedError, NotFoundError, naming
 from gpuobj.remote.addresses import without_secrets
+from gpuobj.remote.building import Building
 from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import Indexes
 from gpuobj.remote.platforms import InstallTarget
@@ -37,6 +38,7 @@ _ADDED = re.compile(r"^ \+ (\S+(?: @ \S+)?)", re.MULTILINE)
 _ADDRESS = re.compile(r"https?://[^\s;]+")
 _AS_LOCK = ("--format", "pylock.toml")
 _OF_SOURCE = "is source code, which gpuobj never builds"
+_FORCED = "is built from source under --no-binary, which gpuobj never does"
 
 
 class Resolution(NamedTuple):
@@ -59,25 +61,37 @@ class Resolver:
         self.indexes = self.indexes.under(asked.settings)
         self.indexes.require_valid()
         not_judged = dict.fromkeys(asked.of_source, _OF_SOURCE)
+        building = Building([*self.indexes.against_building, *asked.building])
         with tempfile.TemporaryDirectory(prefix="gpuobj-") as folder:
             lines, options = asked.lines, list[str]()
             if sites:
                 copy = _with_metadata_of(sites, os.path.join(folder, "site"))
                 trial = ["install", "--dry-run", "--target", copy, "--requirements"]
-                remarks = self._ask(trial, lines, folder, not_judged).remarks
+                remarks = self._ask(trial, lines, folder, not_judged, building).remarks
                 added = _ADDED.findall(_with_logins(remarks, lines))
                 lines, options = [*(e for e in lines if e[0] == "-"), *added], ["--no-deps"]
-            lock = self._ask(["compile", *_AS_LOCK, *options], lines, folder, not_judged).output
+            action = ["compile", *_AS_LOCK, *options]
+            lock = self._ask(action, lines, folder, not_judged, building).output
             found = self._selected(tomllib.loads(lock), os.getcwd())
             stand_ins = set(os.listdir(folder))
-        for wheel in (each for each in found.wheels if each.file_name in stand_ins):
+        wheels = []
+        for wheel in found.wheels:
             name, version, *_ = parse_wheel_filename(wheel.file_name)
-            not_judged[name] = self.offers.why_no_wheel(Requirement(f"{name}=={version}"))
-        wheels = [each for each in found.wheels if each.file_name not in stand_ins]
+            if wheel.file_name in stand_ins:
+                not_judged[name] = self.offers.why_no_wheel(Requirement(f"{name}=={version}"))
+            elif building.is_forced(name):
+                not_judged[name] = _FORCED
+            else:
+                wheels.append(wheel)
         return Resolution(wheels, not_judged | found.not_judged)
 
     def _ask(
-        self, action: list[str], lines: list[str], folder: str, not_judged: dict[str, str]
+        self,
+        action: list[str],
+        lines: list[str],
+        folder: str,
+        not_judged: dict[str, str],
+        building: Building,
     ) -> Reply:
         """Resolves as an installer would, which builds a release that has no wheel.
 
@@ -97,10 +111,11 @@ class Resolver:
             excluded.write_text("\n".join(left_out), encoding="utf-8")
             excludes = ["--excludes", str(excluded)] if left_out else []
             reply = run_uv(["pip", *action, "-", *options, *excludes], self.indexes, lines)
+            to_build = [each for each in reply.passed_over if not building.is_avoided(each[0])]
             if reply.failed:
                 name = self._without_wheel(reply.remarks, not_judged)
                 not_judged[name] = self.offers.why_no_wheel(Requirement(name))
-            elif not self._add_stand_ins(reply.passed_over, folder):
+            elif not self._add_stand_ins(to_build, folder):
                 return reply
 
     def _without_wheel(self, complaint: str, known: Container[str]) -> str:
