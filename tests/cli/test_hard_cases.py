@@ -176,3 +176,18 @@ def test_sarif_has_no_link_or_placeholder_in_a_name(tmp_path):
 
 def test_a_gpu_that_loads_nothing_does_not_make_the_file_empty_of_symbols():
     assert run("symbols", EXAMPLE, "--gpu=v100").stdout == "No symbols of that sort.\n"
+
+
+def test_an_inventory_does_not_deny_a_kernel_that_it_never_looked_for():
+    view = '{"collection": "kernels", "names": ["_Z5saxpyifPKfPf"]}'
+    assert run("inspect", EXAMPLE, "--analysis=kernels", "--view", view).json["page"]["total"] == 6
+    refused = run("inspect", EXAMPLE, "--view", view)
+    assert (refused.status, "the analysis `kernels`" in refused.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("gpu", [(), ("--gpu=v100",)])
+def test_targets_are_not_called_exact_beside_a_damaged_file(tmp_path, gpu):
+    (tmp_path / "whole.so").write_bytes(EXAMPLE.read_bytes())
+    (tmp_path / "cut.so").write_bytes(EXAMPLE.read_bytes()[:9000])
+    result = run("check", tmp_path, "--expect=8.0;9.0+PTX;gfx90a;gfx942;gfx1100", *gpu)
+    assert result.stdout.endswith("has the expected targets, but some code could not.\n")

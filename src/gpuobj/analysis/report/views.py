@@ -75,6 +75,8 @@ def _page(report: Report, targets: list[TargetRow], view: View) -> Page:
     if view.collection == "objects":
         rows = report.objects
     elif view.collection == "kernels":
+        if report.analysis == "inventory":
+            raise RequestError("view: an inventory reads no kernels; use the analysis `kernels`")
         rows = _narrowed_kernels(report.kernels, view)
     if view.ids is not None:
         ids = set(view.ids)

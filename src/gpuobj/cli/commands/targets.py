@@ -50,7 +50,7 @@ def command(
 
 
 def _print_names(out: Output, rows: list[TargetRow]) -> None:
-    """As `check --expect` takes them, so only NVIDIA's and AMD's."""
+    """As `check --expect` takes them, so without those that it would not know."""
     names = in_natural_order(name for row in rows for name in _selectors(row))
     if out.format == "json":
         out.json(names)

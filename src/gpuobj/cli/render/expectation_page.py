@@ -4,6 +4,7 @@ from gpuobj.analysis.check.answer import CheckAnswer, Expectation
 from gpuobj.cli.output import SCREENFUL, Output
 from gpuobj.cli.render.name_labels import shorten_apart
 from gpuobj.cli.render.text import shown
+from gpuobj.inventory.answers import met_damage
 from gpuobj.inventory.units import EXAMPLES
 from gpuobj.model.wording import counted, listed
 
@@ -12,6 +13,13 @@ _MOST_TARGETS = 40
 
 def differing(answer: CheckAnswer) -> list[Expectation]:
     return [each for each in answer.expectation or () if not each.is_met]
+
+
+def _has_unread_code(answer: CheckAnswer) -> bool:
+    """Where a GPU fails too, `passed` does not tell."""
+    if all(each.passed for each in answer.verdicts):
+        return not answer.passed
+    return met_damage(answer.files)
 
 
 def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> None:
@@ -36,7 +44,7 @@ def print_expectation(out: Output, answer: CheckAnswer, *, all_files: bool) -> N
     out.more(hidden, "--all-files lists all", "more file" if hidden == 1 else "more files")
     if wrong:
         out.line("The targets are not those expected.", "red")
-    elif not answer.passed and all(each.passed for each in answer.verdicts):
+    elif _has_unread_code(answer):
         out.line("What could be read has the expected targets, but some code could not.", "red")
     elif answer.expectation:
         files = counted(len(answer.expectation), "file")
