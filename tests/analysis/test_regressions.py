@@ -78,6 +78,10 @@ def test_another_shape_of_as_many_required_threads(tmp_path):
     saved = gpuobj.save_baseline(square, tmp_path / "gpu.baseline").path
     assert violations(saved, row) == [("launch", "it must now be launched with blocks of 256x1x1")]
     assert violations(saved, square) == []
+    text = Path(saved).read_text()
+    assert " block=16x16x1" in text
+    Path(saved).write_text(text.replace(" block=16x16x1", ""))
+    assert violations(saved, square) == []
 
 
 def test_debug_information_left_on():
@@ -210,8 +214,8 @@ def gates_between(tmp_path, old, new):
     }
 
 
-def relocatable(*targets):
-    code = fatbin("k", *targets, relocatable=True)
+def relocatable(*targets, kernels="k"):
+    code = fatbin(kernels, *targets, relocatable=True)
     return elf.host({"__nv_relfatbin": code}, type=elf.ET_REL)
 
 
@@ -260,6 +264,20 @@ def test_code_for_others_to_link_is_held_to_its_targets():
 def test_an_added_object_for_others_to_link_loses_no_gpu(tmp_path):
     kept = {"liba.so": library(PLAIN)}
     assert gates_between(tmp_path, kept, kept | {"k.o": relocatable("sm_80")}) == set()
+
+
+@pytest.mark.parametrize("left", ["j k", "j"], ids=["a source is added", "a source is split"])
+def test_a_static_library_of_relocatable_code_may_gain_a_member(left):
+    old = archives.ar({"a.o": relocatable("sm_80", kernels="j k")})
+    new = archives.ar({"a.o": relocatable("sm_80", kernels=left), "b.o": relocatable("sm_80")})
+    assert violations(old, new) == []
+
+
+def test_a_device_link_beside_plain_code_equals_its_baseline(tmp_path):
+    built = fixtures.path("verdicts/librdc_mixed.so")
+    saved = gpuobj.save_baseline(built, tmp_path / "gpu.baseline").path
+    changes = gpuobj.diff(saved, built).gpus
+    assert (changes.gained, changes.lost) == ([], [])
 
 
 def test_tuning_excuses_only_a_block_size_that_the_name_gives():

@@ -59,11 +59,26 @@ def gpu_changes(sides: Sides, renames: Mapping[str, str], asked: Asked) -> GpuCh
 
 def _as_linked(sides: Sides, pairs: list[tuple[str, str]]) -> Sides:
     """Code that both sides ship for others to link serves the GPUs that it would once linked."""
-    old, new = dict(sides.old), dict(sides.new)
-    for before, after in pairs:
-        if old[before].awaits_link and new[after].awaits_link:
-            old[before], new[after] = _linked(old[before]), _linked(new[after])
-    return Sides(old, new)
+
+    def side(files: _Files, others: _Files, partners: Mapping[str, str]) -> _Files:
+        if not any(each.awaits_link for each in others.values()):
+            return files
+        found = dict(files)
+        for path, file in files.items():
+            if path in partners:
+                if file.awaits_link and others[partners[path]].awaits_link:
+                    found[path] = _linked(file)
+            elif _is_for_others(path, file):
+                found[path] = _linked(file)
+        return found
+
+    backwards = {after: before for before, after in pairs}
+    return Sides(side(sides.old, sides.new, dict(pairs)), side(sides.new, sides.old, backwards))
+
+
+def _is_for_others(path: str, file: FileFacts) -> bool:
+    """Unlike a library or a program whose own device link was left out."""
+    return file.awaits_link and (file.is_bare or is_never_loaded(NestedPath.parse(path)))
 
 
 def _linked(file: FileFacts) -> FileFacts:
@@ -195,11 +210,8 @@ def _lost(
 
 def _loaded(files: _Files) -> list[FileFacts]:
     """As in `check`, an object for others to link does not count beside other code."""
-    return [
-        file
-        for path, file in files.items()
-        if not (file.awaits_link and is_never_loaded(NestedPath.parse(path)))
-    ] or list(files.values())
+    loaded = [file for path, file in files.items() if not _is_for_others(path, file)]
+    return loaded or list(files.values())
 
 
 def _no_longer_whole(

@@ -79,13 +79,23 @@ def unit_of(
 
 def _images(keys: set[ImageKey], shapes: Shapes) -> Iterable[Image]:
     """Those of the unit that has exactly these, since they tell versions and a device link."""
-    for images in shapes:
-        if {key_of(each) for each in images if not each.linked_at_load} == keys:
-            return images
+    fitting = [
+        images
+        for images in shapes
+        if {key_of(each) for each in images if not each.linked_at_load} == keys
+    ]
+    if fitting:
+        return min(fitting, key=_rank)
     # Of images for one target, the least demanding stands for all, whatever their order.
     listed = sorted((each for images in shapes for each in images), key=_demands, reverse=True)
     known = {key_of(each): each for each in listed if not each.linked_at_load}
     return (known.get(key) or key.image for key in sorted(keys, key=repr))
+
+
+def _rank(images: tuple[Image, ...]) -> tuple[object, ...]:
+    """Nothing says which of such units holds a kernel, and a baseline does not keep their order."""
+    is_linked_again = any(each.linked_at_load for each in images)
+    return not is_linked_again, sorted(map(_demands, images)), sorted(map(repr, images))
 
 
 def _demands(image: Image) -> tuple[bool, bool, int]:
