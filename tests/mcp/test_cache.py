@@ -1,4 +1,5 @@
 import gc
+import json
 import os
 import time
 import tracemalloc
@@ -139,3 +140,13 @@ def test_progress_only_grows_over_two_passes():
         call.advance(Progress(*progress))
         seen.append(call.progress)
     assert seen == [(5, 10), (10, 10), (12, 30), (30, 30)]
+
+
+@pytest.mark.usefixtures("later")
+def test_a_change_to_tritons_record_beside_a_cubin_is_noticed(ask, tmp_path):
+    (path := tmp_path / "kernel.cubin").write_bytes(fixtures.read("symbols/plain.cubin"))
+    for shared in (512, 16384):
+        record = {"name": "regrade", "num_warps": 4, "shared": shared}
+        (tmp_path / "kernel.json").write_text(json.dumps(record))
+        [row] = ask(KERNEL, path=str(path), name="regrade", gpus=["h100"])["rows"]
+        assert row["dynamic_shared_bytes"] == shared

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeVar, cast
 import msgspec
 from msgspec import Struct
 
+from gpuobj.analysis.listing.triton import may_have_record, record_path
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import Progress, ReadOptions
 from gpuobj.engine.sources import SourceFinder
@@ -19,6 +20,7 @@ from gpuobj.mcp.arguments import Arguments
 from gpuobj.mcp.cache import Cache
 from gpuobj.model.errors import AccessDeniedError, CancelledError
 from gpuobj.model.limits import MIB, Limits
+from gpuobj.model.paths import NestedPath
 from gpuobj.system.files import FileIdentity
 
 Answer = TypeVar("Answer", bound=Struct)
@@ -53,7 +55,7 @@ class Call:
 
 class _Stamp(NamedTuple):
     digest: bytes
-    """Differs once any input is written to, replaced, added or removed."""
+    """Differs once any input, or Triton's record beside one, changes, comes or goes."""
     settled: bool
     """False if an input is so new that another write could leave the same times."""
 
@@ -133,9 +135,11 @@ class Session:
             for source in finder.find(path):
                 if source.named and source.error and source.error.code == AccessDeniedError.code:
                     raise source.error.as_error(source.shown)
-                identity = _identity(source.path)
-                digest.update(repr((path, source.shown, source.error, identity)).encode())
-                settled = settled and (identity is None or identity.is_settled(now))
+                found = [_identity(source.path)]
+                if may_have_record(file := NestedPath(source.shown)):
+                    found.append(_identity(str(record_path(file))))
+                digest.update(repr((path, source.shown, source.error, found)).encode())
+                settled = settled and all(each.is_settled(now) for each in found if each)
         return _Stamp(digest.digest(), settled)
 
 

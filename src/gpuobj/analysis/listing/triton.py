@@ -36,6 +36,10 @@ Record = TritonLaunch | Unreadable | None
 """None if there is no JSON file, or it is another program's."""
 
 
+def may_have_record(path: NestedPath) -> bool:
+    return path.name.endswith((".cubin", ".hsaco"))
+
+
 def record_path(path: NestedPath) -> NestedPath:
     return path.with_suffix(".json")
 
@@ -50,7 +54,7 @@ class TritonRecords:
         self._in_archive = lru_cache(maxsize=1)(self._read_archive)
 
     def beside(self, path: NestedPath) -> Record:
-        if not path.name.endswith((".cubin", ".hsaco")):
+        if not may_have_record(path):
             return None
         if path.members:
             return self._in_archive(path.input).get(record_path(path))
