@@ -191,3 +191,9 @@ def test_targets_are_not_called_exact_beside_a_damaged_file(tmp_path, gpu):
     (tmp_path / "cut.so").write_bytes(EXAMPLE.read_bytes()[:9000])
     result = run("check", tmp_path, "--expect=8.0;9.0+PTX;gfx90a;gfx942;gfx1100", *gpu)
     assert result.stdout.endswith("has the expected targets, but some code could not.\n")
+
+
+def test_kernels_sort_by_the_name_that_the_table_shows():
+    lines = run("kernels", EXAMPLE, "--target=sm_80", "--sort=kernel").stdout
+    names = [line.partition("(")[0].split()[-1] for line in lines.splitlines()[1:]]
+    assert names == ["matmul<32>", "reduce_sum<double>", "reduce_sum<float>", "saxpy"]

@@ -10,9 +10,7 @@ import click
 from gpuobj.cli.failures import guarded
 from gpuobj.cli.output import Output
 from gpuobj.engine.request import ReadOptions
-from gpuobj.model.errors import (
-    RequestError,
-)
+from gpuobj.model.errors import RequestError
 from gpuobj.model.limits import Limits
 from gpuobj.model.options import Keyword, flag_of, keywords_of, naming_flags
 from gpuobj.remote.addresses import downloading_once, is_address

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-from gpuobj.analysis.index.tables import (
-    Declared,
-)
+from gpuobj.analysis.index.tables import Declared
 from gpuobj.engine.nodes import FileInfo
 from gpuobj.engine.request import Visit
 from gpuobj.engine.walk.code_object import CODE_READERS

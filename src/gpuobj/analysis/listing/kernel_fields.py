@@ -92,6 +92,9 @@ def sorted_by(rows: list[Row], field: str, *, reverse: bool) -> list[Row]:
             return natural_order(value)
         if field == "object_id":
             return [int(part) for part in value[1:].split(".")]
+        if field == "demangled_name":
+            # Only a template's name has a return type, which the usual table leaves out.
+            return value.removeprefix("void ")
         if field == "used_by":
             return -len(value)
         return value if isinstance(value, str | list) else -value
