@@ -1,14 +1,13 @@
 """From what the host calls a kernel, an address or a stub's name, to the kernel's own name."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
 from gpuobj.analysis.listing.answer import KernelDetail
 from gpuobj.analysis.rows.symbols import NO_HOST_ADDRESSES, ContainerOffsets
-from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.engine.nodes import Node, Probed
 from gpuobj.engine.reading import Reading
@@ -22,10 +21,8 @@ from gpuobj.model.paths import NestedPath
 from gpuobj.system.demangle import Demangler
 
 if TYPE_CHECKING:
-    from gpuobj.formats.hosts.elf.registration import Registration, Registrations
+    from gpuobj.formats.hosts.elf.registration import Registration
 
-_Containers = list[int | None]
-"""Their offsets in the host; None for one that is not known. Empty if none can be picked."""
 _COPY_UNKNOWN = limitation(
     "not-recorded",
     "several kernels have this name, and the address does not tell which is meant; give one of"
@@ -70,55 +67,18 @@ class _HostProbe(Struct, frozen=True):
     typed: str
     limits: Limits
 
-    def __call__(self, visit: Visit) -> dict[str, _Containers] | None:
-        """By raw name, the containers that are meant. None if registrations cannot be told."""
+    def __call__(self, visit: Visit) -> "dict[str, list[Registration]] | None":
+        """None for a file whose registrations cannot be told."""
         from gpuobj.formats.hosts.elf.linked import addresses_of
         from gpuobj.formats.hosts.elf.registration import read_registrations
-        from gpuobj.formats.hosts.elf.stubs import kernels_around
+        from gpuobj.formats.hosts.elf.stubs import kernels_at
 
         if (region := _host_of(visit)) is None:
             return None
         typed = self.typed
         wanted = {int(typed, 16)} if is_address(typed) else addresses_of(region, self.limits, typed)
-        registrations = read_registrations(region, self.limits) if wanted else None
-        if registrations is None:
-            return None
-        if meant := _registered_where(registrations, lambda at: at in wanted):
-            return meant
-        address, by_name = min(wanted), registrations.by_name
-        if names := kernels_around(region, self.limits, address, registrations):
-            return {name: self._around(region, address, by_name[name]) for name in names}
-        # Where nothing tells how long a function is, its start is still known.
-        pointer_at = _pointers_of(region, self.limits)
-        return _registered_where(registrations, lambda at: pointer_at(at) in wanted)
-
-    def _around(self, region: Region, address: int, found: "list[Registration]") -> _Containers:
-        from gpuobj.formats.hosts.elf.registration import Registrations
-        from gpuobj.formats.hosts.elf.stubs import kernels_around
-
-        if len({each.address for each in found}) == 1:
-            return [each.container_offset for each in found]
-        # Under names that no symbol has, each registration is judged by its address alone.
-        apart = {f"copy {number}": [each] for number, each in enumerate(found)}
-        near = kernels_around(region, self.limits, address, Registrations(apart, None))
-        return [apart[each][0].container_offset for each in near]
-
-
-def _registered_where(
-    registrations: "Registrations", is_meant: Callable[[int], bool]
-) -> dict[str, _Containers]:
-    return {
-        name: containers
-        for name, found in registrations.by_name.items()
-        if (containers := [each.container_offset for each in found if is_meant(each.address)])
-    }
-
-
-def _pointers_of(region: Region, limits: Limits) -> Callable[[int], int | None]:
-    """HIP registers a kernel under the address of a pointer to its stub."""
-    from gpuobj.formats.hosts.elf.linked import AddressSpace
-
-    return AddressSpace(ElfFile(region, limits), limits).pointer_at
+        found = read_registrations(region, self.limits) if wanted else None
+        return kernels_at(region, self.limits, wanted, found) if found else None
 
 
 def _host_of(visit: Visit) -> Region | None:
@@ -126,33 +86,15 @@ def _host_of(visit: Visit) -> Region | None:
     return visit.decoded if is_file and visit.children else None
 
 
-class _Stub(NamedTuple):
-    address: int
-    container_offset: int | None
-
-
 class _StubProbe(Struct, frozen=True):
     names: frozenset[str]
     limits: Limits
 
-    def __call__(self, visit: Visit) -> dict[str, list[_Stub]] | None:
-        from gpuobj.formats.hosts.elf.registration import read_registrations
+    def __call__(self, visit: Visit) -> "dict[str, list[Registration]] | None":
         from gpuobj.formats.hosts.elf.stubs import stubs_of
 
         region = _host_of(visit)
-        if not region or not (stubs := stubs_of(region, self.limits, self.names)):
-            return None
-        found = {name: [_Stub(at, None) for at in each] for name, each in stubs.items()}
-        # Only a reading of all registrations tells their containers, and that takes longer.
-        several = [name for name in self.names if len(stubs.get(name, ())) > 1]
-        registrations = read_registrations(region, self.limits) if several else None
-        if registrations:
-            pointer_at = _pointers_of(region, self.limits)
-            for name in several:
-                for each in registrations.by_name.get(name, ()):
-                    at = each.address if each.address in stubs[name] else pointer_at(each.address)
-                    found[name].append(_Stub(at or each.address, each.container_offset))
-        return found
+        return stubs_of(region, self.limits, self.names) if region else None
 
 
 def holding(sources: list[Source], paths: set[str | None]) -> list[Source]:
@@ -202,7 +144,8 @@ def registered_kernels(sources: list[Source], typed: str, options: ReadOptions) 
     found = Registered(set(), set(), [] if hosts else [NO_HOST_ADDRESSES])
     for path, (by_name, containers) in hosts.items():
         offsets = containers.of_objects
-        for name, meant in by_name.items():
+        for name, registrations in by_name.items():
+            meant = {each.container_offset for each in registrations}
             found.kernels.add((path, name))
             if not meant:
                 found.limitations[:] = [_COPY_UNKNOWN]
