@@ -9,9 +9,9 @@ import pytest
 
 from gpuobj import NotFoundError, RequestError, doctor
 from gpuobj.system import cache
-from tests.builders import others
+from tests.builders import archives, others
 from tests.command import run
-from tests.doctor.sites import ALL, Site, kernels
+from tests.doctor.sites import ALL, SITE, Site, kernels
 from tests.gpu_code import bundle, library, ptx
 from tests.trees import write
 
@@ -208,6 +208,39 @@ def test_environments_on_one_base_both_get_its_packages(tmp_path):
         own = {"own/_C.so": library(ALL, needs=["libframe_cuda.so"])}
         Site(tmp_path / "tree" / name, config).add(name, "1", own, requires=["frame"])
     assert found(tmp_path / "tree") == dict.fromkeys(["frame", "one", "two"], ("ok", "native"))
+
+
+@pytest.mark.parametrize("inputs", [("base", "venv"), ("venv", "base"), ("venv", ".")])
+def test_a_base_that_is_named_too_keeps_its_packages(tmp_path, monkeypatch, inputs):
+    base = Site(tmp_path / "base")
+    base.add("frame", "1", {"frame/libframe_cuda.so": library(ALL)})
+    config = f"home = {base.prefix}/bin\ninclude-system-site-packages = true\n"
+    own = {"own/_C.so": library(ALL, needs=["libframe_cuda.so"])}
+    Site(tmp_path / "venv", config).add("own", "1", own, requires=["frame"])
+    monkeypatch.chdir(tmp_path)
+    rows = doctor(inputs, gpus="h100").gpus[0].packages
+    assert sorted((each.name, each.status) for each in rows) == [("frame", "ok"), ("own", "ok")]
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_the_cache_of_uv_in_an_image_is_no_environment(first):
+    site, cache = f"app/.venv/{SITE}", "root/.cache/uv"
+    code = library(ALL)
+    record = f"own/_C.so,,{len(code)}\n".encode()
+    names = [f"{site}/own/_C.so", f"{cache}/archive-v0/x/own/_C.so", f"{cache}/files-v0/77/62e0"]
+    stored = names.pop(first)
+    files = {
+        "app/.venv/pyvenv.cfg": b"version = 3.12.1",
+        f"{site}/own-1.dist-info/RECORD": record,
+        f"{cache}/archive-v0/x/own-1.dist-info/RECORD": record,
+        stored: code,
+        **dict.fromkeys(names, archives.Hardlink(stored)),
+    }
+    image = archives.tar(archives.oci_files([archives.tar(files)]))
+    [row] = doctor(image, gpus="h100").gpus[0].packages
+    [path] = row.files
+    assert (row.name, row.status) == ("own", "ok")
+    assert path.endswith(f"{site}/own/_C.so")
 
 
 def test_a_failure_is_not_put_under_a_namesake_in_another_environment(tmp_path):

@@ -13,6 +13,7 @@ from gpuobj.system.files import Roots
 
 class Owned(Protocol):
     path: NestedPath
+    links: tuple[NestedPath, ...]
     size: int | None
     package: PackageName | None
 
@@ -44,7 +45,8 @@ class Attribution:
     def end_input(self) -> None:
         owners = {archive: Owners(lists) for archive, lists in self._lists.items()}
         for file in self._waiting:
-            file.package = _first_owner((file.path, *file.path.archives), file.size, owners)
+            paths = file.path, *file.links, *file.path.archives
+            file.package = _first_owner(paths, file.size, owners)
         self._lists, self._waiting = {}, []
 
 

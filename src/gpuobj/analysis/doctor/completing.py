@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from gpuobj.analysis.doctor.homes import Homes, environments_among
+from gpuobj.analysis.doctor.homes import Home, Homes, environments_among
 from gpuobj.analysis.doctor.place import Place
 from gpuobj.engine.request import ReadOptions
 from gpuobj.engine.sources import Input, SourceFinder
@@ -42,7 +42,7 @@ def completed(
     # What is read first lacks nothing.
     if prefixes and prefixes != place.inputs[:1]:
         records += list(_shared(records, prefixes, "", keeps, options))
-    return wider, records + list(_linked(records, keeps))
+    return wider, list(_with_links(records, keeps))
 
 
 def completed_index(
@@ -61,26 +61,38 @@ def completed_index(
             yield record
     if prefixes := sorted(str(each) for each in homes.marked if not each.members):
         records += list(_shared(records, prefixes, base_of(read_manifest(folder)), keeps, options))
-    yield from records + list(_linked(records, keeps))
+    yield from _with_links(records, keeps)
 
 
-def _linked(records: Sequence[FileRecord], keeps: PathFilter) -> Iterator[FileRecord]:
-    """An archive's member, for each further environment in which it has a name."""
-    linked = [each for each in records if each.info.links]
-    if not linked:
-        return
-    homes = Homes(())
-    for record in records:
+def _with_links(records: Sequence[FileRecord], keeps: PathFilter) -> Iterator[FileRecord]:
+    """An archive's member counts in each environment in which it has a name."""
+    homes, linked = Homes(()), [each for each in records if each.info.links]
+    for record in records if linked else ():
         homes.note(record)
     for record in (each for each in linked if each.info.package_note):
         for path in record.info.links:
             homes.note(moved(record, path, None))
-    for record in linked:
-        seen = {homes.home_of(record.path)}
-        for path in record.info.links:
-            if (home := homes.home_of(path)) not in seen and keeps(path.shown):
-                seen.add(home)
-                yield moved(record, path, record.info.package)
+    for record in records:
+        if record.info.links:
+            yield from _in_each_environment(record, homes, keeps)
+        else:
+            yield record
+
+
+def _in_each_environment(
+    record: FileRecord, homes: Homes, keeps: PathFilter
+) -> Iterator[FileRecord]:
+    """An installer's cache has names for it too, and nothing loads it from there."""
+    own, others = homes.home_of(record.path), dict[Home, NestedPath]()
+    for path in record.info.links:
+        home = homes.home_of(path)
+        if home != own and homes.is_environment(home) and keeps(path.shown):
+            others.setdefault(home, path)
+    # A cache may lie loose in the system, but then names the file by its hash.
+    is_installed = homes.is_whole(own) and any(e.name == record.path.name for e in others.values())
+    if is_installed or homes.is_environment(own) or not others:
+        yield record
+    yield from (moved(record, path, record.info.package) for path in others.values())
 
 
 def _shared(

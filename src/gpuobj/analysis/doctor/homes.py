@@ -29,11 +29,13 @@ class Homes:
 
     def __init__(self, interpreters: Sequence[Interpreter]) -> None:
         self.interpreters = {each.home: each for each in interpreters}
-        self._imported = {
-            folder_path(path): (each.home, folder.owner)
-            for each in reversed(interpreters)
-            for path, folder in each.contents.items()
-        }
+        self._imported: dict[NestedPath, tuple[NestedPath, PackageName | None]] = {}
+        """What several import goes with the one that it lies in, or else with the first."""
+        for each in interpreters:
+            for name, folder in each.contents.items():
+                path = folder_path(name)
+                if path not in self._imported or each.home in path.lineage:
+                    self._imported[path] = each.home, folder.owner
         self._folders = set(self.interpreters)
         self._whole: set[Home] = set(self.interpreters)
         self.marked = set(self.interpreters)
@@ -107,6 +109,10 @@ class Homes:
     def is_whole(self, home: Home) -> bool:
         """Whether it should hold all that its packages need, as a wheel or a folder need not."""
         return home in self._whole and home not in self._in_trees
+
+    def is_environment(self, home: Home) -> bool:
+        """Whether packages were installed into it, and it is not the system around them."""
+        return home is not None and self.is_whole(home) and home not in self._systems
 
     def may_be_a_module(self, home: Home) -> bool:
         """Packages that lie in a tree beside others may get libraries from those, once loaded."""

@@ -60,8 +60,7 @@ class Place(NamedTuple):
     def with_environments(self, homes: Iterable[NestedPath], roots: Roots) -> "Place":
         """They lie in the inputs. Further inputs come last."""
         known = {each.home for each in self.interpreters}
-        paths = (os.fspath(each) for each in self.inputs if isinstance(each, str | os.PathLike))
-        trees = [os.fsdecode(each) for each in paths if os.path.isdir(each)]
+        trees = _folders_among(self.inputs)
         interpreters, outside = list(self.interpreters), list[str]()
         for python in (python_in(str(each), roots) for each in homes if each not in known):
             folders = import_folders(python, roots, "own")
@@ -70,6 +69,11 @@ class Place(NamedTuple):
             outside += interpreters[-1].outside(trees)
         further = (each for each in dict.fromkeys(outside) if each not in self.inputs)
         return Place([*self.inputs, *further], interpreters, self.chosen)
+
+
+def _folders_among(inputs: Iterable[Input]) -> list[str]:
+    paths = (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike))
+    return [os.fsdecode(each) for each in paths if os.path.isdir(each)]
 
 
 def _within(path: str, trees: Sequence[str]) -> str | None:
@@ -92,10 +96,11 @@ def place_of(inputs: Inputs | None, python: str | None, roots: Roots) -> Place:
     place = Place([], [])
 
     def add(found: Python, reach: Reach) -> None:
-        trees = [found.prefix] if found.is_own_tree else []
+        own = [found.prefix] if found.is_own_tree else []
+        trees = [*own, *_folders_among([*place.inputs, *listed])]
         each = Interpreter.of(found, import_folders(found, roots, reach), trees)
         place.interpreters.append(each)
-        place.inputs.extend([*trees, *each.outside(trees)])
+        place.inputs.extend([*own, *each.outside(own)])
 
     if python is not None or inputs is None:
         add(usual_python(roots) if python is None else named_python(python, roots), "shell")
