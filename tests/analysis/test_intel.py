@@ -234,3 +234,10 @@ def test_auto_finds_the_discrete_gpu(tmp_path, tool, listing):
     assert [(each["gpu"], each["target"]) for each in answer["verdicts"]] == [
         ("Arc B580", "bmg-g21")
     ]
+
+
+def test_portable_code_can_be_expected():
+    """The archive's two kernels are machine code, and the third is only SPIR-V."""
+    library = fixtures.path("intel/libplain.so")
+    [file] = gpuobj.check(library, expect="pvc,spir64").expectation
+    assert file.reasons == ["1 kernel lacks pvc", "2 kernels lack spir64"]

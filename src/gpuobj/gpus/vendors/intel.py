@@ -89,5 +89,5 @@ def _device(gpu: Gpu) -> IntelTarget:
 
 
 def _sub_group_sizes(device: IntelTarget) -> tuple[int, ...]:
-    is_narrow = device.version[0] == 12 and not str(device).startswith("pvc")
+    is_narrow = device.version[:1] == (12,) and not str(device).startswith("pvc")
     return (8, 16, 32) if is_narrow else (16, 32)
