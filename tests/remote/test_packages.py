@@ -106,7 +106,7 @@ def server(tmp_path_factory):
             ("plain", digest, ""),
             ("wrong", "0" * 64, 'data-core-metadata="true"'),
         ):
-            python = f'data-requires-python="!={PYTHON}.0"' * file.startswith("early-2")
+            python = f'data-requires-python="!={PYTHON}.0"' if file.startswith("early-2") else ""
             link = f'<a href="../../files/{file}#sha256={stated}" {extra} {python}>{file}</a>'
             page = f"{kind}/{name}/index.html"
             pages[page] = pages.get(page, b"<!DOCTYPE html>") + link.encode()

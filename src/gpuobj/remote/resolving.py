@@ -135,7 +135,8 @@ class Resolver:
         for name, version in passed_over:
             if name not in newest and version in self.offers.only_as_source(name):
                 newest[name] = version
-        return sum(_write_empty_wheel(*each, folder) for each in newest.items()) > 0
+        are_new = [_write_empty_wheel(*each, folder) for each in newest.items()]
+        return any(are_new)
 
     def locked(self, path: str) -> Resolution:
         folder = os.path.dirname(os.path.abspath(path))

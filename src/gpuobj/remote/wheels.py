@@ -11,10 +11,7 @@ from typing import NamedTuple, Self
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from gpuobj.model.errors import (
-    ChangedError,
-    UnsupportedError,
-)
+from gpuobj.model.errors import ChangedError, UnsupportedError
 from gpuobj.remote.addresses import file_name_of
 from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import PIP, Indexes

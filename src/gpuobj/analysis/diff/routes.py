@@ -41,7 +41,8 @@ class FileRoutes:
     def _work_out(self, present: frozenset[ImageKey], absent: frozenset[ImageKey]) -> Routes:
         unit, group = unit_of(present, absent, self._shapes)
         found = {gpu: portion_of(unit, group, gpu).fit.verdict for gpu in self._gpus}
-        return Routes(*(frozenset(g for g in found if found[g] == way) for way in Routes._fields))
+        native = frozenset(gpu for gpu, verdict in found.items() if verdict == "native")
+        return Routes(native, frozenset(gpu for gpu, verdict in found.items() if verdict == "jit"))
 
 
 def newly_compiled(

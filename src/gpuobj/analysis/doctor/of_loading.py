@@ -9,11 +9,7 @@ from gpuobj.analysis.doctor.finding import Finding
 from gpuobj.analysis.doctor.installing import installer_of, reinstall_command
 from gpuobj.analysis.doctor.of_search import Search
 from gpuobj.analysis.doctor.package import Package, Part, is_bundled, is_module
-from gpuobj.gpus.libraries import (
-    compiler_library,
-    names_a_gpu,
-    vendor_of_library,
-)
+from gpuobj.gpus.libraries import compiler_library, names_a_gpu, vendor_of_library
 from gpuobj.gpus.vendors import VENDORS
 from gpuobj.model.kinds import Maker
 from gpuobj.model.wording import listed
@@ -34,6 +30,7 @@ class Loading:
         self._maker, self._loader = maker, environment.loader
         self._ours = [each for each in part.libraries if self._is_ours(each)]
         self._search = Search(package, part, environment, maker)
+        self._other_version = environment.other_version
 
     def _is_ours(self, library: Library) -> bool:
         makers = self._environment.makers_of.get(library)
@@ -108,9 +105,7 @@ class Loading:
 
     def _is_absence(self, problems: Sequence[Problem]) -> bool:
         first = problems[0]
-        return first.kind == "library" and not any(
-            map(self._environment.other_version, first.names)
-        )
+        return first.kind == "library" and not any(map(self._other_version, first.names))
 
     def _concerns_the_gpu(self, problem: Problem) -> bool:
         if problem.kind in ("library", "broken"):
@@ -136,10 +131,8 @@ class Loading:
                 yield finding._replace(remedy=remedy, command=command, cause=culprit[0])
             elif culprit[1].status != "fail":
                 yield culprit[1]._replace(only_warns=False)
-        elif stranger := next(
-            self._search.strangers(load, [*problem.suspects, problem.user]), None
-        ):
-            reason, remedy, command = self._search.against_variable(stranger, load)
+        elif strangers := self._search.strangers(load, [*problem.suspects, problem.user]):
+            reason, remedy, command = self._search.against_variable(strangers[0], load)
             yield finding._replace(
                 reason=f"{finding.reason}; {reason}", remedy=remedy, command=command
             )
@@ -153,15 +146,9 @@ class Loading:
         if problem.kind == "broken":
             return f"needs {problem.names[0]}, which is damaged"
         if problem.kind == "library":
-            names = sorted(
-                problem.names, key=lambda name: self._environment.other_version(name) is None
-            )
+            names = sorted(problem.names, key=lambda name: self._other_version(name) is None)
             lack = f"needs {listed(names)}, which {'is' if len(names) == 1 else 'are'} not here"
-            return (
-                f"{lack}; {other} is"
-                if (other := self._environment.other_version(names[0]))
-                else lack
-            )
+            return f"{lack}; {other} is" if (other := self._other_version(names[0])) else lack
         names = [
             n if len(n) <= _LONGEST_SYMBOL else n[:_LONGEST_SYMBOL] + "…" for n in problem.names
         ]
@@ -208,9 +195,7 @@ class Loading:
         if unmet := [each for each in unmet if source in (None, environment.provider(each))]:
             return of_metadata.meeting(user, unmet, environment)
         if problem.kind == "library":
-            if any(
-                vendor_of_library(n) and self._environment.other_version(n) for n in problem.names
-            ):
+            if any(vendor_of_library(n) and self._other_version(n) for n in problem.names):
                 platform = VENDORS[self._maker].platform
                 return f"install a build of {user.subject} for the {platform} here", None
             variable = environment.places.variable

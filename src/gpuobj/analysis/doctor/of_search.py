@@ -41,13 +41,15 @@ class Search:
         yield from self._for_other_python([e for e, load in loads.items() if not load.problems])
         yield from self._opened_by_name()
 
-    def strangers(self, load: Load, libraries: Sequence[Library]) -> Iterator[Library]:
+    def strangers(self, load: Load, libraries: Sequence[Library]) -> list[Library]:
         """Those that a variable has put in the place of the environment's own."""
+        found = []
         for each in libraries:
             if each in load.from_variable and each not in self._environment.owner_of:
                 own = self._loader.in_environment(each.path.name)
                 if own and each.size not in {library.size for library in own}:
-                    yield each
+                    found.append(each)
+        return found
 
     def against_variable(self, stranger: Library, load: Load) -> tuple[str, str, str | None]:
         places, folder = self._environment.places, load.from_variable[stranger]

@@ -33,11 +33,8 @@ class Rule(NamedTuple):
     @classmethod
     def of(cls, stated: KernelRule) -> Self:
         check_launch(stated.block_size, 0)
-        shared, spills, occupancy = (
-            stated.dynamic_shared,
-            stated.max_spill_bytes,
-            stated.min_occupancy,
-        )
+        shared, spills = stated.dynamic_shared, stated.max_spill_bytes
+        occupancy = stated.min_occupancy
         if occupancy is not None and not occupancy.strip().endswith("%"):
             raise RequestError(f'min-occupancy needs a percentage such as "25%", not {occupancy!r}')
         return cls(
@@ -61,9 +58,8 @@ class _Code(NamedTuple):
 
     @property
     def unknown(self) -> str:
-        return (
-            "unknown" if KINDS[self.slot.kind].is_machine_code else "unknown until it is compiled"
-        )
+        is_compiled = KINDS[self.slot.kind].is_machine_code
+        return "unknown" if is_compiled else "unknown until it is compiled"
 
 
 _NOT_LISTED = ImageKey("unknown", None), KernelResources()
@@ -112,9 +108,8 @@ class RuledKernels:
             slots = loaded_slots(gpu, kernel)
             builds = [(slot, build) for slot, build in kernel.builds if slot in slots]
             if gpu in routes.of(kernel).jit:
-                builds = [x for x in builds if not KINDS[x[0].kind].is_machine_code] or [
-                    _NOT_LISTED
-                ]
+                sources = [(s, build) for s, build in builds if not KINDS[s.kind].is_machine_code]
+                builds = sources or [_NOT_LISTED]
             yield from (_Code(*each, str(gpu.target), gpu.name) for each in builds)
 
 
