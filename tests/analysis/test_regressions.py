@@ -78,10 +78,6 @@ def test_another_shape_of_as_many_required_threads(tmp_path):
     saved = gpuobj.save_baseline(square, tmp_path / "gpu.baseline").path
     assert violations(saved, row) == [("launch", "it must now be launched with blocks of 256x1x1")]
     assert violations(saved, square) == []
-    text = Path(saved).read_text()
-    assert " block=16x16x1" in text
-    Path(saved).write_text(text.replace(" block=16x16x1", ""))
-    assert violations(saved, square) == []
 
 
 def test_debug_information_left_on():

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from operator import contains
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from gpuobj.analysis.diff.pairing import KernelInFile, Pair, Sides
 from gpuobj.analysis.diff.resources import (
     Match,
@@ -61,9 +59,6 @@ class Harms:
             before, after = builds_in(old), builds_in(new)
             for match, slot in self._matches(entry, old, new):
                 for was, now in differing_builds(before[match.old], after[slot]):
-                    # A baseline may lack the block's shape, which the digest covers too.
-                    if was.block != now.block and _has_same_code(old, new, match):
-                        was = replace(was, block=now.block)
                     yield entry, match, was, now
 
     def of_launch(self) -> Iterator[Harm]:
