@@ -131,7 +131,7 @@ def test_a_healthy_environment_has_no_finding_about_loading(name):
 @pytest.mark.parametrize(
     ("wheel", "name", "status", "code"),
     [
-        ("torchvision0.24", "torchvision", "fail", "missing-symbol"),
+        ("torchvision0.24", "torchvision", "fail", "missing-library"),
         ("nccl12", "nvidia-nccl-cu13", "fail", "overwritten"),
         ("ctranslate2", "ctranslate2", "warn", "missing-library"),
     ],

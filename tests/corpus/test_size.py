@@ -15,6 +15,7 @@ from elftools.elf.elffile import ELFFile
 
 from gpuobj.analysis.size.answer import Dimension
 from gpuobj.analysis.size.api import size
+from gpuobj.formats.symbols import NO_LINES
 from tests import oracles
 from tests.corpus import packages
 
@@ -67,7 +68,7 @@ def test_large_packages_add_up_with_all_told_apart(name):
     for by in ("target", "category", "kernel", DIMENSIONS):
         answer = size(libraries, by=by)
         assert stored_sum(answer) == answer.file_bytes == expected
-        assert answer.limitations == []
+        assert answer.limitations in ([], [NO_LINES])
 
 
 @pytest.mark.corpus

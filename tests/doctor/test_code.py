@@ -387,3 +387,12 @@ def test_a_device_library_with_tile_ir_is_input_to_a_linker(tmp_path):
     linked = nvidia.fatbin(nvidia.lto_entry(sm=90), tile)
     files = {"host.so": library(GENERAL), "device.tilelib": library(linked)}
     assert codes(wheel(tmp_path, files), "h100") == {"demo-pkg": "native"}
+
+
+def test_a_little_ptx_does_not_stand_in_for_a_library_without_code(tmp_path):
+    """As torch 1.13 on an H100, where no operator runs."""
+    files = {
+        "frame/libmain.so": library(fatbin("a b c d e f", "sm_80"), needs=["libside.so"]),
+        "frame/libside.so": library(fatbin("z", "sm_80", "compute_80")),
+    }
+    assert codes(environment(tmp_path, frame_1=files), "h100") == {"frame": "no-code"}

@@ -201,8 +201,12 @@ class _Examination:
         is_dropped = of_code.dropped_by_toolkit(self._package, of_code.cuda_major(files), self._gpu)
         is_left_out = bool(is_dropped and coverage.lacks_some)
         missing = (each for gap in coverage.gaps for each in gap.missing)
-        is_unserved = (
-            coverage.is_unserved if is_alone else coverage.is_scant or coverage.is_unserved
+        # A little PTX in one library does not make up for another that it links and that has none.
+        lacks_library = not self._package.is_platform and any(
+            gap.is_whole_file for gap in coverage.gaps
+        )
+        is_unserved = coverage.is_unserved or (
+            coverage.is_scant and (lacks_library or not is_alone)
         )
         return is_unserved or is_left_out or is_misled(missing, self._gpu)
 
