@@ -95,7 +95,9 @@ def test_doctor_fails_torchvision_on_a_gpu_that_was_cut_out(tmp_path):
     assert gpuobj.doctor(original, gpus="t4").passed
     for path in (tmp_path / original.name, tmp_path / "site"):
         t4, kept = gpuobj.doctor(path, gpus="t4,rtx3090").gpus
-        assert (t4.status, kept.status != "fail") == ("fail", True)
+        assert t4.status == "fail"
+        # Installed without torch, it does not load on any GPU, so only its code is looked at.
+        assert {each.code for each in kept.packages[0].findings} <= {"native", "missing-library"}
         assert "torchvision 0.29.1 was pruned for sm_86" in t4.packages[0].reason
 
 
