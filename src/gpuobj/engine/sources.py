@@ -68,6 +68,10 @@ def as_list(inputs: Inputs) -> list[Input]:
     return [path_or_itself(each) for each in several]
 
 
+def paths_among(inputs: Iterable[Input]) -> list[str]:
+    return [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
+
+
 @contextmanager
 def pinned(source: Source) -> Iterator[Region]:
     """Its bytes. A reading of `source` from now on fails as changed unless it meets the same."""

@@ -86,6 +86,7 @@ class Installer(NamedTuple):
             start = ["pip", "--python", self.python, action]
         else:
             start = [self.python or "python", "-m", "pip", action]
-        start += ["--target", self.target] if self.target else []
+        if self.target:
+            start += ["--target", self.target]
         line = command_line(*start, *flags, *requirements)
         return line if line.isprintable() else None

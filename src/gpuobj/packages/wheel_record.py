@@ -12,7 +12,7 @@ from typing import NamedTuple
 _MOST_DIGITS = 20
 _MOVED_BY_INSTALLER = re.compile(r"\A[^/]+\.data/(?:platlib|purelib)/")
 _BOM = "\ufeff"
-_ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
+HASH_ALGORITHMS = {name for name in hashlib.algorithms_guaranteed if not name.startswith("shake")}
 
 
 class Stamp(NamedTuple):
@@ -36,7 +36,7 @@ def stamp_of(chunks: Iterable[bytes], algorithm: str = "sha256") -> Stamp:
 
 def claim_fits(claim: str, stamper: Stamper) -> bool:
     algorithm, _, stated = claim.partition("=")
-    if not stated or algorithm not in _ALGORITHMS:
+    if not stated or algorithm not in HASH_ALGORITHMS:
         return not stated
     digest = stamper(algorithm).digest
     # Some builders write hexadecimal, or leave the padding.

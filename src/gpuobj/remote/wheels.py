@@ -12,13 +12,13 @@ from typing import NamedTuple, Self
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from gpuobj.model.errors import ChangedError, UnsupportedError
+from gpuobj.packages.wheel_record import HASH_ALGORITHMS
 from gpuobj.remote.addresses import file_name_of
 from gpuobj.remote.failures import network_error
 from gpuobj.remote.indexes import PIP, Indexes
 from gpuobj.remote.meter import DownloadMeter
 
 _PROGRESS = re.compile(r"Progress (\d+) of (\d+)")
-_ALGORITHMS = {each for each in hashlib.algorithms_guaranteed if not each.startswith("shake")}
 
 
 class Wheel(NamedTuple):
@@ -31,7 +31,7 @@ class Wheel(NamedTuple):
 
     @classmethod
     def of(cls, address: str, hashes: Mapping[str, str], size: int | None = None) -> Self:
-        known = {name: each.lower() for name, each in hashes.items() if name in _ALGORITHMS}
+        known = {name: each.lower() for name, each in hashes.items() if name in HASH_ALGORITHMS}
         return cls(address, known.pop("sha256", None), size, tuple(known.items()))
 
     @classmethod

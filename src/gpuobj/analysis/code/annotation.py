@@ -8,6 +8,7 @@ from contextlib import suppress
 from gpuobj.binary.elf import ElfFile
 from gpuobj.binary.region import Region
 from gpuobj.formats.nvidia.cubin import nvinfo
+from gpuobj.formats.nvidia.cubin.opcodes import INSTRUCTION_BYTES
 from gpuobj.formats.nvidia.cubin.tables import CubinTables
 from gpuobj.formats.references import Use, read_references
 from gpuobj.formats.symbols import DeviceSymbol, source_name
@@ -22,7 +23,6 @@ _AMD_PLACE = re.compile(r"// ([0-9A-F]{8,}): ([0-9A-F ]+)")
 _BYTES_PLACE = re.compile(r"^  ([0-9a-f]{8})  ([0-9a-f ]+)")
 _ARGUMENT = re.compile(r"c\[0x0\]\[(0x[0-9a-f]+)\]")
 _LONGEST_LABEL = 120
-_SASS_BYTES = 16
 
 
 def annotated(
@@ -79,14 +79,14 @@ def _with_notes(
 ) -> str:
     base, parameters = arguments.of(symbol) if "c[0x0]" in text else (0, [])
     # Before Volta an instruction has 8 bytes, and a function starts with a word that is not shown.
-    is_narrow = any(int(at, 16) % _SASS_BYTES for at in _SASS_PLACE.findall(text)[:2])
-    width = _SASS_BYTES // 2 if is_narrow else _SASS_BYTES
+    is_narrow = any(int(at, 16) % INSTRUCTION_BYTES for at in _SASS_PLACE.findall(text)[:2])
+    width = INSTRUCTION_BYTES // 2 if is_narrow else INSTRUCTION_BYTES
     lines, start = [], None
     for line in text.split("\n"):
         notes = [_argument_at(int(at, 16) - base, parameters) for at in _ARGUMENT.findall(line)]
         if place := _place_of(line, width):
             if start is None:
-                start = place.start - place.start % _SASS_BYTES if is_narrow else place.start
+                start = place.start - place.start % INSTRUCTION_BYTES if is_narrow else place.start
             notes += (labels.get(at - start) for at in place)
         said = ", ".join(filter(None, notes))
         lines.append(f"{line}  // {said}" if said else line)

@@ -67,7 +67,10 @@ def completed_index(
 def _with_links(records: Sequence[FileRecord], keeps: PathFilter) -> Iterator[FileRecord]:
     """An archive's member counts in each environment in which it has a name."""
     homes, linked = Homes(()), [each for each in records if each.info.links]
-    for record in records if linked else ():
+    if not linked:
+        yield from records
+        return
+    for record in records:
         homes.note(record)
     for record in (each for each in linked if each.info.package_note):
         for path in record.info.links:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
-from gpuobj.engine.sources import Input, Inputs, as_list
+from gpuobj.engine.sources import Input, Inputs, as_list, paths_among
 from gpuobj.model.errors import RequestError
 from gpuobj.model.paths import NestedPath
 from gpuobj.packages.import_path import ImportFolder, Reach, import_folders
@@ -72,8 +72,7 @@ class Place(NamedTuple):
 
 
 def _folders_among(inputs: Iterable[Input]) -> list[str]:
-    paths = (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike))
-    return [os.fsdecode(each) for each in paths if os.path.isdir(each)]
+    return [os.fsdecode(each) for each in paths_among(inputs) if os.path.isdir(each)]
 
 
 def _within(path: str, trees: Sequence[str]) -> str | None:

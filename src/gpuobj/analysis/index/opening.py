@@ -1,12 +1,11 @@
 """Lets a command take an index in place of paths, at no cost when it is given none."""
 
-import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 from gpuobj.engine.index_marker import index_among
 from gpuobj.engine.request import ReadOptions
-from gpuobj.engine.sources import Input, Inputs, as_list
+from gpuobj.engine.sources import Input, Inputs, as_list, paths_among
 from gpuobj.inventory.reading import Inventory, PathFilter, read_inventory
 from gpuobj.inventory.scope import RecordScope
 from gpuobj.model.errors import RequestError
@@ -39,5 +38,5 @@ def named_paths(inputs: list[Input]) -> list[str]:
         from gpuobj.analysis.index.layout import read_manifest
 
         return read_manifest(folder).anchors
-    paths = (os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike))
+    paths = paths_among(inputs)
     return [shown_address(each) if is_address(each) else shown_path(each) for each in paths]

@@ -13,9 +13,8 @@ import msgspec
 from gpuobj.analysis.size.answer import SizeAnswer
 from gpuobj.analysis.size.grouping import Demangled
 from gpuobj.analysis.size.page_data import page_data
-from gpuobj.analysis.size.prune_commands import paths_among
 from gpuobj.analysis.size.tally import Share
-from gpuobj.engine.sources import Input
+from gpuobj.engine.sources import Input, paths_among
 from gpuobj.system.files import shown_path
 from gpuobj.system.overwriting import Overwriting
 from gpuobj.system.writing import written_whole

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from gpuobj.analysis.size.tally import Share
-from gpuobj.engine.sources import STANDARD_INPUT, Input
+from gpuobj.engine.sources import STANDARD_INPUT, Input, paths_among
 from gpuobj.gpus.image import Image
 from gpuobj.gpus.targets import selects
 from gpuobj.gpus.vendors import VENDORS
@@ -16,10 +16,6 @@ from gpuobj.model.paths import NestedPath
 from gpuobj.system.files import shown_path
 
 _OUTPUT_FOLDER = "pruned"
-
-
-def paths_among(inputs: Iterable[Input]) -> list[str]:
-    return [os.fspath(each) for each in inputs if isinstance(each, str | os.PathLike)]
 
 
 def prune_commands(
